@@ -1,0 +1,1 @@
+"""Probe representations with controls and intervals."""

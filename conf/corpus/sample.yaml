@@ -1,0 +1,3 @@
+# Small, bundled and model-labelled: for trying the commands, not for results.
+kind: sample
+max_sentences: null # of each split

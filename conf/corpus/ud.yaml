@@ -1,0 +1,6 @@
+kind: ud
+root: ${oc.env:UD_ROOT,null} # the folder above the treebanks; null downloads release 2.5
+url: https://github.com/UniversalDependencies
+max_sentences: null # of each split
+split: false # make missing splits, by sentence
+split_seed: 0

@@ -1,0 +1,3 @@
+code: en
+treebank: UD_English-EWT
+path: null

@@ -1,0 +1,3 @@
+code: es
+treebank: UD_Spanish-GSD
+path: null

@@ -1,0 +1,3 @@
+code: fr
+treebank: UD_French-GSD
+path: null

@@ -1,0 +1,2 @@
+kind: deprel
+partial: false # allow one split to be far less annotated than another

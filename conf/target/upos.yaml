@@ -1,0 +1,2 @@
+kind: upos
+partial: false # allow one split to be far less annotated than another

@@ -1,0 +1,54 @@
+"""A corpus in memory, whatever it was read from."""
+
+import sys
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from functools import cached_property
+from itertools import accumulate
+
+from probing.spec import SPLITS, Split, digest
+
+WORD = "word"  # the column of forms
+MISSING = "_"
+MAX_SENTENCE_WORDS = 5_000  # Flair's time for a sentence grows with the square of its length
+
+Sentence = dict[str, list[str]]  # each column's values, one a word
+Splits = dict[Split, list[Sentence]]
+
+
+@dataclass(frozen=True, eq=False)
+class Corpus:
+    """Sentences and their annotation, in the order train, dev, test."""
+
+    name: str
+    kind: str
+    code: str | None  # of the language
+    words: tuple[tuple[str, ...], ...] = field(repr=False)
+    sizes: tuple[int, ...]  # sentences in each split
+    columns: Mapping[str, tuple[str, ...]] = field(repr=False)  # one value a word
+    labeller: str = ""  # the model that made the annotation, if one did
+    split_seed: int | None = None  # set if we made a split ourselves
+
+    @cached_property
+    def words_digest(self) -> str:
+        return digest(self.words)
+
+    @cached_property
+    def starts(self) -> tuple[int, ...]:
+        """The number of each sentence's first word, and then the count of all words."""
+        return tuple(accumulate(map(len, self.words), initial=0))
+
+    def span(self, split: Split) -> slice:
+        """The split's run of word numbers."""
+        index = SPLITS.index(split)
+        first = sum(self.sizes[:index])
+        return slice(self.starts[first], self.starts[first + self.sizes[index]])
+
+
+def join_columns(sentences: list[Sentence]) -> dict[str, tuple[str, ...]]:
+    """Each column of annotation, through all the sentences."""
+    return {
+        name: tuple(sys.intern(value) for sentence in sentences for value in sentence[name])
+        for name in sentences[0]
+        if name != WORD
+    }

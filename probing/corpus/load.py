@@ -1,0 +1,128 @@
+"""Finding, reading and caching the corpus that the settings name."""
+
+import hashlib
+import logging
+from pathlib import Path
+
+from probing.corpus.columns import read_columns
+from probing.corpus.conllu import check_conllu
+from probing.corpus.corpus import WORD, Corpus, Sentence, Splits, join_columns
+from probing.corpus.download import download
+from probing.corpus.flair_corpus import read_flair_corpus
+from probing.corpus.flair_treebank import read_with_flair
+from probing.corpus.folders import find_splits
+from probing.corpus.json_cache import cached
+from probing.corpus.settings import PAPER_TREEBANKS, CorpusSpec, LangSpec
+from probing.corpus.spacy_labels import default_model
+from probing.corpus.splitting import check_splits, select
+from probing.corpus.text import TextFile
+from probing.errors import InputError
+from probing.spec import SPLITS, digest
+
+_SAMPLE = Path(__file__).parent / "sample"
+_FORMAT = 1  # of the cached parse: raise it when the same bytes would be read differently
+_PAPER_CODES = {treebank: code for code, treebank in PAPER_TREEBANKS.items()}
+
+log = logging.getLogger(__name__)
+
+
+def load_corpus(lang: LangSpec, spec: CorpusSpec, cache: Path) -> Corpus:
+    code = lang.code or _PAPER_CODES.get(lang.treebank or "")
+    if spec.kind == "flair":
+        name, splits = _from_flair(lang, spec)
+    else:
+        name, source = _locate(lang, spec, cache)
+        splits = _from_files(source, spec, cache)
+    sentences = [sentence for split in SPLITS for sentence in splits[split]]
+    return Corpus(
+        name=name,
+        kind=spec.kind,
+        code=code,
+        words=tuple(tuple(sentence[WORD]) for sentence in sentences),
+        sizes=tuple(len(splits[split]) for split in SPLITS),
+        columns=join_columns(sentences),
+        labeller=f"spaCy {default_model(name)}" if spec.kind == "sample" else "",
+        split_seed=spec.split_seed if spec.split else None,
+    )
+
+
+def _locate(lang: LangSpec, spec: CorpusSpec, cache: Path) -> tuple[str, Path]:
+    """What results call the corpus, and where its files are."""
+    if spec.kind == "sample":
+        code = _PAPER_CODES.get(lang.treebank) if lang.treebank else lang.code
+        if lang.path or code is None or code not in PAPER_TREEBANKS:
+            raise InputError(
+                "corpus=sample has only lang=en, fr and es; "
+                f"for {lang.path or lang.treebank or 'other data'}, use corpus=ud"
+            )
+        return code, _SAMPLE / code
+    if lang.path:
+        if not lang.path.exists():
+            raise InputError(f"lang.path={lang.path} does not exist ({lang.path.absolute()})")
+        path = lang.path.absolute()
+        path = path.resolve() if path.name == ".." else path
+        return (path.stem if path.is_file() else path.name), lang.path
+    if spec.kind == "columns":
+        raise InputError("corpus=columns reads your own files: set lang=custom lang.path=DIR")
+    if lang.treebank is None:
+        raise InputError(
+            "lang=custom needs lang.path=DIR (a folder with train, dev and test .conllu files) "
+            "or a name such as lang.treebank=UD_Telugu-MTG"
+        )
+    name = _PAPER_CODES.get(lang.treebank, lang.treebank)
+    if spec.root is None:
+        return name, download(lang.treebank, spec.url, cache)
+    if not spec.root.is_dir():
+        raise InputError(
+            f"corpus.root={spec.root} (by default the variable UD_ROOT) is not a folder; "
+            "correct it, or set corpus.root=null to download the treebank"
+        )
+    if not (spec.root / lang.treebank).is_dir():
+        held = ", ".join(sorted(path.name for path in spec.root.glob("UD_*"))[:8]) or "no treebank"
+        raise InputError(
+            f"corpus.root={spec.root} has no folder {lang.treebank}; it holds {held}. Point it at "
+            "the folder above the treebanks, or set corpus.root=null to download this one"
+        )
+    return name, spec.root / lang.treebank
+
+
+def _from_files(source: Path, spec: CorpusSpec, cache: Path) -> Splits:
+    is_conllu = spec.kind != "columns"
+    paths = find_splits(source, ".conllu" if is_conllu else "")
+    check_splits(paths, spec, source)
+    files = {split: [TextFile.read(path) for path in parts] for split, parts in paths.items()}
+    hashes = {
+        split: [hashlib.sha256(file.content).hexdigest() for file in parts]
+        for split, parts in files.items()
+    }
+    if len({each for part in hashes.values() for each in part}) < sum(map(len, paths.values())):
+        log.warning("Two files of %s are identical, so sentences are repeated or leak", source)
+
+    def check(file: TextFile) -> list[Sentence]:
+        return check_conllu(file) if is_conllu else read_columns(file, spec)
+
+    def parse() -> Splits:
+        log.info("Reading %s", source)
+        checked = {
+            split: [sentence for file in parts for sentence in check(file)]
+            for split, parts in files.items()
+        }
+        chosen = select(checked, spec)
+        if is_conllu:
+            return {split: read_with_flair(sentences) for split, sentences in chosen.items()}
+        return chosen
+
+    key = digest([_FORMAT, hashes, spec.model_dump(exclude={"root", "url"})])
+    return cached(cache / "corpora" / f"{key}.jsonl", parse)
+
+
+def _from_flair(lang: LangSpec, spec: CorpusSpec) -> tuple[str, Splits]:
+    """Never cached: we cannot tell which files the class reads, so an edit would go unseen."""
+    if lang.path or lang.treebank:
+        raise InputError(
+            f"corpus=flair reads corpus._target_, not {lang.path or lang.treebank}; "
+            "use lang=custom, with lang.code for the language"
+        )
+    splits = read_flair_corpus(spec)
+    check_splits(splits, spec, spec.factory)
+    return str(spec.factory).replace(":", ".").rpartition(".")[2], select(splits, spec)

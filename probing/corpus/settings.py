@@ -1,0 +1,187 @@
+"""The schemas of the `lang`, `corpus` and `target` config groups."""
+
+import re
+from collections.abc import Mapping, Sequence
+from pathlib import Path
+from typing import Annotated, Any, Literal, Self
+
+from pydantic import (
+    BaseModel,
+    BeforeValidator,
+    ConfigDict,
+    Field,
+    StrictBool,
+    field_validator,
+    model_validator,
+)
+
+from probing.corpus.corpus import WORD
+
+PAPER_TREEBANKS = {"en": "UD_English-EWT", "fr": "UD_French-GSD", "es": "UD_Spanish-GSD"}
+
+
+def _as_path(value: object) -> object:
+    if value is None or value == "":  # as from an empty UD_ROOT
+        return None
+    if type(value) is int:  # Hydra reads a folder named 2020 as a number
+        value = str(value)
+    if not isinstance(value, str | Path):
+        raise ValueError("should be a path; put it in quotes")
+    try:
+        return Path(value).expanduser()
+    except RuntimeError:
+        raise ValueError("names a home folder that does not exist") from None
+
+
+OptionalPath = Annotated[Path | None, BeforeValidator(_as_path)]
+Name = Annotated[str, Field(min_length=1)]
+
+
+class _Spec(BaseModel):
+    model_config = ConfigDict(frozen=True, extra="forbid")
+
+    def _refuse_unused(self, group: str, kind: str, users: Mapping[str, Sequence[str]]) -> None:
+        """Refuse an option that was changed although this `kind` would ignore it."""
+        for name, kinds in users.items():
+            field = type(self).model_fields[name]
+            if kind not in kinds and getattr(self, name) != field.default:
+                raise ValueError(
+                    f"{group}.{field.alias or name} has no effect with {group}={kind}; "
+                    f"remove it, or use {group}={kinds[0]}"
+                )
+
+
+class LangSpec(_Spec):
+    code: str | None = None
+    treebank: str | None = None
+    path: OptionalPath = None
+
+    @field_validator("code", mode="before")
+    @classmethod
+    def _check_code(cls, code: object) -> object:
+        if code is False:
+            raise ValueError("YAML reads a bare no as false; for Norwegian write 'no' in quotes")
+        if code is not None and not re.fullmatch(r"[a-z]{2,3}([-_]\w+)?", str(code)):
+            raise ValueError("should be a language code in lower case, such as te")
+        return code
+
+    @field_validator("treebank")
+    @classmethod
+    def _check_treebank(cls, name: str | None) -> str | None:
+        if name is not None and not re.fullmatch(r"UD_\w+-\w+", name):
+            raise ValueError("should be a name such as UD_Telugu-MTG; for a folder, use lang.path")
+        return name
+
+    @model_validator(mode="after")
+    def _check_one_source(self) -> Self:
+        if self.path and self.treebank:
+            raise ValueError(
+                f"lang.path={self.path} and lang.treebank={self.treebank} both name the data; "
+                "for your own folder use lang=custom lang.path=DIR, and lang.code for its language"
+            )
+        for code, treebank in PAPER_TREEBANKS.items():
+            if self.treebank == treebank and self.code not in (code, None):
+                raise ValueError(
+                    f"lang.code={self.code} is not the language of {treebank}; for another "
+                    f"language use lang=custom lang.treebank=NAME lang.code={self.code}"
+                )
+        return self
+
+
+def _plain(value: object) -> object:
+    """Any kind of nested mapping or list, as dicts and lists."""
+    if isinstance(value, Mapping):
+        return {key: _plain(item) for key, item in value.items()}
+    if isinstance(value, Sequence) and not isinstance(value, str):
+        return [_plain(item) for item in value]
+    return value
+
+
+class CorpusSpec(_Spec):
+    kind: Literal["ud", "sample", "columns", "flair"] = "ud"
+    max_sentences: Annotated[int, Field(strict=True, gt=0)] | None = None  # of each split
+    split: StrictBool = False
+    split_seed: Annotated[int, Field(strict=True, ge=0)] = 0
+
+    root: OptionalPath = None
+    url: str = "https://github.com/UniversalDependencies"
+
+    columns: tuple[Name, ...] = (WORD, "label")
+    delimiter: Literal["whitespace", "tab"] = "whitespace"
+    comment: Name | None = None
+    header: StrictBool = False
+
+    factory: Name | None = Field(default=None, alias="_target_")
+    arguments: dict[str, Any] = {}
+
+    def __hash__(self) -> int:
+        return hash(tuple(value for name, value in self if name != "arguments"))
+
+    @model_validator(mode="before")
+    @classmethod
+    def _gather_arguments(cls, values: Any) -> Any:
+        """As in Hydra, the keys beside `_target_` are its arguments."""
+        if not isinstance(values, Mapping) or values.get("kind") != "flair":
+            return values
+        ours = {"kind", "max_sentences", "split", "split_seed", "_target_", "arguments"}
+        theirs = {key: value for key, value in values.items() if key not in ours}
+        kept = {key: value for key, value in values.items() if key in ours}
+        return kept | {"arguments": _plain({**values.get("arguments", {}), **theirs})}
+
+    @field_validator("columns")
+    @classmethod
+    def _check_columns(cls, names: tuple[str, ...]) -> tuple[str, ...]:
+        if WORD not in names or len(set(names)) < len(names):
+            raise ValueError(f"should name each column once, one of them {WORD}: [{WORD},pos,ner]")
+        if "head" in names:
+            raise ValueError(
+                "heads are read only from CoNLL-U files; give that column another name"
+            )
+        return names
+
+    @model_validator(mode="after")
+    def _check_options(self) -> Self:
+        self._refuse_unused(
+            "corpus",
+            self.kind,
+            dict.fromkeys(("root", "url"), ("ud",))
+            | dict.fromkeys(("columns", "delimiter", "comment", "header"), ("columns",))
+            | dict.fromkeys(("factory", "arguments"), ("flair",)),
+        )
+        if self.split_seed and not self.split:
+            raise ValueError("corpus.split_seed has no effect without corpus.split=true")
+        if self.kind == "flair" and self.factory is None:
+            raise ValueError("corpus=flair needs a class: corpus._target_=flair.datasets.WNUT_17")
+        return self
+
+
+class TargetSpec(_Spec):
+    kind: Literal["upos", "spacy_pos", "xpos", "deprel", "feature", "column"] = "upos"
+    feature: Name | None = None
+    column: Name | None = None
+    model: Name | None = None  # spaCy's
+    partial: StrictBool = False  # whether one split may be far less annotated than another
+
+    @model_validator(mode="after")
+    def _check_options(self) -> Self:
+        self._refuse_unused(
+            "target",
+            self.kind,
+            {
+                "feature": ["feature"],
+                "column": ["column"],
+                "model": ["spacy_pos"],
+                "partial": ["upos", "xpos", "deprel", "feature", "column"],
+            },
+        )
+        if self.kind == "feature" and self.feature is None:
+            raise ValueError("target=feature needs the feature's name, as in target.feature=Case")
+        if self.kind == "column" and self.column is None:
+            raise ValueError("target=column needs the column's name, as in target.column=ner")
+        return self
+
+    @property
+    def name(self) -> str:
+        """What result rows call this target."""
+        detail = self.feature or self.column
+        return f"{self.kind}:{detail}" if detail else self.kind

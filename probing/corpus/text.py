@@ -1,0 +1,64 @@
+"""A corpus file as numbered lines, and errors that point into it."""
+
+import io
+from collections.abc import Iterator
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Self
+
+from probing.corpus.corpus import MAX_SENTENCE_WORDS
+from probing.errors import InputError
+
+Line = tuple[int, str]
+
+
+@dataclass(frozen=True)
+class TextFile:
+    """Read once, so that the bytes which key the cache are the bytes that were parsed."""
+
+    path: Path
+    content: bytes = field(repr=False)
+
+    @classmethod
+    def read(cls, path: Path) -> Self:
+        try:
+            return cls(path, path.read_bytes())
+        except OSError as error:
+            raise InputError(f"cannot read {path}: {error.strerror}") from None
+
+    def error(self, line: int, cause: str) -> InputError:
+        return InputError(f"{self.path}, line {line}: {cause}")
+
+    def blocks(self) -> Iterator[list[Line]]:
+        """The runs of lines between blank lines."""
+        block: list[Line] = []
+        # Not splitlines(), which also breaks at characters that a word may hold, such as U+2028.
+        for number, line in enumerate(io.StringIO(self._decode(), newline=None), start=1):
+            if not line.isspace():
+                block.append((number, line.rstrip(" \t\n")))
+            elif block:
+                yield block
+                block = []
+        if block:
+            yield block
+
+    def check_length(self, line: int, words: int) -> None:
+        if words > MAX_SENTENCE_WORDS:
+            raise self.error(
+                line,
+                f"this sentence has {words:,} words, and the limit is {MAX_SENTENCE_WORDS:,}; "
+                "put a blank line after each sentence",
+            )
+
+    def _decode(self) -> str:
+        try:
+            return self.content.decode("utf-8-sig")
+        except UnicodeDecodeError as error:
+            line = len(error.object[: error.start + 1].splitlines())
+            byte = error.object[error.start]
+            raise self.error(line, f"byte 0x{byte:02x} is not UTF-8; save it as UTF-8") from None
+
+
+def quote(text: str) -> str:
+    """The start of a text, with invisible characters shown."""
+    return repr(text[:60]) + ("..." if len(text) > 60 else "")

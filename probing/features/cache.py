@@ -1,0 +1,82 @@
+"""The feature cache: for each corpus and representation, a .npy file and a .json that seals it."""
+
+import json
+from dataclasses import asdict, dataclass, replace
+from pathlib import Path
+
+import numpy as np
+
+from probing.features.checksum import checksum
+from probing.features.reading import Vectors
+from probing.files import publish
+from probing.spec import Representation, digest
+
+FORMAT = 1  # raise it whenever the same key would now give other vectors
+HEADER_BYTES = 128  # of a .npy file with two dimensions
+
+
+@dataclass(frozen=True, eq=False)
+class Features:
+    vectors: Vectors  # [W, width], memory-mapped; writing to it leaves the file alone
+    unknown_words: int
+
+
+@dataclass(frozen=True)
+class Entry:
+    cache: Path
+    words_digest: str
+    representation: Representation
+
+    def file(self, suffix: str) -> Path:
+        key = digest([FORMAT, self.words_digest, asdict(self.representation)])
+        return self.cache / f"{key}{suffix}"
+
+    def lock_file(self) -> Path:
+        """Shared by all layers of a model, since one pass gives them all."""
+        return replace(self, representation=replace(self.representation, layer=None)).file(".lock")
+
+    def exists(self) -> bool:
+        return self.file(".json").is_file() and self.file(".npy").is_file()
+
+    def read(self) -> Features | None:
+        """None if the entry is missing or damaged."""
+        try:
+            about = json.loads(self.file(".json").read_bytes())
+            unknown_words = about["unknown_words"]
+            if about["seal"] != _seal(self.file(".npy"), unknown_words):
+                return None
+            vectors = np.load(self.file(".npy"), mmap_mode="c", allow_pickle=False)
+        except (FileNotFoundError, NotADirectoryError, ValueError, KeyError, TypeError):
+            return None
+        return Features(vectors, unknown_words)
+
+    def adopt(self, finished: Path, unknown_words: int) -> None:
+        """Make a finished .npy file this entry. It appears last, so it is never seen unsealed."""
+        about = {
+            "format": FORMAT,
+            "words": self.words_digest,
+            "representation": asdict(self.representation),
+            "unknown_words": unknown_words,
+            "seal": _seal(finished, unknown_words),
+        }
+        with publish(self.file(".json")) as file:
+            file.write(json.dumps(about, indent=2).encode())
+        finished.replace(self.file(".npy"))
+
+    def remove(self) -> None:
+        self.file(".npy").unlink(missing_ok=True)
+        self.file(".json").unlink(missing_ok=True)
+
+
+def cache_bytes(representation: Representation, n_words: int) -> int:
+    """The size of the file that holds these vectors."""
+    return HEADER_BYTES + 4 * n_words * representation.width
+
+
+def is_cached(representation: Representation, words_digest: str, cache: Path) -> bool:
+    """Whether these vectors were extracted. Only `load_features` checks them for damage."""
+    return Entry(cache, words_digest, representation).exists()
+
+
+def _seal(vectors_file: Path, unknown_words: int) -> str:
+    return digest([checksum(vectors_file), unknown_words])

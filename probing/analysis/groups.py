@@ -1,0 +1,58 @@
+"""The sets of settings that may be ranked against each other."""
+
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass, replace
+from math import inf
+
+from probing.analysis.measures import Measured
+from probing.analysis.settings import Setting, group_by
+
+
+@dataclass(frozen=True, eq=False)
+class Group:
+    """Settings on the same data, representation and controls, simplest first."""
+
+    members: tuple[Measured, ...]
+
+    @property
+    def first(self) -> Setting:
+        """Any member speaks for what they all share."""
+        return self.members[0].setting
+
+    def having(self, *names: str) -> list[Measured]:
+        return [member for member in self.members if all(name in member.test for name in names)]
+
+
+def groups_of(settings: Iterable[Measured]) -> list[Group]:
+    def shared(member: Measured) -> tuple[object, ...]:
+        fit, setting = member.fit, member.setting
+        baseline = setting.baseline if setting.extra else None
+        return fit.data, fit.representation, setting.unit, setting.task_seed, baseline
+
+    return [Group(tuple(members)) for members in group_by(settings, shared).values()]
+
+
+def best(members: Sequence[Measured], name: str) -> Measured:
+    """The choice that a measure makes on dev. A tie goes to the simpler setting."""
+    sign = 1 if name == "loss" else -1
+    return min(members, key=lambda member: sign * member.dev[name])
+
+
+def by_encoder(groups: Iterable[Group]) -> list[list[Group]]:
+    """The groups of each data and encoder, whatever their layers and controls."""
+    return list(
+        group_by(
+            (group for group in groups if not group.first.extra),
+            lambda g: (g.first.fit.data, replace(g.first.fit.representation, layer=None)),
+        ).values()
+    )
+
+
+def main_layer(groups: Sequence[Group]) -> list[Group]:
+    """Of one encoder's groups, those of the layer with most settings, then lowest dev loss."""
+
+    def merit(layer: list[Group]) -> tuple[int, float]:
+        members = [member for group in layer for member in group.members]
+        return -len({m.fit for m in members}), min(m.dev.get("loss", inf) for m in members)
+
+    return min(group_by(groups, lambda g: g.first.fit.representation).values(), key=merit)

@@ -1,0 +1,79 @@
+"""The analyze command: read the stored results, print Table 1 and write the report."""
+
+from pathlib import Path
+from typing import Literal
+
+import hydra
+from omegaconf import DictConfig, OmegaConf
+from omegaconf.errors import OmegaConfBaseException
+from pydantic import BaseModel, ConfigDict
+
+from probing.cli.entry import CONFIG_PATH, friendly_errors
+from probing.errors import InputError
+from probing.spec import Result
+from probing.store import Store
+
+
+class _Section(BaseModel):
+    model_config = ConfigDict(extra="forbid", frozen=True, coerce_numbers_to_str=True)
+
+
+class _Paths(_Section):
+    root: str
+    cache: str | None
+
+
+class _Options(_Section):
+    paths: _Paths
+    units: Literal["nats", "bits"]
+    sweep: str | None
+    compare: tuple[str, str] | None
+
+
+@hydra.main(config_path=CONFIG_PATH, config_name="analyze", version_base="1.3")
+def main(config: DictConfig) -> None:
+    with friendly_errors():
+        try:
+            values = OmegaConf.to_container(config, resolve=True, throw_on_missing=True)
+        except OmegaConfBaseException as error:
+            raise InputError(str(error).splitlines()[0]) from None
+        _run(_Options.model_validate(values))
+
+
+def _run(options: _Options) -> None:
+    root = Path(options.paths.root).expanduser()
+    results, source = _read(Store(root), options.sweep)
+
+    from probing.analysis import analyse, console, write_report  # pandas is slow to import
+
+    analysis = analyse(results, units=options.units)
+    difference = analysis.difference(*options.compare) if options.compare else None
+    print(f"Read {source}\n\n{console.overview(analysis)}\n", flush=True)
+    if difference is not None:
+        print(f"{console.difference(difference)}\n", flush=True)
+    try:
+        report = write_report(analysis, root / "report", source=source)
+    except OSError as error:
+        raise InputError(f"cannot write the report in {root / 'report'}: {error}") from None
+    print(f"Report: {report.page}")
+
+
+def _read(store: Store, sweep: str | None) -> tuple[list[Result], str]:
+    """The results to analyse, and the words that say which they are."""
+    stored, folder = store.read(), store.root / "results"
+    if not stored:
+        raise InputError(
+            f"no results in {folder}. Run train.py first, or set paths.root to where it stored them"
+        )
+    if sweep is None:
+        results = list(stored.values())
+        source = f"everything stored in {folder} ({len(results):,} fits)."
+    else:
+        command, keys = store.requested(sweep)
+        results = [stored[key] for key in keys if key in stored]
+        if not results:
+            raise InputError(f"sweep={sweep}: none of the fits that {command} asked for is stored")
+        source = f"{len(results):,} of the {len(keys):,} fits that {command} asked for."
+    if store.damaged:
+        source += f" Skipped the damage in {', '.join(path.name for path in store.damaged)}."
+    return results, source

@@ -3,7 +3,7 @@
 import re
 
 from probing.corpus.corpus import MISSING, WORD, Sentence
-from probing.corpus.text import Line, TextFile, quote
+from probing.corpus.text import Line, Row, TextFile, quote
 from probing.errors import InputError
 
 _FIELDS = ("ID", "FORM", "LEMMA", "UPOS", "XPOS", "FEATS", "HEAD", "DEPREL", "DEPS", "MISC")
@@ -16,17 +16,21 @@ _FEATS = re.compile(r"_|[^\s=|]+=[^\s=|]+(\|[^\s=|]+=[^\s=|]+)*")
 def check_conllu(file: TextFile) -> list[Sentence]:
     """The syntactic words of each sentence, or an error at the first malformed line."""
     sentences = []
+    forms: list[Line] = []
     for block in file.blocks():
         lines = [(number, line) for number, line in block if not line.startswith("#")]
         if lines:
-            sentences.append(_check_sentence(file, lines))
+            rows = _check_sentence(file, lines)
+            forms.extend((number, fields[_KEPT[WORD]]) for number, fields in rows)
+            sentences.append({name: [row[at] for _, row in rows] for name, at in _KEPT.items()})
+    file.check_quoting(forms)
     if not sentences:
         raise InputError(f"{file.path} has no sentences: it is empty, or holds only comments")
     return sentences
 
 
-def _check_sentence(file: TextFile, lines: list[Line]) -> Sentence:
-    rows: list[tuple[int, list[str]]] = []
+def _check_sentence(file: TextFile, lines: list[Line]) -> list[Row]:
+    rows: list[Row] = []
     range_line = range_end = 0
     for number, line in lines:
         fields = line.split("\t")
@@ -59,7 +63,7 @@ def _check_sentence(file: TextFile, lines: list[Line]) -> Sentence:
     for number, fields in rows:
         if cause := _fault_in_word(fields, heads):
             raise file.error(number, cause)
-    return {name: [fields[index] for _, fields in rows] for name, index in _KEPT.items()}
+    return rows
 
 
 def _fault_in_word(fields: list[str], heads: set[str]) -> str | None:
@@ -72,15 +76,16 @@ def _fault_in_word(fields: list[str], heads: set[str]) -> str | None:
     if not _FEATS.fullmatch(feats):
         return f"FEATS {quote(feats)} should be _ or pairs such as Case=Nom|Number=Sing"
     if head not in heads:
-        return f"HEAD {quote(head)} should be _, 0 or a word's ID, from 1 to {len(heads) - 2}"
+        return (
+            f"HEAD {quote(head)} should be _, 0 or the ID of a word, but a blank line or the "
+            f"file's end closes this sentence after word {len(heads) - 2}"
+        )
     if head == word_id:
         return f"word {word_id} is its own HEAD; the root's HEAD is 0"
     return None
 
 
 def _explain_width(line: str, width: int) -> str:
-    if "\0" in line:
-        return "the line holds NUL bytes, as UTF-16 does; save the file as UTF-8"
     if len(line.split()) >= len(_FIELDS) > width and line[0].isdigit():
         return f"columns are separated by spaces, but CoNLL-U needs tabs: {quote(line)}"
     if width == 1:

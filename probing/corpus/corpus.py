@@ -10,6 +10,7 @@ from probing.spec import SPLITS, Split, digest
 
 WORD = "word"  # the column of forms
 MISSING = "_"
+DOCUMENT_START = "-DOCSTART-"  # a marker in column files, not a word
 MAX_SENTENCE_WORDS = 5_000  # Flair's time for a sentence grows with the square of its length
 
 Sentence = dict[str, list[str]]  # each column's values, one a word

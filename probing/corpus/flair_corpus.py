@@ -2,16 +2,17 @@
 
 import logging
 import pkgutil
+from collections import Counter
 from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 from unittest.mock import patch
 
 from probing.corpus.conllu import check_conllu
-from probing.corpus.corpus import MAX_SENTENCE_WORDS, WORD, Sentence, Splits
+from probing.corpus.corpus import DOCUMENT_START, MAX_SENTENCE_WORDS, WORD, Sentence, Splits
 from probing.corpus.flair_import import import_flair
 from probing.corpus.settings import CorpusSpec
-from probing.corpus.text import TextFile
+from probing.corpus.text import TextFile, quote
 from probing.errors import InputError
 from probing.spec import SPLITS
 
@@ -71,10 +72,10 @@ def _read(dataset: Any) -> Iterator[Sentence]:
         yield from _read_treebank(dataset)
     else:
         if isinstance(dataset, ColumnDataset):
-            _refuse_lost_words(dataset)
+            _check_column_file(dataset)
         for index in range(len(dataset)):
             sentence = dataset[index]
-            if len(sentence) and sentence[0].text != "-DOCSTART-":
+            if len(sentence) and sentence[0].text != DOCUMENT_START:
                 yield _columns(sentence)
 
 
@@ -88,22 +89,39 @@ def _read_treebank(dataset: Any) -> list[Sentence]:
     return check_conllu(TextFile.read(path))
 
 
-def _refuse_lost_words(dataset: Any) -> None:
-    """Flair keeps a byte-order mark in the first word, and can take the word # for a comment."""
+def _check_column_file(dataset: Any) -> None:
+    """Find the lines that Flair would misread silently."""
     file = TextFile.read(Path(dataset.path_to_column_file))
     lines = file.content.decode(dataset.encoding).split("\n")
     if lines[0].startswith("\ufeff"):
         raise file.error(1, "Flair misreads a byte-order mark; set +corpus.encoding=utf-8-sig")
-    in_sentence = False
+    words: dict[int, list[str]] = {}
+    comments: dict[int, list[str]] = {}
     for number, line in enumerate(lines, start=1):
-        if not (dataset.comment_symbol and line.startswith(dataset.comment_symbol)):
-            in_sentence = bool(line.strip())
-        elif in_sentence:
+        if line.strip() and not line.startswith(DOCUMENT_START):
+            is_comment = dataset.comment_symbol and line.startswith(dataset.comment_symbol)
+            fields = dataset.column_delimiter.split(line.rstrip())
+            (comments if is_comment else words)[number] = fields
+    shapes = {(len(fields), fields[-1]) for fields in words.values()}
+    for number, fields in comments.items():
+        if number - 1 in words or (len(fields), fields[-1]) in shapes:
             raise file.error(
                 number,
-                f"Flair would drop {line.strip()!r} as a comment, though it is inside a sentence; "
-                "set +corpus.comment_symbol=null, or use corpus=columns",
+                f"Flair would drop {quote(' '.join(fields))} as a comment, but it looks like a "
+                "word; set +corpus.comment_symbol=null, or use corpus=columns",
             )
+    widths = Counter(map(len, words.values()))
+    if len(widths) > 1:
+        usual = widths.most_common(1)[0][0]
+        odd = [number for number, fields in words.items() if len(fields) != usual]
+        log.warning(
+            "%s: %d line(s), from line %d on, do not have the usual %d columns, so Flair may "
+            "misread their words or labels; corpus=columns checks each line",
+            file.path,
+            len(odd),
+            odd[0],
+            usual,
+        )
 
 
 def _columns(sentence: Any) -> Sentence:

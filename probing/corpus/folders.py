@@ -14,7 +14,9 @@ _SPLIT_NAME = re.compile(
     r"|(?P<test>test(?:ing|b)?))"
     r"(?![a-z])(?P<after>.*)"
 )
-_PART = re.compile(r"(?P<part>(?:[-_.](?:part[-_]?)?(?:[a-z]{1,2}|\d+)|\d+)+?)(?P<suffix>\.\w+)?")
+# One letter or a number, so that train-en and train-fr, or train-v1 and train-v2, are not joined.
+_PART = re.compile(r"(?:\d+|(?:[-_.](?:part[-_]?)?(?:[a-z]|\d+))+)(?P<suffix>\.\w+)?")
+_RELEASED_PART = re.compile(r"-[a-z]{1,2}(?:-\d+)?(?P<suffix>\.conllu)")
 
 log = logging.getLogger(__name__)
 
@@ -57,6 +59,8 @@ def _order_parts(split: Split, names: dict[Path, re.Match[str]]) -> list[Path]:
     shapes = set()
     for name in names.values():
         part = _PART.fullmatch(name["after"])
+        if name["before"].endswith("-ud-"):
+            part = part or _RELEASED_PART.fullmatch(name["after"])
         shapes.add(part and (name["before"], part["suffix"]))
     if len(shapes) > 1 or None in shapes:
         raise InputError(
@@ -64,4 +68,6 @@ def _order_parts(split: Split, names: dict[Path, re.Match[str]]) -> list[Path]:
             f"{', '.join(path.name for path in names)}. Keep one, or name them as its parts "
             f"({split}-a and {split}-b, or {split}-1 and {split}-2)"
         )
-    return sorted(names, key=lambda path: re.sub(r"\d+", lambda n: n[0].zfill(9), path.name))
+    parts = sorted(names, key=lambda path: re.sub(r"\d+", lambda n: n[0].zfill(9), path.name))
+    log.info("The %s split is %s", split, " + ".join(path.name for path in parts))
+    return parts

@@ -2,6 +2,7 @@
 
 import hashlib
 import logging
+import unicodedata
 from pathlib import Path
 
 from probing.corpus.columns import read_columns
@@ -21,6 +22,7 @@ from probing.spec import SPLITS, digest
 
 _SAMPLE = Path(__file__).parent / "sample"
 _FORMAT = 1  # of the cached parse: raise it when the same bytes would be read differently
+_LONG_SENTENCE = 500  # words
 _PAPER_CODES = {treebank: code for code, treebank in PAPER_TREEBANKS.items()}
 
 log = logging.getLogger(__name__)
@@ -34,7 +36,7 @@ def load_corpus(lang: LangSpec, spec: CorpusSpec, cache: Path) -> Corpus:
         name, source = _locate(lang, spec, cache)
         splits = _from_files(source, spec, cache)
     sentences = [sentence for split in SPLITS for sentence in splits[split]]
-    return Corpus(
+    corpus = Corpus(
         name=name,
         kind=spec.kind,
         code=code,
@@ -44,6 +46,23 @@ def load_corpus(lang: LangSpec, spec: CorpusSpec, cache: Path) -> Corpus:
         labeller=f"spaCy {default_model(name)}" if spec.kind == "sample" else "",
         split_seed=spec.split_seed if spec.split else None,
     )
+    _warn(corpus)
+    return corpus
+
+
+def _warn(corpus: Corpus) -> None:
+    """Words are kept exactly as written, so say where that may not be what was meant."""
+    forms = {form for sentence in corpus.words for form in sentence}
+    if odd := sorted(form for form in forms if not unicodedata.is_normalized("NFC", form)):
+        log.warning(
+            "%s: %d form(s), such as %a, are not in Unicode NFC; an encoder may split them "
+            "differently from the usual spelling",
+            corpus.name,
+            len(odd),
+            odd[0],
+        )
+    if (longest := max(map(len, corpus.words))) > _LONG_SENTENCE:
+        log.warning("%s has a sentence of %d words; are blank lines missing?", corpus.name, longest)
 
 
 def _locate(lang: LangSpec, spec: CorpusSpec, cache: Path) -> tuple[str, Path]:
@@ -125,4 +144,5 @@ def _from_flair(lang: LangSpec, spec: CorpusSpec) -> tuple[str, Splits]:
         )
     splits = read_flair_corpus(spec)
     check_splits(splits, spec, spec.factory)
-    return str(spec.factory).replace(":", ".").rpartition(".")[2], select(splits, spec)
+    folder = Path(str(spec.arguments.get("data_folder", ""))).name
+    return folder or str(spec.factory).replace(":", ".").rpartition(".")[2], select(splits, spec)

@@ -89,7 +89,9 @@ class LangSpec(_Spec):
 
 
 def _plain(value: object) -> object:
-    """Any kind of nested mapping or list, as dicts and lists."""
+    """Any kind of nested mapping or list as dicts and lists, with home folders expanded."""
+    if isinstance(value, str) and value.startswith("~/"):
+        return str(_as_path(value))
     if isinstance(value, Mapping):
         return {key: _plain(item) for key, item in value.items()}
     if isinstance(value, Sequence) and not isinstance(value, str):

@@ -1,6 +1,7 @@
 """Choosing each word's label, and naming the labelled data by its content."""
 
 import logging
+from collections import Counter
 from collections.abc import Sequence
 from pathlib import Path
 
@@ -87,6 +88,8 @@ def _annotated_labels(corpus: Corpus, target: TargetSpec) -> Labels:
         labels = list(map(_relation, column, _column(corpus, target, "head")))
         column = [MISSING if label == MISSING else name for label in labels]
     _check_classes(corpus, target, labels)
+    if corpus.kind == "columns":
+        _check_column_order(corpus, name, column)
     if not target.partial:
         _check_coverage(corpus, name, column)
     return labels
@@ -134,6 +137,16 @@ def _check_classes(corpus: Corpus, target: TargetSpec, labels: Labels) -> None:
         )
 
 
+def _check_column_order(corpus: Corpus, name: str, column: Sequence[str]) -> None:
+    forms = {form for sentence in corpus.words for form in sentence}
+    # The floor spares tiny files, which may well have fewer forms than a tag set has tags.
+    if (labels := len(set(column))) > max(len(forms), 50):
+        raise InputError(
+            f"{corpus.name} has {labels:,} different values of {name} but only {len(forms):,} "
+            f"different words, such as {min(forms)!r}; give corpus.columns in the files' order"
+        )
+
+
 def _check_coverage(corpus: Corpus, name: str, column: Sequence[str]) -> None:
     """Refuse splits that are annotated so unevenly that they hold different kinds of words."""
     parts = {split: column[corpus.span(split)] for split in SPLITS}
@@ -152,6 +165,9 @@ def _warn(subject: str, examples: Examples) -> None:
     if any(examples.unlabelled.values()):
         counts = ", ".join(f"{count:,} in {split}" for split, count in examples.unlabelled.items())
         log.warning("%s: words without a label are context only: %s", subject, counts)
+    spellings = Counter(name.casefold() for name in examples.classes)
+    if alike := [name for name in examples.classes if spellings[name.casefold()] > 1]:
+        log.warning("%s: these differ only in case, yet are separate classes: %s", subject, alike)
     untrained = examples.label_counts("train") == 0
     for split in SPLITS[1:]:
         found = examples.label_counts(split) * untrained

@@ -1,6 +1,7 @@
 """A corpus file as numbered lines, and errors that point into it."""
 
 import io
+import re
 from collections.abc import Iterator
 from dataclasses import dataclass, field
 from pathlib import Path
@@ -9,7 +10,10 @@ from typing import Self
 from probing.corpus.corpus import MAX_SENTENCE_WORDS
 from probing.errors import InputError
 
-Line = tuple[int, str]
+Line = tuple[int, str]  # a line's number and text
+Row = tuple[int, list[str]]  # a line's number and fields
+
+_QUOTED = re.compile(r'"((?:[^"]|"")+)"')
 
 
 @dataclass(frozen=True)
@@ -34,6 +38,8 @@ class TextFile:
         block: list[Line] = []
         # Not splitlines(), which also breaks at characters that a word may hold, such as U+2028.
         for number, line in enumerate(io.StringIO(self._decode(), newline=None), start=1):
+            if "\0" in line:
+                raise self.error(number, "found a NUL byte, as in UTF-16; save it as UTF-8 text")
             if not line.isspace():
                 block.append((number, line.rstrip(" \t\n")))
             elif block:
@@ -49,6 +55,19 @@ class TextFile:
                 f"this sentence has {words:,} words, and the limit is {MAX_SENTENCE_WORDS:,}; "
                 "put a blank line after each sentence",
             )
+
+    def check_quoting(self, forms: list[Line]) -> None:
+        """A spreadsheet puts quotes around words with a comma or a quote, and leaves none bare."""
+        marked = [(number, form) for number, form in forms if '"' in form]
+        if not all(_QUOTED.fullmatch(form) for _, form in marked):
+            return
+        for number, form in marked:
+            if len(marked) == len(forms) or {'"', ","} & set(form[1:-1]):
+                raise self.error(
+                    number,
+                    f"the word {form} seems to be quoted by a spreadsheet or a CSV writer; "
+                    "save the file without quoting",
+                )
 
     def _decode(self) -> str:
         try:

@@ -18,6 +18,7 @@ from probing.features.cache import Entry, Features
 from probing.features.description import describe
 from probing.features.draft import bytes_to_go, open_draft
 from probing.features.encoder_spec import EncoderSpec
+from probing.features.fasttext import FastTextReading
 from probing.features.reading import Reading, Vectors, Where, Words
 from probing.spec import Representation
 
@@ -141,6 +142,8 @@ def _start_reading(
     device: str,
     where: Where,
 ) -> Reading:
+    if spec.kind == "fasttext":
+        return FastTextReading(spec, representations, words)
     from probing.features.transformer import TransformerReading
 
     return TransformerReading(spec, representations, words, device, where)

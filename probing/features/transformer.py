@@ -1,8 +1,9 @@
 """Running a transformer over a corpus, and pooling its pieces into words."""
 
+import math
 from collections.abc import Iterator, Sequence
 from itertools import chain
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import torch
 
@@ -54,6 +55,7 @@ class TransformerReading:
         self.batches = self._batches_by_length(where)
 
         network = load_network(checkpoint, wanted.untrained_seed)
+        self._check_vocabulary(network)
         self._room = window_size(network, tokenizer) - self._frame
         self._depth = drop_above(network, max(self._layers), depth_and_width(checkpoint)[0])
         self._network = network.to(self._device)
@@ -69,6 +71,15 @@ class TransformerReading:
             self._add_pieces(inputs[first : first + per_call], sums)
         counts = torch.tensor([row for each in inputs for row in each.rows]).bincount()
         return [total.div_(counts[:, None]).numpy() for total in sums]
+
+    def _check_vocabulary(self, network: Any) -> None:
+        size = getattr(network.config, "vocab_size", None) or math.inf
+        for word, ids in self._pieces.of.items():
+            if max(ids) >= size:
+                raise InputError(
+                    f"the tokenizer of {self._name} reads {word!r} as piece {max(ids)}, which has "
+                    f"no embedding among the model's {size}. Save the model with its own tokenizer"
+                )
 
     def _batches_by_length(self, where: Where) -> list[list[int]]:
         """Longest first, so that a lack of memory shows at once."""

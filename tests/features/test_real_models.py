@@ -1,0 +1,114 @@
+"""Alignment with real weights and tokenizers, against pieces pooled by hand."""
+
+import random
+import re
+from functools import cache
+from itertools import chain
+
+import numpy as np
+import pytest
+import torch
+from transformers import AutoTokenizer
+
+from probing.errors import InputError
+from probing.features import EncoderSpec, describe, encode, load_features, transformer
+from probing.features.checkpoint import locate
+from probing.features.pieces import Pieces
+
+MBERT = "google-bert/bert-base-multilingual-cased"
+XLMR = "FacebookAI/xlm-roberta-base"
+ROBERTA = "FacebookAI/roberta-base"
+GPT2 = "distilbert/distilgpt2"
+SHORT, LONG = ["Dogs", "bark"], ["The", "unflappable", "café", "didn't", "close"]
+
+
+@pytest.fixture(scope="module", params=[MBERT, XLMR, ROBERTA, GPT2])
+def spec(request):
+    """Each model is loaded once. Its tests ask for the last layer, so none is cut off."""
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setattr(transformer, "load_network", cache(transformer.load_network))
+        patch.setattr(transformer, "load_tokenizer", cache(transformer.load_tokenizer))
+        yield EncoderSpec(name=request.param)
+
+
+@pytest.fixture(scope="module")
+def stock_tokenizer(spec):
+    options = {"add_prefix_space": True} if spec.name in (ROBERTA, GPT2) else {}
+    return AutoTokenizer.from_pretrained(spec.name, **options)
+
+
+def run(spec, ids):
+    with torch.no_grad():
+        network = transformer.load_network(locate(spec), None)
+        states = network(torch.tensor([ids]), output_hidden_states=True).hidden_states
+    return [layer[0].numpy() for layer in states]
+
+
+def pieces_of(spec, words):
+    return Pieces(transformer.load_tokenizer(locate(spec)), words)
+
+
+def test_batched_vectors_are_the_means_of_the_pieces_of_each_sentence_alone(spec, stock_tokenizer):
+    ours = encode(spec, [0, 3, -1], [SHORT, LONG])
+    expected = {layer: [] for layer in ours}
+    for words in (SHORT, LONG):
+        encoded = stock_tokenizer(words, is_split_into_words=True)
+        assert encoded["input_ids"] == stock_tokenizer(" ".join(words))["input_ids"]
+        states, owners = run(spec, encoded["input_ids"]), np.array(encoded.word_ids())
+        for layer, rows in expected.items():
+            rows += [states[layer][owners == word].mean(axis=0) for word in range(len(words))]
+    for layer, rows in expected.items():
+        np.testing.assert_allclose(ours[layer], rows, rtol=1e-4, atol=1e-4)
+
+
+def test_forms_that_look_special_are_text(spec, stock_tokenizer):
+    words = ["_", "#", "10 000", "NA", "[SEP]", *stock_tokenizer.all_special_tokens]
+    words = list(dict.fromkeys(words))
+    pieces = pieces_of(spec, words)
+    for word in words:
+        assert not set(pieces.of[word]) & set(stock_tokenizer.all_special_ids)
+        assert stock_tokenizer.decode(pieces.of[word]).replace(" ", "") == word.replace(" ", "")
+    assert len(np.unique(encode(spec, [-1], [words])[-1], axis=0)) == len(words)
+
+
+@pytest.mark.parametrize("invisible", ["\u200b", "\u00ad"])
+def test_an_invisible_word_keeps_its_row(spec, stock_tokenizer, invisible, tmp_path):
+    words = ["a", invisible, "dog"]
+    # Byte-level tokenizers, and XLM-R for the soft hyphen, have real pieces for it.
+    erased = spec.name == MBERT or (spec.name, invisible) == (XLMR, "\u200b")
+    text = ["a", stock_tokenizer.unk_token, "dog"] if erased else words
+    encoded = stock_tokenizer(text, is_split_into_words=True)
+    states, owners = run(spec, encoded["input_ids"])[-1], np.array(encoded.word_ids())
+    (features,) = load_features(spec, describe(spec, [-1]), [words], "words", tmp_path)
+    expected = [states[owners == word].mean(axis=0) for word in range(3)]
+    np.testing.assert_allclose(features.vectors, expected, rtol=1e-4, atol=1e-4)
+    assert features.unknown_words == (stock_tokenizer.unk_token_id in encoded["input_ids"])
+
+
+def test_arbitrary_unicode_words_get_their_own_pieces(spec, stock_tokenizer):
+    rng = random.Random(0)
+    ranges = [(0, 0x250), (0x2000, 0x2070), (0x300, 0xD800), (0xE000, 0x10000), (0x10000, 0x110000)]
+    words = [
+        "".join(chr(rng.randrange(*rng.choice(ranges))) for _ in range(rng.randint(1, 4)))
+        for _ in range(2000)
+    ]
+    pieces = pieces_of(spec, words)
+    forbidden = set(stock_tokenizer.all_special_ids) - {stock_tokenizer.unk_token_id}
+    assert all(pieces.of[word] for word in words)
+    assert not forbidden & set(chain.from_iterable(pieces.of.values()))
+    assert encode(spec, [-1], [words[:3], words[3:8]])[-1].shape == (8, 768)
+
+
+def test_a_word_carries_its_leading_space(spec, stock_tokenizer):
+    (piece,) = pieces_of(spec, ["the", "dog"]).of["dog"]
+    expected = {MBERT: "dog", XLMR: "▁dog", ROBERTA: "Ġdog", GPT2: "Ġdog"}[spec.name]
+    assert stock_tokenizer.convert_ids_to_tokens(piece) == expected
+
+
+def test_the_description_pins_the_commit_and_knows_the_range(spec):
+    depth = 6 if spec.name == GPT2 else 12
+    (last,) = describe(spec, [-1])
+    assert (last.encoder, last.layer, last.width) == (spec.name, depth, 768)
+    assert re.fullmatch("[0-9a-f]{40}", last.revision)
+    with pytest.raises(InputError, match=f"encoder.layer=13 .* 0 to {depth}"):
+        describe(spec, [0, 13])

@@ -2,7 +2,7 @@
 
 from probing.analysis.choice import Choice, Recommendation
 from probing.analysis.intervals import Estimate
-from probing.analysis.report import Report, write_report
+from probing.analysis.report.folder import Report, write_report
 from probing.analysis.study import Analysis, analyse
 from probing.analysis.summary import summary_table
 

@@ -26,8 +26,8 @@ MEASURES = {
     "acc": Measure("accuracy", "hits", "probing"),
     "loss": Measure("loss", "loss_sums", "probing"),
     "t_acc": Measure("selectivity", "hits", "probing", less="control_task"),
-    "t_ent": Measure("control-task loss gap", "loss_sums", "control_task", less="probing"),
-    "f_acc": Measure("control-function accuracy gap", "hits", "probing", less="control_function"),
+    "t_ent": Measure("loss gap", "loss_sums", "control_task", less="probing"),
+    "f_acc": Measure("accuracy gap", "hits", "probing", less="control_function"),
     "f_ent": Measure("information gain", "loss_sums", "control_function", less="probing"),
     "conditional_bits": Measure("conditional information", "loss_sums", "baseline", "conditional"),
 }

@@ -35,9 +35,13 @@ class Names:
         controls = {result.fit.task_seed for result in results} - {None}
         self._several_draws = len(controls) > 1
 
+    def draw(self, unit: Unit | None, task_seed: int | None) -> str:
+        """The controls' unit, and their seed where there is more than one."""
+        seeded = self._several_draws and task_seed is not None
+        return (unit or "no") + (f" (seed {task_seed})" if seeded else "")
+
     def controls(self, unit: Unit | None, task_seed: int | None) -> str:
-        draw = f", task seed {task_seed}" if self._several_draws and task_seed is not None else ""
-        return f"{unit or 'no'} controls{draw}"
+        return f"{self.draw(unit, task_seed)} controls"
 
     def source(self, setting: Setting) -> str:
         """The data and the representation."""

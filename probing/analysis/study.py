@@ -10,6 +10,7 @@ from probing.analysis.choice import Recommendation, recommend
 from probing.analysis.groups import Group, best, by_encoder, groups_of, main_layer
 from probing.analysis.measures import Measured, Units
 from probing.analysis.names import Names
+from probing.analysis.rules import Finding, findings
 from probing.analysis.settings import Gap, Setting, gaps, group_by, order, pair, scored
 from probing.errors import InputError
 from probing.spec import Result
@@ -77,9 +78,10 @@ class Analysis:
         return [group for encoder in by_encoder(self.groups) for group in main_layer(encoder)]
 
     @cached_property
-    def headline(self) -> list[Recommendation]:
+    def headline(self) -> dict[Group, Recommendation]:
         """The recommendations for the main groups."""
-        return [recommend(group, self.units) for group in self.main_groups if group.having("loss")]
+        groups = (group for group in self.main_groups if group.having("loss"))
+        return {group: recommend(group, self.units) for group in groups}
 
     @cached_property
     def lowest_loss(self) -> list[Measured]:
@@ -87,6 +89,11 @@ class Analysis:
         members = (member for group in self.main_groups for member in group.having("loss"))
         sources = group_by(members, lambda member: (member.fit.data, member.fit.representation))
         return [best(found, "loss") for found in sources.values()]
+
+    @cached_property
+    def findings(self) -> dict[Group, list[Finding]]:
+        """The rules of thumb, for each main group with controls."""
+        return {group: list(findings(group)) for group in self.main_groups if group.first.unit}
 
     @cached_property
     def gaps(self) -> list[Gap]:

@@ -1,7 +1,7 @@
 """The short table at the end of a training run."""
 
 from collections.abc import Iterable
-from itertools import zip_longest
+from itertools import chain, islice, zip_longest
 from math import inf
 from statistics import fmean
 
@@ -24,14 +24,15 @@ def summary_table(results: Iterable[Result]) -> str:
     names = Names(results)
     # Each group in turn gives its best remaining setting, so that all get a share of the rows.
     ranked = [sorted(group, key=_dev_loss) for group in group_by(settings, names.group).values()]
-    kept = set([s for turn in zip_longest(*ranked) for s in turn if s][:MAX_ROWS])
+    turns = (sorted(filter(None, turn), key=_dev_loss) for turn in zip_longest(*ranked))
+    kept = set(islice(chain.from_iterable(turns), MAX_ROWS))
     shown = [setting for setting in settings if setting in kept]
 
     labels = {
         "data": [names.data[s.fit.data] for s in shown],
         "representation": [names.representation[s.fit.representation] for s in shown],
         "probe": [recipe_name(s.fit) for s in shown],
-        "controls": [names.controls(s.unit, s.task_seed).replace(" controls", "") for s in shown],
+        "controls": [names.draw(s.unit, s.task_seed) for s in shown],
     }
     common = [labels.pop(k)[0] for k in ("data", "representation") if len(set(labels[k])) == 1]
     cells = [_cells(setting, names) for setting in shown]
@@ -45,7 +46,9 @@ def summary_table(results: Iterable[Result]) -> str:
         str(Sheet(list(columns), list(zip(*columns.values(), strict=True)), len(labels))),
     ]
     if len(shown) < len(settings):
-        lines.append(f"These are the {len(shown)} of {len(settings):,} with the lowest dev loss.")
+        lines.append(
+            f"The best {len(shown)} of {len(settings):,} by dev loss; analyze.py gives them all."
+        )
     if diverged := sum(result.stop == "diverged" for result in results):
         lines.append(f"{count(diverged, 'fit')} diverged and gave no scores.")
     return "\n".join(lines + model_labelled(names))

@@ -65,6 +65,12 @@ def name_columns(fit: Fit, names: Names) -> Row:
     }
 
 
+def label_columns(setting: Setting, names: Names) -> Row:
+    """These tell one group of settings from every other."""
+    controls = names.draw(setting.unit, setting.task_seed)
+    return name_columns(setting.fit, names) | {"controls": controls}
+
+
 def recipe_columns(fit: Fit) -> Row:
     return {
         "layers": fit.probe.layers,
@@ -74,6 +80,10 @@ def recipe_columns(fit: Fit) -> Row:
         # Not missing, which `groupby` would drop without a word.
         "max_steps": inf if fit.max_steps is None else float(fit.max_steps),
     }
+
+
+def column_on_test(measure: str) -> str:
+    return f"test_{measure}" if measure in ("acc", "loss") else measure
 
 
 def estimate_columns(name: str, estimate: Estimate) -> Row:
@@ -125,8 +135,7 @@ def criteria_table(members: Sequence[Measured], names: Names, units: Units) -> p
         shown = [name for name in MEASURES if conditioned or name != "conditional_bits"]
         for name in sorted(shown, key=lambda name: name not in CRITERIA):
             found = member.estimate(name) if name in member.test else UNKNOWN
-            column = f"test_{name}" if name in ("acc", "loss") else name
-            columns |= estimate_columns(column, found * scale(name, units))
+            columns |= estimate_columns(column_on_test(name), found * scale(name, units))
         columns |= {f"dev_{n}": member.dev.get(n, nan) * scale(n, units) for n in shown}
         if conditioned:
             columns["baseline"] = setting.baseline and names.representation[setting.baseline]
@@ -141,7 +150,7 @@ def criteria_table(members: Sequence[Measured], names: Names, units: Units) -> p
         columns["loss_unit"] = units
         columns |= form_columns(setting)
         columns["seed_list"] = " ".join(map(str, setting.seeds))
-        return columns | name_columns(fit, names) | _detail_columns(fit)
+        return columns | label_columns(setting, names) | _detail_columns(fit)
 
     return frame(map(row, members), ("id", "lang", "unit", "seeds", *CRITERIA))
 
@@ -194,13 +203,13 @@ def missing_table(gaps: Iterable[Gap], names: Names) -> pd.DataFrame:
         group_columns(gap.setting)
         | {"probe": recipe_name(gap.setting.fit)}
         | {"task": gap.task, "seed": gap.seed, "reason": gap.reason}
-        | name_columns(gap.setting.fit, names)
+        | label_columns(gap.setting, names)
         for gap in gaps
     )
 
 
 def _group_row(group: Group, names: Names, **columns: object) -> Row:
-    return group_columns(group.first) | columns | name_columns(group.first.fit, names)
+    return group_columns(group.first) | columns | label_columns(group.first, names)
 
 
 def _mean(values: Sequence[float]) -> float:

@@ -44,7 +44,8 @@ def _run(options: _Options) -> None:
     root = Path(options.paths.root).expanduser()
     results, source = _read(Store(root), options.sweep)
 
-    from probing.analysis import analyse, console, write_report  # pandas is slow to import
+    from probing.analysis import analyse, write_report  # pandas is slow to import
+    from probing.analysis.report import console
 
     analysis = analyse(results, units=options.units)
     difference = analysis.difference(*options.compare) if options.compare else None

@@ -41,7 +41,7 @@ def title(name: str, units: Units) -> str:
 
 
 def source_cells(setting: Setting, names: Names) -> list[str]:
-    controls = names.controls(setting.unit, setting.task_seed).replace(" controls", "")
+    controls = names.draw(setting.unit, setting.task_seed)
     fit = setting.fit
     return [names.data[fit.data], names.representation[fit.representation], controls]
 
@@ -90,7 +90,7 @@ def matrix(group: Group) -> Sheet:
 def id_lists(table: pd.DataFrame) -> Sheet:
     rows = [
         [
-            *(row["data"], row["representation"], row["unit"], f"({row['x']}, {row['y']})"),
+            *(row["data"], row["representation"], row["controls"], f"({row['x']}, {row['y']})"),
             *(str(row["n"]), number(row["rho"]), number(row["id_list_rho"])),
             f"{number(row['shuffled_min'])} to {number(row['shuffled_max'])}",
         ]
@@ -121,10 +121,10 @@ def recommended(analysis: Analysis) -> Sheet:
         [
             [
                 *(names.data[answer.data], names.representation[answer.representation]),
-                names.controls(answer.unit, answer.task_seed).replace(" controls", ""),
+                names.draw(answer.unit, answer.task_seed),
                 *(answer.recommended.name, answer.verdict, *_scores(answer.recommended, SCORES)),
             ]
-            for answer in analysis.headline
+            for answer in analysis.headline.values()
         ],
         labels=5,
         caption="The recommended probes, chosen on dev, with test scores [95% interval].",

@@ -2,8 +2,9 @@
 
 import pandas as pd
 
-from probing.analysis import notes, sheets
+from probing.analysis import notes
 from probing.analysis.choice import heading
+from probing.analysis.report import sheets
 from probing.analysis.study import Analysis
 
 MAX_ANSWERS = 12
@@ -17,7 +18,7 @@ def overview(analysis: Analysis) -> str:
     answers = [
         f"  {heading(answer, names)}\n    {answer.recommended.name} (id {answer.recommended.id}). "
         f"{answer.verdict.capitalize()}: {answer.reason[0].lower()}{answer.reason[1:]}"
-        for answer in analysis.headline[:MAX_ANSWERS]
+        for answer in list(analysis.headline.values())[:MAX_ANSWERS]
     ]
     if len(analysis.recommendations) > len(answers):
         answers.append("  The rest are in recommendations.csv.")

@@ -33,7 +33,7 @@ def to_csv(table: pd.DataFrame) -> str:
     return table.to_csv(index=False, float_format="%.12g", lineterminator="\n")
 
 
-def to_latex(sheet: Sheet) -> str:
+def to_latex(sheet: Sheet, remark: str = "") -> str:
     """A `table` for the booktabs and graphicx packages, shrunk if it is wider than the text."""
 
     def line(cells: Sequence[str], labels: int) -> str:
@@ -41,7 +41,7 @@ def to_latex(sheet: Sheet) -> str:
         numbers = [cell if cell == "-" else cell.replace("-", "$-$") for cell in escaped[labels:]]
         return " & ".join(escaped[:labels] + numbers) + r" \\"
 
-    columns = len(sheet.header)
+    columns, caption = len(sheet.header), _escape(f"{sheet.caption} {remark}")
     return "\n".join(
         [
             r"\begin{table*}[t]",
@@ -54,7 +54,7 @@ def to_latex(sheet: Sheet) -> str:
             *(line(row, sheet.labels) for row in sheet.rows),
             r"\bottomrule",
             r"\end{tabular}}",
-            rf"\caption{{{_escape(sheet.caption)}}}",
+            rf"\caption{{{caption}}}",
             r"\end{table*}",
             "",
         ]

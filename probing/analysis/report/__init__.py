@@ -1,0 +1,1 @@
+"""How an analysis is shown: the page, its figures and tables, and the terminal."""

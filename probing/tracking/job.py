@@ -3,35 +3,81 @@
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
-from statistics import fmean
 from typing import TYPE_CHECKING, Any
 
 from probing.spec import Fit, Result, Scores
+from probing.tracking.curves import X_AXIS, Curves
 from probing.tracking.options import LoggerSpec
 from probing.tracking.runs import open_run, tolerated
+from probing.tracking.tables import log_tables, plain
 
 if TYPE_CHECKING:
     from wandb import Run
 
+    from probing.analysis import Analysis
+
+RECIPE = ("layer", "layers", "width", "lr", "weight_decay", "max_steps")
+SCORES = ("dev_loss", "dev_acc", "test_loss", "test_acc", "compression", "conditional_bits")
+
 
 class Tracker:
-    def __init__(self, run: "Run | None") -> None:
-        self._run = run
+    """With no run, it does nothing."""
+
+    def __init__(self, run: "Run | None", folder: Path) -> None:
+        self._run, self._folder = run, folder
+        self._curves: Curves | None = Curves()
 
     def watch(self, step: int, dev: dict[Fit, Scores]) -> None:
-        if self._run is not None:
-            with tolerated("log the dev curves"):
-                self._run.log({"step": step, "loss": fmean(s.loss for s in dev.values())})
+        """Log a point of the dev curves: what a bank has just measured, at its own step."""
+        if self._run is None or self._curves is None:
+            return
+        curves, self._curves = self._curves, None  # a failure warns once, not at every epoch
+        with tolerated("log the dev curves"):
+            self._run.log(curves.point(step, dev))
+            self._curves = curves
 
     def finish(self, results: list[Result]) -> None:
-        if self._run is not None:
-            with tolerated("log the results"):
-                self._run.log({"fits": len(results)})
+        """Log the job's fits and criteria, whether it trained them or found them stored."""
+        if self._run is None:
+            return
+        with tolerated("log the results"):
+            from probing.analysis import analyse
+
+            analysis = analyse(results)
+            self._run.summary.update(_summary(analysis))
+            frames = {"fits": analysis.fits, "criteria": analysis.criteria}
+            log_tables(self._run, frames, self._folder)
+
+
+def _summary(analysis: "Analysis") -> dict[str, Any]:
+    """Counts of fits, and the setting with the lowest dev loss with its criteria by unit."""
+    from probing.analysis.measures import CRITERIA
+    from probing.analysis.tables import still_improving
+
+    summary: dict[str, Any] = {
+        "fits": len(analysis.results),
+        "diverged": sum(result.stop == "diverged" for result in analysis.results),
+        "still_improving": sum(map(still_improving, analysis.results)),
+    }
+    rows = [
+        row for row in plain(analysis.criteria).to_dict("records") if row["dev_loss"] is not None
+    ]
+    if rows:
+        best = min(rows, key=lambda row: row["dev_loss"])
+        summary |= {f"best/{name}": best.get(name) for name in (*RECIPE, *SCORES)}
+        for row in rows:
+            if row["unit"] and all(row[name] == best[name] for name in RECIPE):
+                summary |= {f"best/{row['unit']}/{name}": row[name] for name in CRITERIA}
+    return {key: value for key, value in summary.items() if value is not None}
 
 
 @contextmanager
 def track_job(
     spec: LoggerSpec, *, config: dict[str, Any], group: str, name: str, folder: Path
 ) -> Iterator[Tracker]:
+    """The job's run, under `folder`/wandb. It ends with the block, as failed if that raises."""
     with open_run(spec, folder, job_type="train", group=group, name=name, config=config) as run:
-        yield Tracker(run)
+        if run is not None:
+            with tolerated("set the curves' axis"):
+                run.define_metric("dev/*", step_metric=X_AXIS)
+        yield Tracker(run, folder)

@@ -1,17 +1,79 @@
-"""The runs of analyze.py."""
+"""The runs of analyze.py: one for the report and, on request, one for each setting."""
 
+import logging
+from datetime import datetime
 from pathlib import Path
 from typing import TYPE_CHECKING
 
 from probing.tracking.options import LoggerSpec
 from probing.tracking.runs import open_run, tolerated
+from probing.tracking.tables import log_tables, plain
 
 if TYPE_CHECKING:
+    from wandb import Run
+
     from probing.analysis import Analysis, Report
+
+log = logging.getLogger(__name__)
+
+ADVISED_RUNS = 10_000  # a project
+
+# The columns of the criteria table that say what a setting is. The other numbers are its scores:
+# one of those in the config would top every ranking of parameter importance.
+CONFIG = (
+    *("lang", "corpus", "target", "data", "model_labelled_by", "split_seed"),
+    *("encoder", "layer", "representation", "pooling", "untrained_seed", "baseline"),
+    *("unit", "task_seed", "loss_unit", "layers", "width", "probe_target", "probe_options"),
+    *("lr", "weight_decay", "optimizer_target", "optimizer_options"),
+    *("max_steps", "patience", "batch_size"),
+)
 
 
 def track_report(spec: LoggerSpec, analysis: "Analysis", report: "Report", *, folder: Path) -> None:
-    with open_run(spec, folder, job_type="report", group="report", name="report", config={}) as run:
-        if run is not None:
-            with tolerated("log the report"):
-                run.log({"fits": len(analysis.results), "figures": len(report.figures)})
+    """Log the report's tables, figures and page, under `folder`/wandb."""
+    group = f"report_{datetime.now():%Y-%m-%d_%H-%M-%S}"
+    config = {"loss_unit": analysis.units}
+    with open_run(spec, folder, job_type="report", group=group, name=group, config=config) as run:
+        if run is None:
+            return
+        with tolerated("log the report"):
+            # After one failure to connect, the settings must not each wait for their own.
+            spec = spec.model_copy(update={"offline": run.offline})
+            run.summary.update({"fits": len(analysis.results), "settings": len(analysis.criteria)})
+            log_tables(run, report.tables, folder)
+            _log_media(run, report)
+    if spec.settings:
+        with tolerated("log the settings"):
+            _log_settings(spec, analysis, group, folder)
+
+
+def _log_media(run: "Run", report: "Report") -> None:
+    import wandb
+
+    images = [wandb.Image(str(path), caption=name) for name, path in report.figures.items()]
+    most = wandb.Image.MAX_ITEMS  # W&B drops the rest of a list, so they go to further steps
+    for start in range(0, len(images), most):
+        run.log({"figures": images[start : start + most]})
+    page = report.page.read_text(encoding="utf-8")
+    run.log({"page": wandb.Html(page, inject=False, data_is_not_path=True)})
+
+
+def _log_settings(spec: LoggerSpec, analysis: "Analysis", group: str, folder: Path) -> None:
+    from tqdm import tqdm
+
+    rows = plain(analysis.criteria).to_dict("records")
+    if len(rows) > ADVISED_RUNS:
+        log.warning(
+            f"{len(rows):,} settings are more than the {ADVISED_RUNS:,} runs that W&B advises for "
+            "a project; sweep=latest or sweep=DIR gives fewer"
+        )
+    for row in tqdm(rows, desc="W&B runs", unit=" settings", leave=False, disable=None):
+        config = {name: row[name] for name in CONFIG if name in row}
+        scores = {k: v for k, v in row.items() if k not in CONFIG and isinstance(v, float)}
+        with open_run(
+            spec, folder, job_type="setting", group=group, name=row["id"], config=config
+        ) as run:
+            if run is None:
+                return
+            spec = spec.model_copy(update={"offline": run.offline})
+            run.log({str(name): value for name, value in scores.items()})

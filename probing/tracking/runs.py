@@ -1,10 +1,11 @@
 """Opening and closing W&B runs, such that no failure of theirs reaches the caller."""
 
 import logging
+import os
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, Literal
 
 from probing.errors import InputError
 from probing.tracking.options import LoggerSpec
@@ -13,6 +14,11 @@ if TYPE_CHECKING:
     from wandb import Run
 
 log = logging.getLogger(__name__)
+
+JobType = Literal["train", "report", "setting"]
+
+# W&B's default is to wait for ever, so that a lost connection would stall a sweep.
+FINISH_SECONDS = 600
 
 
 @contextmanager
@@ -29,7 +35,10 @@ def check_login(spec: LoggerSpec) -> None:
         return
     problem = None
     with tolerated("look for a login"):
-        problem = _login_problem()
+        from wandb.sdk.wandb_setup import singleton
+
+        if singleton().settings.mode not in ("offline", "dryrun", "disabled"):
+            problem = login_problem()
     if problem:
         raise InputError(
             f"logger=wandb: {problem}. Run `wandb login` or set WANDB_API_KEY; or add "
@@ -37,15 +46,13 @@ def check_login(spec: LoggerSpec) -> None:
         )
 
 
-def _login_problem() -> str | None:
+def login_problem() -> str | None:
     # The look-up of `wandb.init`. The public `wandb.login` also asks the server who you are.
     from wandb.errors import AuthenticationError
     from wandb.sdk.lib.wbauth import authenticate_session
     from wandb.sdk.wandb_setup import singleton
 
     settings = singleton().settings
-    if settings.mode in ("offline", "dryrun", "disabled"):
-        return None
     try:
         found = authenticate_session(
             host=settings.base_url, source="probing", prompt=False, update_session=False
@@ -60,29 +67,43 @@ def open_run(
     spec: LoggerSpec,
     folder: Path,
     *,
-    job_type: str,
+    job_type: JobType,
     group: str,
     name: str,
     config: Mapping[str, Any],
 ) -> Iterator["Run | None"]:
     """A run that ends as failed if the block raises; None if there is no run to log to."""
+
+    def start(offline: bool) -> "Run":
+        import wandb
+
+        folder.mkdir(parents=True, exist_ok=True)
+        return wandb.init(
+            project=spec.project,
+            entity=spec.entity,
+            mode="offline" if offline else None,
+            dir=folder,
+            job_type=job_type,
+            group=group,
+            name=name,
+            config=dict(config),
+            reinit="create_new",  # never joins or ends a run that is already open
+            settings=wandb.Settings(
+                console="off",  # leaves the progress bars and Hydra's log alone
+                quiet=True,
+                silent=job_type == "setting",
+                finish_timeout=float(os.environ.get("WANDB_FINISH_TIMEOUT", FINISH_SECONDS)),
+            ),
+        )
+
     run = None
     if spec.kind == "wandb":
         with tolerated("start a run"):
-            import wandb
-
-            run = wandb.init(
-                project=spec.project,
-                entity=spec.entity,
-                mode="offline" if spec.offline else None,
-                dir=folder,
-                job_type=job_type,
-                group=group,
-                name=name,
-                config=dict(config),
-                reinit="create_new",  # never joins or ends a run that is already open
-                settings=wandb.Settings(console="off", quiet=True),
-            )
+            run = start(spec.offline)
+        if run is None and not spec.offline:
+            with tolerated("start an offline run"):
+                run = start(offline=True)
+                log.warning("Logging offline instead; upload later with `wandb sync`")
     exit_code = 1
     try:
         yield run

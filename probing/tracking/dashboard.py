@@ -1,0 +1,129 @@
+"""Save the W&B dashboard: three views of a project, one for each kind of run."""
+
+import argparse
+from collections.abc import Sequence
+from typing import Any, get_args
+
+from probing.analysis.measures import CRITERIA, MEASURES
+from probing.errors import InputError
+from probing.spec import CONTROLS, Unit
+from probing.tracking.curves import X_AXIS
+from probing.tracking.options import LoggerSpec
+from probing.tracking.runs import JobType, login_problem
+
+try:
+    import wandb_workspaces.reports.v2 as panels
+    import wandb_workspaces.workspaces as workspaces
+except ModuleNotFoundError as error:
+    error.add_note("The dashboard needs: pip install 'probe-select[dashboard]'")
+    raise
+
+Sections = dict[str, list[Any]]
+
+UNITS = get_args(Unit)
+TASKS = ("probing", *(f"{task}_{unit}" for unit in UNITS for task in CONTROLS))
+PARAMETERS = ("lang", "unit", "layer", "layers", "width", "lr", "weight_decay", "max_steps")
+
+
+def views(entity: str, project: str) -> dict[JobType, Any]:
+    """Built with no connection. Each shows one kind of run, so that no panel mixes them."""
+    contents: dict[JobType, tuple[str, Sections]] = {
+        "train": ("Probing: training", _training()),
+        "report": ("Probing: report", _report()),
+        "setting": ("Probing: settings", _settings()),
+    }
+    return {
+        job_type: workspaces.Workspace(
+            entity=entity,
+            project=project,
+            name=name,
+            sections=[
+                workspaces.Section(name=title, panels=shown, is_open=True)
+                for title, shown in sections.items()
+            ],
+            runset_settings=workspaces.RunsetSettings(
+                filters=[workspaces.Metric("JobType") == job_type]
+            ),
+        )
+        for job_type, (name, sections) in contents.items()
+    }
+
+
+def _training() -> Sections:
+    def curves(title: str, score: str) -> Any:
+        return panels.LinePlot(title=title, x=X_AXIS, y=[f"dev/{task}/{score}" for task in TASKS])
+
+    def bars(title: str, *metrics: str) -> Any:
+        return panels.BarPlot(title=title, metrics=list(metrics))
+
+    return {
+        "Dev curves": [
+            curves("Mean loss (nats per word)", "loss"),
+            curves("Lowest loss (nats per word)", "lowest_loss"),
+            curves("Mean accuracy", "acc"),
+        ],
+        "Each job's setting with the lowest dev loss, on test": [
+            bars("accuracy", "best/test_acc"),
+            bars("loss", "best/test_loss"),
+            *(bars(_title(name), *(f"best/{unit}/{name}" for unit in UNITS)) for name in CRITERIA),
+        ],
+        "Fits": [
+            bars("Fits to look at", "diverged", "still_improving"),
+            *_tables("criteria", "fits"),
+        ],
+    }
+
+
+def _report() -> Sections:
+    return {
+        "Which probe": _tables("recommendations", "correlations"),
+        "Figures": [panels.MediaBrowser(title="Figures", media_keys=["figures"])],
+        "Page": [panels.MediaBrowser(title="The whole report", media_keys=["page"])],
+        "Data": _tables("criteria", "fits"),
+    }
+
+
+def _settings() -> Sections:
+    column = panels.ParallelCoordinatesPlotColumn
+    columns = [column(panels.Config(name), log=name == "lr") for name in PARAMETERS]
+    columns += [column(panels.SummaryMetric(f"dev_{name}")) for name in ("acc", *CRITERIA)]
+    return {
+        "Choosing, on dev": [
+            panels.ParallelCoordinatesPlot(title="Settings and their criteria", columns=columns),
+            *(panels.ParameterImportancePlot(with_respect_to=f"dev_{name}") for name in CRITERIA),
+        ],
+        "Agreement, on test": [
+            panels.ScatterPlot(
+                title=f"{_title(y)} against {_title(x)}",
+                x=panels.SummaryMetric(x),
+                y=panels.SummaryMetric(y),
+            )
+            for x, y in (("f_ent", "t_acc"), ("t_ent", "t_acc"), ("f_ent", "f_acc"))
+        ],
+    }
+
+
+def _tables(*names: str) -> list[Any]:
+    return [panels.WeavePanelSummaryTable(table_name=f"tables/{name}") for name in names]
+
+
+def _title(criterion: str) -> str:
+    return f"{MEASURES[criterion].title} ({criterion})"
+
+
+def main(arguments: Sequence[str] | None = None) -> None:
+    parser = argparse.ArgumentParser("python -m probing.tracking.dashboard", description=__doc__)
+    parser.add_argument("--entity", required=True, help="your W&B user or team")
+    parser.add_argument("--project", default=LoggerSpec().project, help="default: %(default)s")
+    options = parser.parse_args(arguments)
+    try:
+        if problem := login_problem():
+            raise InputError(f"{problem}. Run `wandb login` or set WANDB_API_KEY")
+        for view in views(options.entity, options.project).values():
+            print(f"{view.name}: {view.save().url}")
+    except Exception as error:  # wandb-workspaces passes on whatever its transport raises
+        raise SystemExit(f"Error: cannot save the dashboard: {error}") from None
+
+
+if __name__ == "__main__":
+    main()

@@ -2,6 +2,7 @@
 
 import hashlib
 import json
+from collections.abc import Iterable
 from dataclasses import asdict, dataclass, replace
 from functools import cached_property
 from typing import Literal
@@ -81,6 +82,12 @@ class Optimizer:
         object.__setattr__(self, "weight_decay", self.weight_decay + 0.0)
 
 
+def built_in(probe: Probe, optimizer: Optimizer) -> bool:
+    """Whether these are the MLP and Adam with no further options, which train as stacks."""
+    plain = probe.options == optimizer.options == "{}"
+    return plain and probe.target == MLP and optimizer.target == ADAM
+
+
 @dataclass(frozen=True)
 class Fit:
     """One probe, trained on one task with one seed and one step budget."""
@@ -101,6 +108,13 @@ class Fit:
     @cached_property
     def key(self) -> str:
         return digest(asdict(self))
+
+    @property
+    def control(self) -> tuple[Unit, int]:
+        """The unit and the seed of this fit's control."""
+        if self.unit is None or self.task_seed is None:
+            raise ValueError(f"a {self.task} fit has no control")
+        return self.unit, self.task_seed
 
     def counterpart(
         self,
@@ -127,6 +141,14 @@ class Fit:
             task_seed=task_seed if task in (*CONTROLS, "codelength") else None,
             baseline=baseline if task == "conditional" else None,
         )
+
+
+def trajectories(fits: Iterable[Fit]) -> list[list[Fit]]:
+    """The fits in groups that differ in step budget alone, so that one training serves each."""
+    groups: dict[Fit, list[Fit]] = {}
+    for fit in fits:
+        groups.setdefault(replace(fit, max_steps=None), []).append(fit)
+    return list(groups.values())
 
 
 @dataclass(frozen=True)

@@ -26,10 +26,13 @@ class Examples:
     forms: Ints | None  # [W], numbering the distinct case-sensitive forms from 0
     unlabelled: dict[Split, int]
 
-    def example_forms(self) -> Ints:
+    def word_forms(self) -> Ints:
         if self.forms is None:
             raise ValueError("these examples have no word forms")
-        return self.forms[self.rows[:, 0]]
+        return self.forms
+
+    def example_forms(self) -> Ints:
+        return self.word_forms()[self.rows[:, 0]]
 
     def unseen(self) -> NDArray[np.bool_]:
         """[N]: whether no training example has this example's form."""

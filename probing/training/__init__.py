@@ -1,0 +1,1 @@
+"""From labelled vectors to finished fits. Importing a module here imports torch."""

@@ -1,0 +1,113 @@
+"""The LightningModule: fits of one probe shape, each with its own early stopping."""
+
+import math
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, replace
+from typing import Any
+
+from pytorch_lightning import LightningModule
+from torch import nn
+
+from probing.spec import Fit, Scores, built_in, trajectories
+from probing.training.data import Chunk, ProbeData
+from probing.training.member import Member
+from probing.training.scoring import score
+from probing.training.stack import Stack, make_stacks
+from probing.training.stopping import Ending, Snapshot
+
+# Told the step, and the dev scores there by one fit of each trajectory that was measured.
+DevWatcher = Callable[[int, dict[Fit, Scores]], None]
+
+
+@dataclass(frozen=True)
+class Outcome:
+    ending: Ending
+    test: Scores | None
+
+
+class Bank(LightningModule):
+    """One `training_step` takes a chunk. Members are judged where an epoch or a budget ends."""
+
+    def __init__(
+        self,
+        fits: Sequence[Fit],
+        data: ProbeData,
+        *,
+        keep_weights: bool = False,
+        watcher: DevWatcher | None = None,
+    ) -> None:
+        super().__init__()
+        self.automatic_optimization = False
+        self.data = data
+        self.keep_weights = keep_weights
+        self.watcher = watcher
+        self.members = [Member(budgets, data) for budgets in trajectories(fits)]
+        self.probes = nn.ModuleList(member.probe for member in self.members)
+        self.step = 0
+        self.outcomes: dict[str, Outcome] = {}  # by the fit's key
+        self._learners: list[Stack | Member] = []
+
+    @property
+    def live(self) -> list[Member]:
+        return [member for member in self.members if member.stopping.budgets]
+
+    def configure_optimizers(self) -> None:
+        """Each member steps its own."""
+
+    def on_train_start(self) -> None:
+        self._regroup()
+
+    def training_step(self, chunk: Chunk, index: int) -> None:
+        for learner in self._learners:
+            learner.train(chunk)
+        self.step = chunk.stop
+        epoch_end = self.step % self.data.epoch_steps == 0
+        due = [m for m in self.live if epoch_end or self.step in m.stopping.budgets]
+        if due:
+            self._judge(due, epoch_end)
+            self._regroup()
+        if not self.live:
+            self.trainer.should_stop = True
+
+    def _regroup(self) -> None:
+        """Members that have stopped drop out, and the stacks take up changed rates."""
+        stacked = [m for m in self.live if built_in(m.fit.probe, m.fit.optimizer)]
+        plain = [member for member in self.live if member not in stacked]
+        self._learners = [*make_stacks(stacked, self.step), *plain]
+
+    def _judge(self, members: list[Member], epoch_end: bool) -> None:
+        now = [(member, member.weights()) for member in members]
+        dev = score(now, self.data, "dev")
+        ended = []
+        for (member, weights), scores in zip(now, dev, strict=True):
+            snapshot = Snapshot(self.step, scores, weights)
+            endings = member.stopping.judge(snapshot, epoch_end=epoch_end)
+            if epoch_end and member.stopping.bad_epochs:
+                member.halve_rate()
+            if endings:
+                ended.append((member, endings, next(iter(endings.values()))))
+
+        chosen = [(member, ending.best.weights) for member, _, ending in ended if ending.best]
+        tests = iter(score(chosen, self.data, "test") if chosen else [])
+        for member, budgets, ending in ended:
+            outcome = self._outcome(ending, next(tests) if ending.best else None)
+            self.outcomes.update({member.fits[budget].key: outcome for budget in budgets})
+        if self.watcher:
+            self.watcher(self.step, {m.fit: s for m, s in zip(members, dev, strict=True)})
+
+    def _outcome(self, ending: Ending, test: Scores | None) -> Outcome:
+        if ending.best is None or test is None or not math.isfinite(test.loss):
+            return Outcome(replace(ending, stop="diverged", best=None), None)
+        if not self.keep_weights:
+            ending = replace(ending, best=replace(ending.best, weights={}))
+        return Outcome(ending, test)
+
+    def state(self) -> dict[str, Any]:
+        members = {member.fit.key: member.state() for member in self.members}
+        return {"step": self.step, "outcomes": self.outcomes, "members": members}
+
+    def restore(self, state: dict[str, Any]) -> None:
+        self.step = self.data.first_step = state["step"]
+        self.outcomes = state["outcomes"]
+        for member in self.members:
+            member.restore(state["members"][member.fit.key])

@@ -1,0 +1,53 @@
+"""The built-in probe, and making the probe and the optimizer that a fit names."""
+
+import inspect
+import json
+import pkgutil
+from itertools import pairwise
+from typing import TypeVar
+
+import torch
+from torch import nn
+
+from probing.errors import InputError
+from probing.spec import Optimizer, Probe
+
+Base = TypeVar("Base")
+
+
+class MLP(nn.Sequential):
+    """`layers` hidden ReLU layers of `width` units (0 is linear), then logits."""
+
+    def __init__(self, features: int, classes: int, layers: int = 1, width: int = 40) -> None:
+        sizes = [features, *[width] * layers, classes]
+        modules = [m for shape in pairwise(sizes) for m in (nn.Linear(*shape), nn.ReLU())]
+        super().__init__(*modules[:-1])
+
+
+def find_class(target: str, base: type[Base]) -> type[Base]:
+    try:
+        found = pkgutil.resolve_name(target)
+    except (ImportError, AttributeError, ValueError) as error:
+        raise InputError(f"_target_={target} cannot be imported: {error}") from None
+    if not (isinstance(found, type) and issubclass(found, base)):
+        raise InputError(f"_target_={target} is not a subclass of torch's {base.__name__}")
+    return found
+
+
+def make_probe(probe: Probe, features: int, classes: int, seed: int) -> nn.Module:
+    """`target(features, classes, **options)`, with `layers` and `width` if it names them."""
+    target = find_class(probe.target, nn.Module)
+    named = inspect.signature(target).parameters
+    shape = {name: getattr(probe, name) for name in ("layers", "width") if name in named}
+    with torch.random.fork_rng(devices=[]):
+        torch.default_generator.manual_seed(seed)
+        return target(features, classes, **shape, **json.loads(probe.options))
+
+
+def make_optimizer(optimizer: Optimizer, probe: nn.Module) -> torch.optim.Optimizer:
+    target = find_class(optimizer.target, torch.optim.Optimizer)
+    options = {"lr": optimizer.lr, **json.loads(optimizer.options)}
+    # Pass a decay of 0 too, where it is known: AdamW's default is not 0.
+    if optimizer.weight_decay or "weight_decay" in inspect.signature(target).parameters:
+        options["weight_decay"] = optimizer.weight_decay
+    return target(probe.parameters(), **options)

@@ -1,0 +1,131 @@
+"""The fast path: MLPs of one shape under Adam, trained together as stacked tensors.
+
+With B members and n words a minibatch, a layer has weights [B, out, in] and biases [B, out], and
+its activations are [B, out, n]: with words last, narrow layers multiply twice as fast. No
+operation sums over B, so a member that diverges harms no other.
+"""
+
+import itertools
+import math
+from collections.abc import Sequence
+
+import torch
+from torch import Tensor
+
+from probing.training.data import Chunk, Inputs
+from probing.training.member import Member
+
+# A stack runs a whole chunk before the next one starts, so one of this size stays in cache.
+CPU_STACK_BYTES = 12 * 2**20
+
+
+def _rates(member: Member) -> tuple[float, float]:
+    group = member.optimizer.param_groups[0]
+    return group["weight_decay"], group["lr"]
+
+
+def make_stacks(members: Sequence[Member], step: int) -> list["Stack"]:
+    """Stack the members that read one table, those with equal rates side by side."""
+    by_inputs: dict[Inputs, list[Member]] = {}
+    for member in sorted(members, key=_rates):
+        by_inputs.setdefault(member.view.inputs, []).append(member)
+    stacks = []
+    for inputs, group in by_inputs.items():
+        # Weights, gradients and two moments, then one minibatch; four bytes a number.
+        weights = sum(parameter.numel() for parameter in group[0].probe.parameters())
+        size = 4 * (4 * weights + group[0].fit.batch_size * inputs.width)
+        count = math.ceil(len(group) * size / CPU_STACK_BYTES) if inputs.table.is_cpu else 1
+        each = math.ceil(len(group) / count)
+        each += each % 2  # threads share out whole members
+        stacks += [Stack(group[at : at + each], step) for at in range(0, len(group), each)]
+    return stacks
+
+
+class Stack:
+    """Takes over its members' tensors: each module and optimizer holds views into the stack."""
+
+    def __init__(self, members: Sequence[Member], step: int) -> None:
+        self.members = members
+        self.inputs = members[0].view.inputs
+        self.step = torch.tensor(float(step), device=self.inputs.table.device)
+        self.parameters: list[Tensor] = []  # weight, bias, weight, bias, ...
+        self.means: list[Tensor] = []
+        self.squares: list[Tensor] = []
+        for parameters in zip(*(member.probe.parameters() for member in members), strict=True):
+            self._adopt(parameters)
+        self.gradients = [torch.empty_like(tensor) for tensor in self.parameters]
+
+        # Adam's kernel takes one rate and one decay a call.
+        self.groups = []
+        start = 0
+        for (decay, rate), group in itertools.groupby(members, key=_rates):
+            stop = start + len(list(group))
+            kinds = (self.parameters, self.gradients, self.means, self.squares)
+            tensors = [[tensor[start:stop] for tensor in kind] for kind in kinds]
+            self.groups.append((tensors, rate, decay))
+            start = stop
+
+    def _adopt(self, parameters: Sequence[Tensor]) -> None:
+        states = [m.optimizer.state[p] for m, p in zip(self.members, parameters, strict=True)]
+        zeros = torch.zeros_like(parameters[0])
+        values = torch.stack([parameter.data for parameter in parameters])
+        means = torch.stack([state.get("exp_avg", zeros) for state in states])
+        squares = torch.stack([state.get("exp_avg_sq", zeros) for state in states])
+        for index, (parameter, state) in enumerate(zip(parameters, states, strict=True)):
+            parameter.data = values[index]
+            state.update(step=self.step, exp_avg=means[index], exp_avg_sq=squares[index])
+        self.parameters.append(values)
+        self.means.append(means)
+        self.squares.append(squares)
+
+    @torch.inference_mode()
+    def train(self, chunk: Chunk) -> None:
+        size, width = self.members[0].fit.batch_size, self.inputs.width
+        examples = [chunk.examples[member.fit.seed] for member in self.members]
+        rows = self.inputs.rows[torch.stack(examples)]
+        labels = torch.stack(
+            [m.view.labels[batch] for m, batch in zip(self.members, examples, strict=True)]
+        )
+        for batch, targets in zip(rows.split(size, 1), labels[:, None].split(size, 2), strict=True):
+            words = self.inputs.table.index_select(0, batch.flatten())
+            self._backpropagate(words.view(len(self.members), -1, width).mT, targets)
+            self._update()
+        self._flush()
+
+    def _backpropagate(self, words: Tensor, labels: Tensor) -> None:
+        """The gradients of the mean cross entropy, for words [B, in, n] and labels [B, 1, n]."""
+        weights, biases = self.parameters[::2], self.parameters[1::2]
+        below = [words]
+        for weight, bias in zip(weights[:-1], biases, strict=False):
+            below.append(torch.bmm(weight, below[-1]).add_(bias[..., None]).relu_())
+        logits = torch.bmm(weights[-1], below[-1]).add_(biases[-1][..., None])
+
+        # d loss / d logits = (softmax - one hot) / n
+        delta = logits.softmax(1).scatter_(1, labels, -1.0, reduce="add").div_(labels.shape[2])
+        for layer in reversed(range(len(weights))):
+            torch.bmm(delta, below[layer].mT, out=self.gradients[2 * layer])
+            torch.sum(delta, 2, out=self.gradients[2 * layer + 1])
+            if layer:
+                delta = torch.bmm(weights[layer].mT, delta).mul_(below[layer].sign_())
+
+    def _update(self) -> None:
+        self.step += 1
+        steps = [self.step] * len(self.parameters)
+        for (parameters, gradients, means, squares), rate, decay in self.groups:
+            # The kernel of torch.optim.Adam(fused=True), whose wrapper costs more than it does.
+            torch._fused_adam_(
+                parameters, gradients, means, squares, [], steps,
+                lr=rate, beta1=0.9, beta2=0.999, weight_decay=decay, eps=1e-8,
+                amsgrad=False, maximize=False,
+            )  # fmt: skip
+
+    def _flush(self) -> None:
+        """Zero what is on its way to the denormal range, where CPUs are many times slower.
+
+        Decayed weights and the moments of dead units get there. The floors are far below
+        Adam's eps, and too high to reach 1e-38 from within one chunk. torch.set_flush_denormal
+        would hold for the calling thread alone.
+        """
+        for tensors, floor in (self.parameters, 1e-12), (self.means, 1e-15), (self.squares, 1e-30):
+            for tensor in tensors:
+                tensor.masked_fill_(tensor.abs() < floor, 0.0)

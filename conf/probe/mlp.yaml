@@ -1,0 +1,3 @@
+_target_: probing.MLP
+layers: 1 # hidden ReLU layers; 0 is linear
+width: 40

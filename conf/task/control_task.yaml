@@ -1,0 +1,3 @@
+defaults: [all, _self_]
+
+names: [control_task]

@@ -1,0 +1,51 @@
+defaults:
+  - _self_
+  - lang: en
+  - corpus: ud
+  - encoder: mbert
+  - target: upos
+  - task: all
+  - probe: mlp
+  - optimizer: adam
+  - trainer: cpu
+  - logger: none
+  - experiment: null
+  - regime: null
+  - override hydra/sweeper: bank
+
+stopping:
+  max_steps: 24000 # null is unlimited
+  patience: 4 # epochs in a row without a better dev loss; each of them halves the rate
+batch_size: 32
+seed: [73, 421, 9973, 361091]
+paths:
+  root: outputs
+  cache: ${paths.root}/cache
+save_probes: false
+dry_run: false
+
+hydra:
+  job:
+    name: train
+    chdir: false
+  run:
+    dir: ${expanduser:${paths.root}}/sweeps/${now:%Y-%m-%d_%H-%M-%S_%f}
+  sweep:
+    dir: ${expanduser:${paths.root}}/sweeps/${now:%Y-%m-%d_%H-%M-%S_%f}
+  job_logging:
+    formatters:
+      brief:
+        format: "%(message)s"
+    handlers:
+      console:
+        formatter: brief
+  hydra_logging:
+    formatters:
+      simple:
+        format: "%(message)s"
+  help:
+    header: |
+      Train probes and their controls, and store the results under paths.root. Examples:
+        python train.py -m experiment=demo
+        python train.py -m lang=en,fr,es probe.layers=0,1,2
+        python train.py -m experiment=paper dry_run=true

@@ -1,0 +1,1 @@
+"""Hydra imports this at every start, in any program: keep it light."""

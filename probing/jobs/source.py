@@ -1,0 +1,63 @@
+"""A real corpus, a target and an encoder, as the source of a job's workload."""
+
+from bisect import bisect_right
+from collections.abc import Sequence
+from dataclasses import dataclass
+from functools import lru_cache
+from itertools import accumulate
+from pathlib import Path
+
+from probing.corpus import Corpus, CorpusSpec, LangSpec, TargetSpec, identify, label, load_corpus
+from probing.features import EncoderSpec, cache_bytes, describe, is_cached, load_features
+from probing.spec import SPLITS, Data, Representation
+from probing.training.workload import Workload
+
+
+@lru_cache(maxsize=4)  # a sweep's jobs share a few corpora
+def read(lang: LangSpec, spec: CorpusSpec, target: TargetSpec, cache: Path) -> tuple[Corpus, Data]:
+    corpus = load_corpus(lang, spec, cache)
+    return corpus, identify(corpus, target)
+
+
+_label = lru_cache(maxsize=1)(label)
+
+
+@dataclass(frozen=True)
+class CorpusSource:
+    corpus: Corpus
+    data: Data
+    target: TargetSpec
+    encoder: EncoderSpec
+    cache: Path
+
+    def describe(self, layers: Sequence[int]) -> tuple[Representation, ...]:
+        return describe(self.encoder, layers)
+
+    def disk(self, representation: Representation) -> tuple[str, int, bool]:
+        """The words that these vectors are of, their bytes, and whether they are cached."""
+        words, size = self.corpus.words_digest, cache_bytes(representation, self.corpus.starts[-1])
+        return words, size, is_cached(representation, words, self.cache)
+
+    def load(self, representations: Sequence[Representation], device: str) -> Workload:
+        corpus = self.corpus
+        examples = _label(corpus, self.target, self.cache)
+        features = load_features(
+            self.encoder,
+            representations,
+            corpus.words,
+            corpus.words_digest,
+            self.cache,
+            device=device,
+            where=self._where,
+        )
+        found = dict(zip(representations, features, strict=True))
+        return Workload(
+            examples,
+            vectors={name: each.vectors for name, each in found.items()},
+            unknown_words={name: each.unknown_words for name, each in found.items()},
+        )
+
+    def _where(self, sentence: int) -> str:
+        starts = list(accumulate(self.corpus.sizes, initial=0))
+        split = bisect_right(starts, sentence) - 1
+        return f"sentence {sentence - starts[split] + 1} of {self.corpus.name} {SPLITS[split]}"

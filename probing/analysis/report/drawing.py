@@ -116,7 +116,7 @@ def _draw_panel(axes: Axes, panel: Panel, looks: dict[Probe, dict[str, Any]]) ->
             axes.fill_between(series.x, *series.band, color=look["color"], alpha=0.15, linewidth=0)
             axes.plot(series.x, series.y, **look)
         else:
-            axes.plot(series.x, series.y, **look | {"linestyle": "", "alpha": 0.8})
+            axes.plot(series.x, series.y, **dict(look, linestyle=""), alpha=0.8)
     if panel.ticks:
         places = sorted(panel.ticks)[:: ceil(len(panel.ticks) / MAX_TICKS)]
         axes.set_xticks(places, [panel.ticks[place] for place in places])

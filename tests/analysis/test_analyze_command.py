@@ -1,0 +1,76 @@
+import subprocess
+import sys
+from dataclasses import replace
+from pathlib import Path
+
+import pandas as pd
+import pytest
+
+from probing.analysis import analyse
+from probing.store import Store, record_request
+from tests.analysis.simulate import ENGLISH, recipe, triple
+
+SCRIPT = Path(__file__).resolve().parents[2] / "analyze.py"
+SETTING = "lang target encoder layer unit layers width lr weight_decay max_steps"
+COLUMNS = {
+    "fits": f"key {SETTING} task seed steps dev_loss dev_acc test_loss test_acc test_words",
+    "criteria": f"{SETTING} seeds t_acc t_ent f_acc f_ent",
+    "correlations": "lang unit x y rho n",
+}
+
+
+def analyze(folder, *overrides):
+    command = [sys.executable, "-X", "importtime", SCRIPT, *overrides]
+    done = subprocess.run(command, cwd=folder, capture_output=True, text=True)
+    lines = done.stderr.splitlines()
+    done.imports = {line.split("|")[-1].strip() for line in lines if line.startswith("import time")}
+    done.errors = [line for line in lines if not line.startswith("import time")]
+    return done
+
+
+def test_the_command_prints_table_1_and_leaves_only_the_report(tmp_path):
+    data = replace(ENGLISH, labeller="a tagger")
+    results = triple(recipe(data=data), (0.9, 0.3))
+    results += triple(recipe(data=data), (0.9, 0.3), (0.5, 1.4), unit="type")
+    Store(tmp_path / "outputs").write(results)
+    token, word_type = analyse(results).criteria.id
+    done = analyze(tmp_path, "units=bits", "paths.cache=unused", f"compare=[{token},{word_type}]")
+    assert (done.returncode, done.errors) == (0, [])
+    for words in ("Table 1", "at least 3 settings", "model-labelled by a tagger", "0.2500 [0.2500"):
+        assert words in done.stdout
+    assert "pandas" in done.imports
+    assert not done.imports & {"torch", "wandb", "pytorch_lightning"}
+    assert [path.name for path in tmp_path.iterdir()] == ["outputs"]
+    assert {path.name for path in (tmp_path / "outputs").iterdir()} == {"results", "report"}
+    for name, columns in COLUMNS.items():
+        assert set(columns.split()) <= set(pd.read_csv(tmp_path / f"outputs/report/{name}.csv"))
+
+
+def test_a_sweep_limits_the_report_to_what_it_asked_for(tmp_path):
+    old, new = triple(recipe(width=10), (0.8, 0.4)), triple(recipe(width=20), (0.9, 0.3))
+    Store(tmp_path).write(old + new[:-1])
+    record_request(tmp_path / "sweeps/1", [r.fit.key for r in old])
+    record_request(tmp_path / "sweeps/2", [r.fit.key for r in new])
+    done = analyze(tmp_path, "paths.root=.", "sweep=latest")
+    assert set(pd.read_csv(tmp_path / "report/fits.csv").width) == {20}
+    assert "lacks control_function for seed 2" in done.stdout
+    assert "Read 5 of the 6 fits" in (tmp_path / "report/index.html").read_text(encoding="utf-8")
+
+
+@pytest.mark.parametrize(
+    ("override", "cause"),
+    [("paths.root=empty", "no results in empty"), ("units=bytes", "bytes"), ("sweep=gone", "gone")],
+)
+def test_bad_input_gets_one_line(tmp_path, override, cause):
+    Store(tmp_path / "outputs").write(triple(recipe(), (0.9, 0.3)))
+    done = analyze(tmp_path, override)
+    (message,) = done.errors
+    assert done.returncode == 1
+    assert cause in message
+    assert [path.name for path in tmp_path.glob("*/*")] == ["results"]
+
+
+def test_help_needs_no_heavy_import(tmp_path):
+    done = analyze(tmp_path, "--help")
+    assert "sweep=latest" in done.stdout
+    assert not done.imports & {"pandas", "scipy", "matplotlib"}

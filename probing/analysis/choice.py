@@ -109,5 +109,5 @@ def _judge(group: Group, picks: Mapping[str, Measured], chosen: Measured) -> tup
     if clear := [name for name, lost in losses.items() if lost.low > 0 and lost.value > NEGLIGIBLE]:
         return "disagree", f"By {' and by '.join(clear)}, another probe is clearly better on test."
     if all(lost.high < NEGLIGIBLE for lost in losses.values()):
-        return "agree", "The picks differ, but by no criterion is its own pick notably better."
-    return "inconclusive", "The picks differ, and test cannot show whether that matters."
+        return "agree", "The criteria pick different probes, but the differences are negligible."
+    return "inconclusive", "The criteria pick different probes, and noise hides if that matters."

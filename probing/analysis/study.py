@@ -74,8 +74,11 @@ class Analysis:
 
     @cached_property
     def main_groups(self) -> list[Group]:
-        """Those of one layer for each data and encoder: what the page shows in full."""
-        return [group for encoder in by_encoder(self.groups) for group in main_layer(encoder)]
+        """What the page shows in full: one layer of each data and encoder, larger grids first."""
+        layers = [main_layer(encoder) for encoder in by_encoder(self.groups)]
+        place = {data: index for index, data in enumerate(self.names.summaries)}
+        layers.sort(key=lambda of: (place[of[0].first.fit.data], -max(len(g.members) for g in of)))
+        return [group for layer in layers for group in layer]
 
     @cached_property
     def headline(self) -> dict[Group, Recommendation]:

@@ -96,7 +96,7 @@ def test_no_csv_cell_is_a_formula(report):
 @pytest.mark.skipif(not shutil.which("pdflatex"), reason="needs pdflatex on PATH")
 def test_the_latex_compiles(report, tmp_path):
     tables = [path.read_text() for path in sorted(report.page.parent.glob("latex/*.tex"))]
-    assert len(tables) == 8
+    assert len(tables) == 9
     assert all(r"model-labelled by \textless{}b" in table for table in tables)
     preamble = r"\documentclass{article}\usepackage{booktabs,graphicx}\begin{document}"
     (tmp_path / "paper.tex").write_text("\n".join([preamble, *tables, r"\end{document}"]))

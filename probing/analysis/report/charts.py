@@ -56,7 +56,6 @@ def charts(analysis: Analysis) -> list[Chart]:
     found += [
         chart for groups in by_encoder(analysis.groups) for chart in _layers(groups, analysis)
     ]
-    found.sort(key=lambda chart: chart.source)
     # Names that differ only in what a file name cannot hold are numbered.
     return [
         replace(chart, name=f"{name}-{index + 1}" if index else name)

@@ -114,13 +114,13 @@ def _draw_panel(axes: Axes, panel: Panel, looks: dict[Probe, dict[str, Any]]) ->
         look = looks[series.probe] if series.probe else PLAIN
         if series.band:
             axes.fill_between(series.x, *series.band, color=look["color"], alpha=0.15, linewidth=0)
-            axes.plot(series.x, series.y, **look)
-        else:
-            axes.plot(series.x, series.y, **dict(look, linestyle=""), alpha=0.8)
+        (line,) = axes.plot(series.x, series.y, **look)
+        if not series.band:
+            line.set(linestyle="", alpha=0.8)
     if panel.ticks:
         places = sorted(panel.ticks)[:: ceil(len(panel.ticks) / MAX_TICKS)]
         axes.set_xticks(places, [panel.ticks[place] for place in places])
-    axes.yaxis.set_major_locator(MaxNLocator(5, steps=[1, 2, 5, 10]))
+    axes.yaxis.set_major_locator(MaxNLocator(7, steps=[1, 2, 5, 10]))
     axes.set_title(panel.title, y=1.0)
     axes.set_xlabel(textwrap.fill(panel.x_label, 52))
     axes.set_ylabel(panel.y_label)

@@ -61,7 +61,8 @@ def _sheets(analysis: Analysis, tables: Mapping[str, pd.DataFrame]) -> dict[str,
         "table_1": sheets.table_1(analysis),
         "recommended": sheets.recommended(analysis),
         "baselines": sheets.baselines(analysis),
-        "other_measures": sheets.other_measures(analysis),
+        "codelength": sheets.codelength(analysis),
+        "conditional": sheets.conditional(analysis),
     }
     for number, sheet in enumerate(sheets.representations(analysis), 1):
         found[f"comparisons_{number}"] = sheet

@@ -14,6 +14,7 @@ from probing.analysis.report import sheets, theory_sheets
 from probing.analysis.report.charts import Chart, undrawn
 from probing.analysis.settings import group_by
 from probing.analysis.study import Analysis
+from probing.analysis.tables import still_improving
 from probing.analysis.text import Sheet, count, number, with_interval
 
 ECHO = 0.95  # from this rho up, a criterion says nothing that accuracy does not
@@ -38,7 +39,7 @@ def render(
 ) -> str:
     names, units = analysis.names, analysis.units
     answers = group_by(analysis.headline, lambda group: names.source(group.first))
-    ranked = [g for g in analysis.main_groups if len(g.members) > 2 and g.having("loss")]
+    ranked = [g for g in analysis.main_groups if len(g.having("loss")) > 2]
     environment = Environment(
         loader=PackageLoader("probing.analysis.report"),
         autoescape=True,
@@ -86,18 +87,19 @@ def _answer(group: Group, analysis: Analysis) -> _Answer:
     answer = analysis.headline[group]
     choice, units = answer.recommended, analysis.units
     sentences = [
-        f"Chosen on dev from {count(answer.settings, 'setting')}, with "
-        f"{count(len(choice.seeds), 'seed')}. Its test accuracy is "
+        f"Chosen on dev from {count(answer.settings, 'setting')}. Over "
+        f"{count(len(choice.seeds), 'seed')}, its test accuracy is "
         f"{with_interval(choice.test['acc'])}."
     ]
     if "f_ent" in choice.test:
         gain = f"gain {with_interval(choice.test['f_ent'])} {units}"
-        beyond = "random vectors" if answer.unit == "token" else "the word's form alone"
+        beyond = "random vectors" if answer.unit == "token" else "a random vector for each form"
         sentences.append(
-            f"The labels are decodable from this representation better than from {beyond} ({gain})."
+            "With this probe, the labels are more decodable from this representation than from "
+            f"{beyond} ({gain})."
             if answer.decodable
-            else f"This does not show that the labels are decodable from this representation any "
-            f"better than from {beyond} ({gain})."
+            else "This probe does not show the labels to be more decodable from this "
+            f"representation than from {beyond} ({gain})."
         )
     tightest = answer.picks["loss"]
     if choice.test["loss"].value > tightest.test["loss"].high:
@@ -106,6 +108,9 @@ def _answer(group: Group, analysis: Analysis) -> _Answer:
             f"dev loss, and a test loss of {number(tightest.test['loss'].value)} against "
             f"{number(choice.test['loss'].value)} {units}."
         )
+    (setting,) = (member.setting for member in group.members if member.setting.id == choice.id)
+    if any(still_improving(setting.runs["probing"][seed]) for seed in setting.seeds):
+        sentences.append("The recommended probe was still improving at its step budget.")
     if len(choice.seeds) == 1:
         sentences.append("With one seed, the intervals leave out the variation between seeds.")
     controls = analysis.names.controls(answer.unit, answer.task_seed)

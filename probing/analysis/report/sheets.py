@@ -1,6 +1,6 @@
 """The tables that are read by people: on the page, in LaTeX and in the terminal."""
 
-from collections.abc import Iterable
+from collections.abc import Callable, Hashable, Iterable
 from math import isnan, nan
 
 import pandas as pd
@@ -11,9 +11,9 @@ from probing.analysis.choice import Choice, Recommendation
 from probing.analysis.comparisons import difference_rows, equally_tuned, rivals
 from probing.analysis.groups import Group, best
 from probing.analysis.intervals import Estimate
-from probing.analysis.measures import CRITERIA, MEASURES, RANKINGS, Units, scale, unit_of
+from probing.analysis.measures import CRITERIA, MEASURES, RANKINGS, Measured, Units, scale, unit_of
 from probing.analysis.names import Names, recipe_name
-from probing.analysis.settings import Setting
+from probing.analysis.settings import Setting, group_by
 from probing.analysis.study import Analysis
 from probing.analysis.tables import form_columns
 from probing.analysis.text import BLANK, Sheet, number, with_interval
@@ -75,7 +75,7 @@ def table_1(analysis: Analysis) -> Sheet:
 
 def matrix(group: Group) -> Sheet:
     """Loss is left out, being the one measure where less is better."""
-    present = [name for name in RANKINGS if name != "loss" and group.having(name)]
+    present = [name for name in RANKINGS if name != "loss" and len(group.having(name)) > 2]
     labels = [title(name, "nats").split(" (")[0] for name in present]
     rows = [
         [label, *(number(agreement.between(group, x, y).rho) for y in present)]
@@ -184,29 +184,30 @@ def representations(analysis: Analysis) -> list[Sheet]:
     return found
 
 
-def other_measures(analysis: Analysis) -> Sheet:
-    """The shortest online code, and the conditional information."""
-    rows: dict[tuple[str, ...], None] = {}  # groups that differ in controls repeat these
-    for group in analysis.groups:
-        source = source_cells(group.first, analysis.names)[:2]
-        if members := group.having("compression"):
-            top = best(members, "compression")
-            cells = [*source, recipe_name(top.fit), "online code"]
-            value = f"{top.codelength:,.0f} bits, compression {top.test['compression']:.2f}"
-            rows[*cells, value] = None
-        if members := group.having("conditional_bits"):
-            top = min(members, key=lambda member: member.conditional_dev_loss)
-            assert top.setting.baseline is not None
-            given = f"information beyond {analysis.names.representation[top.setting.baseline]}"
-            bits = top.estimate("conditional_bits") * scale("conditional_bits", "bits")
-            rows[*source, recipe_name(top.fit), given, f"{with_interval(bits)} bits"] = None
-    return Sheet(
-        [*SOURCE[:2], "probe", "measure", "value"],
-        list(rows),
-        labels=4,
-        caption="The shortest online code of the training labels; and conditional information "
-        "per test word [95% interval], for the conditional probe with the lowest dev loss.",
+def codelength(analysis: Analysis) -> Sheet:
+    rows = []
+    for members in _by_source(analysis, "compression", lambda setting: setting.task_seed):
+        top = best(members, "compression")
+        source = source_cells(top.setting, analysis.names)[:2]
+        values = top.setting.task_seed, f"{top.codelength:,.0f}", f"{top.test['compression']:.2f}"
+        rows.append([*source, recipe_name(top.fit), *map(str, values)])
+    caption = "The shortest online code of the training labels. Higher compression is better."
+    return Sheet([*SOURCE[:2], "probe", "task seed", "bits", "compression"], rows, 3, caption)
+
+
+def conditional(analysis: Analysis) -> Sheet:
+    rows, names = [], analysis.names
+    for members in _by_source(analysis, "conditional_bits", lambda setting: setting.baseline):
+        top = min(members, key=lambda member: member.conditional_dev_loss)
+        assert top.setting.baseline is not None
+        bits = top.estimate("conditional_bits") * scale("conditional_bits", "bits")
+        source = *source_cells(top.setting, names)[:2], names.representation[top.setting.baseline]
+        rows.append([*source, recipe_name(top.fit), with_interval(bits)])
+    caption = (
+        "Information beyond the baseline's, per test word [95% interval], for the conditional "
+        "probe with the lowest dev loss."
     )
+    return Sheet([*SOURCE[:2], "baseline", "probe", "bits"], rows, 4, caption)
 
 
 def difference(table: pd.DataFrame) -> Sheet:
@@ -236,3 +237,13 @@ def _rho(correlation: Correlation) -> str:
     if isnan(correlation.rho):
         return "undefined"
     return with_interval(Estimate(correlation.rho, correlation.low, correlation.high))
+
+
+def _by_source(
+    analysis: Analysis, measure: str, detail: Callable[[Setting], Hashable]
+) -> Iterable[list[Measured]]:
+    """The settings that have a measure which does not depend on the controls."""
+    members = (member for group in analysis.groups for member in group.having(measure))
+    return group_by(
+        members, lambda m: (m.fit.data, m.fit.representation, detail(m.setting))
+    ).values()

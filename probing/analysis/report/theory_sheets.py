@@ -43,7 +43,8 @@ def information(table: pd.DataFrame, units: Units) -> Sheet:
         [*SOURCE, "H(T)", "H(T) - loss", "t_ent - f_ent", "log K - H(T)"],
         rows,
         labels=3,
-        caption=f"In {units} per test word [95% interval], for the probe with the lowest dev loss.",
+        caption=f"In {units} per test word, for the probe with the lowest dev loss [95% interval, "
+        "taking H(T) as exact].",
     )
 
 

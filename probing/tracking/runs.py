@@ -91,7 +91,7 @@ def open_run(
             settings=wandb.Settings(
                 console="off",  # leaves the progress bars and Hydra's log alone
                 quiet=True,
-                silent=job_type == "setting",
+                silent=job_type == "setting" or wandb.env.is_silent(),
                 finish_timeout=float(os.environ.get("WANDB_FINISH_TIMEOUT", FINISH_SECONDS)),
             ),
         )

@@ -77,7 +77,9 @@ def _training() -> Sections:
 def _report() -> Sections:
     return {
         "Which probe": _tables("recommendations", "correlations"),
-        "Figures": [panels.MediaBrowser(title="Figures", media_keys=["figures"])],
+        "Figures": [
+            panels.MediaBrowser(media_keys=["figures"], mode="gallery", gallery_axis="step")
+        ],
         "Page": [panels.MediaBrowser(title="The whole report", media_keys=["page"])],
         "Data": _tables("criteria", "fits"),
     }

@@ -50,10 +50,9 @@ def track_report(spec: LoggerSpec, analysis: "Analysis", report: "Report", *, fo
 def _log_media(run: "Run", report: "Report") -> None:
     import wandb
 
-    images = [wandb.Image(str(path), caption=name) for name, path in report.figures.items()]
-    most = wandb.Image.MAX_ITEMS  # W&B drops the rest of a list, so they go to further steps
-    for start in range(0, len(images), most):
-        run.log({"figures": images[start : start + most]})
+    # One a step: a list would be cut at 108 images, and wants them all of one size.
+    for name, path in report.figures.items():
+        run.log({"figures": wandb.Image(str(path), caption=name)})
     page = report.page.read_text(encoding="utf-8")
     run.log({"page": wandb.Html(page, inject=False, data_is_not_path=True)})
 

@@ -20,20 +20,20 @@ def analysis():
 def report(analysis, tmp_path):
     figures = {f"figure_{number}": tmp_path / f"{number}.png" for number in range(3)}
     for number, path in enumerate(figures.values()):
-        Image.new("L", (2, 2), number).save(path)
+        Image.new("L", (2, 2 + number)).save(path)
     (tmp_path / "index.html").write_text("<pre>é\n  ρ</pre>", encoding="utf-8")  # noqa: RUF001
     return Report(tmp_path / "index.html", all_tables(analysis), figures)
 
 
-def test_one_run_holds_every_table_and_figure(offline, analysis, report, tmp_path, monkeypatch):
-    monkeypatch.setattr(wandb.Image, "MAX_ITEMS", 2)
+def test_one_run_holds_every_table_and_figure(offline, analysis, report, tmp_path, caplog):
     track_report(offline, analysis, report, folder=tmp_path)
     (run,) = read_runs(tmp_path)
     assert run.exit_codes == [0]
     for name, table in report.tables.items():
         assert [list(row) for row in run.table(name)] == [list(table)] * len(table)
     shown = [row["figures"] for row in run.history if "figures" in row]
-    assert [caption for images in shown for caption in images["captions"]] == list(report.figures)
+    assert [image["caption"] for image in shown] == list(report.figures)
+    assert "WARNING" not in caplog.text
     page = run.folder / "files" / run.summary["page"]["path"]
     assert page.read_bytes() == report.page.read_bytes()
 

@@ -110,4 +110,4 @@ def _judge(group: Group, picks: Mapping[str, Measured], chosen: Measured) -> tup
         return "disagree", f"By {' and by '.join(clear)}, another probe is clearly better on test."
     if all(lost.high < NEGLIGIBLE for lost in losses.values()):
         return "agree", "The criteria pick different probes, but the differences are negligible."
-    return "inconclusive", "The criteria pick different probes, and noise hides if that matters."
+    return "inconclusive", "The criteria pick different probes; it is unclear whether that matters."

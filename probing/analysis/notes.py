@@ -3,7 +3,7 @@
 from collections.abc import Iterable, Sequence
 from typing import Any
 
-from probing.analysis.names import Names, recipe_name
+from probing.analysis.names import Names, budget_name, recipe_name, shape_name
 from probing.analysis.settings import Gap, group_by
 from probing.analysis.tables import still_improving
 from probing.analysis.text import count
@@ -73,7 +73,8 @@ def methods(results: Sequence[Result], names: Names, units: str) -> str:
         f"We trained {count(len(fits), 'probe')} with probe-select, which implements Zhu and "
         f"Rudzicz (2020). Data: {'; '.join(corpora)}.",
         encoders and f"Representations: {'; '.join(encoders)}.",
-        f"Probes ({_values(fit.probe.target for fit in fits)}) were trained by "
+        f"Probes (hidden layers x width: {_listed(shape_name(fit.probe) for fit in fits)}) were "
+        f"trained for at most {_listed(budget_name(fit.max_steps) for fit in fits)} by "
         f"{_values(fit.optimizer.target for fit in fits)} at learning rate "
         f"{_values(fit.optimizer.lr for fit in fits)} and weight decay "
         f"{_values(fit.optimizer.weight_decay for fit in fits)}, in batches of "
@@ -115,6 +116,10 @@ def _task(gap: Gap) -> str:
 
 def _values(values: Iterable[Any]) -> str:
     return ", ".join(map(str, sorted(set(values))))
+
+
+def _listed(names: Iterable[str]) -> str:
+    return " / ".join(dict.fromkeys(names))
 
 
 def _some(cases: Iterable[str]) -> str:

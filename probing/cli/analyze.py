@@ -6,7 +6,7 @@ from typing import Literal
 import hydra
 from omegaconf import DictConfig, OmegaConf
 from omegaconf.errors import OmegaConfBaseException
-from pydantic import BaseModel, ConfigDict
+from pydantic import BaseModel, ConfigDict, Field
 
 from probing.cli.entry import CONFIG_PATH, friendly_errors
 from probing.errors import InputError
@@ -27,7 +27,7 @@ class _Options(_Section):
     paths: _Paths
     units: Literal["nats", "bits"]
     sweep: str | None
-    compare: tuple[str, str] | None
+    compare: list[str] | None = Field(min_length=2, max_length=2)
 
 
 @hydra.main(config_path=CONFIG_PATH, config_name="analyze", version_base="1.3")

@@ -123,7 +123,7 @@ def _echo(group: Group) -> str:
     if not group.first.unit:
         return ""
     if note := found["t_acc"].note or found["f_ent"].note:
-        return f"{count(len(group.members), 'setting')}: {note}."
+        return f"{note.capitalize()} (n = {len(group.members):,})."
     rhos = (
         f"rho with accuracy: t_acc {number(found['t_acc'].rho)}, f_ent {number(found['f_ent'].rho)}"
     )

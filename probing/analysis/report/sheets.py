@@ -69,7 +69,7 @@ def table_1(analysis: Analysis) -> Sheet:
         )
     caption = "Spearman's rho between the criteria's test values over n settings [95% interval]."
     if remarks:
-        caption += f" Marked *: {'; '.join(remarks)}."
+        caption += f" * {'; '.join(remarks).capitalize()}."
     return Sheet([*SOURCE, "tags", "train / dev / test words", "n", *PAIRS], rows, 3, caption)
 
 

@@ -4,16 +4,28 @@ from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
+    from probing.api.embedding import embed
+    from probing.api.evaluation import Evaluation, evaluate
     from probing.training.probes import MLP
     from probing.training.saved import load_probe
 
-__all__ = ["MLP", "load_probe"]
+__all__ = ["MLP", "Evaluation", "embed", "evaluate", "load_probe"]
 
 # Imported on first use: torch takes seconds, and analysis must do without it.
-_HOMES = {"MLP": "training.probes", "load_probe": "training.saved"}
+_HOMES = {
+    "MLP": "training.probes",
+    "Evaluation": "api.evaluation",
+    "embed": "api.embedding",
+    "evaluate": "api.evaluation",
+    "load_probe": "training.saved",
+}
 
 
 def __getattr__(name: str) -> Any:
     if name not in _HOMES:
         raise AttributeError(f"module 'probing' has no attribute {name!r}")
     return getattr(import_module(f"probing.{_HOMES[name]}"), name)
+
+
+def __dir__() -> list[str]:
+    return __all__

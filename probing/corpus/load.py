@@ -28,13 +28,14 @@ _PAPER_CODES = {treebank: code for code, treebank in PAPER_TREEBANKS.items()}
 log = logging.getLogger(__name__)
 
 
-def load_corpus(lang: LangSpec, spec: CorpusSpec, cache: Path) -> Corpus:
+def load_corpus(lang: LangSpec, spec: CorpusSpec, cache: Path, *, preview: bool = False) -> Corpus:
+    """A `preview` is the same corpus from the checked lines alone: no Flair, and no cache."""
     code = lang.code or _PAPER_CODES.get(lang.treebank or "")
     if spec.kind == "flair":
         name, splits = _from_flair(lang, spec)
     else:
         name, source = _locate(lang, spec, cache)
-        splits = _from_files(source, spec, cache)
+        splits = _from_files(source, spec, cache, preview)
     sentences = [sentence for split in SPLITS for sentence in splits[split]]
     corpus = Corpus(
         name=name,
@@ -105,7 +106,7 @@ def _locate(lang: LangSpec, spec: CorpusSpec, cache: Path) -> tuple[str, Path]:
     return name, spec.root / lang.treebank
 
 
-def _from_files(source: Path, spec: CorpusSpec, cache: Path) -> Splits:
+def _from_files(source: Path, spec: CorpusSpec, cache: Path, preview: bool) -> Splits:
     is_conllu = spec.kind != "columns"
     paths = find_splits(source, ".conllu" if is_conllu else "")
     check_splits(paths, spec, source)
@@ -127,10 +128,12 @@ def _from_files(source: Path, spec: CorpusSpec, cache: Path) -> Splits:
             for split, parts in files.items()
         }
         chosen = select(checked, spec)
-        if is_conllu:
+        if is_conllu and not preview:
             return {split: read_with_flair(sentences) for split, sentences in chosen.items()}
         return chosen
 
+    if preview:
+        return parse()
     key = digest([_FORMAT, hashes, spec.model_dump(exclude={"root", "url"})])
     return cached(cache / "corpora" / f"{key}.jsonl", parse)
 

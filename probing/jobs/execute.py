@@ -50,7 +50,9 @@ def execute(plan: Plan, watcher: Watcher | None = None) -> list[Result]:
         if job.trainer.threads:
             torch.set_num_threads(job.trainer.threads)
         needed, device = representations(todo), device_name(job.trainer)
-        plan.source.load(needed, device)  # all layers in one pass
+        unknown = plan.source.load(needed, device).unknown_words  # all layers in one pass
+        if count := max(unknown.values(), default=0):
+            log.info("%s reads %d words as unknown", needed[0].encoder, count)
         for bank in pack(todo):
             # Mapped anew for each bank, so that a sweep over layers holds one at a time.
             if not _train(plan, bank, plan.source.load(representations(bank), device), watcher):

@@ -1,51 +1,18 @@
 """The schema of train.py's config. Where a job takes several values, it trains their product."""
 
-import math
 from pathlib import Path
-from typing import Annotated, Any, Self, TypeVar
+from typing import Annotated, Any, Self
 
 from pydantic import AfterValidator, BaseModel, BeforeValidator, ConfigDict, Field, model_validator
 
 from probing.corpus import CorpusSpec, LangSpec, TargetSpec
 from probing.features import EncoderSpec
 from probing.jobs.synthetic import SyntheticSpec
+from probing.jobs.values import Budget, Count, Decay, Layers, Rate, Seed, Several, Whole, Width
 from probing.spec import ADAM, MLP, Task, Unit
 from probing.tracking import LoggerSpec
 from probing.training.options import TrainerOptions
 
-T = TypeVar("T")
-
-
-def _no_bool(value: object) -> object:
-    if isinstance(value, bool):
-        raise ValueError("should be a number")
-    return value
-
-
-def _listed(value: object) -> object:
-    if not isinstance(value, list | tuple | range):
-        return [value]
-    if not value:
-        raise ValueError("needs at least one value")
-    return list(value)
-
-
-Several = Annotated[
-    tuple[T, ...],
-    BeforeValidator(_listed),
-    AfterValidator(lambda values: tuple(dict.fromkeys(values))),
-]
-Whole = Annotated[int, BeforeValidator(_no_bool)]
-Real = Annotated[float, Field(allow_inf_nan=False), BeforeValidator(_no_bool)]
-Count = Annotated[Whole, Field(gt=0)]
-Seed = Annotated[Whole, Field(ge=0, lt=2**32)]
-Layers = Annotated[Whole, Field(ge=0, le=32)]
-Width = Annotated[Whole, Field(gt=0, le=8192)]
-Rate = Annotated[Real, Field(gt=0)]
-Decay = Annotated[Real, Field(ge=0)]
-Budget = Annotated[
-    Count | None, BeforeValidator(lambda steps: None if steps == math.inf else steps)
-]
 Folder = Annotated[
     Path,
     BeforeValidator(lambda path: str(path) if type(path) is int else path),

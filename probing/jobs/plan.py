@@ -33,7 +33,7 @@ def plan(job: Job) -> Plan:
     if isinstance(job.corpus, SyntheticSpec):
         source = SyntheticSource(job.corpus)
     else:
-        corpus, data = read(job.lang, job.corpus, job.target, job.paths.cache)
+        corpus, data = read(job.lang, job.corpus, job.target, job.paths.cache, job.dry_run)
         source = CorpusSource(corpus, data, job.target, job.encoder.spec, job.paths.cache)
     probing = (
         Fit(

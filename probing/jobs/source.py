@@ -14,8 +14,10 @@ from probing.training.workload import Workload
 
 
 @lru_cache(maxsize=4)  # a sweep's jobs share a few corpora
-def read(lang: LangSpec, spec: CorpusSpec, target: TargetSpec, cache: Path) -> tuple[Corpus, Data]:
-    corpus = load_corpus(lang, spec, cache)
+def read(
+    lang: LangSpec, spec: CorpusSpec, target: TargetSpec, cache: Path, preview: bool
+) -> tuple[Corpus, Data]:
+    corpus = load_corpus(lang, spec, cache, preview=preview)
     return corpus, identify(corpus, target)
 
 

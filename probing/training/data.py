@@ -68,7 +68,7 @@ class ProbeData(LightningDataModule):
         everything = np.arange(len(self.examples.labels))
         self.splits = {name: everything[part] for name, part in self.examples.splits.items()}
         if train is not None and test is not None:
-            self.splits.update(train=train, test=test)
+            self.splits["train"], self.splits["test"] = train, test
         self.unseen = self.examples.unseen()
         self.batch_size = fits[0].batch_size
         self.epoch_steps = math.ceil(len(self.splits["train"]) / self.batch_size)

@@ -22,7 +22,8 @@ def form_labels(examples: Examples, seed: int) -> Ints:
     """A label for each word form, drawn from the training labels' distribution."""
     counts = examples.label_counts("train")
     generator = np.random.default_rng([_LABELS, seed])
-    return generator.choice(len(counts), examples.word_forms().max() + 1, p=counts / counts.sum())
+    forms = int(examples.word_forms().max()) + 1
+    return generator.choice(len(counts), forms, p=counts / counts.sum())
 
 
 def control_labels(examples: Examples, unit: Unit, seed: int) -> Ints:

@@ -18,7 +18,7 @@ BATCH_WORDS = 2048
 
 def sentence_blocks(sentences: Ints) -> Ints:
     """Each example's block: the sentences in order, cut into up to 64 runs of equal length."""
-    sentence = np.cumsum(np.diff(sentences, prepend=sentences[0]) != 0)
+    sentence: Ints = np.cumsum(np.diff(sentences, prepend=sentences[0]) != 0)
     count = int(sentence[-1]) + 1
     return sentence * min(BLOCKS, count) // count
 

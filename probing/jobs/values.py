@@ -1,0 +1,43 @@
+"""The values that a setting may take, from the command line and from Python alike."""
+
+import math
+from typing import Annotated, TypeVar
+
+import numpy as np
+from pydantic import AfterValidator, BeforeValidator, Field
+
+T = TypeVar("T")
+
+
+def _no_bool(value: object) -> object:
+    if isinstance(value, bool):
+        raise ValueError("should be a number")
+    return value
+
+
+def _listed(value: object) -> object:
+    if isinstance(value, np.ndarray):
+        value = value.tolist()
+    if not isinstance(value, list | tuple | range):
+        return [value]
+    if not value:
+        raise ValueError("needs at least one value")
+    return list(value)
+
+
+Several = Annotated[
+    tuple[T, ...],
+    BeforeValidator(_listed),
+    AfterValidator(lambda values: tuple(dict.fromkeys(values))),
+]
+Whole = Annotated[int, BeforeValidator(_no_bool)]
+Real = Annotated[float, Field(allow_inf_nan=False), BeforeValidator(_no_bool)]
+Count = Annotated[Whole, Field(gt=0)]
+Seed = Annotated[Whole, Field(ge=0, lt=2**32)]
+Layers = Annotated[Whole, Field(ge=0, le=32)]
+Width = Annotated[Whole, Field(gt=0, le=8192)]
+Rate = Annotated[Real, Field(gt=0)]
+Decay = Annotated[Real, Field(ge=0)]
+Budget = Annotated[
+    Count | None, BeforeValidator(lambda steps: None if steps == math.inf else steps)
+]

@@ -9,7 +9,15 @@ import numpy as np
 from probing.analysis.agreement import ranks
 from probing.analysis.groups import Group, best
 from probing.analysis.intervals import Estimate, contrast
-from probing.analysis.measures import CRITERIA, MEASURES, NEGLIGIBLE, Measured, Units, scale
+from probing.analysis.measures import (
+    CRITERIA,
+    MEASURES,
+    NEGLIGIBLE,
+    Measured,
+    Units,
+    label_entropy,
+    scale,
+)
 from probing.analysis.names import Names, recipe_name
 from probing.spec import Data, Optimizer, Probe, Representation, Unit
 
@@ -43,7 +51,7 @@ class Recommendation:
     recommended: Choice  # best mean dev rank over the criteria; without controls, lowest dev loss
     verdict: Verdict
     reason: str
-    decodable: bool  # the recommended probe's information gain is above 0, interval and all
+    decodable: bool  # the recommended probe's gain is clearly above 0, and its loss below H(T)
     loss_unit: Units
 
 
@@ -70,7 +78,7 @@ def recommend(group: Group, units: Units) -> Recommendation:
         recommended=_choice(chosen, units),
         verdict=verdict,
         reason=reason,
-        decodable="f_ent" in chosen.test and chosen.estimate("f_ent").low > 0,
+        decodable=_decodable(chosen),
         loss_unit=units,
     )
 
@@ -91,6 +99,12 @@ def _choice(member: Measured, units: Units) -> Choice:
         seeds=member.setting.seeds,
         test={n: member.estimate(n) * scale(n, units) for n in MEASURES if n in member.test},
     )
+
+
+def _decodable(member: Measured) -> bool:
+    # A gain alone is not enough: a control that overfits gives one on pure noise.
+    informed = member.test["loss"] < label_entropy(member.setting.summary)
+    return informed and "f_ent" in member.test and member.estimate("f_ent").low > 0
 
 
 def _judge(group: Group, picks: Mapping[str, Measured], chosen: Measured) -> tuple[Verdict, str]:

@@ -7,7 +7,7 @@ from statistics import fmean
 from probing.analysis.choice import PICKERS, recommended
 from probing.analysis.groups import Group, best
 from probing.analysis.intervals import Estimate, contrast
-from probing.analysis.measures import Measured, Units, per_nat, scores_of
+from probing.analysis.measures import Measured, Units, label_entropy, per_nat, scores_of
 from probing.analysis.names import Names, recipe_name
 from probing.analysis.tables import (
     UNKNOWN,
@@ -20,19 +20,13 @@ from probing.analysis.tables import (
 from probing.spec import CONTROLS, Task, Truth
 
 
-def entropy(counts: Sequence[int]) -> float:
-    """In nats."""
-    total = sum(counts)
-    return sum(count / total * log(total / count) for count in counts if count)
-
-
 def information_rows(groups: Sequence[Group], names: Names, units: Units) -> Iterator[Row]:
     """For the probe with the lowest dev loss, which gives the tightest bound."""
     for group in groups:
         if not group.having("loss"):
             continue
         member, summary = best(group.having("loss"), "loss"), group.first.summary
-        labels = entropy(summary.test.label_counts)
+        labels = label_entropy(summary)
         loss = member.estimate("loss")
         # loss = H(T) - I(T;R) + KL, and KL is never negative.
         bound = Estimate(labels - loss.value, labels - loss.high, labels - loss.low)

@@ -8,7 +8,7 @@ import numpy as np
 
 from probing.analysis.intervals import Estimate, Floats, Tally, estimate
 from probing.analysis.settings import CONDITIONAL, Setting
-from probing.spec import Result, Scores, Task
+from probing.spec import Result, Scores, Summary, Task
 
 Units = Literal["nats", "bits"]
 HeldOut = Literal["dev", "test"]
@@ -59,6 +59,12 @@ def scores_of(result: Result, split: HeldOut) -> Scores:
     scores = result.dev if split == "dev" else result.test
     assert scores is not None
     return scores
+
+
+def label_entropy(summary: Summary) -> float:
+    """H(T) of the test labels, in nats."""
+    total = sum(summary.test.label_counts)
+    return sum(n / total * log(total / n) for n in summary.test.label_counts if n)
 
 
 def code_bits(result: Result) -> tuple[float, float]:

@@ -192,3 +192,10 @@ def test_each_of_the_papers_figures_is_drawn_or_replaced_by_a_command():
         "Figure 7 (learning rate, Spanish)": "python train.py -m experiment=paper_cpu lang=es",
         "Criteria by encoder layer": "python train.py -m 'encoder.layer=range(0,13)'",
     }
+
+
+def test_a_gain_that_comes_from_an_overfit_control_is_called_out(tmp_path):
+    analysis = analyse(triple(recipe(), (0.5, 1.25), function=(0.3, 2.0)))  # H(T) is 1.213
+    assert not analysis.recommendations[0].decodable
+    page = write_report(analysis, tmp_path).page.read_text(encoding="utf-8")
+    assert "0.787 nats worse than guessing" in page

@@ -120,6 +120,8 @@ def _draw_panel(axes: Axes, panel: Panel, looks: dict[Probe, dict[str, Any]]) ->
     if panel.ticks:
         places = sorted(panel.ticks)[:: ceil(len(panel.ticks) / MAX_TICKS)]
         axes.set_xticks(places, [panel.ticks[place] for place in places])
+    else:
+        axes.xaxis.set_major_locator(MaxNLocator(6, steps=[1, 2, 5, 10]))
     axes.yaxis.set_major_locator(MaxNLocator(7, steps=[1, 2, 5, 10]))
     axes.set_title(panel.title, y=1.0)
     axes.set_xlabel(textwrap.fill(panel.x_label, 52))

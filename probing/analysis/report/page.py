@@ -10,6 +10,7 @@ from jinja2 import Environment, PackageLoader, StrictUndefined
 from probing.analysis import agreement, notes
 from probing.analysis.choice import Recommendation
 from probing.analysis.groups import Group
+from probing.analysis.measures import label_entropy, per_nat
 from probing.analysis.report import sheets, theory_sheets
 from probing.analysis.report.charts import Chart, undrawn
 from probing.analysis.settings import group_by
@@ -18,6 +19,7 @@ from probing.analysis.tables import still_improving
 from probing.analysis.text import Sheet, count, number, with_interval
 
 ECHO = 0.95  # from this rho up, a criterion says nothing that accuracy does not
+INFLATED = 0.1  # nats by which a control function may exceed H(T) without remark
 OPEN = 4  # with more groups than this, their details start folded
 
 
@@ -101,6 +103,13 @@ def _answer(group: Group, analysis: Analysis) -> _Answer:
             else "This probe does not show the labels to be more decodable from this "
             f"representation than from {beyond} ({gain})."
         )
+        control_loss = choice.test["f_ent"].value + choice.test["loss"].value
+        excess = control_loss - label_entropy(group.first.summary) * per_nat(units)
+        if excess > INFLATED * per_nat(units):
+            sentences.append(
+                f"That gain overstates the information: the control function does {number(excess)} "
+                f"{units} worse than guessing from label frequencies."
+            )
     tightest = answer.picks["loss"]
     if choice.test["loss"].value > tightest.test["loss"].high:
         sentences.append(
@@ -127,9 +136,11 @@ def _echo(group: Group) -> str:
     rhos = (
         f"rho with accuracy: t_acc {number(found['t_acc'].rho)}, f_ent {number(found['f_ent'].rho)}"
     )
-    if min(found["t_acc"].rho, found["f_ent"].rho) < ECHO:
+    echoes = [name for name, correlation in found.items() if correlation.rho >= ECHO]
+    if not echoes:
         return f"These controls rank probes differently from plain accuracy ({rhos})."
-    advice = " For controls that a probe can learn, use task.unit=type." * (
+    which = "These controls" if len(echoes) > 1 else f"In {echoes[0]}, these controls"
+    advice = " For controls that a probe can learn, use task.unit=type."
+    return f"{which} merely re-rank probes by plain accuracy ({rhos})." + advice * (
         group.first.unit == "token"
     )
-    return f"These controls merely re-rank probes by plain accuracy ({rhos}).{advice}"

@@ -8,12 +8,13 @@ from typing import Any
 from pytorch_lightning import LightningModule
 from torch import nn
 
-from probing.spec import Fit, Scores, built_in, trajectories
+from probing.spec import Fit, Scores, Split, built_in, trajectories
 from probing.training.data import Chunk, ProbeData
 from probing.training.member import Member
-from probing.training.scoring import score
+from probing.training.scoring import Candidate, score
 from probing.training.stack import Stack, make_stacks
 from probing.training.stopping import Ending, Snapshot
+from probing.training.workers import Workers
 
 # Told the step, and the dev scores there by one fit of each trajectory that was measured.
 DevWatcher = Callable[[int, dict[Fit, Scores]], None]
@@ -32,6 +33,7 @@ class Bank(LightningModule):
         self,
         fits: Sequence[Fit],
         data: ProbeData,
+        workers: Workers,
         *,
         keep_weights: bool = False,
         watcher: DevWatcher | None = None,
@@ -39,13 +41,15 @@ class Bank(LightningModule):
         super().__init__()
         self.automatic_optimization = False
         self.data = data
+        self.workers = workers
         self.keep_weights = keep_weights
         self.watcher = watcher
         self.members = [Member(budgets, data) for budgets in trajectories(fits)]
         self.probes = nn.ModuleList(member.probe for member in self.members)
         self.step = 0
         self.outcomes: dict[str, Outcome] = {}  # by the fit's key
-        self._learners: list[Stack | Member] = []
+        self._stacks: list[Stack] = []
+        self._plain: list[Member] = []
 
     @property
     def live(self) -> list[Member]:
@@ -58,8 +62,9 @@ class Bank(LightningModule):
         self._regroup()
 
     def training_step(self, chunk: Chunk, index: int) -> None:
-        for learner in self._learners:
-            learner.train(chunk)
+        list(self.workers.map(lambda stack: stack.train(chunk), self._stacks))
+        for member in self._plain:
+            member.train(chunk)
         self.step = chunk.stop
         epoch_end = self.step % self.data.epoch_steps == 0
         due = [m for m in self.live if epoch_end or self.step in m.stopping.budgets]
@@ -72,12 +77,12 @@ class Bank(LightningModule):
     def _regroup(self) -> None:
         """Members that have stopped drop out, and the stacks take up changed rates."""
         stacked = [m for m in self.live if built_in(m.fit.probe, m.fit.optimizer)]
-        plain = [member for member in self.live if member not in stacked]
-        self._learners = [*make_stacks(stacked, self.step), *plain]
+        self._stacks = make_stacks(stacked, self.step, self.workers.count)
+        self._plain = [member for member in self.live if member not in stacked]
 
     def _judge(self, members: list[Member], epoch_end: bool) -> None:
         now = [(member, member.weights()) for member in members]
-        dev = score(now, self.data, "dev")
+        dev = self._score(now, "dev")
         ended = []
         for (member, weights), scores in zip(now, dev, strict=True):
             snapshot = Snapshot(self.step, scores, weights)
@@ -88,12 +93,18 @@ class Bank(LightningModule):
                 ended.append((member, endings, next(iter(endings.values()))))
 
         chosen = [(member, ending.best.weights) for member, _, ending in ended if ending.best]
-        tests = iter(score(chosen, self.data, "test") if chosen else [])
+        tests = iter(self._score(chosen, "test"))
         for member, budgets, ending in ended:
             outcome = self._outcome(ending, next(tests) if ending.best else None)
             self.outcomes.update({member.fits[budget].key: outcome for budget in budgets})
         if self.watcher:
             self.watcher(self.step, {m.fit: s for m, s in zip(members, dev, strict=True)})
+
+    def _score(self, candidates: list[Candidate], split: Split) -> list[Scores]:
+        size = max(1, math.ceil(len(candidates) / self.workers.count))
+        shares = [candidates[start : start + size] for start in range(0, len(candidates), size)]
+        scored = self.workers.map(lambda share: score(share, self.data, split), shares)
+        return [scores for share in scored for scores in share]
 
     def _outcome(self, ending: Ending, test: Scores | None) -> Outcome:
         if ending.best is None or test is None or not math.isfinite(test.loss):

@@ -30,6 +30,7 @@ from probing.training.callbacks import Checkpoint, Progress
 from probing.training.data import ProbeData
 from probing.training.draws import code_blocks
 from probing.training.options import TrainerOptions, device_name
+from probing.training.workers import Workers
 from probing.training.workload import Workload
 
 LIBRARIES = ("probe-select", "torch", "pytorch-lightning", "transformers", "flair", "numpy")
@@ -122,21 +123,21 @@ class BankRun:
         device = torch.device(device_name(options))
         data = ProbeData(self.workload, self.fits, device, train=train, test=test)
         watcher = self.watcher if whole else None
-        bank = Bank(self.fits, data, keep_weights=self.keep_weights, watcher=watcher)
-        callbacks: list[Callback] = []
-        checkpoint = None
-        if self.checkpoints and not options.trial:
-            path = self.checkpoints / f"{device.type}-{len(data.splits['train'])}.pt"
-            checkpoint = Checkpoint(bank, path, options.checkpoint_seconds)
-            checkpoint.resume()
-            callbacks.append(checkpoint)
-        if bank.live:
-            if options.progress:
-                callbacks.append(Progress(bank))
-            with _contained(options.threads):
+        with _contained(options.threads), Workers(device) as workers:
+            bank = Bank(self.fits, data, workers, keep_weights=self.keep_weights, watcher=watcher)
+            callbacks: list[Callback] = []
+            checkpoint = None
+            if self.checkpoints and not options.trial:
+                path = self.checkpoints / f"{device.type}-{len(data.splits['train'])}.pt"
+                checkpoint = Checkpoint(bank, path, options.checkpoint_seconds)
+                checkpoint.resume()
+                callbacks.append(checkpoint)
+            if bank.live:
+                if options.progress:
+                    callbacks.append(Progress(bank))
                 _trainer(options, callbacks).fit(bank, datamodule=data)
-            if checkpoint and (bank.live or not whole):
-                checkpoint.save()
+                if checkpoint and (bank.live or not whole):
+                    checkpoint.save()
         return None if bank.live or options.trial else bank.outcomes
 
 
@@ -169,7 +170,7 @@ def _contained(threads: int | None) -> Iterator[None]:
     torch.set_num_threads(threads or outside)
     try:
         with warnings.catch_warnings(), isolate_rng(include_cuda=False), torch.enable_grad():
-            warnings.filterwarnings("ignore", module="pytorch_lightning")
+            warnings.filterwarnings("ignore", module="pytorch_lightning|lightning_fabric")
             yield
     except SIGTERMException:
         raise SystemExit(128 + signal.SIGTERM) from None  # Lightning's own status is 0

@@ -15,6 +15,8 @@ from probing.training.workload import Floats
 BLOCKS = 64
 BATCH_WORDS = 2048
 
+Candidate = tuple[Member, dict[str, Tensor]]  # a member's probe, with these weights
+
 
 def sentence_blocks(sentences: Ints) -> Ints:
     """Each example's block: the sentences in order, cut into up to 64 runs of equal length."""
@@ -34,10 +36,7 @@ class _Tally:
 
 
 @torch.no_grad()
-def score(
-    candidates: Sequence[tuple[Member, dict[str, Tensor]]], data: ProbeData, split: Split
-) -> list[Scores]:
-    """The scores of each member's probe with the weights given beside it."""
+def score(candidates: Sequence[Candidate], data: ProbeData, split: Split) -> list[Scores]:
     examples = data.splits[split]
     blocks = sentence_blocks(data.examples.sentences[examples])
     words = np.bincount(blocks)
@@ -60,7 +59,7 @@ def score(
             tally.hits += np.bincount(blocks[part], hits, len(words))
             tally.unseen_hits += int(hits[unseen].sum())
             if view.truth is not None:
-                tally.expected_loss -= float(np.vdot(view.truth[examples[part]], log_q.cpu()))
+                tally.expected_loss -= (view.truth[examples[part]] * log_q.cpu().numpy()).sum()
 
     def finish(tally: _Tally, truth: Floats | None) -> Scores:
         return Scores(
@@ -81,4 +80,4 @@ def _truth(posterior: Floats, expected_loss: float) -> Truth:
     p = torch.from_numpy(posterior)
     conditional = float(torch.special.entr(p).sum(1).mean())
     entropy = float(torch.special.entr(p.mean(0)).sum())
-    return Truth(entropy, conditional, kl=expected_loss / len(p) - conditional)
+    return Truth(entropy, conditional, kl=float(expected_loss) / len(p) - conditional)

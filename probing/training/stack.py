@@ -15,8 +15,10 @@ from torch import Tensor
 from probing.training.data import Chunk, Inputs
 from probing.training.member import Member
 
-# A stack runs a whole chunk before the next one starts, so one of this size stays in cache.
-CPU_STACK_BYTES = 12 * 2**20
+# A stack runs a whole chunk before the next one starts, so a small one stays in the CPU's cache.
+# One that is too small spends its time in Python.
+MOST_BYTES = 12 * 2**20
+LEAST_BYTES = 2**20
 
 
 def _rates(member: Member) -> tuple[float, float]:
@@ -24,7 +26,7 @@ def _rates(member: Member) -> tuple[float, float]:
     return group["weight_decay"], group["lr"]
 
 
-def make_stacks(members: Sequence[Member], step: int) -> list["Stack"]:
+def make_stacks(members: Sequence[Member], step: int, workers: int) -> list["Stack"]:
     """Stack the members that read one table, those with equal rates side by side."""
     by_inputs: dict[Inputs, list[Member]] = {}
     for member in sorted(members, key=_rates):
@@ -33,12 +35,12 @@ def make_stacks(members: Sequence[Member], step: int) -> list["Stack"]:
     for inputs, group in by_inputs.items():
         # Weights, gradients and two moments, then one minibatch; four bytes a number.
         weights = sum(parameter.numel() for parameter in group[0].probe.parameters())
-        size = 4 * (4 * weights + group[0].fit.batch_size * inputs.width)
-        count = math.ceil(len(group) * size / CPU_STACK_BYTES) if inputs.table.is_cpu else 1
-        each = math.ceil(len(group) / count)
-        each += each % 2  # threads share out whole members
-        stacks += [Stack(group[at : at + each], step) for at in range(0, len(group), each)]
-    return stacks
+        size = 4 * len(group) * (4 * weights + group[0].fit.batch_size * inputs.width)
+        even = workers * math.ceil(size / MOST_BYTES / workers)
+        count = min(even, math.ceil(size / LEAST_BYTES), len(group)) if inputs.table.is_cpu else 1
+        ends = [len(group) * number // count for number in range(count + 1)]
+        stacks += [Stack(group[start:stop], step) for start, stop in itertools.pairwise(ends)]
+    return sorted(stacks, key=lambda stack: -len(stack.members))
 
 
 class Stack:
@@ -90,7 +92,6 @@ class Stack:
             words = self.inputs.table.index_select(0, batch.flatten())
             self._backpropagate(words.view(len(self.members), -1, width).mT, targets)
             self._update()
-        self._flush()
 
     def _backpropagate(self, words: Tensor, labels: Tensor) -> None:
         """The gradients of the mean cross entropy, for words [B, in, n] and labels [B, 1, n]."""
@@ -118,14 +119,3 @@ class Stack:
                 lr=rate, beta1=0.9, beta2=0.999, weight_decay=decay, eps=1e-8,
                 amsgrad=False, maximize=False,
             )  # fmt: skip
-
-    def _flush(self) -> None:
-        """Zero what is on its way to the denormal range, where CPUs are many times slower.
-
-        Decayed weights and the moments of dead units get there. The floors are far below
-        Adam's eps, and too high to reach 1e-38 from within one chunk. torch.set_flush_denormal
-        would hold for the calling thread alone.
-        """
-        for tensors, floor in (self.parameters, 1e-12), (self.means, 1e-15), (self.squares, 1e-30):
-            for tensor in tensors:
-                tensor.masked_fill_(tensor.abs() < floor, 0.0)

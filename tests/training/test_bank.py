@@ -14,6 +14,7 @@ from probing.training.bank import Bank
 from probing.training.data import ProbeData
 from probing.training.draws import code_blocks, epoch_order
 from probing.training.options import TrainerOptions
+from probing.training.workers import Workers
 from tests.blobs import VECTORS, assert_same, blobs, fit, train
 
 
@@ -118,7 +119,8 @@ MATES = [
 @pytest.mark.parametrize("probe", [Probe(2, 8), DROPPING], ids=["stacked", "dropout"])
 def test_fit_alone_equals_fit_in_a_bank(probe, monkeypatch):
     fits = [fit(probe=probe, **mate) for mate in MATES]
-    monkeypatch.setattr(stack, "CPU_STACK_BYTES", 15_000)  # several stacks for one table
+    for limit in "MOST_BYTES", "LEAST_BYTES":  # several stacks for one table
+        monkeypatch.setattr(stack, limit, 15_000)
     for each in train(fits):
         assert_same(each.result, train([each.result.fit])[0].result)
 
@@ -155,26 +157,34 @@ def test_stopped_members_cost_nothing_more(monkeypatch):
     assert sizes == [2, 1, 1]
 
 
-def test_weight_decay_leaves_no_denormals():
-    data = ProbeData(blobs(train=4096), [fit()], torch.device("cpu"))
-    bank = Bank([fit(layers=2, lr=1e-3, decay=1.0, max_steps=None)], data)
-    (stacked,) = stack.make_stacks(bank.members, 0)
-    for chunk, _ in zip(data.train_dataloader(), range(25), strict=False):
-        stacked.train(chunk)
-    values = torch.cat([t.flatten() for t in stacked.parameters + stacked.means]).abs()
-    assert (values == 0).any()
-    assert values[values > 0].min() > torch.finfo().tiny
+def test_workers_flush_denormals_and_leave_the_caller_alone():
+    def tiny():
+        return (torch.tensor(1e-30) * 1e-10).item()
+
+    with Workers(torch.device("cpu")) as workers:
+        assert workers.submit(tiny).result() == 0
+    assert tiny() > 0
+
+
+def test_thread_count_changes_no_result(monkeypatch):
+    monkeypatch.setattr(stack, "LEAST_BYTES", 1)
+    fits, outside = [fit(layers=2, **mate) for mate in MATES], torch.get_num_threads()
+    for one, three in zip(
+        *(train(fits, options=TrainerOptions(threads=n)) for n in (1, 3)), strict=True
+    ):
+        assert_same(one.result, three.result)
+    assert torch.get_num_threads() == outside
 
 
 def test_chunk_never_reads_a_value_back_from_the_device():
     """Tensors on the meta device have no values, so any host synchronisation would raise."""
     fits = [fit(layers=2, **mate) for mate in MATES]
-    bank = Bank(fits, ProbeData(blobs(), fits, torch.device("cpu")))
+    bank = Bank(fits, ProbeData(blobs(), fits, torch.device("cpu")), workers=None)
     data = ProbeData(blobs(), fits, torch.device("meta"))
     for member in bank.members:
         member.view = data.view(member.fit)
         member.probe.to("meta")
-    stacks = stack.make_stacks(bank.members, 0)
+    stacks = stack.make_stacks(bank.members, 0, 1)
     for each in stacks:
         each.train(next(data.train_dataloader()))
     assert {tensor.device.type for each in stacks for tensor in each.gradients} == {"meta"}

@@ -1,0 +1,26 @@
+"""The threads that train and score a bank's members."""
+
+from concurrent.futures import ThreadPoolExecutor
+
+import torch
+
+MAX_WORKERS = 8  # more would mostly wait for Python's lock; use a launcher for more cores
+
+
+def _prepare() -> None:
+    torch.get_num_threads()  # torch sets a new thread up on first use, which would undo the next
+    torch.set_num_threads(1)
+    # Decayed weights and dead units' moments become denormal, and CPUs are slow on those.
+    torch.set_flush_denormal(True)
+
+
+class Workers(ThreadPoolExecutor):
+    """Each takes whole members and runs their operations on one core.
+
+    The operations are too small to share out: torch's own threads would meet after each of them,
+    and slow to a crawl beside any other busy process.
+    """
+
+    def __init__(self, device: torch.device) -> None:
+        self.count = min(torch.get_num_threads(), MAX_WORKERS) if device.type == "cpu" else 1
+        super().__init__(self.count, initializer=_prepare)

@@ -17,7 +17,7 @@ from probing.training.member import Member
 
 # A stack runs a whole chunk before the next one starts, so a small one stays in the CPU's cache.
 # One that is too small spends its time in Python.
-MOST_BYTES = 12 * 2**20
+MOST_BYTES = 6 * 2**20
 LEAST_BYTES = 2**20
 
 
@@ -27,15 +27,14 @@ def _rates(member: Member) -> tuple[float, float]:
 
 
 def make_stacks(members: Sequence[Member], step: int, workers: int) -> list["Stack"]:
-    """Stack the members that read one table, those with equal rates side by side."""
+    """Stack the members that read one table, side by side where seeds or rates are equal."""
     by_inputs: dict[Inputs, list[Member]] = {}
-    for member in sorted(members, key=_rates):
+    for member in sorted(members, key=lambda member: (member.fit.seed, _rates(member))):
         by_inputs.setdefault(member.view.inputs, []).append(member)
     stacks = []
     for inputs, group in by_inputs.items():
-        # Weights, gradients and two moments, then one minibatch; four bytes a number.
         weights = sum(parameter.numel() for parameter in group[0].probe.parameters())
-        size = 4 * len(group) * (4 * weights + group[0].fit.batch_size * inputs.width)
+        size = 16 * weights * len(group)  # float32 values, gradients and two moments
         even = workers * math.ceil(size / MOST_BYTES / workers)
         count = min(even, math.ceil(size / LEAST_BYTES), len(group)) if inputs.table.is_cpu else 1
         ends = [len(group) * number // count for number in range(count + 1)]
@@ -56,6 +55,11 @@ class Stack:
         for parameters in zip(*(member.probe.parameters() for member in members), strict=True):
             self._adopt(parameters)
         self.gradients = [torch.empty_like(tensor) for tensor in self.parameters]
+
+        # Neighbours with one seed read the same minibatch, so each run of `sharing` members has
+        # it gathered once, and their first layers multiply it as one matrix.
+        seeds = itertools.groupby(member.fit.seed for member in members)
+        self.sharing = math.gcd(*(len(list(run)) for _, run in seeds))
 
         # Adam's kernel takes one rate and one decay a call.
         self.groups = []
@@ -84,30 +88,37 @@ class Stack:
     def train(self, chunk: Chunk) -> None:
         size, width = self.members[0].fit.batch_size, self.inputs.width
         examples = [chunk.examples[member.fit.seed] for member in self.members]
-        rows = self.inputs.rows[torch.stack(examples)]
+        rows = self.inputs.rows[torch.stack(examples[:: self.sharing])]
         labels = torch.stack(
             [m.view.labels[batch] for m, batch in zip(self.members, examples, strict=True)]
         )
         for batch, targets in zip(rows.split(size, 1), labels[:, None].split(size, 2), strict=True):
             words = self.inputs.table.index_select(0, batch.flatten())
-            self._backpropagate(words.view(len(self.members), -1, width).mT, targets)
+            self._backpropagate(words.view(batch.shape[0], -1, width), targets)
             self._update()
 
     def _backpropagate(self, words: Tensor, labels: Tensor) -> None:
-        """The gradients of the mean cross entropy, for words [B, in, n] and labels [B, 1, n]."""
+        """The mean cross entropy's gradients, for words [B / sharing, n, in], labels [B, 1, n]."""
         weights, biases = self.parameters[::2], self.parameters[1::2]
-        below = [words]
-        for weight, bias in zip(weights[:-1], biases, strict=False):
-            below.append(torch.bmm(weight, below[-1]).add_(bias[..., None]).relu_())
-        logits = torch.bmm(weights[-1], below[-1]).add_(biases[-1][..., None])
+        runs, n, width = words.shape
+        output = torch.bmm(weights[0].view(runs, -1, width), words.mT).view(
+            len(self.members), -1, n
+        )
+        output += biases[0].unsqueeze(2)
+        hidden = []
+        for weight, bias in zip(weights[1:], biases[1:], strict=True):
+            hidden.append(output.relu_())
+            output = torch.baddbmm(bias.unsqueeze(2), weight, output)
 
         # d loss / d logits = (softmax - one hot) / n
-        delta = logits.softmax(1).scatter_(1, labels, -1.0, reduce="add").div_(labels.shape[2])
-        for layer in reversed(range(len(weights))):
-            torch.bmm(delta, below[layer].mT, out=self.gradients[2 * layer])
+        delta = output.softmax(1).scatter_(1, labels, -1.0, reduce="add").div_(n)
+        for layer in range(len(hidden), 0, -1):
+            below = hidden[layer - 1]
+            torch.bmm(delta, below.mT, out=self.gradients[2 * layer])
             torch.sum(delta, 2, out=self.gradients[2 * layer + 1])
-            if layer:
-                delta = torch.bmm(weights[layer].mT, delta).mul_(below[layer].sign_())
+            delta = torch.bmm(weights[layer].mT, delta).mul_(below.sign_())
+        torch.bmm(delta.view(runs, -1, n), words, out=self.gradients[0].view(runs, -1, width))
+        torch.sum(delta, 2, out=self.gradients[1])
 
     def _update(self) -> None:
         self.step += 1

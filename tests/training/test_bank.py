@@ -120,7 +120,7 @@ MATES = [
 def test_fit_alone_equals_fit_in_a_bank(probe, monkeypatch):
     fits = [fit(probe=probe, **mate) for mate in MATES]
     for limit in "MOST_BYTES", "LEAST_BYTES":  # several stacks for one table
-        monkeypatch.setattr(stack, limit, 15_000)
+        monkeypatch.setattr(stack, limit, 10_000)
     for each in train(fits):
         assert_same(each.result, train([each.result.fit])[0].result)
 

@@ -1,5 +1,6 @@
 defaults:
   - _self_
+  - logger: none
   - override hydra/job_logging: none
   - override hydra/hydra_logging: none
 
@@ -26,3 +27,4 @@ hydra:
         sweep=latest|DIR   only the fits that one command asked for (default: everything)
         'compare=[ID,ID]'  also print one setting minus another, with paired intervals;
                            the ids are in criteria.csv
+        logger=wandb       also log the tables and figures to Weights & Biases

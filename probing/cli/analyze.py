@@ -12,6 +12,7 @@ from probing.cli.entry import CONFIG_PATH, friendly_errors
 from probing.errors import InputError
 from probing.spec import Result
 from probing.store import Store
+from probing.tracking import LoggerSpec, check_login, track_report
 
 
 class _Section(BaseModel):
@@ -27,6 +28,7 @@ class _Options(_Section):
     paths: _Paths
     units: Literal["nats", "bits"]
     sweep: str | None
+    logger: LoggerSpec
     compare: list[str] | None = Field(min_length=2, max_length=2)
 
 
@@ -41,6 +43,7 @@ def main(config: DictConfig) -> None:
 
 
 def _run(options: _Options) -> None:
+    check_login(options.logger)
     root = Path(options.paths.root).expanduser()
     results, source = _read(Store(root), options.sweep)
 
@@ -56,7 +59,8 @@ def _run(options: _Options) -> None:
         report = write_report(analysis, root / "report", source=source)
     except OSError as error:
         raise InputError(f"cannot write the report in {root / 'report'}: {error}") from None
-    print(f"Report: {report.page}")
+    print(f"Report: {report.page}", flush=True)
+    track_report(options.logger, analysis, report, folder=root)
 
 
 def _read(store: Store, sweep: str | None) -> tuple[list[Result], str]:

@@ -43,3 +43,9 @@ def test_a_sweep_of_two_jobs_gives_two_runs(root):
             probing.curve
         )
         assert run.summary["best/test_acc"] == pytest.approx(probing.test.accuracy)
+
+
+def test_analyze_gives_one_run_with_the_tables(root):
+    command("analyze.py", f"paths.root={root}", "logger=wandb", "logger.offline=true")
+    (run,) = read_runs(root, "report")
+    assert sorted(row["key"] for row in run.table("fits")) == sorted(Store(root).read())

@@ -1,5 +1,6 @@
 """Probe representations with controls and intervals."""
 
+import random
 from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
@@ -24,7 +25,10 @@ _HOMES = {
 def __getattr__(name: str) -> Any:
     if name not in _HOMES:
         raise AttributeError(f"module 'probing' has no attribute {name!r}")
-    return getattr(import_module(f"probing.{_HOMES[name]}"), name)
+    state = random.getstate()  # Lightning imports rich, which draws from the global generator
+    module = import_module(f"probing.{_HOMES[name]}")
+    random.setstate(state)
+    return getattr(module, name)
 
 
 def __dir__() -> list[str]:

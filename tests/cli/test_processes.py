@@ -1,0 +1,93 @@
+"""What needs real processes: signals, two sweeps at once, and what gets imported."""
+
+import signal
+import subprocess
+import sys
+import time
+from pathlib import Path
+
+import pytest
+
+from probing.store import Store
+
+REPOSITORY = Path(__file__).parents[2]
+SWEEP = [
+    "-m",
+    "corpus=synthetic",
+    "corpus.test_words=100",
+    "probe.layers=0,1,2",
+    "seed=1",
+    "stopping.max_steps=300,2500",
+    "stopping.patience=100",
+    "trainer.checkpoint_seconds=0",
+]
+
+
+def start(*arguments, root):
+    return subprocess.Popen(
+        [sys.executable, REPOSITORY / "train.py", *arguments, f"paths.root={root}"],
+        stdout=subprocess.PIPE,
+        stderr=subprocess.STDOUT,
+        text=True,
+        # A background shell ignores Ctrl-C, and its children would too.
+        preexec_fn=lambda: signal.signal(signal.SIGINT, signal.default_int_handler),
+    )
+
+
+def rows(root):
+    return sum(len(path.read_text().splitlines()) for path in root.glob("results/*.jsonl"))
+
+
+def test_sweep_killed_at_several_points_equals_an_uninterrupted_one(run, tmp_path):
+    root = tmp_path / "killed"
+    for finished, (sent, status) in enumerate(
+        [(signal.SIGKILL, -9), (signal.SIGTERM, 143), (signal.SIGINT, 130)]
+    ):
+        earlier = set(root.glob("checkpoints/*/*.pt"))
+        process = start(*SWEEP, root=root)
+        while rows(root) < 6 * finished or not set(root.glob("checkpoints/*/*.pt")) - earlier:
+            assert process.poll() is None, process.communicate()[0]
+            time.sleep(0.02)
+        process.send_signal(sent)
+        output = process.communicate()[0]
+        assert process.returncode == status, output
+        assert ("Resuming a bank" in output) == (finished > 0)
+    assert run(*SWEEP, root="killed") == run(*SWEEP, root="whole")
+    assert rows(root) == 18
+    assert not list(root.glob("checkpoints/*/*.pt"))
+
+
+def test_two_sweeps_share_one_folder_and_extract_once(tiny, tmp_path):
+    sweep = ["-m", *tiny, f"paths.cache={tmp_path / 'cache'}", "probe.layers=0,1,2"]
+    for process in [start(*sweep, root=tmp_path) for _ in range(2)]:
+        output = process.communicate()[0]
+        assert process.returncode == 0, output
+    store = Store(tmp_path)
+    assert (len(store.read()), rows(tmp_path), store.damaged) == (36, 36, {})
+    assert len(list(tmp_path.glob("cache/*.npy"))) == 1
+
+
+def imported_by(*arguments, cwd):
+    command = [sys.executable, "-X", "importtime", *arguments]
+    lines = subprocess.run(command, cwd=cwd, capture_output=True, text=True, check=True).stderr
+    return {line.rpartition("|")[2].strip() for line in lines.splitlines()}
+
+
+@pytest.mark.parametrize("script", ["train.py", "analyze.py"])
+def test_help_imports_nothing_heavy(script, tmp_path):
+    modules = imported_by(REPOSITORY / script, "--help", cwd=tmp_path)
+    assert "hydra" in modules
+    assert not modules & {"torch", "pandas", "transformers", "flair", "wandb"}
+
+
+def test_importing_the_package_imports_nothing_heavy():
+    modules = imported_by("-c", "import probing", cwd=REPOSITORY)
+    assert "probing" in modules
+    assert not modules & {"torch", "pandas", "numpy", "hydra"}
+
+
+def test_cache_hit_loads_neither_the_model_nor_flair(run, tiny, tmp_path):
+    run(*tiny, "seed=1")
+    modules = imported_by(REPOSITORY / "train.py", *tiny, "seed=2", cwd=tmp_path)
+    assert "pytorch_lightning" in modules
+    assert not modules & {"flair", "probing.features.network", "wandb"}

@@ -22,8 +22,7 @@ def describe_model(corpus: Corpus, model: str | None) -> str:
     name = _choose_model(corpus, model)
     if find_spec("spacy") is None:
         raise InputError(
-            "target=spacy_pos needs spaCy: pip install 'probe-select[spacy]' "
-            f"&& python -m spacy download {name}"
+            f"target=spacy_pos needs spaCy: pip install spacy && python -m spacy download {name}"
         )
     try:
         return f"spaCy {name} {metadata.version(name)}"

@@ -111,4 +111,4 @@ def _bin_width(path: Path) -> int:
 
 def _require_gensim() -> None:
     if find_spec("gensim") is None:
-        raise InputError("FastText models need gensim: pip install 'probe-select[fasttext]'")
+        raise InputError("FastText models need gensim: pip install gensim")

@@ -15,7 +15,7 @@ try:
     import wandb_workspaces.reports.v2 as panels
     import wandb_workspaces.workspaces as workspaces
 except ModuleNotFoundError as error:
-    error.add_note("The dashboard needs: pip install 'probe-select[dashboard]'")
+    error.add_note("The dashboard needs: pip install wandb-workspaces")
     raise
 
 Sections = dict[str, list[Any]]

@@ -11,6 +11,7 @@ defaults:
   - logger: none
   - experiment: null
   - regime: null
+  - launcher: null
   - override hydra/sweeper: bank
 
 stopping:

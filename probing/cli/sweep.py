@@ -35,7 +35,13 @@ def run_sweep(
         record_request(folder, dict.fromkeys(fit.key for each in plans for fit in each.fits))
         OmegaConf.save(config, folder / "multirun.yaml")
         with show_progress(plans):
-            returns = list(launcher.launch(overrides, initial_job_idx=0))
+            try:
+                returns = list(launcher.launch(overrides, initial_job_idx=0))
+            except Exception as error:  # a refused submission or a killed worker, not a job's own
+                raise CompactHydraException(
+                    f"The launcher stopped with {type(error).__name__}: {error}\n"
+                    "Finished fits are kept, and the same command carries on."
+                ) from error
 
     failures = [
         f"  #{number} {' '.join(job.overrides or [])}\n    {_cause(job._return_value)}"

@@ -1,22 +1,39 @@
 """train.py: Hydra's config in, stored results out."""
 
 import os
+import signal
 import sys
+from contextlib import chdir
 from pathlib import Path
 
 import hydra
+from hydra.core.hydra_config import HydraConfig
+from hydra.errors import CompactHydraException
 from omegaconf import DictConfig, OmegaConf
 
 from probing.cli.entry import CONFIG_PATH
 
-OmegaConf.register_new_resolver("expanduser", lambda path: str(Path(str(path)).expanduser()))
+
+def _expand(path: object, *, _root_: DictConfig) -> str:
+    """An absolute path, as a Ray worker starts in its node's folder and not in the command's."""
+    return str(Path(_root_.hydra.runtime.cwd) / Path(str(path)).expanduser())
+
+
+OmegaConf.register_new_resolver("expanduser", _expand)
 
 
 def train(config: DictConfig) -> float:
     """Run one job, and return the probing task's mean dev loss for sweepers that search."""
     from probing.cli.job import run_job  # not needed for --help
 
-    return run_job(config)
+    try:
+        with chdir(HydraConfig.get().runtime.cwd):  # for the config's other relative paths
+            return run_job(config)
+    except SystemExit as stop:
+        # submitit reports nothing for a job that exits, and the sweep would lose the others too.
+        if stop.code == 128 + signal.SIGTERM and "SUBMITIT_FOLDER" in os.environ:
+            raise CompactHydraException("Cancelled. The same command carries on.") from None
+        raise
 
 
 def main() -> None:

@@ -1,0 +1,13 @@
+# @package _global_
+# A Slurm array with one task for each job. Needs -m and the slurm extra.
+defaults:
+  - override /hydra/launcher: submitit_slurm
+
+trainer:
+  threads: 2
+
+hydra:
+  launcher:
+    cpus_per_task: ${trainer.threads}
+    mem_gb: 8
+    timeout_min: 720 # a job that runs out fails, and the same command carries on

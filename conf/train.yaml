@@ -30,9 +30,9 @@ hydra:
     name: train
     chdir: false
   run:
-    dir: ${expanduser:${paths.root}}/sweeps/${now:%Y-%m-%d_%H-%M-%S_%f}
+    dir: ${root_folder:${paths.root}}/sweeps/${now:%Y-%m-%d_%H-%M-%S_%f}
   sweep:
-    dir: ${expanduser:${paths.root}}/sweeps/${now:%Y-%m-%d_%H-%M-%S_%f}
+    dir: ${root_folder:${paths.root}}/sweeps/${now:%Y-%m-%d_%H-%M-%S_%f}
   job_logging:
     formatters:
       brief:

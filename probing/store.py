@@ -61,7 +61,7 @@ class Store:
     def requested(self, sweep: str) -> tuple[Path, set[str]]:
         """The folder of one command (`latest`, or its path) and the keys that it asked for."""
         sweeps = self.root / "sweeps"
-        folder = Path(sweep)
+        folder = sweeps / sweep if (sweeps / sweep).is_dir() else Path(sweep)
         if sweep == "latest":
             lists = [*sweeps.glob(f"*/{REQUEST}"), *sweeps.glob(f"*/*/{REQUEST}")]
             names = [path.relative_to(sweeps).parts[0] for path in lists]

@@ -2,9 +2,9 @@
 # Synthetic data with a known I(T;R), on which each criterion's choice can be judged.
 defaults:
   - override /corpus: synthetic
+  - override /task: with_codelength
 
 task:
-  names: [probing, control_task, control_function, codelength]
   unit: [token, type]
 optimizer:
   lr: [1e-2, 1e-3]

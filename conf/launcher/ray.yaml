@@ -1,5 +1,5 @@
 # @package _global_
-# One Ray task for each job, locally or at RAY_ADDRESS. Needs -m and the ray extra.
+# One Ray task for each job, locally or at RAY_ADDRESS. Needs the ray extra.
 defaults:
   - override /hydra/launcher: ray
 
@@ -7,6 +7,7 @@ trainer:
   threads: 2
 
 hydra:
+  mode: MULTIRUN
   launcher:
     ray:
       init:

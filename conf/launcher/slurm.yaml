@@ -1,5 +1,5 @@
 # @package _global_
-# A Slurm array with one task for each job. Needs -m and the slurm extra.
+# A Slurm array with one task for each job. Needs the slurm extra.
 defaults:
   - override /hydra/launcher: submitit_slurm
 
@@ -7,6 +7,7 @@ trainer:
   threads: 2
 
 hydra:
+  mode: MULTIRUN
   launcher:
     cpus_per_task: ${trainer.threads}
     mem_gb: 8

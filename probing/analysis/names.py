@@ -56,7 +56,7 @@ def shape_name(probe: Probe) -> str:
     size = f"{probe.layers}x{probe.width}"
     if probe.target == MLP:
         return (size if probe.layers else "linear") + _custom(probe, MLP)
-    return size + _custom(probe, MLP)
+    return (size * bool(probe.layers or probe.width) + _custom(probe, MLP)).strip()
 
 
 def budget_name(max_steps: int | None) -> str:

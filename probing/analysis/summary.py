@@ -5,7 +5,7 @@ from itertools import chain, islice, zip_longest
 from math import inf
 from statistics import fmean
 
-from probing.analysis.measures import CRITERIA, Measured, scale, scores_of
+from probing.analysis.measures import CRITERIA, Measured, Units, per_nat, scale, scores_of
 from probing.analysis.names import Names, recipe_name
 from probing.analysis.notes import model_labelled
 from probing.analysis.settings import CONDITIONAL, TRIPLE, Setting, group_by, pair
@@ -15,7 +15,7 @@ from probing.spec import Result, Task
 MAX_ROWS = 20
 
 
-def summary_table(results: Iterable[Result]) -> str:
+def summary_table(results: Iterable[Result], units: Units = "nats") -> str:
     """Test scores by task, and the criteria where complete, for at most 20 settings."""
     results = list(results)
     settings = pair(results)
@@ -35,13 +35,13 @@ def summary_table(results: Iterable[Result]) -> str:
         "controls": [names.draw(s.unit, s.task_seed) for s in shown],
     }
     common = [labels.pop(k)[0] for k in ("data", "representation") if len(set(labels[k])) == 1]
-    cells = [_cells(setting, names) for setting in shown]
+    cells = [_cells(setting, names, units) for setting in shown]
     columns = labels | {
         name: [row.get(name, BLANK) for row in cells]
         for name in dict.fromkeys(name for row in sorted(cells, key=len)[::-1] for name in row)
     }
     lines = [
-        "Test accuracy / loss in nats per word, mean over seeds"
+        f"Test accuracy / loss in {units} per word, mean over seeds"
         + (f": {', '.join(common)}" if common else ""),
         str(Sheet(list(columns), list(zip(*columns.values(), strict=True)), len(labels))),
     ]
@@ -59,7 +59,7 @@ def _dev_loss(setting: Setting) -> float:
     return fmean([result.dev.loss for result in runs if result.dev] or [inf])
 
 
-def _cells(setting: Setting, names: Names) -> dict[str, str]:
+def _cells(setting: Setting, names: Names, units: Units) -> dict[str, str]:
     def seeds(task: Task) -> tuple[int, ...]:
         """Those that the task shares with its partners, so that the row adds up."""
         partners = next((tasks for tasks in (TRIPLE, CONDITIONAL) if task in tasks), (task,))
@@ -73,11 +73,11 @@ def _cells(setting: Setting, names: Names) -> dict[str, str]:
         elif task != "codelength":
             tests = [scores_of(runs[seed], "test") for seed in seeds(task)]
             accuracy, loss = fmean(t.accuracy for t in tests), fmean(t.loss for t in tests)
-            cells[task] = f"{accuracy:.3f} / {loss:.3f}"
+            cells[task] = f"{accuracy:.3f} / {loss * per_nat(units):.3f}"
     values = Measured(setting).test
     for name in (*CRITERIA, "compression", "conditional_bits"):
         if name in values:
-            cells[name] = number(values[name] * scale(name, "nats"))
+            cells[name] = number(values[name] * scale(name, units))
     if setting.extra and setting.baseline:
         cells["conditioned on"] = names.representation[setting.baseline]
     return cells

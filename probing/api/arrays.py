@@ -109,7 +109,7 @@ def _number(name: str, column: Column, rows: int | None = None) -> tuple[Ints, l
     for row, value in enumerate(values):
         if not isinstance(value, Hashable):
             raise ValueError(f"{name} has {value!r:.80} at row {row}, but needs one value a row")
-        if value is not None and pd.api.types.is_scalar(value) and pd.isna(value):
+        if pd.api.types.is_scalar(value) and pd.isna(value):
             raise ValueError(f"{name} has {value!r} at row {row}; remove that row or fill it in")
     distinct = list(dict.fromkeys(values))
     with suppress(TypeError):

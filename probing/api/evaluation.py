@@ -86,7 +86,7 @@ class Evaluation:
             return shutil.copyfile(page, path)
 
     def __repr__(self) -> str:
-        return summary_table(self._analysis.results)
+        return summary_table(self._analysis.results, self._analysis.units)
 
 
 def evaluate(
@@ -134,6 +134,8 @@ def evaluate(
         raise ValueError(f"features needs arrays under distinct names, but has {list(named)}")
     vectors = dict(as_vectors(str(name), values, rows) for name, values in named.items())
     probed = dict(zip(named, vectors, strict=True))
+    if "_" in examples.classes:
+        log.warning("The label _ is a class here; leave out the rows that have no label")
     for label, count in zip(examples.classes, examples.label_counts("train"), strict=True):
         if not count:
             log.warning("The label %s is in no training row; it is scored all the same", label)

@@ -16,10 +16,13 @@ from probing.cli.entry import CONFIG_PATH
 
 def _expand(path: object, *, _root_: DictConfig) -> str:
     """An absolute path, as a Ray worker starts in its node's folder and not in the command's."""
-    return str(Path(_root_.hydra.runtime.cwd) / Path(str(path)).expanduser())
+    folder = Path(_root_.hydra.runtime.cwd) / Path(str(path)).expanduser()
+    if path is None or folder.is_file():  # Hydra would make its folders here before any check
+        raise SystemExit(f"Error: paths.root={path} is not a folder")
+    return str(folder)
 
 
-OmegaConf.register_new_resolver("expanduser", _expand)
+OmegaConf.register_new_resolver("root_folder", _expand)
 
 
 def train(config: DictConfig) -> float:
@@ -37,8 +40,8 @@ def train(config: DictConfig) -> float:
 
 
 def main() -> None:
-    # Idle OpenMP threads spin for milliseconds by default. Beside any other busy process, that
-    # slows a loop of small operations a hundredfold. Read once, when torch is imported.
+    # Idle OpenMP threads spin for milliseconds by default, which beside any other busy process
+    # slows extraction and the plain loop many times over. Read once, when torch is imported.
     os.environ.setdefault("GOMP_SPINCOUNT", "3000")
     try:
         hydra.main(config_path=CONFIG_PATH, config_name="train", version_base="1.3")(train)()

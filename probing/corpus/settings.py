@@ -80,10 +80,14 @@ class LangSpec(_Spec):
                 "for your own folder use lang=custom lang.path=DIR, and lang.code for its language"
             )
         for code, treebank in PAPER_TREEBANKS.items():
-            if self.treebank == treebank and self.code not in (code, None):
+            # Overriding one key of lang=en leaves the other English.
+            same_language = (self.treebank or treebank).startswith(treebank.partition("-")[0])
+            if (self.treebank == treebank and self.code not in (code, None)) or (
+                self.code == code and not same_language
+            ):
                 raise ValueError(
-                    f"lang.code={self.code} is not the language of {treebank}; for another "
-                    f"language use lang=custom lang.treebank=NAME lang.code={self.code}"
+                    f"lang.code={self.code} is not the language of {self.treebank}; for another "
+                    "language use lang=custom lang.treebank=NAME lang.code=CODE"
                 )
         return self
 

@@ -8,6 +8,7 @@ from pathlib import Path
 
 from filelock import FileLock
 
+from probing.errors import InputError
 from probing.jobs.plan import Plan, representations
 from probing.spec import Fit, Result, Scores, digest
 from probing.store import Store
@@ -38,7 +39,7 @@ def pending(plan: Plan, fits: Sequence[Fit]) -> list[Fit]:
 
 
 def execute(plan: Plan, watcher: Watcher | None = None) -> list[Result]:
-    """The plan's results: all of them, unless a trainer limit cut training short."""
+    """The plan's results: all of them, unless this is a trial run."""
     job = plan.job
     todo = pending(plan, plan.fits)
     log.info(
@@ -55,9 +56,12 @@ def execute(plan: Plan, watcher: Watcher | None = None) -> list[Result]:
             log.info("%s reads %d words as unknown", needed[0].encoder, count)
         for bank in pack(todo):
             # Mapped anew for each bank, so that a sweep over layers holds one at a time.
-            if not _train(plan, bank, plan.source.load(representations(bank), device), watcher):
-                log.warning("A trainer limit ended training early; unfinished fits are not stored")
-                break
+            if _train(plan, bank, plan.source.load(representations(bank), device), watcher):
+                continue
+            if not job.trainer.trial:
+                raise InputError("trainer.max_time ran out. The same command carries on")
+            log.warning("This is a trial run, so nothing is stored")
+            break
     stored = open_store(job.paths.root).read()
     return [stored[fit.key] for fit in plan.fits if fit.key in stored]
 
@@ -70,7 +74,10 @@ def _train(plan: Plan, fits: list[Fit], workload: Workload, watcher: Watcher | N
     store = open_store(root)
     name = digest([sorted(fit.key for fit in fits), job.save_probes])
     checkpoints = root / "checkpoints" / name
+    if checkpoints.exists():
+        log.info("This bank has been begun: waiting for its process, or resuming it")
     with FileLock(root / "checkpoints" / "locks" / name):
+        checkpoints.mkdir(exist_ok=True)
         if pending(plan, fits):  # or another process trained them while this one waited
             trained = BankRun(
                 fits, workload, job.trainer, checkpoints, job.save_probes, watcher

@@ -1,19 +1,20 @@
 """The fits that a job asks for. Planning loads no model and trains nothing."""
 
-import inspect
-import json
-import pkgutil
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, replace
 from itertools import product
-from typing import Any
 
 from probing.errors import InputError
+from probing.jobs.components import components
 from probing.jobs.job import Job
 from probing.jobs.source import CorpusSource, read
 from probing.jobs.synthetic import SyntheticSource, SyntheticSpec
-from probing.spec import MLP, Fit, Optimizer, Probe, Representation, Task, Unit, built_in, digest
+from probing.spec import Fit, Representation, Task, Unit
 from probing.training.options import device_name
+from probing.training.packing import weight_count
+
+MAX_FITS = 100_000  # of one job
+MAX_WEIGHTS = 100_000_000  # of one probe; training holds about 2.4 GB for that many
 
 Source = CorpusSource | SyntheticSource
 
@@ -28,13 +29,14 @@ class Plan:
 def plan(job: Job) -> Plan:
     if not job.dry_run:
         device_name(job.trainer)  # a missing GPU is reported before any work
-    probe, optimizer = _components(job)
     source: Source
     if isinstance(job.corpus, SyntheticSpec):
         source = SyntheticSource(job.corpus)
     else:
         corpus, data = read(job.lang, job.corpus, job.target, job.paths.cache, job.dry_run)
         source = CorpusSource(corpus, data, job.target, job.encoder.spec, job.paths.cache)
+    vectors = source.describe(job.encoder.layer)
+    probe, optimizer = components(job, vectors[0].width)
     probing = (
         Fit(
             source.data,
@@ -47,7 +49,7 @@ def plan(job: Job) -> Plan:
             seed=seed,
         )
         for representation, decay, lr, seed, max_steps in product(
-            source.describe(job.encoder.layer),
+            vectors,
             job.optimizer.weight_decay,
             job.optimizer.lr,
             job.seed,
@@ -68,12 +70,18 @@ def expand(
     baseline: Representation | None,
 ) -> tuple[Fit, ...]:
     """The distinct fits that these tasks need for each probing fit."""
-    return tuple(
-        dict.fromkeys(
-            fit.counterpart(task, unit=unit, task_seed=task_seed, baseline=baseline)
-            for fit, task, unit in product(probing, tasks, units)
-        )
-    )
+    fits: dict[Fit, None] = {}
+    for fit in probing:
+        if (weights := weight_count(fit)) > MAX_WEIGHTS:
+            raise InputError(
+                f"{fit.probe.layers} layers of {fit.probe.width} on {fit.representation.width} "
+                f"features have {weights:,} weights, and the limit is {MAX_WEIGHTS:,}"
+            )
+        for task, unit in product(tasks, units):
+            fits[fit.counterpart(task, unit=unit, task_seed=task_seed, baseline=baseline)] = None
+        if len(fits) > MAX_FITS:
+            raise InputError(f"one job asks for more than {MAX_FITS:,} fits; split the grid")
+    return tuple(fits)
 
 
 def representations(fits: Iterable[Fit]) -> list[Representation]:
@@ -85,39 +93,3 @@ def representations(fits: Iterable[Fit]) -> list[Representation]:
         for representation in (fit.representation, fit.baseline)
     )
     return list(dict.fromkeys(filter(None, wanted)))
-
-
-def _components(job: Job) -> tuple[Probe, Optimizer]:
-    probe = Probe(job.probe.layers, job.probe.width, job.probe.target, _json(job.probe.model_extra))
-    optimizer = Optimizer(
-        lr=job.optimizer.lr[0],
-        weight_decay=max(job.optimizer.weight_decay),
-        target=job.optimizer.target,
-        options=_json(job.optimizer.model_extra),
-    )
-    if built_in(probe, optimizer):
-        return probe, optimizer
-
-    from probing.training.probes import make_optimizer, make_probe  # imports torch
-
-    try:
-        make_optimizer(optimizer, make_probe(probe, features=768, classes=2, seed=0))
-    except (TypeError, ValueError) as error:
-        raise InputError(
-            f"{probe.target} under {optimizer.target} cannot be built: {error}"
-        ) from error
-    return (
-        replace(probe, source=_source(probe.target)),
-        replace(optimizer, source=_source(optimizer.target)),
-    )
-
-
-def _json(options: dict[str, Any] | None) -> str:
-    return json.dumps(options or {}, sort_keys=True)
-
-
-def _source(target: str) -> str:
-    """Editing one's own class must give new fits, not the stored ones."""
-    if target == MLP or target.startswith("torch."):
-        return ""
-    return digest(inspect.getsource(pkgutil.resolve_name(target)))

@@ -34,11 +34,17 @@ def find_class(target: str, base: type[Base]) -> type[Base]:
     return found
 
 
+def shape_arguments(probe: Probe) -> dict[str, int]:
+    """Those of `layers` and `width` that the probe's class takes."""
+    named = inspect.signature(find_class(probe.target, nn.Module)).parameters
+    takes_any = any(each.kind is each.VAR_KEYWORD for each in named.values())
+    return {
+        name: getattr(probe, name) for name in ("layers", "width") if takes_any or name in named
+    }
+
+
 def make_probe(probe: Probe, features: int, classes: int, seed: int) -> nn.Module:
-    """`target(features, classes, **options)`, with `layers` and `width` if it names them."""
-    target = find_class(probe.target, nn.Module)
-    named = inspect.signature(target).parameters
-    shape = {name: getattr(probe, name) for name in ("layers", "width") if name in named}
+    target, shape = find_class(probe.target, nn.Module), shape_arguments(probe)
     with torch.random.fork_rng(devices=[]):
         torch.default_generator.manual_seed(seed)
         return target(features, classes, **shape, **json.loads(probe.options))

@@ -36,8 +36,8 @@ def test_any_container_and_label_kind_gives_the_same_result():
 
 
 def test_labels_that_print_alike_stay_apart():
-    _, examples = as_examples([1, "1", None] * 10, None, None, None, 0)
-    assert examples.classes == ("1", "'1'", "None")
+    _, examples = as_examples([1, "1", (1,)] * 10, None, None, None, 0)
+    assert examples.classes == ("1", "'1'", "(1,)")
 
 
 def test_groups_stay_whole_and_rows_keep_their_labels():
@@ -76,6 +76,12 @@ def test_representations_are_compared_and_the_result_is_frozen(tmp_path):
     assert [path.name for path in tmp_path.iterdir()] == ["page.html"]
 
 
+def test_printed_table_is_in_the_units_asked_for():
+    result = probing.evaluate(VECTORS, LABELS, units="bits", **QUICK)
+    assert "bits per word" in str(result)
+    assert f"{result.recommended.test['f_ent'].value:.3f}" in str(result)
+
+
 def spoiled(value):
     vectors = VECTORS.copy()
     vectors[7, 2] = value
@@ -95,6 +101,8 @@ def spoiled(value):
         ({"labels": ["X"] * 600}, "all 'X'"),
         ({"labels": np.eye(3)[LABELS]}, "(600, 3)"),
         ({"labels": [np.nan, *LABELS[1:]]}, "nan at row 0"),
+        ({"labels": [None, *LABELS[1:]]}, "None at row 0"),
+        ({"layers": 32, "width": 8192}, "100,000,000"),
         ({"labels": VECTORS[:, 0]}, "600 distinct values"),
         ({"features": VECTORS[:5], "labels": LABELS[:5]}, "5 rows"),
         ({"words": ["a", "b"]}, "2 values"),

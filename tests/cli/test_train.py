@@ -3,6 +3,7 @@ import os
 import re
 import shutil
 import statistics
+import sys
 from collections import Counter
 from pathlib import Path
 
@@ -133,6 +134,9 @@ def test_dry_run_counts_what_is_finished_and_the_disk(run, tiny, capsys):
         ("+trainer.precision=16", "trainer.precision"),
         ("+probe.dropout=0.1", "dropout"),
         ("probe._target_=os.getcwd", "not a subclass"),
+        ("probe._target_=torch.nn.PReLU", "trial step"),
+        ("optimizer._target_=torch.optim.LBFGS", "closure"),
+        ("lang.treebank=UD_Telugu-MTG", "lang=custom"),
         ("encoder.layer=2,3", "layers 0 to 2"),
         ("encoder.pooling=max", "pooling='max'"),
         ("experiment=demo,paper", "one a command"),
@@ -153,7 +157,7 @@ class Picky(torch.nn.Linear):
         self.width = width
 
     def forward(self, vectors):
-        if self.width % 2:
+        if self.width % 2 and not self.training:
             raise RuntimeError(f"odd width {self.width}")
         return super().forward(vectors)
 
@@ -185,6 +189,30 @@ def test_full_disk_loses_nothing(run, monkeypatch, capsys):
 
 def test_trial_runs_store_nothing(run):
     assert run(*QUICK, "stopping.max_steps=1", "+trainer.fast_dev_run=true") == {}
+
+
+def test_running_out_of_time_is_a_failure_that_resumes(run, capsys):
+    with pytest.raises(SystemExit) as stop:
+        run(*QUICK, "trainer.max_time='00:00:00:00'")
+    assert (stop.value.code, list(Path("outputs").glob("results/*"))) == (1, [])
+    assert len(run(*QUICK)) == 3
+    assert "Resuming a bank" in capsys.readouterr().out
+
+
+def test_sizes_that_a_probe_ignores_make_no_new_fits(run):
+    results = run("-m", *QUICK, "probe._target_=torch.nn.Linear", "probe.width=10,20")
+    assert [(each.fit.probe.layers, each.fit.probe.width) for each in results.values()] == [
+        (0, 0)
+    ] * 3
+
+
+def test_editing_a_probes_base_class_gives_new_fits(run, tmp_path, monkeypatch):
+    monkeypatch.syspath_prepend(tmp_path)
+    for version, body in enumerate(["pass", "scale = 2"], 1):
+        code = f"import probing\nclass Base(probing.MLP): {body}\nclass Own(Base): pass\n"
+        (tmp_path / "own_probe.py").write_text(code)
+        monkeypatch.delitem(sys.modules, "own_probe", raising=False)
+        assert len(run(*QUICK, "task=probing", "probe._target_=own_probe.Own")) == version
 
 
 def test_saved_probe_gives_the_stored_score(run, tiny, tmp_path):

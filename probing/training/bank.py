@@ -74,6 +74,10 @@ class Bank(LightningModule):
         if not self.live:
             self.trainer.should_stop = True
 
+    def teardown(self, stage: str) -> None:
+        """Lightning's reference cycles would keep these until the next full garbage collection."""
+        del self.members, self.probes, self._stacks, self._plain
+
     def _regroup(self) -> None:
         """Members that have stopped drop out, and the stacks take up changed rates."""
         stacked = [m for m in self.live if built_in(m.fit.probe, m.fit.optimizer)]

@@ -20,7 +20,7 @@ log = logging.getLogger(__name__)
 
 
 class Checkpoint(Callback):
-    """Saves a bank between chunks: every so often, and when told to stop before its end."""
+    """Saves a bank between chunks: every so often, when told to stop, and at its end."""
 
     def __init__(self, bank: Bank, path: Path, seconds: float) -> None:
         self.bank, self.path, self.seconds = bank, path, seconds
@@ -50,6 +50,9 @@ class Checkpoint(Callback):
     def on_train_batch_end(self, trainer: Trainer, *_: Any) -> None:
         if trainer.received_sigterm or time.monotonic() - self._saved >= self.seconds:
             self.save()
+
+    def on_train_end(self, *_: Any) -> None:
+        self.save()  # the bank may have been cut short, or be one stage of an online code
 
 
 class Progress(Callback):

@@ -123,6 +123,9 @@ class ProbeData(LightningDataModule):
                 yield Chunk(step, stop, {seed: order[part] for seed, order in orders.items()})
                 step = stop
 
+    def teardown(self, stage: str) -> None:
+        del self.workload, self._inputs, self._views  # gigabytes, as in Bank.teardown
+
     def transfer_batch_to_device(
         self, batch: Chunk, device: torch.device, dataloader_idx: int
     ) -> Chunk:

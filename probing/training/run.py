@@ -119,14 +119,13 @@ class BankRun:
     def _fit(
         self, train: Ints | None = None, test: Ints | None = None
     ) -> dict[str, Outcome] | None:
-        options, whole = self.options, train is None
+        options = self.options
         device = torch.device(device_name(options))
         data = ProbeData(self.workload, self.fits, device, train=train, test=test)
-        watcher = self.watcher if whole else None
+        watcher = self.watcher if train is None else None
         with _contained(options.threads), Workers(device) as workers:
             bank = Bank(self.fits, data, workers, keep_weights=self.keep_weights, watcher=watcher)
             callbacks: list[Callback] = []
-            checkpoint = None
             if self.checkpoints and not options.trial:
                 path = self.checkpoints / f"{device.type}-{len(data.splits['train'])}.pt"
                 checkpoint = Checkpoint(bank, path, options.checkpoint_seconds)
@@ -136,9 +135,8 @@ class BankRun:
                 if options.progress:
                     callbacks.append(Progress(bank))
                 _trainer(options, callbacks).fit(bank, datamodule=data)
-                if checkpoint and (bank.live or not whole):
-                    checkpoint.save()
-        return None if bank.live or options.trial else bank.outcomes
+        finished = all(fit.key in bank.outcomes for fit in self.fits)
+        return bank.outcomes if finished and not options.trial else None
 
 
 def _trainer(options: TrainerOptions, callbacks: list[Callback]) -> Trainer:

@@ -66,13 +66,13 @@ class Evaluation:
 
     @property
     def recommended(self) -> Choice:
-        """The probe to use, by type controls if there are any, on the best representation."""
+        """The probe to use, on the best representation. Type controls would favour weak probes."""
         if not self.recommendations:
             raise ValueError("every probe diverged; try a lower lr, or scale the features down")
         dev_loss = self._analysis.criteria.set_index("id")["dev_loss"]
         return min(
             self.recommendations,
-            key=lambda each: (each.unit != "type", dev_loss[each.recommended.id]),
+            key=lambda each: (each.unit != "token", dev_loss[each.recommended.id]),
         ).recommended
 
     def report(self, path: str | Path) -> Path:

@@ -66,7 +66,7 @@ def test_representations_are_compared_and_the_result_is_frozen(tmp_path):
     result = probing.evaluate(features, LABELS, words=RANDOM.integers(50, size=600), **QUICK)
     assert set(result.criteria.unit) == {"token", "type"}
     chosen = result.criteria.set_index("id").loc[result.recommended.id]
-    assert (chosen.encoder, chosen.unit) == ("signal", "type")
+    assert (chosen.encoder, chosen.unit) == ("signal", "token")
     assert 0 < result.recommended.test["f_ent"].low < chosen.f_ent
     difference = result.comparisons.query("measure == 'acc'").iloc[0]
     assert difference.low * difference.high > 0

@@ -1,0 +1,30 @@
+"""Time training and extraction against the usual ways. Run it on a quiet machine."""
+
+import argparse
+import json
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--json", action="store_true", help="print the figures as JSON")
+    parser.add_argument("--sweep", action="store_true", help="also time a sweep (10 minutes)")
+    parser.add_argument("--trainer", choices=["cpu", "gpu"], default="cpu", help="for the product")
+    arguments = parser.parse_args()
+
+    import extraction
+    import steps
+    import sweep
+
+    from probing.training.options import TrainerOptions
+
+    figures = steps.measure(TrainerOptions(accelerator=arguments.trainer)) | extraction.measure()
+    if arguments.sweep:
+        figures |= sweep.measure(figures["lightning_us_per_step"], arguments.trainer)
+    if arguments.json:
+        print(json.dumps(figures, indent=2))
+    else:
+        print("\n".join(f"{name:40}{value:12.4g}" for name, value in figures.items()))
+
+
+if __name__ == "__main__":
+    main()

@@ -52,13 +52,14 @@ def _run(options: _Options) -> None:
 
     analysis = analyse(results, units=options.units)
     difference = analysis.difference(*options.compare) if options.compare else None
-    print(f"Read {source}\n\n{console.overview(analysis)}\n", flush=True)
-    if difference is not None:
-        print(f"{console.difference(difference)}\n", flush=True)
     try:
         report = write_report(analysis, root / "report", source=source)
     except OSError as error:
         raise InputError(f"cannot write the report in {root / 'report'}: {error}") from None
+    # Printed last, so that a closed pipe cannot cost the report.
+    print(f"Read {source}\n\n{console.overview(analysis)}\n")
+    if difference is not None:
+        print(f"{console.difference(difference)}\n")
     print(f"Report: {report.page}", flush=True)
     track_report(options.logger, analysis, report, folder=root)
 

@@ -1,6 +1,6 @@
 PYTHON ?= python3
 BIN := .venv/bin
-INSTALL := $(BIN)/python -m pip install --quiet --no-compile --constraint requirements.lock
+INSTALL := $(BIN)/python -m pip install --quiet --constraint requirements.lock
 
 .PHONY: demo test lint
 

@@ -12,6 +12,7 @@ import torch
 from hydra import compose, initialize_config_dir
 from hydra.core.hydra_config import HydraConfig
 from omegaconf import OmegaConf
+from pytorch_lightning.callbacks import Timer
 
 import probing
 from probing.cli.entry import CONFIG_PATH
@@ -191,12 +192,15 @@ def test_trial_runs_store_nothing(run):
     assert run(*QUICK, "stopping.max_steps=1", "+trainer.fast_dev_run=true") == {}
 
 
-def test_running_out_of_time_is_a_failure_that_resumes(run, capsys):
+def test_running_out_of_time_is_a_failure_that_resumes(run, capsys, monkeypatch):
+    # The time runs out during the first chunk, which is one epoch of 7 steps.
+    seconds = iter([0])
+    monkeypatch.setattr(Timer, "time_elapsed", lambda *_: next(seconds, 99))
     with pytest.raises(SystemExit) as stop:
-        run(*QUICK, "trainer.max_time='00:00:00:00'")
+        run(*QUICK, "trainer.max_time='00:00:00:30'")
     assert (stop.value.code, list(Path("outputs").glob("results/*"))) == (1, [])
     assert len(run(*QUICK)) == 3
-    assert "Resuming a bank" in capsys.readouterr().out
+    assert "Resuming a bank from step 7" in capsys.readouterr().out
 
 
 def test_sizes_that_a_probe_ignores_make_no_new_fits(run):

@@ -7,7 +7,7 @@ import json
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--json", action="store_true", help="print the figures as JSON")
-    parser.add_argument("--sweep", action="store_true", help="also time a sweep (10 minutes)")
+    parser.add_argument("--sweep", action="store_true", help="also time a sweep (8 minutes)")
     parser.add_argument("--trainer", choices=["cpu", "gpu"], default="cpu", help="for the product")
     arguments = parser.parse_args()
 

@@ -11,8 +11,9 @@ from omegaconf import DictConfig, OmegaConf
 
 from probing.cli.job import check_job, compact_errors
 from probing.errors import InputError
-from probing.jobs.overview import distinct, outline, show_progress
+from probing.jobs.overview import distinct, outline
 from probing.jobs.plan import plan
+from probing.jobs.progress import show_progress
 from probing.store import record_request
 
 

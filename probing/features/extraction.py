@@ -3,6 +3,7 @@
 import gc
 import logging
 import shutil
+import sys
 from collections.abc import Iterator, Sequence
 from contextlib import ExitStack
 from dataclasses import replace
@@ -101,8 +102,15 @@ class _Pass:
 
     def vectors(self, skip: int = 0) -> Iterator[tuple[int, list[range], list[Vectors]]]:
         done = sum(len(self._rows[each]) for batch in self.reading.batches[:skip] for each in batch)
+        pause = 1 if sys.stderr.isatty() else 60  # a log file keeps every redraw
         with tqdm(
-            desc=self.name, total=self.n_words, initial=done, unit="word", delay=1, mininterval=1
+            desc=self.name,
+            total=self.n_words,
+            initial=done,
+            unit="word",
+            delay=1,
+            mininterval=pause,
+            maxinterval=10 * pause,
         ) as progress:
             for number, batch in enumerate(self.reading.batches[skip:], skip):
                 by_layer = self.reading.vectors(batch)

@@ -1,0 +1,26 @@
+from hydra import compose, initialize_config_dir
+
+from probing.cli.entry import CONFIG_PATH
+from probing.cli.job import check_job
+from probing.jobs.execute import execute
+from probing.jobs.plan import plan, representations
+from probing.jobs.progress import SweepProgress
+
+
+def test_the_time_left_follows_the_steps_and_leaves_out_the_first_extraction(tiny, tmp_path):
+    def planned(steps):
+        overrides = [*tiny, f"paths.root={tmp_path}", f"paths.cache={tmp_path / 'cache'}"]
+        with initialize_config_dir(CONFIG_PATH, version_base="1.3"):
+            config = compose("train", [*overrides, "seed=1", f"stopping.max_steps={steps}"])
+        return plan(check_job(config))
+
+    short, long = planned(10), planned(30)
+    progress = SweepProgress([short, long], now=0)
+    assert progress.news(1000) is None
+    short.source.load(representations(short.fits), "cpu")
+    assert progress.news(1030) is None
+    execute(short)
+    assert progress.news(1060) == "Sweep: 3 of 6 fits trained, about 0:03:00 left"
+    assert progress.news(1070) is None
+    execute(long)
+    assert progress.news(1240) is None

@@ -49,13 +49,13 @@ class Store:
                     self._results.setdefault(result.fit.key, result)
         return self._results
 
-    def write(self, results: Iterable[Result], *, compress: bool = False) -> Path:
+    def write(self, results: Iterable[Result]) -> Path:
         text = b"".join(
             _ROW.dump_json(_Row(FORMAT, result.fit.key, result)) + b"\n" for result in results
         )
-        path = self.root / "results" / f"{uuid.uuid4().hex}.jsonl{'.xz' if compress else ''}"
+        path = self.root / "results" / f"{uuid.uuid4().hex}.jsonl"
         with publish(path) as file:
-            file.write(lzma.compress(text) if compress else text)
+            file.write(text)
         return path
 
     def requested(self, sweep: str) -> tuple[Path, set[str]]:

@@ -1,4 +1,5 @@
 import json
+import lzma
 from dataclasses import fields, replace
 
 import pytest
@@ -31,7 +32,10 @@ def test_every_field_counts_towards_the_key():
 
 @pytest.mark.parametrize("compress", [False, True])
 def test_results_come_back_whole_and_once(results, compress, tmp_path):
-    Store(tmp_path).write(results, compress=compress)
+    path = Store(tmp_path).write(results)
+    if compress:
+        path.write_bytes(lzma.compress(path.read_bytes()))
+        path.rename(f"{path}.xz")
     Store(tmp_path).write(results[:1])
     assert Store(tmp_path).read() == {result.fit.key: result for result in results}
 

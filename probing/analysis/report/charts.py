@@ -8,12 +8,12 @@ from math import inf, log10
 from probing.analysis.comparisons import equally_tuned
 from probing.analysis.groups import Group, by_encoder
 from probing.analysis.measures import MEASURES, Measured, Units, scale, unit_of
+from probing.analysis.report.paper_figures import is_fasttext, paper_number
 from probing.analysis.settings import group_by
 from probing.analysis.study import Analysis
 from probing.analysis.sweeps import Factor, sweep
-from probing.spec import Fit, Probe, Representation
+from probing.spec import Probe
 
-LANGUAGES = ("en", "fr", "es")
 BANDS = "Lines are means over seeds on test; bands run from the lowest seed to the highest."
 TUNED = "Each point uses the learning rate with the best dev accuracy."
 _AXES = {"budget": "step budget", "decay": "weight decay", "rate": "learning rate"}
@@ -64,41 +64,6 @@ def charts(analysis: Analysis) -> list[Chart]:
     ]
 
 
-def undrawn(found: Sequence[Chart]) -> list[tuple[str, str]]:
-    """Each figure that has no data, and the command that would give it some."""
-    numbers, kinds = {chart.number for chart in found}, {chart.kind for chart in found}
-    train = "python train.py -m"
-    wanted = {1: ("step budget, English", f"{train} experiment=paper_cpu lang=en")}
-    for first, axis in ((2, "weight decay"), (5, "learning rate")):
-        for index, language in enumerate(("English", "French", "Spanish")):
-            command = f"{train} experiment=paper_cpu lang={LANGUAGES[index]}"
-            wanted[first + index] = f"{axis}, {language}", command
-    wanted[8] = "accuracy and loss on FastText", f"{train} experiment=paper_fasttext"
-    wanted[9] = "criteria on FastText", f"{train} experiment=paper_fasttext"
-    missing = [(f"Figure {n} ({w})", how) for n, (w, how) in wanted.items() if n not in numbers]
-    if "scatter" not in kinds:
-        missing.append(("Selectivity against gain", f"{train} probe.layers=0,1,2"))
-    if "layers" not in kinds:
-        missing.append(("Criteria by encoder layer", f"{train} 'encoder.layer=range(0,13)'"))
-    return missing
-
-
-def _is_fasttext(vectors: Representation) -> bool:
-    named = re.search(r"fasttext|\.(bin|vec)$", vectors.encoder, re.IGNORECASE)
-    return vectors.layer is None and bool(named)
-
-
-def _paper_number(kind: str, fit: Fit) -> int | None:
-    if _is_fasttext(fit.representation):
-        return {"scores": 8, "rate": 9}.get(kind)
-    if fit.data.lang not in LANGUAGES:
-        return None
-    language = LANGUAGES.index(fit.data.lang)
-    return {"budget": None if language else 1, "decay": 2 + language, "rate": 5 + language}.get(
-        kind
-    )
-
-
 def _chart(
     kind: str,
     title: str,
@@ -112,7 +77,7 @@ def _chart(
     if fit.data.labeller:
         caption += f" The data are model-labelled by {fit.data.labeller}."
     name = re.sub(r"[^a-z0-9]+", "_", f"{kind} {source} {suffix}".lower())[:120].strip("_")
-    return Chart(kind, name, source, title, _paper_number(kind, fit), caption, panels, groups)
+    return Chart(kind, name, source, title, paper_number(kind, fit), caption, panels, groups)
 
 
 def _of_source(groups: Sequence[Group], analysis: Analysis) -> Iterator[Chart]:
@@ -155,7 +120,7 @@ def _of_source(groups: Sequence[Group], analysis: Analysis) -> Iterator[Chart]:
             caption = f"{TUNED} {BANDS}" if factor == "decay" else BANDS
             title = f"Criteria against {_AXES[factor]}"
             yield _chart(factor, title, caption, list(drawn.values()), list(drawn), source)
-    plain = _is_fasttext(largest.first.fit.representation) or not controlled
+    plain = is_fasttext(largest.first.fit.representation) or not controlled
     if plain and (scores := row(largest, "rate", ("acc", "loss"))):
         title = "Accuracy and loss against learning rate"
         yield _chart("scores", title, BANDS, [scores], [largest], source)

@@ -12,7 +12,8 @@ from probing.analysis.choice import Recommendation
 from probing.analysis.groups import Group
 from probing.analysis.measures import label_entropy, per_nat
 from probing.analysis.report import sheets, theory_sheets
-from probing.analysis.report.charts import Chart, undrawn
+from probing.analysis.report.charts import Chart
+from probing.analysis.report.paper_figures import undrawn
 from probing.analysis.settings import group_by
 from probing.analysis.study import Analysis
 from probing.analysis.tables import still_improving

@@ -40,6 +40,9 @@ hydra:
     handlers:
       console:
         formatter: brief
+    loggers:
+      gensim:
+        level: WARNING
   hydra_logging:
     formatters:
       simple:

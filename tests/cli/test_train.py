@@ -105,12 +105,15 @@ def test_experiments_run(run, tiny, experiment):
     assert decays == {"demo": {0}, "known_truth": {0, 0.01}}.get(experiment, {0, 0.01, 0.1, 1})
 
 
-def test_fasttext_experiment_runs(run):
+def test_fasttext_experiment_runs_without_gensims_chatter(run, capsys):
     from gensim.test.utils import datapath
 
     data = ["corpus=sample", "target=upos", f"encoder.path={datapath('lee_fasttext_new.bin')}"]
     small = ["probe.layers=0", "probe.width=10", "stopping.max_steps=3", "seed=1"]
     assert len(run("experiment=paper_fasttext", *data, *small)) == 18
+    output = capsys.readouterr().out
+    assert "words as unknown" in output
+    assert "lifecycle event" not in output
 
 
 def test_dry_run_counts_what_is_finished_and_the_disk(run, tiny, capsys):

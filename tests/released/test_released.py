@@ -11,7 +11,6 @@ import probing
 from probing.store import Store
 
 FORMAT_1 = Path(__file__).parent / "format_1"
-STUDY = Path(__file__).parents[2] / "study"
 
 
 def test_format_1_results_open_whole():
@@ -28,9 +27,3 @@ def test_format_1_probe_opens():
     hidden = (weights["0.weight"] @ vector + weights["0.bias"]).relu()
     torch.testing.assert_close(probe(vector), weights["2.weight"] @ hidden + weights["2.bias"])
     assert probe.classes == ("T00", "T01", "T02")
-
-
-def test_the_study_opens():
-    store = Store(STUDY)
-    targets = [result.fit.data.target for result in store.read().values()]
-    assert (targets.count("upos"), store.damaged) == (54, {})

@@ -1,0 +1,65 @@
+"""The stored study keeps opening, and its Table 1 is what a plain loop makes of the same lines."""
+
+import json
+import lzma
+from collections import defaultdict
+from pathlib import Path
+
+import numpy as np
+import pytest
+from scipy.stats import spearmanr
+
+from probing.analysis import analyse
+from probing.store import Store
+
+STUDY = Path(__file__).parents[2] / "study"
+FITS = {"en": 3498, "fr": 3498, "en-layers": 54}
+
+
+def lines(name):
+    with lzma.open(STUDY / f"results/{name}.jsonl.xz") as file:
+        return [json.loads(line) for line in file]
+
+
+@pytest.fixture(scope="module")
+def store():
+    return Store(STUDY)
+
+
+def test_every_fit_opens(store):
+    keys = {name: {line["key"] for line in lines(name)} for name in FITS}
+    assert {name: len(found) for name, found in keys.items()} == FITS
+    assert store.read().keys() == set().union(*keys.values())
+    assert not store.damaged
+
+
+def plain_criteria(rows, unit):
+    scores = defaultdict(lambda: defaultdict(list))
+    for row in rows:
+        fit, test = row["result"]["fit"], row["result"]["test"]
+        if fit["unit"] in (None, unit):
+            setting = json.dumps([fit["probe"], fit["optimizer"], fit["max_steps"]])
+            sums = np.array([sum(test["hits"]), sum(test["loss_sums"])])
+            scores[setting][fit["task"]].append(sums / sum(test["words"]))
+    criteria = defaultdict(list)
+    for tasks in scores.values():
+        if len(tasks) == 3:
+            for prefix, control in (("t", "control_task"), ("f", "control_function")):
+                accuracy, loss = np.mean(tasks["probing"], 0) - np.mean(tasks[control], 0)
+                criteria[f"{prefix}_acc"].append(accuracy)
+                criteria[f"{prefix}_ent"].append(-loss)
+    return criteria
+
+
+@pytest.mark.parametrize("lang", ["en", "fr"])
+def test_table_1_matches_scipy(store, lang):
+    rows, results = lines(lang), store.read()
+    table = analyse([results[row["key"]] for row in rows]).correlations
+    assert len(table) == 6
+    for unit, settings in (("token", 363), ("type", 330)):
+        criteria = plain_criteria(rows, unit)
+        for row in table[table["unit"] == unit].itertuples():
+            assert row.n == len(criteria[row.x]) == settings
+            # Rounding may break a tie between two accuracies either way.
+            expected = spearmanr(criteria[row.x], criteria[row.y]).statistic
+            assert row.rho == pytest.approx(expected, abs=1e-4)

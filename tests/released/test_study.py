@@ -13,7 +13,7 @@ from probing.analysis import analyse
 from probing.store import Store
 
 STUDY = Path(__file__).parents[2] / "study"
-FITS = {"en": 3498, "fr": 3498, "en-layers": 54}
+FITS = {"en": 3498, "fr": 3498, "en-layers": 54, "en-fasttext": 396}
 
 
 def lines(name):

@@ -13,7 +13,7 @@ from probing.analysis import analyse
 from probing.store import Store
 
 STUDY = Path(__file__).parents[2] / "study"
-FITS = {"en": 3498, "fr": 3498, "en-layers": 54, "en-fasttext": 396}
+FITS = {"en": 3498, "fr": 3498, "es": 3498, "en-layers": 54, "en-fasttext": 396}
 
 
 def lines(name):
@@ -51,7 +51,7 @@ def plain_criteria(rows, unit):
     return criteria
 
 
-@pytest.mark.parametrize("lang", ["en", "fr"])
+@pytest.mark.parametrize("lang", ["en", "fr", "es"])
 def test_table_1_matches_scipy(store, lang):
     rows, results = lines(lang), store.read()
     table = analyse([results[row["key"]] for row in rows]).correlations

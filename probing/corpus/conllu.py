@@ -1,4 +1,4 @@
-"""Checking CoNLL-U files, line by line. Flair checks nothing, and skips what it cannot read."""
+"""Reading CoNLL-U files, checked line by line. Flair checks nothing, and skips what it cannot read."""
 
 import re
 

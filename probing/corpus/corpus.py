@@ -11,7 +11,7 @@ from probing.spec import SPLITS, Split, digest
 WORD = "word"  # the column of forms
 MISSING = "_"
 DOCUMENT_START = "-DOCSTART-"  # a marker in column files, not a word
-MAX_SENTENCE_WORDS = 5_000  # Flair's time for a sentence grows with the square of its length
+MAX_SENTENCE_WORDS = 5_000  # a longer one is a file that lacks its blank lines
 
 Sentence = dict[str, list[str]]  # each column's values, one a word
 Splits = dict[Split, list[Sentence]]

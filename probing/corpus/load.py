@@ -10,7 +10,6 @@ from probing.corpus.conllu import check_conllu
 from probing.corpus.corpus import WORD, Corpus, Sentence, Splits, join_columns
 from probing.corpus.download import download
 from probing.corpus.flair_corpus import read_flair_corpus
-from probing.corpus.flair_treebank import read_with_flair
 from probing.corpus.folders import find_splits
 from probing.corpus.json_cache import cached
 from probing.corpus.settings import PAPER_TREEBANKS, CorpusSpec, LangSpec
@@ -29,7 +28,7 @@ log = logging.getLogger(__name__)
 
 
 def load_corpus(lang: LangSpec, spec: CorpusSpec, cache: Path, *, preview: bool = False) -> Corpus:
-    """A `preview` is the same corpus from the checked lines alone: no Flair, and no cache."""
+    """A `preview` is the same corpus, and leaves the cache alone."""
     code = lang.code or _PAPER_CODES.get(lang.treebank or "")
     if spec.kind == "flair":
         name, splits = _from_flair(lang, spec)
@@ -127,10 +126,7 @@ def _from_files(source: Path, spec: CorpusSpec, cache: Path, preview: bool) -> S
             split: [sentence for file in parts for sentence in check(file)]
             for split, parts in files.items()
         }
-        chosen = select(checked, spec)
-        if is_conllu and not preview:
-            return {split: read_with_flair(sentences) for split, sentences in chosen.items()}
-        return chosen
+        return select(checked, spec)
 
     if preview:
         return parse()

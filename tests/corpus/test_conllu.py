@@ -3,6 +3,7 @@ import random
 import pytest
 
 from probing.corpus import CorpusSpec, LangSpec, TargetSpec, identify, label, load_corpus
+from probing.corpus.flair_import import import_flair
 from probing.errors import InputError
 from probing.spec import SPLITS, digest
 
@@ -159,3 +160,16 @@ def test_a_real_treebank_equals_a_plain_tab_split(ud_root, cache, treebank, name
     if name == "fr":
         with pytest.raises(InputError, match="no word of fr has the label xpos"):
             identify(corpus, TargetSpec(kind="xpos"))
+
+
+@pytest.mark.parametrize("name", ["UD_Telugu-MTG/*-train.conllu", "UD_French-GSD/*-test.conllu"])
+def test_flair_reads_a_real_treebank_as_we_do(ud_root, load, name):
+    import_flair()
+    from flair.datasets import UniversalDependenciesDataset
+
+    (path,) = ud_root.glob(name)
+    corpus, theirs = load(path.read_bytes()), UniversalDependenciesDataset(path).sentences
+    assert corpus.words == tuple(tuple(token.text for token in each) for each in theirs) * 3
+    for column, layer in {"upos": "upos", "xpos": "pos", "deprel": "dependency"}.items():
+        labels = tuple(token.get_label(layer).value for each in theirs for token in each)
+        assert corpus.columns[column] == labels * 3

@@ -10,8 +10,8 @@ import numpy as np
 import torch
 
 from probing.corpus import Examples
-from probing.jobs.plan import expand
-from probing.spec import CONTROLS, SPLITS, Data, Fit, Optimizer, Probe, Representation
+from probing.jobs.grid import Grid
+from probing.spec import SPLITS, Data, Fit, Optimizer, Probe, Representation
 from probing.training.options import TrainerOptions
 from probing.training.run import BankRun
 from probing.training.workload import Workload
@@ -43,13 +43,8 @@ def random_workload(train: int, other: int) -> Workload:
 
 def paper_bank(shape: Probe, steps: int) -> tuple[Fit, ...]:
     """One shape of the paper's grid without decay: 6 rates x 4 seeds x 3 tasks."""
-    data = Data("", "", "", "")
-    probing = [
-        Fit(data, VECTORS, shape, Optimizer(rate), steps, seed=seed)
-        for rate in RATES
-        for seed in SEEDS
-    ]
-    return expand(probing, ["probing", *CONTROLS], ["token"], 0, None)
+    grid = Grid([shape], optimizers=[*map(Optimizer, RATES)], seeds=SEEDS, max_steps=[steps])
+    return grid.fits(Data("", "", "", ""), [VECTORS])
 
 
 def product(shape: Probe, workload: Workload, steps: int, options: TrainerOptions) -> float:

@@ -3,22 +3,50 @@
 import hashlib
 import json
 from collections.abc import Iterable
-from dataclasses import asdict, dataclass, replace
-from functools import cached_property
-from typing import Literal
+from dataclasses import MISSING, dataclass, field, fields, is_dataclass, replace
+from functools import cache, cached_property
+from math import nan
+from typing import Any, Literal, TypeVar
 
-# `conditional` reads the baseline layer joined to the probed one; `baseline` reads it alone.
-Task = Literal[
-    "probing", "control_task", "control_function", "codelength", "conditional", "baseline"
-]
-Unit = Literal["token", "type"]
 Split = Literal["train", "dev", "test"]
-Stop = Literal["patience", "budget", "diverged"]
+Stop = Literal["patience", "budget", "diverged", "solved"]
+Default = TypeVar("Default")
 
 SPLITS: tuple[Split, ...] = ("train", "dev", "test")
-CONTROLS: tuple[Task, ...] = ("control_task", "control_function")
 MLP = "probing.MLP"
 ADAM = "torch.optim.Adam"
+
+
+def added(default: Default) -> Default:
+    """A field that format 1 lacked. While it has this default, it is in no key and no file.
+
+    So old keys survive it, and the default must never change.
+    """
+    return field(default=default, metadata={"added": True})
+
+
+def plain(value: Any) -> Any:
+    """A value of this module as JSON holds it, less the added fields that have their default."""
+    if isinstance(value, tuple):
+        return [plain(item) for item in value] if value and is_dataclass(value[0]) else value
+    if not (known := _fields(value.__class__)):
+        return value
+    found = ((name, getattr(value, name), unset) for name, unset in known)
+    return {name: plain(item) for name, item, unset in found if item != unset}
+
+
+@cache
+def _fields(kind: Any) -> list[tuple[str, object]]:
+    """Each field's name, with its default if it was added. Empty for anything but a dataclass."""
+    own = fields(kind) if is_dataclass(kind) else ()
+    return [(each.name, each.default if each.metadata else MISSING) for each in own]
+
+
+def _uses_added(value: Any) -> bool:
+    return any(
+        _uses_added(getattr(value, name)) if unset is MISSING else getattr(value, name) != unset
+        for name, unset in _fields(value.__class__)
+    )
 
 
 def digest(value: object) -> str:
@@ -27,9 +55,13 @@ def digest(value: object) -> str:
     return hashlib.sha256(text.encode()).hexdigest()[:32]
 
 
+def content_hash(array: Any) -> str:
+    return hashlib.sha256(array.data).hexdigest()[:32]
+
+
 @dataclass(frozen=True)
 class Data:
-    """The labelled words that a fit reads."""
+    """The labelled examples that a fit reads."""
 
     lang: str
     corpus: str  # its kind, such as "ud" or "sample"
@@ -37,11 +69,12 @@ class Data:
     digest: str  # of the words, their splits and their labels (or of the labeller's version)
     labeller: str = ""  # the model that made the labels, if one did
     split_seed: int | None = None  # set if we split the corpus ourselves
+    objective: str = added("classes")  # a key of OBJECTIVES
 
 
 @dataclass(frozen=True)
 class Representation:
-    """The word vectors that a fit reads."""
+    """The vectors that a fit reads."""
 
     encoder: str
     revision: str  # the hub's commit, or a digest of local files
@@ -49,6 +82,8 @@ class Representation:
     layer: int | None = None
     pooling: str = ""
     untrained_seed: int | None = None  # set if the weights are random
+    bos: bool = added(False)  # a start token was put before each sentence
+    truncate: bool = added(False)  # texts were cut to the model's window
 
     def randomised(self) -> "Representation":
         """What a control function keeps of this: its width alone."""
@@ -62,6 +97,8 @@ class Probe:
     target: str = MLP
     options: str = "{}"  # further arguments of the target, as JSON
     source: str = ""  # a digest of the target's code, if it is the user's own
+    solver: str = added("mlp")  # a key of SOLVERS
+    strength: float | None = added(None)  # the solver's C or alpha
 
     def __post_init__(self) -> None:
         if self.target == MLP and self.layers == 0:
@@ -100,47 +137,20 @@ class Fit:
     patience: int = 4
     batch_size: int = 32
     seed: int = 73
-    task: Task = "probing"
-    unit: Unit | None = None  # of a control
+    task: str = "probing"  # a key of TASKS
+    unit: str | None = None  # a key of CONTROLS
     task_seed: int | None = None  # draws a control, or the order of the online code
     baseline: Representation | None = None  # of a conditional fit
+    standardize: bool = added(False)
 
     @cached_property
     def key(self) -> str:
-        return digest(asdict(self))
+        return digest(plain(self))
 
     @property
-    def control(self) -> tuple[Unit, int]:
-        """The unit and the seed of this fit's control."""
-        if self.unit is None or self.task_seed is None:
-            raise ValueError(f"a {self.task} fit has no control")
-        return self.unit, self.task_seed
-
-    def counterpart(
-        self,
-        task: Task,
-        *,
-        unit: Unit | None = None,
-        task_seed: int | None = None,
-        baseline: Representation | None = None,
-    ) -> "Fit":
-        """The fit for `task` that goes with this probing fit.
-
-        Whatever the task ignores is left out, so that equal work has equal keys.
-        """
-        representation = self.representation
-        if task == "control_function":
-            representation = representation.randomised()
-        elif task == "baseline" and baseline is not None:
-            representation = baseline
-        return replace(
-            self,
-            task=task,
-            representation=representation,
-            unit=unit if task in CONTROLS else None,
-            task_seed=task_seed if task in (*CONTROLS, "codelength") else None,
-            baseline=baseline if task == "conditional" else None,
-        )
+    def format(self) -> Literal[1, 2]:
+        """Of the files that hold this recipe: 1 whenever the first release could read it."""
+        return 2 if _uses_added(self) or self.unit not in (None, "token", "type") else 1
 
 
 def trajectories(fits: Iterable[Fit]) -> list[list[Fit]]:
@@ -161,18 +171,32 @@ class Truth:
 
 
 @dataclass(frozen=True)
+class Statistic:
+    """A score that is no mean over examples, with what its interval needs."""
+
+    name: str
+    value: float
+    left_out: tuple[float, ...]  # its value without each block in turn
+    support: int  # how many examples it rests on, in effect: few, if one class is rare
+    interval: tuple[float, float] | None = None  # where a jackknife would not do
+
+
+@dataclass(frozen=True)
 class Scores:
-    """A probe's scores on one split, by block of whole consecutive sentences (at most 64).
+    """A probe's scores on one split, by block of whole sentences or groups.
 
     The blocks depend on the data alone, so they pair up across all fits of one `Data`.
     """
 
     loss_sums: tuple[float, ...]  # nats
-    hits: tuple[int, ...]
-    words: tuple[int, ...]
+    hits: tuple[int, ...]  # empty if the labels are not classes
+    words: tuple[int, ...]  # examples
     unseen_hits: int = 0  # among words whose form is not in the training examples
     unseen_words: int = 0
     truth: Truth | None = None
+    prior_sums: tuple[float, ...] = added(())  # the loss of a guess that reads no vector
+    statistics: tuple[Statistic, ...] = added(())
+    confusion: tuple[tuple[int, int, int], ...] = added(())  # label, guess, count
 
     @property
     def loss(self) -> float:
@@ -180,23 +204,24 @@ class Scores:
 
     @property
     def accuracy(self) -> float:
-        return sum(self.hits) / sum(self.words)
+        return sum(self.hits) / sum(self.words) if self.hits else nan
 
 
 @dataclass(frozen=True)
 class OnlineCode:
-    """The cost of sending the training labels, by non-empty block. The first is sent uniformly."""
+    """The cost of sending the training labels, by non-empty block. The first uses no probe."""
 
     words: tuple[int, ...]
     bits: tuple[float, ...]
+    plain_bits: float | None = added(None)  # of all blocks with no probe, unless that is N log2 K
 
 
 @dataclass(frozen=True)
 class SplitSummary:
     sentences: int
-    label_counts: tuple[int, ...]  # of the true labels, in the order of the classes
+    label_counts: tuple[int, ...]  # of the true labels by class; for numbers, their total
     unlabelled: int  # words that are context only
-    majority_accuracy: float  # of the most frequent training label
+    majority_accuracy: float | None  # of the most frequent training label
     lookup_accuracy: float | None  # of each form's most frequent training label, given forms
 
 
@@ -204,7 +229,7 @@ class SplitSummary:
 class Summary:
     """Facts about a `Data` that the report needs, so that it never reads the corpus."""
 
-    classes: tuple[str, ...]
+    classes: tuple[str, ...]  # for numbers, the names of their columns
     train: SplitSummary
     dev: SplitSummary
     test: SplitSummary
@@ -225,3 +250,4 @@ class Result:
     provenance: dict[str, str]  # library versions and the device
     unknown_words: int = 0  # words that the encoder read as unknown
     code: OnlineCode | None = None
+    facts: dict[str, float] | None = added(None)  # about the inputs, for the warnings

@@ -9,20 +9,21 @@ from pathlib import Path
 from typing import Any, Literal
 
 from pydantic import TypeAdapter, ValidationError
+from pydantic_core import to_json
 
 from probing.errors import InputError
 from probing.files import publish
-from probing.spec import Result
+from probing.spec import Result, plain
 
 log = logging.getLogger(__name__)
 
-FORMAT: Literal[1] = 1
+NEWEST_FORMAT = 2
 REQUEST = "fits.txt"
 
 
 @dataclass(frozen=True)
 class _Row:
-    format: Literal[1]
+    format: Literal[1, 2]
     key: str
     result: Result
 
@@ -50,9 +51,8 @@ class Store:
         return self._results
 
     def write(self, results: Iterable[Result]) -> Path:
-        text = b"".join(
-            _ROW.dump_json(_Row(FORMAT, result.fit.key, result)) + b"\n" for result in results
-        )
+        rows = (plain(_Row(result.fit.format, result.fit.key, result)) for result in results)
+        text = b"".join(to_json(row, inf_nan_mode="strings") + b"\n" for row in rows)
         path = self.root / "results" / f"{uuid.uuid4().hex}.jsonl"
         with publish(path) as file:
             file.write(text)
@@ -92,7 +92,7 @@ class Store:
                 if first["loc"] == ("format",) and isinstance(first["input"], int):
                     raise InputError(
                         f"{path} has result format {first['input']}, and this version reads "
-                        f"format {FORMAT}. Upgrade probe-select."
+                        f"formats up to {NEWEST_FORMAT}. Upgrade probe-select."
                     ) from None
                 self._report(path, f"line {number}: {first['msg']}")
                 continue

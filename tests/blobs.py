@@ -1,12 +1,15 @@
 """Small labelled vectors for the training tests."""
 
 import numpy as np
+import torch
 
 from probing.corpus import Examples
 from probing.spec import SPLITS, Data, Fit, Optimizer, Probe, Representation
+from probing.tasks import counterpart
 from probing.training.options import TrainerOptions
 from probing.training.run import BankRun
-from probing.training.workload import Workload
+from probing.training.views import Views
+from probing.training.workload import Stage, Workload
 
 VECTORS = Representation("blobs", "1", width=12)
 
@@ -34,7 +37,11 @@ def blobs(train=150, other=200, classes=4, noise=1.5):
 def fit(task="probing", unit="token", layers=1, lr=1e-2, decay=0.0, **rest):
     rest = {"probe": Probe(layers, 8), "optimizer": Optimizer(lr, decay), "max_steps": 60, **rest}
     probing = Fit(Data("xx", "arrays", "label", "0"), VECTORS, **rest)
-    return probing.counterpart(task, unit=unit, task_seed=0)
+    return counterpart(probing, task, unit=unit, task_seed=0)
+
+
+def views(workload, device="cpu"):
+    return Views(workload, Stage.of(workload.examples), torch.device(device))
 
 
 def train(fits, workload=None, options=None, **rest):

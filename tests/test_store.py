@@ -7,6 +7,7 @@ import pytest
 from probing.errors import InputError
 from probing.spec import Fit, Optimizer, Probe
 from probing.store import Store, record_request
+from probing.tasks import counterpart
 from tests.blobs import VECTORS, fit, train
 
 
@@ -20,7 +21,7 @@ def test_equal_recipes_have_equal_keys():
     assert fit(probe=Probe(0, 10)).key == fit(probe=Probe(0, 160)).key
     assert fit(unit="token").key == fit(unit="type").key
     other_layer = replace(fit(), representation=replace(VECTORS, encoder="other", layer=3))
-    control = other_layer.counterpart("control_function", unit="token", task_seed=0)
+    control = counterpart(other_layer, "control_function", unit="token", task_seed=0)
     assert control.key == fit("control_function").key
 
 
@@ -67,8 +68,8 @@ def test_file_resaved_on_windows_reads_the_same(results, tmp_path):
 
 def test_newer_format_asks_for_an_upgrade(results, tmp_path):
     path = Store(tmp_path).write(results[:1])
-    path.write_text(json.dumps(json.loads(path.read_text()) | {"format": 2}))
-    with pytest.raises(InputError, match=r"format 2.*Upgrade"):
+    path.write_text(json.dumps(json.loads(path.read_text()) | {"format": 3}))
+    with pytest.raises(InputError, match=r"format 3.*Upgrade"):
         Store(tmp_path).read()
 
 

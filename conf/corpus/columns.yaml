@@ -7,3 +7,4 @@ header: false # whether each file's first line names the columns
 max_sentences: null # of each split
 split: false # make missing splits, by sentence
 split_seed: 0
+strip_prefix: null # remove this from the start of each word, such as 'en:'

@@ -1,3 +1,4 @@
 kind: column
-column: label # one of corpus.columns, or a Flair corpus's label type
+column: label # one of corpus.columns, or a Flair corpus's label type; several for numbers
+objective: classes # or numbers
 partial: false # allow one split to be far less annotated than another

@@ -1,4 +1,4 @@
 names: [probing, control_task, control_function]
-unit: token # or type: what a control's random draw belongs to
-seed: 0 # of the controls, and of the online code's order
+unit: token # the controls: token, type, shuffled or shuffled_groups
+seed: 0 # of the controls, and of the online code's order; with a list, intervals cover the draw
 baseline_layer: 0 # of conditional probing

@@ -1,6 +1,6 @@
 """The bank sweeper: values that one job can train together are folded into lists."""
 
-from collections.abc import Iterable
+from collections.abc import Sequence
 from dataclasses import dataclass
 from itertools import product
 from typing import Any
@@ -20,7 +20,10 @@ FOLDED = {
     "stopping.max_steps",
     "encoder.layer",
     "task.unit",
+    "task.seed",
 }
+# Only beside their probe, since a user's own may have keys of these names.
+FOLDED_WITH = {"probe=logistic": "probe.C", "probe=ridge": "probe.alpha"}
 
 
 @dataclass
@@ -32,9 +35,10 @@ class BankSweeperConf:
 ConfigStore.instance().store("bank", BankSweeperConf, "hydra/sweeper", provider="probe-select")
 
 
-def fold(overrides: Iterable[Override]) -> list[list[str]]:
+def fold(overrides: Sequence[Override]) -> list[list[str]]:
     """Each job's overrides: `seed=1,2 lang=en,fr` gives two jobs, both with `seed=[1,2]`."""
     choices: dict[str, list[str]] = {}
+    folded = FOLDED | {FOLDED_WITH.get(override.input_line or "") for override in overrides}
     for override in overrides:
         key = override.get_key_element()
         if override.is_delete():
@@ -48,7 +52,7 @@ def fold(overrides: Iterable[Override]) -> list[list[str]]:
             values = list(override.sweep_string_iterator())
             if not values:
                 raise CompactHydraException(f"{override.input_line} has no values")
-            if override.key_or_group in FOLDED and not any(v.startswith("[") for v in values):
+            if override.key_or_group in folded and not any(v.startswith("[") for v in values):
                 values = [f"[{','.join(values)}]"]
         choices[key] = [f"{key}={value}" for value in values]
     return [list(job) for job in product(*choices.values())]

@@ -4,7 +4,7 @@ from probing.analysis.choice import Choice, Recommendation
 from probing.analysis.intervals import Estimate
 from probing.analysis.report.folder import Report, write_report
 from probing.analysis.study import Analysis, analyse
-from probing.analysis.summary import summary_table
+from probing.analysis.terminal import summary, summary_table
 
 __all__ = [
     "Analysis",
@@ -13,6 +13,7 @@ __all__ = [
     "Recommendation",
     "Report",
     "analyse",
+    "summary",
     "summary_table",
     "write_report",
 ]

@@ -1,25 +1,17 @@
-"""Which probe each criterion picks on dev, and whether the criteria agree."""
+"""The probe to use, what each measure would pick instead, and whether that matters."""
 
-from collections.abc import Mapping
-from dataclasses import dataclass
-from typing import Literal
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
+from typing import Any, Literal
 
-import numpy as np
-
-from probing.analysis.agreement import ranks
 from probing.analysis.groups import Group, best
-from probing.analysis.intervals import Estimate, contrast
-from probing.analysis.measures import (
-    CRITERIA,
-    MEASURES,
-    NEGLIGIBLE,
-    Measured,
-    Units,
-    label_entropy,
-    scale,
-)
-from probing.analysis.names import Names, recipe_name
-from probing.spec import Data, Optimizer, Probe, Representation, Unit
+from probing.analysis.intervals import Estimate
+from probing.analysis.measured import Measured
+from probing.analysis.names import recipe_name
+from probing.analysis.paper.agreement import by_mean_rank
+from probing.analysis.settings import Draw
+from probing.measures import CRITERIA, MEASURES, NEGLIGIBLE, LossUnit
+from probing.spec import Data, Fit, Optimizer, Probe, Representation
 
 Verdict = Literal["agree", "disagree", "inconclusive"]
 PICKERS = (*CRITERIA, "acc", "loss", "compression")
@@ -35,93 +27,99 @@ class Choice:
     optimizer: Optimizer
     max_steps: int | None
     seeds: tuple[int, ...]
-    test: Mapping[str, Estimate]  # acc, loss, and the criteria if there are controls
+    test: Mapping[str, Estimate]  # by measure
+    inflated: tuple[str, ...] = ()  # the criteria whose control does worse than the prior
+    # From Python, the trained probe of the seed with the lowest dev loss.
+    model: Any = field(default=None, repr=False, compare=False)
 
 
 @dataclass(frozen=True)
 class Recommendation:
-    """The answer for one data, representation and draw of the controls."""
+    """What one kind of control says of the probe recommended for a data set and representation."""
 
     data: Data
     representation: Representation
-    unit: Unit | None
-    task_seed: int | None
-    settings: int  # how many competed
-    picks: Mapping[str, Choice]  # by the measure that picked it
-    recommended: Choice  # best mean dev rank over the criteria; without controls, lowest dev loss
+    unit: str | None
+    task_seed: int | None  # None also where several draws are pooled
+    settings: int  # how many were tried with these controls
+    picks: Mapping[str, Choice]  # by the measure that picked it, or `mean_rank` for all criteria
+    recommended: Choice  # the lowest dev loss; the same probe whatever the controls
     verdict: Verdict
     reason: str
-    decodable: bool  # the recommended probe's gain is clearly above 0, and its loss below H(T)
-    loss_unit: Units
+    decodable: bool  # the recommended probe's information is clearly above 0
+    loss_unit: LossUnit
+    draw: Draw = field(default=Draw(None, ()), repr=False)
 
 
-def recommended(group: Group) -> Measured:
-    members = group.having("loss")
-    if not group.first.unit:
-        return best(members, "loss")
-    merit = np.sum([ranks([member.dev[name] for member in members]) for name in CRITERIA], axis=0)
-    return best([m for m, rank in zip(members, merit, strict=True) if rank == merit.max()], "loss")
-
-
-def recommend(group: Group, units: Units) -> Recommendation:
-    chosen = recommended(group)
+def picks_of(group: Group) -> dict[str, Measured]:
     candidates = {name: group.having(name, "loss") for name in PICKERS}
     picks = {name: best(members, name) for name, members in candidates.items() if members}
+    if criteria := [name for name in CRITERIA if name in picks]:
+        picks["mean_rank"] = by_mean_rank(group.having("loss"), criteria)
+    return picks
+
+
+def recommend(
+    group: Group, leader: Measured, units: LossUnit, models: Mapping[Fit, Any]
+) -> Recommendation:
+    """`leader` has the lowest dev loss on the group's data and representation."""
+
+    def choice(member: Measured) -> Choice:
+        fit, here = member.fit, member in group.members
+        names = [n for n, m in MEASURES.items() if n in member.test and (here or not m.control)]
+        return Choice(
+            *(member.setting.id, recipe_name(fit), fit.probe, fit.optimizer, fit.max_steps),
+            seeds=member.setting.seeds,
+            test={name: member.estimate(name) * MEASURES[name].scale(units) for name in names},
+            inflated=tuple(filter(member.inflated, names)),
+            model=models.get(fit),
+        )
+
+    chosen, picks = group.with_recipe(leader.fit) or leader, picks_of(group)
     verdict, reason = _judge(group, picks, chosen)
     return Recommendation(
         data=chosen.fit.data,
         representation=chosen.fit.representation,
         unit=group.first.unit,
         task_seed=group.first.task_seed,
-        settings=len(candidates["loss"]),
-        picks={name: _choice(member, units) for name, member in picks.items()},
-        recommended=_choice(chosen, units),
+        settings=len(group.having("loss")),
+        picks={name: choice(member) for name, member in picks.items()},
+        recommended=choice(chosen),
         verdict=verdict,
         reason=reason,
-        decodable=_decodable(chosen),
+        decodable=is_decodable(leader),
         loss_unit=units,
+        draw=group.first.draw,
     )
 
 
-def heading(answer: Recommendation, names: Names) -> str:
-    source = f"{names.data[answer.data]}, {names.representation[answer.representation]}"
-    return f"{source}, {names.controls(answer.unit, answer.task_seed)}"
-
-
-def _choice(member: Measured, units: Units) -> Choice:
-    fit = member.fit
-    return Choice(
-        id=member.setting.id,
-        name=recipe_name(fit),
-        probe=fit.probe,
-        optimizer=fit.optimizer,
-        max_steps=fit.max_steps,
-        seeds=member.setting.seeds,
-        test={n: member.estimate(n) * scale(n, units) for n in MEASURES if n in member.test},
-    )
-
-
-def _decodable(member: Measured) -> bool:
-    # A gain alone is not enough: a control that overfits gives one on pure noise.
-    informed = member.test["loss"] < label_entropy(member.setting.summary)
-    return informed and "f_ent" in member.test and member.estimate("f_ent").low > 0
+def is_decodable(member: Measured) -> bool:
+    return member.evidence.shows_information(member.estimate("information"), member.test["loss"])
 
 
 def _judge(group: Group, picks: Mapping[str, Measured], chosen: Measured) -> tuple[Verdict, str]:
-    """Ask on test what each criterion loses by taking the recommended probe, not its own."""
+    """Ask on test how far each criterion's own pick is from the recommended probe, either way."""
     if not group.first.unit:
-        return "inconclusive", "There are no complete controls, so only the dev loss could choose."
+        return "inconclusive", "There are no complete controls to compare it with."
+    if chosen not in group.members:
+        return "inconclusive", "These controls were not run for the recommended probe."
     if len(group.members) == 1:
         return "inconclusive", "Only one setting was tried, so there was nothing to choose."
-    losses = {
-        name: contrast([picks[name].tally(name)], [chosen.tally(name)])
+    gaps = {
+        name: picks[name].minus(chosen, name)
         for name in CRITERIA
-        if picks[name] is not chosen
+        if picks.get(name, chosen) is not chosen
     }
-    if not losses:
-        return "agree", "All four criteria pick the same probe."
-    if clear := [name for name, lost in losses.items() if lost.low > 0 and lost.value > NEGLIGIBLE]:
-        return "disagree", f"By {' and by '.join(clear)}, another probe is clearly better on test."
-    if all(lost.high < NEGLIGIBLE for lost in losses.values()):
+    if not gaps:
+        return "agree", "Every criterion picks this probe too."
+    for sign, word in ((1, "better"), (-1, "worse")):
+        if clear := _clear({name: gap * sign for name, gap in gaps.items()}):
+            by = " and by ".join(clear)
+            return "disagree", f"By {by}, the criterion's own pick is clearly {word} on test."
+    if all(gap.low > -NEGLIGIBLE and gap.high < NEGLIGIBLE for gap in gaps.values()):
         return "agree", "The criteria pick different probes, but the differences are negligible."
     return "inconclusive", "The criteria pick different probes; it is unclear whether that matters."
+
+
+def _clear(gaps: Mapping[str, Estimate]) -> Sequence[str]:
+    return [name for name, gap in gaps.items() if gap.low > 0 and gap.value > NEGLIGIBLE]

@@ -1,50 +1,23 @@
-"""Paired differences between settings, and between representations, on the same data."""
+"""Which settings stand for their representations, when those are compared on the same data."""
 
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import replace
 from itertools import combinations
 
 from probing.analysis.groups import Group, best
-from probing.analysis.intervals import contrast
-from probing.analysis.measures import MEASURES, Measured, Units, scale, unit_of
-from probing.analysis.names import Names, recipe_name
-from probing.analysis.settings import group_by
-from probing.analysis.tables import Row
+from probing.analysis.measured import Measured
+from probing.grouping import group_by
+from probing.measures import MEASURES
 from probing.spec import Fit, Representation
+from probing.tasks import TASKS
 
-COLUMNS = ("data", "a", "b", "measure", "difference", "low", "high", "distinct", "measured_in")
 _ANY = Representation(encoder="", revision="", width=0)
-
-
-def difference_rows(a: Measured, b: Measured, names: Names, units: Units) -> Iterator[Row]:
-    """`a` minus `b` on test, for each measure that both have."""
-    for name in MEASURES:
-        if name in a.test and name in b.test:
-            found = contrast([a.tally(name)], [b.tally(name)]) * scale(name, units)
-            row: Row = {
-                "data": names.data[a.fit.data],
-                "a": names.representation[a.fit.representation],
-                "b": names.representation[b.fit.representation],
-                "measure": name,
-                **{"difference": found.value, "low": found.low, "high": found.high},
-                "distinct": found.low > 0 or found.high < 0,
-                "measured_in": unit_of(name, units),
-                "unit": a.setting.unit if a.setting.unit == b.setting.unit else None,
-            }
-            for side, member in (("a", a), ("b", b)):
-                setting = member.setting
-                row[f"id_{side}"] = setting.id
-                row[f"probe_{side}"] = recipe_name(setting.fit)
-                row[f"controls_{side}"] = names.controls(setting.unit, setting.task_seed)
-            yield row
 
 
 def rivals(groups: Iterable[Group]) -> list[list[Group]]:
     """The groups that differ in their representation alone."""
-    sets = group_by(
-        (group for group in groups if group.having("loss")),
-        lambda group: (group.first.fit.data, group.first.unit, group.first.task_seed),
-    )
+    scored = (group for group in groups if group.having("loss"))
+    sets = group_by(scored, lambda group: (group.first.fit.data, group.first.draw))
     return [found for found in sets.values() if len(found) > 1]
 
 
@@ -58,11 +31,15 @@ def equally_tuned(groups: Sequence[Group], name: str = "loss") -> list[Measured]
     return [best([m for m in found if _recipe(m) in shared] or found, name) for found in candidates]
 
 
-def comparison_rows(groups: Iterable[Group], names: Names, units: Units) -> Iterator[Row]:
-    for found in rivals(groups):
-        for pair in combinations(found, 2):
-            a, b = equally_tuned(pair)
-            yield from difference_rows(a, b, names, units)
+def compared_pairs(groups: Iterable[Group]) -> Iterator[list[Measured]]:
+    return (equally_tuned(pair) for found in rivals(groups) for pair in combinations(found, 2))
+
+
+def is_comparable(a: Measured, b: Measured, name: str) -> bool:
+    """A control function has its encoder's width, so across widths the gains differ by it too."""
+    control = MEASURES[name].control
+    same_width = a.fit.representation.width == b.fit.representation.width
+    return same_width or not (control and TASKS[control].random_vectors)
 
 
 def _recipe(member: Measured) -> Fit:

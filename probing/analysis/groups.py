@@ -2,10 +2,12 @@
 
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, replace
-from math import inf
 
-from probing.analysis.measures import Measured
-from probing.analysis.settings import Setting, group_by
+from probing.analysis.measured import Measured
+from probing.analysis.settings import Setting
+from probing.grouping import group_by
+from probing.measures import MEASURES
+from probing.spec import Fit
 
 
 @dataclass(frozen=True, eq=False)
@@ -22,20 +24,35 @@ class Group:
     def having(self, *names: str) -> list[Measured]:
         return [member for member in self.members if all(name in member.test for name in names)]
 
+    def with_recipe(self, fit: Fit) -> Measured | None:
+        return next((member for member in self.having("loss") if member.fit == fit), None)
+
+    @property
+    def pooled_elsewhere(self) -> bool:
+        """Whether it is one draw among several, whose mean another group holds."""
+        return all(member.setting.draws and not member.setting.pooled for member in self.members)
+
 
 def groups_of(settings: Iterable[Measured]) -> list[Group]:
     def shared(member: Measured) -> tuple[object, ...]:
         fit, setting = member.fit, member.setting
         baseline = setting.baseline if setting.extra else None
-        return fit.data, fit.representation, setting.unit, setting.task_seed, baseline
+        return fit.data, fit.representation, setting.draw, baseline
 
     return [Group(tuple(members)) for members in group_by(settings, shared).values()]
 
 
+def competing(members: Sequence[Measured], *tasks: str) -> Sequence[Measured]:
+    """A seed that diverged rules its setting out, since the survivors are a lucky sample."""
+    return [member for member in members if not member.setting.diverged(*tasks)] or members
+
+
 def best(members: Sequence[Measured], name: str) -> Measured:
     """The choice that a measure makes on dev. A tie goes to the simpler setting."""
-    sign = 1 if name == "loss" else -1
-    return min(members, key=lambda member: sign * member.dev[name])
+    if name == "loss":
+        return min(competing(members, "probing"), key=Measured.dev_loss)
+    tasks = MEASURES[name].tasks if name in MEASURES else ("codelength",)
+    return max(competing(members, *tasks), key=lambda member: member.dev[name])
 
 
 def by_encoder(groups: Iterable[Group]) -> list[list[Group]]:
@@ -53,6 +70,6 @@ def main_layer(groups: Sequence[Group]) -> list[Group]:
 
     def merit(layer: list[Group]) -> tuple[int, float]:
         members = [member for group in layer for member in group.members]
-        return -len({m.fit for m in members}), min(m.dev.get("loss", inf) for m in members)
+        return -len({m.fit for m in members}), best(members, "loss").dev_loss()
 
     return min(group_by(groups, lambda g: g.first.fit.representation).values(), key=merit)

@@ -3,8 +3,10 @@
 from collections.abc import Callable, Iterable, Sequence
 from typing import TypeVar
 
-from probing.analysis.settings import Setting, group_by
-from probing.spec import ADAM, MLP, Data, Fit, Optimizer, Probe, Representation, Result, Unit
+from probing.analysis.settings import Draw, Setting
+from probing.grouping import group_by
+from probing.solvers import SOLVERS, is_stepped
+from probing.spec import ADAM, MLP, Data, Fit, Optimizer, Probe, Representation, Result
 
 Thing = TypeVar("Thing", Data, Representation)
 
@@ -18,6 +20,7 @@ class Names:
             lambda data: f"{self.summaries[data].train.sentences:,} training sentences",
             lambda data: data.labeller and f"labels by {data.labeller}",
             lambda data: "" if data.split_seed is None else f"split seed {data.split_seed}",
+            lambda data: f"as {data.objective}",
             lambda data: f"digest {data.digest[:8]}",
             lambda data: data.digest,
         )
@@ -28,6 +31,8 @@ class Names:
             _representation,
             lambda vectors: vectors.encoder,
             lambda vectors: vectors.pooling and f"{vectors.pooling} pooling",
+            lambda vectors: "after a start token" * vectors.bos,
+            lambda vectors: "truncated" * vectors.truncate,
             lambda vectors: f"width {vectors.width}",
             lambda vectors: f"revision {vectors.revision[:8]}",
             lambda vectors: vectors.revision,
@@ -35,13 +40,13 @@ class Names:
         controls = {result.fit.task_seed for result in results} - {None}
         self._several_draws = len(controls) > 1
 
-    def draw(self, unit: Unit | None, task_seed: int | None) -> str:
-        """The controls' unit, and their seed where there is more than one."""
-        seeded = self._several_draws and task_seed is not None
-        return (unit or "no") + (f" (seed {task_seed})" if seeded else "")
+    def draw(self, draw: Draw) -> str:
+        """The controls' unit, and their seeds where there is more than one."""
+        seeds = f"seed{'s' * (len(draw.seeds) > 1)} {', '.join(map(str, draw.seeds))}"
+        return (draw.unit or "no") + (f" ({seeds})" if self._several_draws and draw.seeds else "")
 
-    def controls(self, unit: Unit | None, task_seed: int | None) -> str:
-        return f"{self.draw(unit, task_seed)} controls"
+    def controls(self, draw: Draw) -> str:
+        return f"{self.draw(draw)} controls"
 
     def source(self, setting: Setting) -> str:
         """The data and the representation."""
@@ -49,10 +54,12 @@ class Names:
         return f"{self.data[fit.data]}, {self.representation[fit.representation]}"
 
     def group(self, setting: Setting) -> str:
-        return f"{self.source(setting)}, {self.controls(setting.unit, setting.task_seed)}"
+        return f"{self.source(setting)}, {self.controls(setting.draw)}"
 
 
 def shape_name(probe: Probe) -> str:
+    if not SOLVERS[probe.solver].stepped:
+        return probe.solver
     size = f"{probe.layers}x{probe.width}"
     if probe.target == MLP:
         return (size if probe.layers else "linear") + _custom(probe, MLP)
@@ -65,6 +72,12 @@ def budget_name(max_steps: int | None) -> str:
 
 def recipe_name(fit: Fit) -> str:
     """The probe and its training; whatever is unusual is spelt out."""
+    if not is_stepped(fit):
+        probe = fit.probe
+        strength = (
+            f", {SOLVERS[probe.solver].strength} {probe.strength:.6g}" if probe.strength else ""
+        )
+        return shape_name(probe) + strength + ", not standardised" * (not fit.standardize)
     return ", ".join([shape_name(fit.probe), f"lr {fit.optimizer.lr:.12g}", *regime(fit)])
 
 
@@ -74,6 +87,7 @@ def regime(fit: Fit, *, decay: bool = True, budget: bool = True) -> list[str]:
         budget_name(fit.max_steps) if budget else "",
         f"patience {fit.patience}" if fit.patience != Fit.patience else "",
         f"batch {fit.batch_size}" if fit.batch_size != Fit.batch_size else "",
+        "standardised" * fit.standardize,
         _custom(fit.optimizer, ADAM).strip(),
     ]
     return [part for part in parts if part]

@@ -1,29 +1,42 @@
 """Everything that follows from a set of results, computed when first asked for."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 from functools import cached_property
+from typing import Any
 
 import pandas as pd
 
-from probing.analysis import comparisons, tables
+from probing.analysis import tables
 from probing.analysis.choice import Recommendation, recommend
+from probing.analysis.comparisons import compared_pairs
+from probing.analysis.gaps import Gap, gaps
 from probing.analysis.groups import Group, best, by_encoder, groups_of, main_layer
-from probing.analysis.measures import Measured, Units
+from probing.analysis.measured import Measured
 from probing.analysis.names import Names
-from probing.analysis.rules import Finding, findings
-from probing.analysis.settings import Gap, Setting, gaps, group_by, order, pair, scored
+from probing.analysis.pairing import pair, scored
+from probing.analysis.paper.rules import Finding, findings
+from probing.analysis.paper.tables import correlations_table
+from probing.analysis.settings import Setting, order
+from probing.analysis.warnings import warnings
 from probing.errors import InputError
-from probing.spec import Result
+from probing.grouping import group_by
+from probing.measures import LossUnit
+from probing.solvers import is_stepped
+from probing.spec import Data, Fit, Representation, Result
+
+Source = tuple[Data, Representation]
 
 
 class Analysis:
     """Losses are in `units` per word, intervals are 95%, and every choice is made on dev."""
 
-    def __init__(self, results: Iterable[Result], units: Units) -> None:
+    def __init__(
+        self, results: Iterable[Result], units: LossUnit, models: Mapping[Fit, Any]
+    ) -> None:
         # One order whatever the files' order, so that the same results give the same report.
         unique = {result.fit.key: result for result in results}
         self.results = sorted(unique.values(), key=lambda result: order(result.fit))
-        self.units = units
+        self.units, self._models = units, models
 
     @cached_property
     def fits(self) -> pd.DataFrame:
@@ -38,17 +51,46 @@ class Analysis:
     @cached_property
     def correlations(self) -> pd.DataFrame:
         """The three correlations of the paper's Table 1, for each group of settings."""
-        return tables.correlations_table(self.groups, self.names)
+        return correlations_table(self.groups, self.names)
 
     @cached_property
     def comparisons(self) -> pd.DataFrame:
         """`a` minus `b` on test, for every two representations on the same data and controls."""
-        rows = comparisons.comparison_rows(self.groups, self.names, self.units)
-        return tables.frame(rows, comparisons.COLUMNS)
+        pairs = compared_pairs(self.distinct_groups)
+        rows = (
+            row for a, b in pairs for row in tables.difference_rows(a, b, self.names, self.units)
+        )
+        return tables.frame(rows, tables.DIFFERENCE_COLUMNS)
 
     @cached_property
+    def confusion(self) -> pd.DataFrame:
+        """Of each recommended probe: a row for each label and guess that occur together."""
+        rows = (row for m in self.leaders.values() for row in tables.confusion_rows(m, self.names))
+        return tables.frame(rows, ("id", "data", "representation", "label", "predicted", "count"))
+
+    @cached_property
+    def leaders(self) -> dict[Source, Measured]:
+        """The recommended probe of each data and representation: that with the lowest dev loss."""
+        members = (member for group in self.distinct_groups for member in group.having("loss"))
+        return {source: best(own, "loss") for source, own in group_by(members, source_of).items()}
+
+    @cached_property
+    def answers(self) -> dict[Group, Recommendation]:
+        return {
+            group: recommend(group, self.leaders[source_of(group.first)], self.units, self._models)
+            for group in self.distinct_groups
+            if group.having("loss")
+        }
+
+    @property
     def recommendations(self) -> tuple[Recommendation, ...]:
-        return tuple(recommend(group, self.units) for group in self.groups if group.having("loss"))
+        return tuple(self.answers.values())
+
+    @cached_property
+    def warnings(self) -> list[str]:
+        groups = group_by(self.distinct_groups, lambda group: source_of(group.first))
+        sources = [(leader, groups[source]) for source, leader in self.leaders.items()]
+        return warnings(self.results, sources, self.gaps, self.names, self.units)
 
     def difference(self, id_a: str, id_b: str) -> pd.DataFrame:
         """One setting minus another on test: a row for each measure, with a paired interval."""
@@ -61,8 +103,8 @@ class Analysis:
                 f"{id_a} is on {self.names.data[a.fit.data]} and {id_b} is on "
                 f"{self.names.data[b.fit.data]}; only settings on the same data can be compared"
             )
-        rows = comparisons.difference_rows(a, b, self.names, self.units)
-        return tables.frame(rows, comparisons.COLUMNS)
+        rows = tables.difference_rows(a, b, self.names, self.units)
+        return tables.frame(rows, tables.DIFFERENCE_COLUMNS)
 
     @cached_property
     def names(self) -> Names:
@@ -73,46 +115,54 @@ class Analysis:
         return groups_of(self._by_id.values())
 
     @cached_property
+    def distinct_groups(self) -> list[Group]:
+        """The mean over several draws of a control stands for them all."""
+        return [group for group in self.groups if not group.pooled_elsewhere]
+
+    @cached_property
     def main_groups(self) -> list[Group]:
         """What the page shows in full: one layer of each data and encoder, larger grids first."""
-        layers = [main_layer(encoder) for encoder in by_encoder(self.groups)]
+        layers = [main_layer(encoder) for encoder in by_encoder(self.distinct_groups)]
         place = {data: index for index, data in enumerate(self.names.summaries)}
         layers.sort(key=lambda of: (place[of[0].first.fit.data], -max(len(g.members) for g in of)))
         return [group for layer in layers for group in layer]
 
     @cached_property
-    def headline(self) -> dict[Group, Recommendation]:
+    def headline(self) -> dict[Source, list[Recommendation]]:
         """The recommendations for the main groups."""
-        groups = (group for group in self.main_groups if group.having("loss"))
-        return {group: recommend(group, self.units) for group in groups}
-
-    @cached_property
-    def lowest_loss(self) -> list[Measured]:
-        """For each data and encoder, the setting of the main layer with the lowest dev loss."""
-        members = (member for group in self.main_groups for member in group.having("loss"))
-        sources = group_by(members, lambda member: (member.fit.data, member.fit.representation))
-        return [best(found, "loss") for found in sources.values()]
+        answers = (self.answers[group] for group in self.main_groups if group in self.answers)
+        return group_by(answers, lambda answer: (answer.data, answer.representation))
 
     @cached_property
     def findings(self) -> dict[Group, list[Finding]]:
-        """The rules of thumb, for each main group with controls."""
-        return {group: list(findings(group)) for group in self.main_groups if group.first.unit}
+        """The rules of thumb, for each main group of trained classifiers with controls."""
+        return {
+            group: list(findings(group))
+            for group in self.main_groups
+            if any(is_stepped(member.fit) for member in group.having("t_acc"))
+        }
 
     @cached_property
     def gaps(self) -> list[Gap]:
-        return gaps(self._attempts)
+        return list(gaps(self.attempts))
 
     @cached_property
-    def _attempts(self) -> list[Setting]:
+    def attempts(self) -> list[Setting]:
         return pair(self.results)
 
     @cached_property
     def _by_id(self) -> dict[str, Measured]:
-        return {setting.id: Measured(setting) for setting in scored(self._attempts)}
+        return {setting.id: Measured(setting) for setting in scored(self.attempts)}
 
 
-def analyse(results: Iterable[Result], *, units: Units = "nats") -> Analysis:
-    """Pair results into settings, and give their criteria, intervals and correlations."""
+def source_of(member: Measured | Setting) -> Source:
+    return member.fit.data, member.fit.representation
+
+
+def analyse(
+    results: Iterable[Result], *, units: LossUnit = "nats", models: Mapping[Fit, Any] | None = None
+) -> Analysis:
+    """Pair results into settings. `models` are trained probes, by their fit with seed 0."""
     if units not in ("nats", "bits"):
         raise InputError(f"units={units!r}: use nats or bits")
-    return Analysis(results, units)
+    return Analysis(results, units, models or {})

@@ -1,36 +1,39 @@
-"""The tables of fits, criteria and correlations."""
+"""The tables of fits, criteria and differences."""
 
-from collections.abc import Iterable, Sequence
-from dataclasses import asdict
-from itertools import combinations
+from collections import Counter
+from collections.abc import Iterable, Iterator, Sequence
 from math import inf, isnan, nan
 from statistics import fmean
 from typing import Any
 
 import pandas as pd
 
-from probing.analysis import agreement
-from probing.analysis.groups import Group
-from probing.analysis.intervals import Estimate
-from probing.analysis.measures import (
-    CRITERIA,
-    MEASURES,
-    RANKINGS,
-    Measured,
-    Units,
-    code_bits,
-    per_nat,
-    scale,
-    scores_of,
-)
+from probing.analysis.comparisons import is_comparable
+from probing.analysis.gaps import Gap
+from probing.analysis.intervals import UNKNOWN, Estimate
+from probing.analysis.measured import Measured
 from probing.analysis.names import Names, recipe_name
-from probing.analysis.settings import Gap, Setting
-from probing.spec import CONTROLS, Fit, Result, Scores
+from probing.analysis.scores import code_bits, compression, result_value, scores_of, statistic
+from probing.analysis.settings import Setting
+from probing.measures import CRITERIA, MEASURES, LossUnit, per_nat
+from probing.solvers import SOLVERS, STRENGTHS, is_stepped
+from probing.spec import Fit, Result, Scores
+from probing.tasks import CONTROL_TASKS, TASKS
 
 Row = dict[str, Any]
-UNKNOWN = Estimate(nan, nan, nan)
 WHOLE_NUMBERS = ("layer", "task_seed", "split_seed", "untrained_seed", "test_words")
-CORRELATION_COLUMNS = ("lang", "unit", "x", "y", "rho", "low", "high", "n", "note")
+DIFFERENCE_COLUMNS = (
+    "data",
+    "a",
+    "b",
+    "measure",
+    "difference",
+    "low",
+    "high",
+    "distinct",
+    "measured_in",
+)
+_ALWAYS = (*CRITERIA, "acc", "loss", "information")  # have columns even where nothing has them
 
 
 def frame(rows: Iterable[Row], at_least: Sequence[str] = ()) -> pd.DataFrame:
@@ -67,23 +70,19 @@ def name_columns(fit: Fit, names: Names) -> Row:
 
 def label_columns(setting: Setting, names: Names) -> Row:
     """These tell one group of settings from every other."""
-    controls = names.draw(setting.unit, setting.task_seed)
+    controls = names.draw(setting.draw)
     return name_columns(setting.fit, names) | {"controls": controls}
 
 
 def recipe_columns(fit: Fit) -> Row:
-    return {
-        "layers": fit.probe.layers,
-        "width": fit.probe.width,
+    steps = {
         "lr": fit.optimizer.lr,
         "weight_decay": fit.optimizer.weight_decay,
         # Not missing, which `groupby` would drop without a word.
         "max_steps": inf if fit.max_steps is None else float(fit.max_steps),
     }
-
-
-def column_on_test(measure: str) -> str:
-    return f"test_{measure}" if measure in ("acc", "loss") else measure
+    shape = {"layers": fit.probe.layers, "width": fit.probe.width}
+    return shape | (steps if is_stepped(fit) else dict.fromkeys(steps, nan))
 
 
 def estimate_columns(name: str, estimate: Estimate) -> Row:
@@ -95,10 +94,12 @@ def still_improving(result: Result) -> bool:
     return result.stop == "budget" and result.dev is not None and result.best_step == result.steps
 
 
-def fits_table(results: Iterable[Result], names: Names, units: Units) -> pd.DataFrame:
+def fits_table(results: Sequence[Result], names: Names, units: LossUnit) -> pd.DataFrame:
+    further = {each.name for result in results if result.test for each in result.test.statistics}
+
     def row(result: Result) -> Row:
         fit, dev, test = result.fit, result.dev, result.test
-        bits, uniform = code_bits(result) if result.code else (nan, nan)
+        bits = code_bits(result)[0] if result.code else nan
         has_forms = result.summary.test.lookup_accuracy is not None
         return {
             "key": fit.key,
@@ -114,42 +115,53 @@ def fits_table(results: Iterable[Result], names: Names, units: Units) -> pd.Data
             "test_words": sum(test.words) if test else None,
             "loss_unit": units,
             **_form_columns([test] if test and has_forms else []),
-            **{"codelength_bits": bits, "compression": uniform / bits if bits else nan},
+            **{"codelength_bits": bits, "compression": compression(result, bits)},
             "baseline": names.representation[fit.baseline] if fit.baseline else None,
             "unknown_words": result.unknown_words,
             **name_columns(fit, names),
             **_detail_columns(fit),
+            "test_information": _information(result) * per_nat(units),
+            **{
+                f"test_{name}": found.value if test and (found := statistic(test, name)) else nan
+                for name in MEASURES
+                if name in further
+            },
         }
 
     return frame(map(row, results), ("key", "lang", "task", "unit", "seed"))
 
 
-def criteria_table(members: Sequence[Measured], names: Names, units: Units) -> pd.DataFrame:
-    coded = any("compression" in member.test for member in members)
+def criteria_table(members: Sequence[Measured], names: Names, units: LossUnit) -> pd.DataFrame:
+    coded = any(not isnan(member.codelength) for member in members)
     conditioned = any("conditional_bits" in member.test for member in members)
+    present = {name for member in members for name in member.test}
+    shown = [name for name in dict.fromkeys((*_ALWAYS, *MEASURES)) if name in {*_ALWAYS, *present}]
 
     def row(member: Measured) -> Row:
         setting, fit = member.setting, member.fit
         columns = {"id": setting.id, **group_columns(setting), **recipe_columns(fit)}
         columns["seeds"] = len(setting.seeds)
-        shown = [name for name in MEASURES if conditioned or name != "conditional_bits"]
-        for name in sorted(shown, key=lambda name: name not in CRITERIA):
+        for name in shown:
             found = member.estimate(name) if name in member.test else UNKNOWN
-            columns |= estimate_columns(column_on_test(name), found * scale(name, units))
-        columns |= {f"dev_{n}": member.dev.get(n, nan) * scale(n, units) for n in shown}
+            columns |= estimate_columns(MEASURES[name].column, found * MEASURES[name].scale(units))
+        for name in (name for name in shown if not MEASURES[name].compute):
+            columns[f"dev_{name}"] = member.dev.get(name, nan) * MEASURES[name].scale(units)
         if conditioned:
             columns["baseline"] = setting.baseline and names.representation[setting.baseline]
         if coded:
             columns["codelength_bits"] = member.codelength
             columns["compression"] = member.test.get("compression", nan)
-        for task in CONTROLS:
-            runs = setting.runs.get(task, {})
-            tests = [scores_of(runs[seed], "test") for seed in setting.seeds if runs]
+            columns["bits_saved"] = member.bits_saved
+        for task in CONTROL_TASKS:
+            draws = [draw.runs[task] for draw in setting.averaged if task in draw.runs]
+            tests = [scores_of(runs[seed], "test") for runs in draws for seed in setting.seeds]
             columns[f"{task}_acc"] = _mean([test.accuracy for test in tests])
             columns[f"{task}_loss"] = _mean([test.loss for test in tests]) * per_nat(units)
+        columns |= {f"{name}_inflated": member.inflated(name) for name in CRITERIA}
         columns["loss_unit"] = units
         columns |= form_columns(setting)
         columns["seed_list"] = " ".join(map(str, setting.seeds))
+        columns["draws"] = len(setting.draw.seeds) if setting.unit else 0
         return columns | label_columns(setting, names) | _detail_columns(fit)
 
     return frame(map(row, members), ("id", "lang", "unit", "seeds", *CRITERIA))
@@ -160,42 +172,45 @@ def form_columns(setting: Setting) -> Row:
     test = setting.summary.test
     scores = [scores_of(setting.runs["probing"][seed], "test") for seed in setting.seeds]
     columns = _form_columns(scores if test.lookup_accuracy is not None else [])
-    columns["majority_acc"] = test.majority_accuracy
+    columns["majority_acc"] = nan if test.majority_accuracy is None else test.majority_accuracy
     columns["lookup_acc"] = nan if test.lookup_accuracy is None else test.lookup_accuracy
     return columns
 
 
-def correlations_table(groups: Iterable[Group], names: Names) -> pd.DataFrame:
-    rows = (
-        _group_row(group, names, x=x, y=y, **asdict(agreement.between(group, x, y)))
-        for group in groups
-        if group.first.unit
-        for x, y in agreement.TABLE_1
-    )
-    return frame(rows, CORRELATION_COLUMNS)
+def difference_rows(a: Measured, b: Measured, names: Names, units: LossUnit) -> Iterator[Row]:
+    """`a` minus `b` on test, for each measure that both have."""
+    for name, measure in MEASURES.items():
+        if name in a.test and name in b.test:
+            found, fair = a.minus(b, name) * measure.scale(units), is_comparable(a, b, name)
+            row: Row = {
+                "data": names.data[a.fit.data],
+                "a": names.representation[a.fit.representation],
+                "b": names.representation[b.fit.representation],
+                "measure": name,
+                **{"difference": found.value, "low": found.low, "high": found.high},
+                "distinct": fair and (found.low > 0 or found.high < 0),
+                "measured_in": measure.shown_in(units),
+                "unit": a.setting.unit if a.setting.unit == b.setting.unit else None,
+            }
+            for side, member in (("a", a), ("b", b)):
+                row[f"id_{side}"] = member.setting.id
+                row[f"probe_{side}"] = recipe_name(member.fit)
+                row[f"controls_{side}"] = names.controls(member.setting.draw)
+            yield row | {
+                "note": "" if fair else "controls of different widths: compare information"
+            }
 
 
-def agreement_table(groups: Iterable[Group], names: Names) -> pd.DataFrame:
-    """Every pair of measures. Where x is y, rho is between two halves of the seeds."""
-    rows = []
-    for group in groups:
-        present = [name for name in RANKINGS if group.having(name)]
-        found = {(x, y): agreement.between(group, x, y) for x, y in combinations(present, 2)}
-        found |= {(x, x): agreement.between_seed_halves(group, x) for x in present if x in MEASURES}
-        rows += [_group_row(group, names, x=x, y=y, **asdict(c)) for (x, y), c in found.items()]
-    return frame(rows, CORRELATION_COLUMNS)
-
-
-def id_lists_table(groups: Iterable[Group], names: Names) -> pd.DataFrame:
-    rows = []
-    for group in groups:
-        for x, y in agreement.TABLE_1:
-            values = [[member.test[name] for member in group.having(x, y)] for name in (x, y)]
-            if len(values[0]) >= 3 and not isnan(rho := agreement.spearman(*values)):
-                figure, least, most = agreement.id_list_correlation(*values)
-                found = {"id_list_rho": figure, "shuffled_min": least, "shuffled_max": most}
-                rows.append(_group_row(group, names, x=x, y=y, **found, rho=rho, n=len(values[0])))
-    return frame(rows)
+def confusion_rows(member: Measured, names: Names) -> Iterator[Row]:
+    """On test, as the mean over the seeds."""
+    setting, totals = member.setting, Counter[tuple[int, int]]()
+    runs = [scores_of(setting.runs["probing"][seed], "test").confusion for seed in setting.seeds]
+    for cells in runs:
+        totals.update({(label, guess): n for label, guess, n in cells})
+    classes, about = setting.summary.classes, {"id": setting.id} | name_columns(member.fit, names)
+    for (label, guess), n in sorted(totals.items()):
+        cell = {"label": classes[label], "predicted": classes[guess]}
+        yield about | cell | {"count": n / sum(map(bool, runs))}
 
 
 def missing_table(gaps: Iterable[Gap], names: Names) -> pd.DataFrame:
@@ -208,8 +223,10 @@ def missing_table(gaps: Iterable[Gap], names: Names) -> pd.DataFrame:
     )
 
 
-def _group_row(group: Group, names: Names, **columns: object) -> Row:
-    return group_columns(group.first) | columns | label_columns(group.first, names)
+def _information(result: Result) -> float:
+    if result.test is None or (TASKS[result.fit.task].random_labels and not result.test.prior_sums):
+        return nan  # format 1 kept the counts of the true labels alone
+    return result_value(result, "test", "information") or 0.0
 
 
 def _mean(values: Sequence[float]) -> float:
@@ -240,4 +257,10 @@ def _detail_columns(fit: Fit) -> Row:
             for name, part in (("probe", fit.probe), ("optimizer", fit.optimizer))
             for field in ("target", "options", "source")
         },
+        **{"solver": fit.probe.solver, "standardize": fit.standardize, "objective": data.objective},
+        **{
+            key: fit.probe.strength if key == SOLVERS[fit.probe.solver].strength else nan
+            for key in STRENGTHS
+        },
+        "bos": vectors.bos,
     }

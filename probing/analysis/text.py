@@ -1,12 +1,16 @@
 """Numbers and tables as plain text."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from math import isnan
+from typing import Any
 
 from probing.analysis.intervals import Estimate
 
 BLANK = "-"
+NAMED = 5  # how many cases a sentence spells out
+MARK = "*"
+MARK_NOTE = "* Inflated: its control does worse than guessing from the prior."
 
 
 @dataclass(frozen=True)
@@ -43,3 +47,13 @@ def with_interval(estimate: Estimate, digits: int = 3) -> str:
 
 def count(amount: int, noun: str) -> str:
     return f"{amount:,} {noun}{'' if amount == 1 else 's'}"
+
+
+def values(found: Iterable[Any]) -> str:
+    return ", ".join(map(str, sorted(set(found))))
+
+
+def some(cases: Iterable[str]) -> str:
+    distinct = list(dict.fromkeys(cases))
+    more = f"; and {len(distinct) - NAMED:,} more" if len(distinct) > NAMED else ""
+    return "; ".join(distinct[:NAMED]) + more

@@ -20,12 +20,12 @@ MBERT = "google-bert/bert-base-multilingual-cased"
 @overload
 def embed(
     sentences: Iterable[Sequence[str]], model: str | Path = ..., layers: int = ...,
-    *, pooling: Pooling = ..., device: Device = ...,
+    *, pooling: Pooling = ..., device: Device = ..., bos: bool = ...,
 ) -> Vectors: ...  # fmt: skip
 @overload
 def embed(
     sentences: Iterable[Sequence[str]], model: str | Path = ..., layers: Sequence[int] = ...,
-    *, pooling: Pooling = ..., device: Device = ...,
+    *, pooling: Pooling = ..., device: Device = ..., bos: bool = ...,
 ) -> dict[int, Vectors]: ...  # fmt: skip
 def embed(
     sentences: Iterable[Sequence[str]],
@@ -34,13 +34,15 @@ def embed(
     *,
     pooling: Pooling = "mean",
     device: Device = "cpu",
+    bos: bool = False,
 ) -> Vectors | dict[int, Vectors]:
     """One vector for each word of `sentences`, in order: an array [words, width].
 
     Each sentence is a list of words, and `model` a hub name or a folder. Layer 0 is the
     embeddings and -1 the last. Several `layers` give a dict of arrays, which `evaluate` compares.
+    `bos` puts a start token first, which spares a decoder's first words.
     """
-    spec = EncoderSpec(name=str(model), pooling=pooling)
+    spec = EncoderSpec(name=str(model), pooling=pooling, bos=bos)
     wanted = [operator.index(layer) for layer in np.atleast_1d(layers)]
     if not wanted:
         raise ValueError(f"layers={layers!r} names no layer")

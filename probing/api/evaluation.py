@@ -3,23 +3,48 @@
 import logging
 import shutil
 from collections.abc import Hashable, Mapping, Sequence
-from dataclasses import dataclass, field
-from itertools import product
+from dataclasses import dataclass, field, replace
+from math import inf
 from pathlib import Path
 from tempfile import TemporaryDirectory
 from typing import Any, Literal
 
 import pandas as pd
-from pydantic import BaseModel
+from pydantic import BaseModel, StrictBool
 
-from probing.analysis import Analysis, Choice, Recommendation, analyse, summary_table, write_report
-from probing.api.arrays import Column, Splits, as_examples, as_vectors
-from probing.jobs.plan import expand
-from probing.jobs.values import Budget, Count, Decay, Layers, Rate, Seed, Several, Width
-from probing.spec import CONTROLS, Fit, Optimizer, Probe, Task, Unit
+from probing.analysis import Analysis, Choice, Recommendation, analyse, summary, write_report
+from probing.analysis.groups import best
+from probing.api.arrays import (
+    ArraySource,
+    as_examples,
+    as_vectors,
+    sentence_identities,
+)
+from probing.api.probes import named_probes
+from probing.controls import CONTROLS
+from probing.corpus.cells import Column, named_columns, shared_index
+from probing.corpus.repeats import vector_identities, with_repeats
+from probing.corpus.rows import Rows, Splits
+from probing.jobs.execute import Plan, execute
+from probing.jobs.grid import Grid, optimizers
+from probing.jobs.values import (
+    Budget,
+    ControlName,
+    Count,
+    Decay,
+    Layers,
+    ObjectiveName,
+    Rate,
+    Seed,
+    Several,
+    SolverName,
+    Strength,
+    Width,
+)
+from probing.spec import Fit, Optimizer, Probe, Result
+from probing.tasks import CONDITIONAL, TRIPLE
 from probing.training.options import TrainerOptions
-from probing.training.packing import pack
-from probing.training.run import BankRun
+from probing.training.run import Trained
 from probing.training.workload import Workload
 
 log = logging.getLogger(__name__)
@@ -36,6 +61,13 @@ class _Settings(BaseModel, title="evaluate"):
     data_seed: Seed
     units: Literal["nats", "bits"]
     device: Literal["cpu", "gpu"]
+    probe: Several[SolverName]
+    C: Several[Strength] | None
+    alpha: Several[Strength] | None
+    standardize: StrictBool | None
+    objective: ObjectiveName
+    controls: Several[ControlName]
+    control_seeds: Several[Seed]
 
 
 @dataclass(frozen=True)
@@ -60,20 +92,34 @@ class Evaluation:
         return self._analysis.comparisons.copy()
 
     @property
+    def confusion(self) -> pd.DataFrame:
+        """The recommended probe's test examples, by label (rows) and prediction (columns)."""
+        cells = self._analysis.confusion.query("id == @id", local_dict={"id": self.recommended.id})
+        classes = self._analysis.results[0].summary.classes if len(cells) else ()
+        matrix = cells.pivot(index="label", columns="predicted", values="count")
+        return matrix.reindex(index=classes, columns=classes).fillna(0)
+
+    @property
+    def warnings(self) -> list[str]:
+        """Why these numbers may mislead. Empty for sound results on clean data."""
+        return list(self._analysis.warnings)
+
+    @property
     def recommendations(self) -> tuple[Recommendation, ...]:
-        """For each representation and control unit: each criterion's pick, and the verdict."""
+        """For each representation and kind of control: what it says of the recommended probe."""
         return self._analysis.recommendations
 
     @property
     def recommended(self) -> Choice:
-        """The probe to use, on the best representation. Type controls would favour weak probes."""
+        """The probe with the lowest dev loss, on the best representation."""
         if not self.recommendations:
-            raise ValueError("every probe diverged; try a lower lr, or scale the features down")
-        dev_loss = self._analysis.criteria.set_index("id")["dev_loss"]
-        return min(
-            self.recommendations,
-            key=lambda each: (each.unit != "token", dev_loss[each.recommended.id]),
-        ).recommended
+            raise ValueError("every probe diverged; try a lower lr, or standardize=True")
+        leader = best(list(self._analysis.leaders.values()), "loss")
+        return next(
+            answer.recommended
+            for answer in self.recommendations
+            if answer.recommended.id == leader.setting.id
+        )
 
     def report(self, path: str | Path) -> Path:
         """Write the report into a folder, or its page alone to a .html file. Returns the page."""
@@ -86,7 +132,7 @@ class Evaluation:
             return shutil.copyfile(page, path)
 
     def __repr__(self) -> str:
-        return summary_table(self._analysis.results, self._analysis.units)
+        return summary(self._analysis)
 
 
 def evaluate(
@@ -108,12 +154,19 @@ def evaluate(
     baseline: Any = None,
     units: Literal["nats", "bits"] = "nats",
     device: Literal["cpu", "gpu"] = "cpu",
+    probe: str | Sequence[str] = "mlp",
+    C: float | Sequence[float] | None = None,
+    alpha: float | Sequence[float] | None = None,
+    standardize: bool | None = None,
+    objective: str = "classes",
+    controls: str | Sequence[str] | None = None,
+    control_seeds: int | Sequence[int] | None = None,
 ) -> Evaluation:
     """Train a grid of probes and their controls, and say which to trust.
 
     Args:
         features: an array or tensor [rows, width], or a dict of them to compare.
-        labels: one hashable value a row.
+        labels: one hashable value a row; for `objective="numbers"`, one or several numbers.
         words: each row's word form; adds the type controls.
         groups: each row's sentence or document, which splits and intervals keep whole.
         splits: "train", "dev" or "test" for each row, or a dict of their row numbers or masks.
@@ -122,59 +175,79 @@ def evaluate(
         seeds: of the fits. `data_seed` draws the split and the controls.
         codelength: also measure the online codelength.
         baseline: an array [rows, width], or a key of `features`; adds conditional probing.
+        probe: "mlp", or a solved one: "logistic", "ridge" or "means". Several compete.
+        C, alpha: the penalties of logistic and ridge, as in scikit-learn. By default, a wide path.
+        standardize: scale each column by train. By default, only for solved probes.
+        controls: "token", "type", "shuffled" or "shuffled_groups". By default the first, and the
+            second too if there are `words`.
+        control_seeds: draw the controls from these, and let the intervals cover that draw.
     """
+    usual = ["token"] if words is None else ["token", "type"]
     settings = _Settings(
         layers=layers, width=width, lr=lr, weight_decay=weight_decay, max_steps=max_steps,
         patience=patience, seeds=seeds, data_seed=data_seed, units=units, device=device,
+        probe=probe, C=C, alpha=alpha, standardize=standardize, objective=objective,
+        controls=usual if controls is None else controls,
+        control_seeds=data_seed if control_seeds is None else control_seeds,
     )  # fmt: skip
-    data, examples = as_examples(labels, words, groups, splits, settings.data_seed)
-    rows = len(examples.labels)
+    if words is None and any(CONTROLS[name].needs_forms for name in settings.controls):
+        raise ValueError(f"controls={controls!r} needs each row's word form: pass words=")
+    given = {"labels": labels, "words": words, "groups": groups, "splits": splits}
+    index = shared_index(dict(named_columns(**given, features=features, baseline=baseline)))
+    labelled = Rows.of(labels, groups, objective, gaps=False)
+    data, examples = as_examples(labelled, words, splits, settings.data_seed, index)
+    if "_" in examples.classes:
+        log.warning("The label _ is a class here; leave out the rows that have no label")
+
+    rows = labelled.total
     named = features if isinstance(features, Mapping) else {"features": features}
     if not named or len(set(map(str, named))) < len(named):
         raise ValueError(f"features needs arrays under distinct names, but has {list(named)}")
     vectors = dict(as_vectors(str(name), values, rows) for name, values in named.items())
     probed = dict(zip(named, vectors, strict=True))
-    if "_" in examples.classes:
-        log.warning("The label _ is a class here; leave out the rows that have no label")
-    for label, count in zip(examples.classes, examples.label_counts("train"), strict=True):
-        if not count:
-            log.warning("The label %s is in no training row; it is scored all the same", label)
+    # Single words recur by nature, so where sentences are known, only whole ones count as repeats.
+    whole = words is not None and groups is not None
+    same = [sentence_identities(examples)] if whole else map(vector_identities, vectors.values())
+    examples = with_repeats(examples, same)
+    known = None
+    if isinstance(baseline, Hashable) and baseline is not None and baseline in probed:
+        known = probed[baseline]
+    elif isinstance(baseline, str | int):
+        raise ValueError(f"baseline={baseline!r} is none of the features: {list(named)}")
+    elif baseline is not None:
+        known, vectors[known] = as_vectors("baseline", baseline, rows)
 
-    tasks: list[Task] = ["probing", *CONTROLS]
-    if codelength:
-        tasks.append("codelength")
-    given = None
-    if baseline is not None:
-        tasks += ["conditional", "baseline"]
-        if isinstance(baseline, Hashable) and baseline in probed:
-            given = probed[baseline]
-        elif isinstance(baseline, str | int):
-            raise ValueError(f"baseline={baseline!r} is none of the features: {list(named)}")
-        else:
-            given, vectors[given] = as_vectors("baseline", baseline, rows)
+    tasks = (*TRIPLE, *["codelength"] * bool(codelength), *CONDITIONAL * (known is not None))
+    fits = _grid(settings, tasks).fits(data, list(probed.values()), known)
+    source = ArraySource(Workload(examples, vectors))
+    results, models = _run(Plan(source, fits, TrainerOptions(accelerator=device), keep_probes=True))
+    for model in models.values():
+        model.classes = labelled.classes
+    return Evaluation(analyse(results, units=units, models=models))
 
-    probing = (
-        Fit(
-            data,
-            vector,
-            Probe(depth, size),
-            Optimizer(rate, decay),
-            steps,
-            settings.patience,
-            seed=seed,
-        )
-        for vector, depth, size, rate, decay, steps, seed in product(
-            probed.values(),
-            settings.layers,
-            settings.width,
-            settings.lr,
-            settings.weight_decay,
-            settings.max_steps,
-            settings.seeds,
-        )
+
+def _grid(settings: _Settings, tasks: Sequence[str]) -> Grid:
+    shapes = [Probe(layers, width) for layers in settings.layers for width in settings.width]
+    return Grid(
+        probes=named_probes(settings.probe, {"C": settings.C, "alpha": settings.alpha}, shapes),
+        tasks=tasks,
+        controls=settings.controls,
+        task_seeds=settings.control_seeds,
+        standardize=settings.standardize,
+        optimizers=optimizers(Optimizer(), settings.lr, settings.weight_decay),
+        seeds=settings.seeds,
+        max_steps=settings.max_steps,
+        patience=settings.patience,
     )
-    control_units: list[Unit] = ["token"] if words is None else ["token", "type"]
-    fits = expand(probing, tasks, control_units, settings.data_seed, given)
-    workload, options = Workload(examples, vectors), TrainerOptions(accelerator=device)
-    trained = [each for bank in pack(fits) for each in BankRun(bank, workload, options).train()]
-    return Evaluation(analyse((each.result for each in trained), units=units))
+
+
+def _run(plan: Plan) -> tuple[list[Result], dict[Fit, Any]]:
+    """The results, and for each setting the probe of the seed with the lowest dev loss."""
+    models, lowest = {}, dict[Fit, float]()
+
+    def keep(trained: Trained) -> None:
+        result, setting = trained.result, replace(trained.result.fit, seed=0)
+        if setting.task == "probing" and result.dev and result.dev.loss < lowest.get(setting, inf):
+            models[setting], lowest[setting] = trained.probe(), result.dev.loss
+
+    return execute(plan, receive=keep), models

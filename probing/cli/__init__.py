@@ -1,1 +1,1 @@
-"""The two Hydra entry points. Past them, code takes typed values and never a DictConfig."""
+"""The commands. Past them, code takes typed values and never a DictConfig."""

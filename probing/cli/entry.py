@@ -1,5 +1,6 @@
-"""What the two commands share: where the config is, and how bad input is shown."""
+"""What the commands share: where the config is, and how bad input is shown."""
 
+import os
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
@@ -34,3 +35,12 @@ def friendly_errors() -> Iterator[None]:
         raise SystemExit(f"Error: {explain(error)}") from None
     except InputError as error:
         raise SystemExit(f"Error: {error}") from None
+
+
+def spin_briefly() -> None:
+    """Call it before torch is imported, which reads the variable once.
+
+    Idle OpenMP threads spin for milliseconds by default, which beside any other busy process slows
+    extraction and the plain loop many times over.
+    """
+    os.environ.setdefault("GOMP_SPINCOUNT", "3000")

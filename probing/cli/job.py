@@ -83,9 +83,9 @@ def run_job(config: DictConfig) -> float:
             results = execute(planned, tracker.watch)
             tracker.finish(results)
     if results:
-        from probing.analysis import summary_table  # pandas is slow to import
+        from probing.analysis import analyse, summary  # pandas is slow to import
 
-        print(f"{summary_table(results)}\n", flush=True)
+        print(f"{summary(analyse(results))}\n", flush=True)
     losses = [r.dev.loss if r.dev else math.inf for r in results if r.fit.task == "probing"]
     return fmean(losses) if losses else math.nan
 

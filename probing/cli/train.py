@@ -11,7 +11,7 @@ from hydra.core.hydra_config import HydraConfig
 from hydra.errors import CompactHydraException
 from omegaconf import DictConfig, OmegaConf
 
-from probing.cli.entry import CONFIG_PATH
+from probing.cli.entry import CONFIG_PATH, spin_briefly
 
 
 def _expand(path: object, *, _root_: DictConfig) -> str:
@@ -40,9 +40,7 @@ def train(config: DictConfig) -> float:
 
 
 def main() -> None:
-    # Idle OpenMP threads spin for milliseconds by default, which beside any other busy process
-    # slows extraction and the plain loop many times over. Read once, when torch is imported.
-    os.environ.setdefault("GOMP_SPINCOUNT", "3000")
+    spin_briefly()
     try:
         hydra.main(config_path=CONFIG_PATH, config_name="train", version_base="1.3")(train)()
     except KeyboardInterrupt:

@@ -4,7 +4,7 @@ import re
 
 from probing.corpus.corpus import DOCUMENT_START, WORD, Sentence
 from probing.corpus.settings import CorpusSpec
-from probing.corpus.text import Row, TextFile, quote
+from probing.corpus.text import Line, Row, TextFile, quote, stated_columns
 from probing.errors import InputError
 
 _HEADINGS = {"word", "words", "token", "tokens", "text", "form"}
@@ -12,11 +12,14 @@ _HEADINGS = {"word", "words", "token", "tokens", "text", "form"}
 
 def read_columns(file: TextFile, spec: CorpusSpec) -> list[Sentence]:
     blocks = list(file.blocks())
+    for number, names in stated_columns(blocks):
+        _check_stated_order(file, number, names, spec)
     sentences: list[list[Row]] = []
     skipped: list[Row] = []
     if spec.header and blocks:
         number, line = blocks[0].pop(0)
         skipped.append((number, _split(line, spec)))
+        _check_stated_order(file, number, skipped[0][1], spec)
     for block in blocks:
         sentences.append([])
         for number, line in block:
@@ -44,6 +47,7 @@ def read_columns(file: TextFile, spec: CorpusSpec) -> list[Sentence]:
     file.check_quoting([(number, fields[word]) for rows in sentences for number, fields in rows])
     if len(spec.columns) > 1:
         _refuse_lookalikes(file, sentences, skipped, spec)
+        _refuse_strays(file, blocks, {number for rows in sentences for number, _ in rows})
     return [
         {name: [fields[index] for _, fields in rows] for index, name in enumerate(spec.columns)}
         for rows in sentences
@@ -76,6 +80,35 @@ def _fault(line: str, fields: list[str], spec: CorpusSpec) -> str | None:
         if name != WORD and value != value.strip():
             return f"{name} {quote(value)} starts or ends with a space; remove it"
     return None
+
+
+def _check_stated_order(file: TextFile, number: int, names: list[str], spec: CorpusSpec) -> None:
+    """Where the file names its columns, those that corpus.columns also names must be in place."""
+    ours, stated = [name.lower() for name in spec.columns], [name.lower() for name in names]
+    if WORD not in stated:
+        stated = [WORD if name in _HEADINGS and name not in ours else name for name in stated]
+    if any(name in stated and stated[at : at + 1] != [name] for at, name in enumerate(ours)):
+        raise file.error(
+            number,
+            f"the file gives its columns as {quote(' '.join(names))}, but corpus.columns is "
+            f"[{','.join(spec.columns)}]. List them in the file's order",
+        )
+
+
+def _refuse_strays(file: TextFile, blocks: list[list[Line]], words: set[int]) -> None:
+    """In a file that separates by tabs, a line without one is a title or a note."""
+    lines = [(number, line) for block in blocks for number, line in block if number in words]
+    strays = [(number, line) for number, line in lines if "\t" not in line]
+    if not 0 < len(strays) <= len(lines) / 2:
+        return
+    known = {cell for _, line in lines if "\t" in line for cell in line.split()[1:]}
+    for number, line in strays:
+        if number < min(words - {each for each, _ in strays}) or not {*line.split()[1:]} <= known:
+            raise file.error(
+                number,
+                f"{quote(line)} has no tab, unlike the other lines, so it seems to be a title or a "
+                "note. Remove it, or put tabs between its columns",
+            )
 
 
 def _refuse_lookalikes(

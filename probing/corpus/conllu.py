@@ -1,9 +1,9 @@
-"""Reading CoNLL-U files, checked line by line. Flair checks nothing, and skips what it cannot read."""
+"""Reading CoNLL-U files, checked line by line. Flair would skip what it cannot read."""
 
 import re
 
 from probing.corpus.corpus import MISSING, WORD, Sentence
-from probing.corpus.text import Line, Row, TextFile, quote
+from probing.corpus.text import Line, Row, TextFile, quote, stated_columns
 from probing.errors import InputError
 
 _FIELDS = ("ID", "FORM", "LEMMA", "UPOS", "XPOS", "FEATS", "HEAD", "DEPREL", "DEPS", "MISC")
@@ -18,6 +18,15 @@ def check_conllu(file: TextFile) -> list[Sentence]:
     sentences = []
     forms: list[Line] = []
     for block in file.blocks():
+        for number, names in stated_columns([block]):
+            if len(names) != len(_FIELDS) or any(
+                names[at].upper() != _FIELDS[at] for at in (0, *_KEPT.values())
+            ):
+                raise file.error(
+                    number,
+                    f"the columns are {' '.join(names)}, not CoNLL-U's own. Read this file with "
+                    "corpus=columns, or convert it",
+                )
         lines = [(number, line) for number, line in block if not line.startswith("#")]
         if lines:
             rows = _check_sentence(file, lines)

@@ -1,6 +1,7 @@
 """A corpus in memory, whatever it was read from."""
 
 import sys
+from bisect import bisect_right
 from collections.abc import Mapping
 from dataclasses import dataclass, field
 from functools import cached_property
@@ -44,6 +45,12 @@ class Corpus:
         index = SPLITS.index(split)
         first = sum(self.sizes[:index])
         return slice(self.starts[first], self.starts[first + self.sizes[index]])
+
+    def where(self, sentence: int) -> str:
+        """Names a sentence in a message."""
+        starts = list(accumulate(self.sizes, initial=0))
+        split = bisect_right(starts, sentence) - 1
+        return f"sentence {sentence - starts[split] + 1} of {self.name} {SPLITS[split]}"
 
 
 def join_columns(sentences: list[Sentence]) -> dict[str, tuple[str, ...]]:

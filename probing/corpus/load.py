@@ -11,6 +11,7 @@ from probing.corpus.corpus import WORD, Corpus, Sentence, Splits, join_columns
 from probing.corpus.download import download
 from probing.corpus.flair_corpus import read_flair_corpus
 from probing.corpus.folders import find_splits
+from probing.corpus.forms import check_has_text, shared_prefix, stripped
 from probing.corpus.json_cache import cached
 from probing.corpus.settings import PAPER_TREEBANKS, CorpusSpec, LangSpec
 from probing.corpus.spacy_labels import default_model
@@ -20,7 +21,8 @@ from probing.errors import InputError
 from probing.spec import SPLITS, digest
 
 _SAMPLE = Path(__file__).parent / "sample"
-_FORMAT = 1  # of the cached parse: raise it when the same bytes would be read differently
+# Of the cached parse: raise one when the same bytes would be read differently, or refused.
+_FORMATS = {"conllu": 1, "columns": 2}
 _LONG_SENTENCE = 500  # words
 _PAPER_CODES = {treebank: code for code, treebank in PAPER_TREEBANKS.items()}
 
@@ -40,12 +42,13 @@ def load_corpus(lang: LangSpec, spec: CorpusSpec, cache: Path, *, preview: bool 
         name=name,
         kind=spec.kind,
         code=code,
-        words=tuple(tuple(sentence[WORD]) for sentence in sentences),
+        words=stripped([sentence[WORD] for sentence in sentences], spec.strip_prefix),
         sizes=tuple(len(splits[split]) for split in SPLITS),
         columns=join_columns(sentences),
         labeller=f"spaCy {default_model(name)}" if spec.kind == "sample" else "",
         split_seed=spec.split_seed if spec.split else None,
     )
+    check_has_text(corpus)
     _warn(corpus)
     return corpus
 
@@ -60,6 +63,10 @@ def _warn(corpus: Corpus) -> None:
             corpus.name,
             len(odd),
             odd[0],
+        )
+    if prefix := shared_prefix(corpus):
+        log.warning(
+            "%s: all words start with %r; corpus.strip_prefix removes it", corpus.name, prefix
         )
     if (longest := max(map(len, corpus.words))) > _LONG_SENTENCE:
         log.warning("%s has a sentence of %d words; are blank lines missing?", corpus.name, longest)
@@ -130,7 +137,13 @@ def _from_files(source: Path, spec: CorpusSpec, cache: Path, preview: bool) -> S
 
     if preview:
         return parse()
-    key = digest([_FORMAT, hashes, spec.model_dump(exclude={"root", "url"})])
+    key = digest(
+        [
+            _FORMATS["conllu" if is_conllu else "columns"],
+            hashes,
+            spec.model_dump(exclude={"root", "url", "strip_prefix"}),
+        ]
+    )
     return cached(cache / "corpora" / f"{key}.jsonl", parse)
 
 

@@ -108,6 +108,7 @@ class CorpusSpec(_Spec):
     max_sentences: Annotated[int, Field(strict=True, gt=0)] | None = None  # of each split
     split: StrictBool = False
     split_seed: Annotated[int, Field(strict=True, ge=0)] = 0
+    strip_prefix: Name | None = None
 
     root: OptionalPath = None
     url: str = "https://github.com/UniversalDependencies"
@@ -129,7 +130,15 @@ class CorpusSpec(_Spec):
         """As in Hydra, the keys beside `_target_` are its arguments."""
         if not isinstance(values, Mapping) or values.get("kind") != "flair":
             return values
-        ours = {"kind", "max_sentences", "split", "split_seed", "_target_", "arguments"}
+        ours = {
+            "kind",
+            "max_sentences",
+            "split",
+            "split_seed",
+            "strip_prefix",
+            "_target_",
+            "arguments",
+        }
         theirs = {key: value for key, value in values.items() if key not in ours}
         kept = {key: value for key, value in values.items() if key in ours}
         return kept | {"arguments": _plain({**values.get("arguments", {}), **theirs})}
@@ -162,9 +171,10 @@ class CorpusSpec(_Spec):
 
 
 class TargetSpec(_Spec):
-    kind: Literal["upos", "spacy_pos", "xpos", "deprel", "feature", "column"] = "upos"
+    kind: Literal["upos", "spacy_pos", "xpos", "deprel", "feature", "column", "depth"] = "upos"
     feature: Name | None = None
-    column: Name | None = None
+    column: Name | tuple[Name, ...] | None = None
+    objective: Name = "classes"
     model: Name | None = None  # spaCy's
     partial: StrictBool = False  # whether one split may be far less annotated than another
 
@@ -176,18 +186,30 @@ class TargetSpec(_Spec):
             {
                 "feature": ["feature"],
                 "column": ["column"],
+                "objective": ["column"],
                 "model": ["spacy_pos"],
-                "partial": ["upos", "xpos", "deprel", "feature", "column"],
+                "partial": ["upos", "xpos", "deprel", "feature", "column", "depth"],
             },
         )
         if self.kind == "feature" and self.feature is None:
             raise ValueError("target=feature needs the feature's name, as in target.feature=Case")
-        if self.kind == "column" and self.column is None:
+        if self.kind == "column" and not self.column:
             raise ValueError("target=column needs the column's name, as in target.column=ner")
+        if len(self.columns) > 1 and self.objective == "classes":
+            raise ValueError("several columns make a numeric target: add target.objective=numbers")
         return self
+
+    @property
+    def columns(self) -> tuple[str, ...]:
+        return (self.column,) if isinstance(self.column, str) else self.column or ()
+
+    @property
+    def labels_are(self) -> str:
+        """The objective, which only a column leaves open."""
+        return "numbers" if self.kind == "depth" else self.objective
 
     @property
     def name(self) -> str:
         """What result rows call this target."""
-        detail = self.feature or self.column
+        detail = self.feature or "+".join(self.columns)
         return f"{self.kind}:{detail}" if detail else self.kind

@@ -1,6 +1,7 @@
 """Choosing each word's label, and naming the labelled data by its content."""
 
 import logging
+import re
 from collections import Counter
 from collections.abc import Sequence
 from pathlib import Path
@@ -8,14 +9,19 @@ from pathlib import Path
 import numpy as np
 
 from probing.corpus.corpus import MISSING, Corpus
-from probing.corpus.examples import Examples
+from probing.corpus.forms import blank_share, shared_prefix
+from probing.corpus.ignored import IGNORED, marks_ignored
+from probing.corpus.repeats import identities, with_repeats
 from probing.corpus.settings import TargetSpec
 from probing.corpus.spacy_labels import describe_model, spacy_labels
+from probing.corpus.trees import depths
 from probing.errors import InputError
+from probing.examples import Examples
+from probing.objectives import OBJECTIVES
 from probing.spec import SPLITS, Data, digest
 
 # A label for each word: MISSING if it lacks one, or None for a root, which is skipped by design.
-Labels = Sequence[str | None]
+WordLabels = Sequence[str | tuple[str, ...] | None]
 
 log = logging.getLogger(__name__)
 
@@ -36,21 +42,22 @@ def identify(corpus: Corpus, target: TargetSpec) -> Data:
         digest=digest([corpus.words_digest, corpus.sizes, content]),
         labeller=labeller,
         split_seed=corpus.split_seed,
+        objective=target.labels_are,
     )
 
 
 def label(corpus: Corpus, target: TargetSpec, cache: Path) -> Examples:
     """The words that have the target's label, as examples."""
-    labels: Labels
+    labels: WordLabels
     if target.kind == "spacy_pos":
         labels = spacy_labels(corpus, target.model, cache)
         _check_classes(corpus, target, labels)
     else:
         labels = _annotated_labels(corpus, target)
-    classes = tuple(sorted(_classes(labels)))
-    numbers: dict[str | None, int] = {name: number for number, name in enumerate(classes)}
-    word_labels = np.array([numbers.get(name, -1) for name in labels], dtype=np.int64)
-    words = np.flatnonzero(word_labels >= 0)
+    words = np.flatnonzero([label not in (None, MISSING) for label in labels])
+    classes, encoded = OBJECTIVES[target.labels_are].encode(
+        [labels[at] for at in words.tolist()], target.name
+    )
     starts = np.array(corpus.starts)
     sentences = np.searchsorted(starts, words, side="right") - 1
     rows = [words]
@@ -58,41 +65,58 @@ def label(corpus: Corpus, target: TargetSpec, cache: Path) -> Examples:
         # IDs were checked to count the syntactic words from 1.
         ids = np.array([int(corpus.columns["head"][word]) for word in words])
         rows.append(starts[sentences] + ids - 1)
-    seen: dict[str, int] = {}
-    forms = [seen.setdefault(form, len(seen)) for sentence in corpus.words for form in sentence]
     spans = {split: corpus.span(split) for split in SPLITS}
     examples = Examples(
-        classes=classes,
-        labels=word_labels[words],
+        classes=target.columns if len(target.columns) > 1 else classes,
+        labels=encoded,
         rows=np.stack(rows, axis=1),
         sentences=sentences,
         splits={
             split: slice(*np.searchsorted(words, [span.start, span.stop]).tolist())
             for split, span in spans.items()
         },
-        forms=np.array(forms, dtype=np.int64),
+        forms=identities(form for sentence in corpus.words for form in sentence),
         unlabelled={split: labels[span].count(MISSING) for split, span in spans.items()},
+        openings=starts[:-1],
+        facts={name: value for name, value in _facts(corpus, target).items() if value},
     )
     _warn(f"{corpus.name}, target {target.name}", examples)
-    return examples
+    return with_repeats(examples, [np.repeat(identities(corpus.words), np.diff(starts))])
 
 
-def _annotated_labels(corpus: Corpus, target: TargetSpec) -> Labels:
-    name = "feats" if target.kind == "feature" else target.column or target.kind
+def _facts(corpus: Corpus, target: TargetSpec) -> dict[str, float]:
+    columns = [corpus.columns[name] for name in target.columns]
+    ignored = sum(column.count(str(IGNORED)) for column in columns if _marks_ignored(column))
+    blank = blank_share(corpus.words)
+    return {"ignored": ignored, "blank": blank, "prefixed": bool(shared_prefix(corpus))}
+
+
+def _annotated_labels(corpus: Corpus, target: TargetSpec) -> WordLabels:
+    source = {"feature": "feats", "depth": "head"}.get(target.kind, target.kind)
+    name, *further = target.columns or [source]
     column = _column(corpus, target, name)
-    labels: Labels = column
-    if target.kind == "feature":
+    labels: WordLabels = column
+    if further:
+        rows = zip(column, *(_column(corpus, target, each) for each in further), strict=True)
+        labels = [MISSING if MISSING in row else row for row in rows]
+    elif target.kind == "feature":
         values = {feats: _features(feats).get(str(target.feature), MISSING) for feats in {*column}}
         labels = [values[feats] for feats in column]
+    elif target.kind == "depth":
+        labels = depths(corpus)
     elif target.kind == "deprel":
         labels = list(map(_relation, column, _column(corpus, target, "head")))
         column = [MISSING if label == MISSING else name for label in labels]
     _check_classes(corpus, target, labels)
-    if corpus.kind == "columns":
+    if corpus.kind == "columns" and target.labels_are == "classes":
         _check_column_order(corpus, name, column)
     if not target.partial:
         _check_coverage(corpus, name, column)
     return labels
+
+
+def _marks_ignored(column: Sequence[str]) -> bool:
+    return marks_ignored(float(cell) for cell in set(column) if re.fullmatch(r"-\d+\.?\d*", cell))
 
 
 def _column(corpus: Corpus, target: TargetSpec, name: str) -> Sequence[str]:
@@ -102,7 +126,10 @@ def _column(corpus: Corpus, target: TargetSpec, name: str) -> Sequence[str]:
             f"{', '.join(corpus.columns) or 'only words'}; "
             "choose one with target=column target.column=NAME"
         )
-    return corpus.columns[name]
+    column = corpus.columns[name]
+    if name in target.columns and _marks_ignored(column):
+        return [MISSING if cell == str(IGNORED) else cell for cell in column]
+    return column
 
 
 def _features(feats: str) -> dict[str, str]:
@@ -115,11 +142,11 @@ def _relation(deprel: str, head: str) -> str | None:
     return MISSING if head == MISSING else deprel
 
 
-def _classes(labels: Labels) -> set[str]:
+def _classes(labels: WordLabels) -> set[str | tuple[str, ...]]:
     return {name for name in set(labels) if name is not None and name != MISSING}
 
 
-def _check_classes(corpus: Corpus, target: TargetSpec, labels: Labels) -> None:
+def _check_classes(corpus: Corpus, target: TargetSpec, labels: WordLabels) -> None:
     classes = {split: _classes(labels[corpus.span(split)]) for split in SPLITS}
     if empty := [split for split in SPLITS if not classes[split]]:
         where = "" if len(empty) == len(SPLITS) else f"the {' or '.join(empty)} split of "
@@ -135,6 +162,13 @@ def _check_classes(corpus: Corpus, target: TargetSpec, labels: Labels) -> None:
             f"{target.name} has only one class in {corpus.name}, {only.pop()}, so a probe has "
             "nothing to tell apart; choose another target"
         )
+    if target.labels_are not in OBJECTIVES:
+        raise InputError(f"target.objective should be one of {', '.join(OBJECTIVES)}")
+    objective = OBJECTIVES[target.labels_are]
+    objective.encode(sorted(only), target.name)  # so that a bad value stops the run before any work
+    seen, train = objective.encode(sorted(classes["train"]), target.name)
+    if fault := objective.fault(train, seen):
+        raise InputError(f"{corpus.name}, target {target.name}: {fault}")
 
 
 def _check_column_order(corpus: Corpus, name: str, column: Sequence[str]) -> None:
@@ -165,6 +199,8 @@ def _warn(subject: str, examples: Examples) -> None:
     if any(examples.unlabelled.values()):
         counts = ", ".join(f"{count:,} in {split}" for split, count in examples.unlabelled.items())
         log.warning("%s: words without a label are context only: %s", subject, counts)
+    if examples.labels.ndim > 1:
+        return
     spellings = Counter(name.casefold() for name in examples.classes)
     if alike := [name for name in examples.classes if spellings[name.casefold()] > 1]:
         log.warning("%s: these differ only in case, yet are separate classes: %s", subject, alike)

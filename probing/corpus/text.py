@@ -2,7 +2,7 @@
 
 import io
 import re
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Self
@@ -37,9 +37,7 @@ class TextFile:
         """The runs of lines between blank lines."""
         block: list[Line] = []
         # Not splitlines(), which also breaks at characters that a word may hold, such as U+2028.
-        for number, line in enumerate(io.StringIO(self._decode(), newline=None), start=1):
-            if "\0" in line:
-                raise self.error(number, "found a NUL byte, as in UTF-16; save it as UTF-8 text")
+        for number, line in enumerate(io.StringIO(self.text(), newline=None), start=1):
             if not line.isspace():
                 block.append((number, line.rstrip(" \t\n")))
             elif block:
@@ -69,15 +67,27 @@ class TextFile:
                     "save the file without quoting",
                 )
 
-    def _decode(self) -> str:
+    def text(self) -> str:
         try:
-            return self.content.decode("utf-8-sig")
+            text = self.content.decode("utf-8-sig")
         except UnicodeDecodeError as error:
             line = len(error.object[: error.start + 1].splitlines())
             byte = error.object[error.start]
             raise self.error(line, f"byte 0x{byte:02x} is not UTF-8; save it as UTF-8") from None
+        if "\0" in text:
+            line = text.count("\n", 0, text.index("\0")) + 1
+            raise self.error(line, "found a NUL byte, as in UTF-16; save it as UTF-8 text")
+        return text
 
 
 def quote(text: str) -> str:
     """The start of a text, with invisible characters shown."""
     return repr(text[:60]) + ("..." if len(text) > 60 else "")
+
+
+def stated_columns(blocks: Iterable[list[Line]]) -> Iterator[Row]:
+    """The names in each `# global.columns = ...` line, by which CoNLL-U Plus states its layout."""
+    for block in blocks:
+        for number, line in block:
+            if line.startswith("#") and (found := re.match(r"#\s*global\.columns\s*=(.*)", line)):
+                yield number, found[1].split()

@@ -1,7 +1,7 @@
 """The feature cache: for each corpus and representation, a .npy file and a .json that seals it."""
 
 import json
-from dataclasses import asdict, dataclass, replace
+from dataclasses import dataclass, replace
 from pathlib import Path
 
 import numpy as np
@@ -9,7 +9,7 @@ import numpy as np
 from probing.features.checksum import checksum
 from probing.features.reading import Vectors
 from probing.files import publish
-from probing.spec import Representation, digest
+from probing.spec import Representation, digest, plain
 
 FORMAT = 1  # raise it whenever the same key would now give other vectors
 HEADER_BYTES = 128  # of a .npy file with two dimensions
@@ -28,7 +28,7 @@ class Entry:
     representation: Representation
 
     def file(self, suffix: str) -> Path:
-        key = digest([FORMAT, self.words_digest, asdict(self.representation)])
+        key = digest([FORMAT, self.words_digest, plain(self.representation)])
         return self.cache / f"{key}{suffix}"
 
     def lock_file(self) -> Path:
@@ -55,7 +55,7 @@ class Entry:
         about = {
             "format": FORMAT,
             "words": self.words_digest,
-            "representation": asdict(self.representation),
+            "representation": plain(self.representation),
             "unknown_words": unknown_words,
             "seal": _seal(finished, unknown_words),
         }

@@ -5,7 +5,16 @@ from typing import Literal, Self
 
 from pydantic import BaseModel, ConfigDict, Field, field_validator, model_validator
 
-_TRANSFORMER_KEYS = ("name", "revision", "pooling", "untrained", "seed", "trust_remote_code")
+_TRANSFORMER_KEYS = (
+    "name",
+    "revision",
+    "pooling",
+    "untrained",
+    "seed",
+    "trust_remote_code",
+    "bos",
+    "truncate",
+)
 
 
 class EncoderSpec(BaseModel):
@@ -17,7 +26,9 @@ class EncoderSpec(BaseModel):
 
     name: str = Field(default="google-bert/bert-base-multilingual-cased", min_length=1)
     revision: str | None = None
-    pooling: Literal["mean", "first", "last"] = "mean"
+    pooling: Literal["mean", "first", "last", "max"] | None = None
+    bos: bool = False
+    truncate: bool = False
     untrained: bool = False
     seed: int = Field(default=0, ge=0, lt=2**32)  # of untrained weights
     trust_remote_code: bool = False
@@ -45,9 +56,14 @@ class EncoderSpec(BaseModel):
                 )
             return self
         for key in _TRANSFORMER_KEYS:
-            if getattr(self, key) != EncoderSpec.model_fields[key].default:
+            unset = EncoderSpec.model_fields[key].default
+            if getattr(self, key) not in (unset, "mean" if key == "pooling" else unset):
                 raise ValueError(
                     f"encoder.{key}={getattr(self, key)} has no meaning for FastText; "
                     "leave it out, and choose the vectors with encoder.path or encoder.code"
                 )
         return self
+
+
+class TextEncoderSpec(EncoderSpec):
+    """The same model, giving one vector for each whole text."""

@@ -3,7 +3,6 @@
 import gc
 import logging
 import shutil
-import sys
 from collections.abc import Iterator, Sequence
 from contextlib import ExitStack
 from dataclasses import replace
@@ -12,15 +11,15 @@ from pathlib import Path
 
 import numpy as np
 from filelock import FileLock
-from tqdm import tqdm
 
 from probing.errors import InputError
 from probing.features.cache import Entry, Features
 from probing.features.description import describe
 from probing.features.draft import bytes_to_go, open_draft
-from probing.features.encoder_spec import EncoderSpec
+from probing.features.encoder_spec import EncoderSpec, TextEncoderSpec
 from probing.features.fasttext import FastTextReading
 from probing.features.reading import Reading, Vectors, Where, Words
+from probing.progress import progress_bar
 from probing.spec import Representation
 
 log = logging.getLogger(__name__)
@@ -68,15 +67,28 @@ def encode(
     representations = describe(spec, layers)
     if not representations:
         return {}
-    run = _Pass(spec, representations, words, device, None)
+    found = extract(spec, representations, words, device=device)
+    if unknown := found[0].unknown_words:
+        log.warning("%s read %d words as unknown", representations[0].encoder, unknown)
+    return {layer: each.vectors for layer, each in zip(layers, found, strict=True)}
+
+
+def extract(
+    spec: EncoderSpec,
+    representations: Sequence[Representation],
+    words: Words,
+    *,
+    device: str = "cpu",
+    where: Where | None = None,
+) -> tuple[Features, ...]:
+    """As `load_features`, into memory."""
+    run = _Pass(spec, representations, words, device, where)
     tables = [np.empty((run.n_words, each.width), np.float32) for each in representations]
     for _, batch, by_layer in run.vectors():
         rows = np.concatenate(batch)
         for table, vectors in zip(tables, by_layer, strict=True):
             table[rows] = vectors
-    if run.reading.unknown_words:
-        log.warning("%s read %d words as unknown", run.name, run.reading.unknown_words)
-    return dict(zip(layers, tables, strict=True))
+    return tuple(Features(table, run.reading.unknown_words) for table in tables)
 
 
 class _Pass:
@@ -92,6 +104,7 @@ class _Pass:
     ) -> None:
         self._where = where or (lambda sentence: f"sentence {sentence + 1}")
         _check_words(words, self._where)
+        self._unit = "text" if isinstance(spec, TextEncoderSpec) else "word"
         self._words, self._representations = words, representations
         self._rows = [range(*ends) for ends in pairwise(accumulate(map(len, words), initial=0))]
         self.name, self.n_words = representations[0].encoder, self._rows[-1].stop
@@ -102,16 +115,7 @@ class _Pass:
 
     def vectors(self, skip: int = 0) -> Iterator[tuple[int, list[range], list[Vectors]]]:
         done = sum(len(self._rows[each]) for batch in self.reading.batches[:skip] for each in batch)
-        pause = 1 if sys.stderr.isatty() else 60  # a log file keeps every redraw
-        with tqdm(
-            desc=self.name,
-            total=self.n_words,
-            initial=done,
-            unit="word",
-            delay=1,
-            mininterval=pause,
-            maxinterval=10 * pause,
-        ) as progress:
+        with progress_bar(self.name, self.n_words, self._unit, initial=done) as progress:
             for number, batch in enumerate(self.reading.batches[skip:], skip):
                 by_layer = self.reading.vectors(batch)
                 self._check_finite(batch, by_layer)
@@ -152,9 +156,11 @@ def _start_reading(
 ) -> Reading:
     if spec.kind == "fasttext":
         return FastTextReading(spec, representations, words)
+    from probing.features.text_reading import TextReading
     from probing.features.transformer import TransformerReading
 
-    return TransformerReading(spec, representations, words, device, where)
+    kind = TextReading if isinstance(spec, TextEncoderSpec) else TransformerReading
+    return kind(spec, representations, words, device, where)
 
 
 def _fill(

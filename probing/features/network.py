@@ -8,7 +8,7 @@ import torch
 import transformers
 
 from probing.errors import InputError
-from probing.features.checkpoint import Checkpoint
+from probing.features.model_files import ModelFiles
 
 _WINDOW_IF_UNSTATED = 512
 _LARGEST_WINDOW = 2048  # attention's memory grows with its square
@@ -21,24 +21,24 @@ _PLAIN_STACKS = {
 }
 
 
-def load_tokenizer(checkpoint: Checkpoint) -> Any:
+def load_tokenizer(model_files: ModelFiles) -> Any:
     with _quiet():
-        return checkpoint.load(transformers.AutoTokenizer)
+        return model_files.load(transformers.AutoTokenizer)
 
 
-def load_network(checkpoint: Checkpoint, untrained_seed: int | None) -> Any:
+def load_network(model_files: ModelFiles, untrained_seed: int | None) -> Any:
     """The model in float32 without dropout; of an encoder-decoder, the encoder."""
     missing: list[str] = []
     with _quiet(), torch.random.fork_rng(devices=[]):
         if untrained_seed is None:
-            model, report = checkpoint.load(transformers.AutoModel, output_loading_info=True)
+            model, report = model_files.load(transformers.AutoModel, output_loading_info=True)
             missing = report["missing_keys"]
         else:
-            config = checkpoint.load(transformers.AutoConfig)
+            config = model_files.load(transformers.AutoConfig)
             torch.default_generator.manual_seed(untrained_seed)
-            with checkpoint.explained_errors():
+            with model_files.explained_errors():
                 model = transformers.AutoModel.from_config(
-                    config, trust_remote_code=checkpoint.trust_remote_code
+                    config, trust_remote_code=model_files.trust_remote_code
                 )
     unused = {"pooler"}
     if hasattr(model, "encoder") and hasattr(model, "decoder"):
@@ -47,13 +47,13 @@ def load_network(checkpoint: Checkpoint, untrained_seed: int | None) -> Any:
     # transformers would fill these with random numbers, and only log it.
     if missing := [key for key in missing if key.partition(".")[0] not in unused]:
         raise InputError(
-            f"encoder.name={checkpoint.source} lacks {len(missing)} of its weights, such as "
+            f"encoder.name={model_files.source} lacks {len(missing)} of its weights, such as "
             f"{missing[0]}. Save the whole model with save_pretrained, or set "
             "encoder.untrained=true if you want random weights"
         )
     if model.main_input_name != "input_ids":
         raise InputError(
-            f"encoder.name={checkpoint.source} reads {model.main_input_name}, not text. "
+            f"encoder.name={model_files.source} reads {model.main_input_name}, not text. "
             "Choose a text model"
         )
     model.config.use_cache = False
@@ -70,7 +70,11 @@ def drop_above(network: Any, layer: int, depth: int) -> int:
 
 
 def window_size(network: Any, tokenizer: Any) -> int:
-    """The most pieces, special ones included, that the model reads at once."""
+    """The most pieces, special ones included, that we give the model at once."""
+    return min(stated_limit(network, tokenizer) or _WINDOW_IF_UNSTATED, _LARGEST_WINDOW)
+
+
+def stated_limit(network: Any, tokenizer: Any) -> int | None:
     limits = [tokenizer.model_max_length, getattr(network.config, "max_position_embeddings", None)]
     for name, module in network.named_modules():
         # RoBERTa and its kin number their positions from just after the padding index.
@@ -80,7 +84,7 @@ def window_size(network: Any, tokenizer: Any) -> int:
         ):
             limits.append(len(module.weight) - module.padding_idx - 1)
     stated = [int(limit) for limit in limits if limit is not None and 0 < limit < _NO_LIMIT]
-    return min(*stated, _LARGEST_WINDOW) if stated else _WINDOW_IF_UNSTATED
+    return min(stated, default=None)
 
 
 @contextmanager

@@ -6,15 +6,18 @@ import pkgutil
 from dataclasses import replace
 
 from probing.errors import InputError
-from probing.jobs.job import Job
+from probing.jobs.grid import solved_probes
+from probing.jobs.job import Job, SolvedProbeGroup
 from probing.spec import Optimizer, Probe, built_in, digest
 
 
-def components(job: Job, features: int) -> tuple[Probe, Optimizer]:
+def components(job: Job, features: int) -> tuple[list[Probe], Optimizer]:
     def options(extra: dict[str, object] | None) -> str:
         return json.dumps(extra or {}, sort_keys=True)
 
     own = job.probe
+    if isinstance(own, SolvedProbeGroup):
+        return solved_probes(own.solver, own.strengths), Optimizer()
     probe = Probe(own.layers, own.width, own.target, options(own.model_extra))
     optimizer = Optimizer(
         lr=job.optimizer.lr[0],
@@ -23,7 +26,7 @@ def components(job: Job, features: int) -> tuple[Probe, Optimizer]:
         options=options(job.optimizer.model_extra),
     )
     if built_in(probe, optimizer):
-        return probe, optimizer
+        return [probe], optimizer
 
     from probing.training.probes import shape_arguments  # imports torch
 
@@ -32,7 +35,7 @@ def components(job: Job, features: int) -> tuple[Probe, Optimizer]:
     probe = replace(probe, layers=shape.get("layers", 0), width=shape.get("width", 0))
     _try_out(probe, optimizer, features)
     return (
-        replace(probe, source=_source(probe.target)),
+        [replace(probe, source=_source(probe.target))],
         replace(optimizer, source=_source(optimizer.target)),
     )
 

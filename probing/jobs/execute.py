@@ -1,26 +1,53 @@
-"""Training what a plan still lacks, a bank at a time, and storing it."""
+"""The one run function: training what a plan still lacks, a bank at a time."""
 
 import logging
 import shutil
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from contextlib import contextmanager
+from dataclasses import dataclass, field
 from functools import cache
 from pathlib import Path
+from typing import TYPE_CHECKING, Protocol
 
 from filelock import FileLock
 
 from probing.errors import InputError
-from probing.jobs.plan import Plan, representations
-from probing.spec import Fit, Result, Scores, digest
+from probing.spec import Fit, Representation, Result, digest
 from probing.store import Store
-from probing.training.options import device_name
+from probing.tasks import reads
+from probing.training.options import TrainerOptions, device_name
 from probing.training.packing import pack
 from probing.training.workload import Workload
 
+if TYPE_CHECKING:  # these import torch
+    from probing.training.outcome import DevWatcher
+    from probing.training.run import Trained
+
 log = logging.getLogger(__name__)
 
-Watcher = Callable[[int, dict[Fit, Scores]], None]
-
 open_store = cache(Store)  # the jobs of one process read each result file once
+
+
+class Source(Protocol):
+    def load(self, representations: Sequence[Representation], device: str) -> Workload: ...
+
+    def disk(self, representation: Representation) -> tuple[str, int, bool]:
+        """The inputs that these vectors are of, their bytes, and whether they are cached."""
+        ...
+
+
+@dataclass(frozen=True)
+class Plan:
+    source: Source
+    fits: tuple[Fit, ...]
+    trainer: TrainerOptions = field(default_factory=TrainerOptions)
+    root: Path | None = None  # of the store; with none, nothing is read or written
+    keep_probes: bool = False
+
+
+def representations(fits: Iterable[Fit]) -> list[Representation]:
+    """The real vectors that these fits read."""
+    return list(dict.fromkeys(each for fit in fits for each in reads(fit)))
 
 
 def probe_path(root: Path, fit: Fit) -> Path:
@@ -29,71 +56,89 @@ def probe_path(root: Path, fit: Fit) -> Path:
 
 def pending(plan: Plan, fits: Sequence[Fit]) -> list[Fit]:
     """Those with no result, or with no saved probe though one is asked for."""
-    root = plan.job.paths.root
+    if (root := plan.root) is None:
+        return list(fits)
     stored = open_store(root).read()
 
     def lacks_probe(fit: Fit) -> bool:
         return stored[fit.key].test is not None and not probe_path(root, fit).exists()
 
-    return [f for f in fits if f.key not in stored or (plan.job.save_probes and lacks_probe(f))]
+    return [f for f in fits if f.key not in stored or (plan.keep_probes and lacks_probe(f))]
 
 
-def execute(plan: Plan, watcher: Watcher | None = None) -> list[Result]:
-    """The plan's results: all of them, unless this is a trial run."""
-    job = plan.job
+def execute(
+    plan: Plan,
+    watcher: "DevWatcher | None" = None,
+    receive: "Callable[[Trained], None] | None" = None,
+) -> list[Result]:
+    """The plan's results: all of them, unless this is a trial run.
+
+    `receive` gets each fit that had to be trained, with its probe if the plan keeps those.
+    """
+    new = {}
+    for trained in _train_pending(plan, watcher):
+        new[trained.result.fit.key] = trained.result
+        if receive:
+            receive(trained)
+    found = open_store(plan.root).read() if plan.root else new
+    return [found[fit.key] for fit in plan.fits if fit.key in found]
+
+
+def _train_pending(plan: Plan, watcher: "DevWatcher | None") -> Iterator["Trained"]:
     todo = pending(plan, plan.fits)
-    log.info(
-        "%d fits: %d finished, %d to train", len(plan.fits), len(plan.fits) - len(todo), len(todo)
-    )
-    if todo:
-        import torch
+    if plan.root:
+        finished = len(plan.fits) - len(todo)
+        log.info("%d fits: %d finished, %d to train", len(plan.fits), finished, len(todo))
+    if not todo:
+        return
+    from probing.training.run import BankRun, threads
 
-        if job.trainer.threads:
-            torch.set_num_threads(job.trainer.threads)
-        needed, device = representations(todo), device_name(job.trainer)
+    with threads(plan.trainer.threads):
+        needed, device = representations(todo), device_name(plan.trainer)
         unknown = plan.source.load(needed, device).unknown_words  # all layers in one pass
-        if count := max(unknown.values(), default=0):
-            log.info("%s reads %d words as unknown", needed[0].encoder, count)
-        for bank in pack(todo):
-            # Mapped anew for each bank, so that a sweep over layers holds one at a time.
-            if _train(plan, bank, plan.source.load(representations(bank), device), watcher):
+    if count := max(unknown.values(), default=0):
+        log.info("%s reads %d words as unknown", needed[0].encoder, count)
+    for bank in pack(todo):
+        # Mapped anew for each bank, so that a sweep over layers holds one at a time.
+        workload = plan.source.load(representations(bank), device)
+        with _claimed(plan, bank) as checkpoints:
+            if not pending(plan, bank):  # another process trained them while this one waited
                 continue
-            if not job.trainer.trial:
+            run = BankRun(bank, workload, plan.trainer, checkpoints, plan.keep_probes, watcher)
+            if not (trained := run.train()) and not plan.trainer.trial:
                 raise InputError("trainer.max_time ran out. The same command carries on")
+            if plan.root:
+                _store(plan.root, trained)
+        if not trained:
             log.warning("This is a trial run, so nothing is stored")
-            break
-    stored = open_store(job.paths.root).read()
-    return [stored[fit.key] for fit in plan.fits if fit.key in stored]
+            return
+        yield from trained
 
 
-def _train(plan: Plan, fits: list[Fit], workload: Workload, watcher: Watcher | None) -> bool:
-    from probing.training.run import BankRun  # Lightning is slow to import
-    from probing.training.saved import save_probe
-
-    job, root = plan.job, plan.job.paths.root
-    store = open_store(root)
-    name = digest([sorted(fit.key for fit in fits), job.save_probes])
-    checkpoints = root / "checkpoints" / name
-    if checkpoints.exists():
+@contextmanager
+def _claimed(plan: Plan, bank: Sequence[Fit]) -> Iterator[Path | None]:
+    """The bank's folder for checkpoints, which one process holds at a time."""
+    if plan.root is None:
+        yield None
+        return
+    name = digest([sorted(fit.key for fit in bank), plan.keep_probes])
+    folder = plan.root / "checkpoints" / name
+    if folder.exists():
         log.info("This bank has been begun: waiting for its process, or resuming it")
-    with FileLock(root / "checkpoints" / "locks" / name):
-        checkpoints.mkdir(exist_ok=True)
-        if pending(plan, fits):  # or another process trained them while this one waited
-            trained = BankRun(
-                fits, workload, job.trainer, checkpoints, job.save_probes, watcher
-            ).train()
-            if not trained:
-                return False
-            for each in trained:
-                if each.weights:
-                    fit = each.result.fit
-                    save_probe(
-                        probe_path(root, fit), each.result, workload.width(fit), each.weights
-                    )
-            stored = store.read()
-            if new := [each.result for each in trained if each.result.fit.key not in stored]:
-                store.write(new)
-            if diverged := sum(each.result.stop == "diverged" for each in trained):
-                log.warning("%d fits diverged; try a lower optimizer.lr", diverged)
-        shutil.rmtree(checkpoints, ignore_errors=True)
-    return True
+    with FileLock(plan.root / "checkpoints" / "locks" / name):
+        folder.mkdir(exist_ok=True)
+        yield folder
+        if not plan.trainer.trial:  # which leaves a real run's checkpoint alone
+            shutil.rmtree(folder, ignore_errors=True)
+
+
+def _store(root: Path, trained: Sequence["Trained"]) -> None:
+    for each in trained:
+        if each.weights:
+            each.probe().save(probe_path(root, each.result.fit))
+    store = open_store(root)
+    stored = store.read()
+    if new := [each.result for each in trained if each.result.fit.key not in stored]:
+        store.write(new)
+    if diverged := sum(each.result.stop == "diverged" for each in trained):
+        log.warning("%d fits diverged; try a lower optimizer.lr", diverged)

@@ -3,13 +3,37 @@
 from pathlib import Path
 from typing import Annotated, Any, Self
 
-from pydantic import AfterValidator, BaseModel, BeforeValidator, ConfigDict, Field, model_validator
+from pydantic import (
+    AfterValidator,
+    BaseModel,
+    BeforeValidator,
+    ConfigDict,
+    Field,
+    StrictBool,
+    model_validator,
+)
 
 from probing.corpus import CorpusSpec, LangSpec, TargetSpec
 from probing.features import EncoderSpec
 from probing.jobs.synthetic import SyntheticSpec
-from probing.jobs.values import Budget, Count, Decay, Layers, Rate, Seed, Several, Whole, Width
-from probing.spec import ADAM, MLP, Task, Unit
+from probing.jobs.table_source import TableSpec
+from probing.jobs.values import (
+    Budget,
+    ControlName,
+    Count,
+    Decay,
+    Layers,
+    Rate,
+    Seed,
+    Several,
+    SolverName,
+    Strength,
+    TaskName,
+    Whole,
+    Width,
+)
+from probing.solvers import SOLVERS
+from probing.spec import ADAM, MLP
 from probing.tracking import LoggerSpec
 from probing.training.options import TrainerOptions
 
@@ -36,6 +60,27 @@ class ProbeGroup(_Component):
     width: Width
 
 
+class SolvedProbeGroup(_Component):
+    """Its one further key is the solver's strength, such as `C`."""
+
+    __pydantic_extra__: dict[str, Several[Strength] | None] = Field(init=False)
+    solver: SolverName = Field(alias="_solver_")
+
+    @model_validator(mode="after")
+    def _check_keys(self) -> Self:
+        for key in self.__pydantic_extra__.keys() - {SOLVERS[self.solver].strength}:
+            raise ValueError(f"probe={self.solver} has no key {key}")
+        return self
+
+    @property
+    def strengths(self) -> tuple[float, ...] | None:
+        return next(iter(self.__pydantic_extra__.values()), None)
+
+
+def _probe(values: dict[str, Any]) -> ProbeGroup | SolvedProbeGroup:
+    return (SolvedProbeGroup if "_solver_" in values else ProbeGroup)(**values)
+
+
 class OptimizerGroup(_Component):
     target: str = Field(default=ADAM, alias="_target_")
     lr: Several[Rate]
@@ -43,9 +88,9 @@ class OptimizerGroup(_Component):
 
 
 class TaskGroup(_Group):
-    names: Several[Task]
-    unit: Several[Unit]
-    seed: Seed
+    names: Several[TaskName]
+    unit: Several[ControlName]
+    seed: Several[Seed]
     baseline_layer: Whole
 
 
@@ -77,17 +122,19 @@ class EncoderGroup(_Group):
         return {"spec": EncoderSpec(**rest), "layer": values.get("layer", -1)}
 
 
-def _corpus(values: dict[str, Any]) -> CorpusSpec | SyntheticSpec:
-    return (SyntheticSpec if values.get("kind") == "synthetic" else CorpusSpec)(**values)
+def _corpus(values: dict[str, Any]) -> object:
+    kinds: dict[object, Any] = {"synthetic": SyntheticSpec, "table": TableSpec}
+    return kinds.get(values.get("kind"), CorpusSpec)(**values)
 
 
 class Job(_Group):
     lang: LangSpec
-    corpus: Annotated[CorpusSpec | SyntheticSpec, BeforeValidator(_corpus)]
+    corpus: Annotated[CorpusSpec | SyntheticSpec | TableSpec, BeforeValidator(_corpus)]
     encoder: EncoderGroup
     target: TargetSpec
     task: TaskGroup
-    probe: ProbeGroup
+    probe: Annotated[ProbeGroup | SolvedProbeGroup, BeforeValidator(_probe)]
+    standardize: StrictBool | None = None
     optimizer: OptimizerGroup
     stopping: StoppingGroup
     batch_size: Count

@@ -2,8 +2,7 @@
 
 from collections.abc import Sequence
 
-from probing.jobs.execute import pending
-from probing.jobs.plan import Plan, representations
+from probing.jobs.execute import Plan, pending, representations
 
 
 def distinct(plans: Sequence[Plan]) -> list[int]:
@@ -11,7 +10,7 @@ def distinct(plans: Sequence[Plan]) -> list[int]:
     seen: set[object] = set()
     kept = []
     for number, plan in enumerate(plans):
-        wanted = {(plan.job.paths.root, plan.job.save_probes, fit.key) for fit in plan.fits}
+        wanted = {(plan.root, plan.keep_probes, fit.key) for fit in plan.fits}
         if not wanted <= seen:
             kept.append(number)
         seen |= wanted

@@ -8,9 +8,9 @@ from contextlib import contextmanager
 from datetime import timedelta
 from pathlib import Path
 
-from probing.jobs.execute import pending
-from probing.jobs.plan import Plan, representations
-from probing.spec import trajectories
+from probing.jobs.execute import Plan, pending, representations
+from probing.solvers import is_stepped
+from probing.spec import Result, trajectories
 from probing.store import Store
 from probing.training.packing import weight_count
 
@@ -19,27 +19,31 @@ log = logging.getLogger(__name__)
 POLL_SECONDS = 5
 STEP_OVERHEAD = 10_000  # a step's fixed cost, in weights
 UNLIMITED_STEPS = 200_000  # a guess at when patience ends a fit
+SOLVED_STEPS = 5_000  # and at what a solved probe costs
 
 
 class SweepProgress:
     def __init__(self, plans: Sequence[Plan], now: float) -> None:
         # Each unfinished fit's share of the work, in weights times steps.
-        self._costs: dict[tuple[Path, str], float] = {}
+        self._costs: dict[tuple[Path | None, str], float] = {}
         todo = [(plan, fits) for plan in plans if (fits := pending(plan, plan.fits))]
         for plan, unfinished in todo:
             for fits in trajectories(unfinished):
                 steps = max(fit.max_steps or UNLIMITED_STEPS for fit in fits)
+                steps = steps if is_stepped(fits[0]) else SOLVED_STEPS
                 share = steps * (weight_count(fits[0]) + STEP_OVERHEAD) / len(fits)
-                self._costs |= {(plan.job.paths.root, fit.key): share for fit in fits}
+                self._costs |= {(plan.root, fit.key): share for fit in fits}
         self._first_features = [
             (plan.source, vectors) for plan, fits in todo[:1] for vectors in representations(fits)
         ]
-        self._stores = {root: Store(root) for root in {root for root, _ in self._costs}}
+        self._stores = {root: Store(root) for root in {root for root, _ in self._costs} if root}
         self._left, self._start = len(self._costs), now
 
     def news(self, now: float) -> str | None:
         """The fits done and the time left, if more have finished and some remain."""
-        stored = {root: store.read() for root, store in self._stores.items()}
+        stored: dict[Path | None, dict[str, Result]] = {
+            root: store.read() for root, store in self._stores.items()
+        }
         left = [cost for (root, key), cost in self._costs.items() if key not in stored[root]]
         before, self._left = self._left, len(left)
         if len(left) == len(self._costs):

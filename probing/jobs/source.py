@@ -1,15 +1,13 @@
 """A real corpus, a target and an encoder, as the source of a job's workload."""
 
-from bisect import bisect_right
 from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import lru_cache
-from itertools import accumulate
 from pathlib import Path
 
 from probing.corpus import Corpus, CorpusSpec, LangSpec, TargetSpec, identify, label, load_corpus
 from probing.features import EncoderSpec, cache_bytes, describe, is_cached, load_features
-from probing.spec import SPLITS, Data, Representation
+from probing.spec import Data, Representation
 from probing.training.workload import Workload
 
 
@@ -36,7 +34,6 @@ class CorpusSource:
         return describe(self.encoder, layers)
 
     def disk(self, representation: Representation) -> tuple[str, int, bool]:
-        """The words that these vectors are of, their bytes, and whether they are cached."""
         words, size = self.corpus.words_digest, cache_bytes(representation, self.corpus.starts[-1])
         return words, size, is_cached(representation, words, self.cache)
 
@@ -50,16 +47,6 @@ class CorpusSource:
             corpus.words_digest,
             self.cache,
             device=device,
-            where=self._where,
+            where=corpus.where,
         )
-        found = dict(zip(representations, features, strict=True))
-        return Workload(
-            examples,
-            vectors={name: each.vectors for name, each in found.items()},
-            unknown_words={name: each.unknown_words for name, each in found.items()},
-        )
-
-    def _where(self, sentence: int) -> str:
-        starts = list(accumulate(self.corpus.sizes, initial=0))
-        split = bisect_right(starts, sentence) - 1
-        return f"sentence {sentence - starts[split] + 1} of {self.corpus.name} {SPLITS[split]}"
+        return Workload.of(examples, dict(zip(representations, features, strict=True)))

@@ -15,9 +15,10 @@ from typing import Literal
 import numpy as np
 from pydantic import BaseModel, ConfigDict, Field
 
-from probing.corpus import Examples
+from probing.controls import Posterior
+from probing.examples import Examples, Floats
 from probing.spec import SPLITS, Data, Representation, digest
-from probing.training.workload import Floats, Posterior, Workload
+from probing.training.workload import Workload
 
 SENTENCE_WORDS = 10
 _VERSION = 1  # raise it when the same settings would give other words

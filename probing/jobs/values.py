@@ -1,10 +1,16 @@
 """The values that a setting may take, from the command line and from Python alike."""
 
 import math
+from collections.abc import Collection
 from typing import Annotated, TypeVar
 
 import numpy as np
 from pydantic import AfterValidator, BeforeValidator, Field
+
+from probing.controls import CONTROLS
+from probing.objectives import OBJECTIVES
+from probing.solvers import SOLVERS
+from probing.tasks import TASKS
 
 T = TypeVar("T")
 
@@ -25,6 +31,15 @@ def _listed(value: object) -> object:
     return list(value)
 
 
+def _among(names: Collection[str]) -> AfterValidator:
+    def check(name: str) -> str:
+        if name not in names:
+            raise ValueError(f"should be one of {', '.join(names)}")
+        return name
+
+    return AfterValidator(check)
+
+
 Several = Annotated[
     tuple[T, ...],
     BeforeValidator(_listed),
@@ -41,3 +56,8 @@ Decay = Annotated[Real, Field(ge=0)]
 Budget = Annotated[
     Count | None, BeforeValidator(lambda steps: None if steps == math.inf else steps)
 ]
+Strength = Annotated[Real, Field(ge=1e-20, le=1e20)]  # float32 holds its inverse
+TaskName = Annotated[str, _among(TASKS)]
+ControlName = Annotated[str, _among(CONTROLS)]
+SolverName = Annotated[str, _among(SOLVERS)]
+ObjectiveName = Annotated[str, _among(OBJECTIVES)]

@@ -2,11 +2,11 @@
 
 import argparse
 from collections.abc import Sequence
-from typing import Any, get_args
+from typing import Any
 
-from probing.analysis.measures import CRITERIA, MEASURES
 from probing.errors import InputError
-from probing.spec import CONTROLS, Unit
+from probing.measures import CRITERIA, MEASURES
+from probing.tasks import CONTROL_TASKS
 from probing.tracking.curves import X_AXIS
 from probing.tracking.options import LoggerSpec
 from probing.tracking.runs import JobType, login_problem
@@ -20,8 +20,8 @@ except ModuleNotFoundError as error:
 
 Sections = dict[str, list[Any]]
 
-UNITS = get_args(Unit)
-TASKS = ("probing", *(f"{task}_{unit}" for unit in UNITS for task in CONTROLS))
+UNITS = ("token", "type")  # the controls that have a function of their own
+TASKS = ("probing", *(f"{task}_{unit}" for unit in UNITS for task in CONTROL_TASKS))
 PARAMETERS = ("lang", "unit", "layer", "layers", "width", "lr", "weight_decay", "max_steps")
 
 
@@ -63,12 +63,13 @@ def _training() -> Sections:
             curves("Mean accuracy", "acc"),
         ],
         "Each job's setting with the lowest dev loss, on test": [
+            bars("information", "best/information"),
             bars("accuracy", "best/test_acc"),
             bars("loss", "best/test_loss"),
             *(bars(_title(name), *(f"best/{unit}/{name}" for unit in UNITS)) for name in CRITERIA),
         ],
         "Fits": [
-            bars("Fits to look at", "diverged", "still_improving"),
+            bars("Fits to look at", "warning_count", "diverged", "still_improving"),
             *_tables("criteria", "fits"),
         ],
     }

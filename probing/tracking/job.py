@@ -5,19 +5,26 @@ from contextlib import contextmanager
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
+from probing.measures import CRITERIA, MEASURES
+from probing.solvers import STRENGTHS
 from probing.spec import Fit, Result, Scores
 from probing.tracking.curves import X_AXIS, Curves
 from probing.tracking.options import LoggerSpec
 from probing.tracking.runs import open_run, tolerated
-from probing.tracking.tables import log_tables, plain
+from probing.tracking.tables import log_tables, log_warnings, plain
 
 if TYPE_CHECKING:
     from wandb import Run
 
     from probing.analysis import Analysis
 
-RECIPE = ("layer", "layers", "width", "lr", "weight_decay", "max_steps")
-SCORES = ("dev_loss", "dev_acc", "test_loss", "test_acc", "compression", "conditional_bits")
+RECIPE = ("layer", "layers", "width", "lr", "weight_decay", "max_steps", *STRENGTHS)
+SCORES = (
+    "dev_loss",
+    "dev_acc",
+    "compression",
+    *(m.column for m in MEASURES.values() if not m.control),
+)
 
 
 class Tracker:
@@ -46,12 +53,13 @@ class Tracker:
             analysis = analyse(results)
             self._run.summary.update(_summary(analysis))
             frames = {"fits": analysis.fits, "criteria": analysis.criteria}
+            log_warnings(self._run, analysis.warnings)
             log_tables(self._run, frames, self._folder)
 
 
 def _summary(analysis: "Analysis") -> dict[str, Any]:
     """Counts of fits, and the setting with the lowest dev loss with its criteria by unit."""
-    from probing.analysis.measures import CRITERIA
+    from probing.analysis.groups import best
     from probing.analysis.tables import still_improving
 
     summary: dict[str, Any] = {
@@ -59,15 +67,17 @@ def _summary(analysis: "Analysis") -> dict[str, Any]:
         "diverged": sum(result.stop == "diverged" for result in analysis.results),
         "still_improving": sum(map(still_improving, analysis.results)),
     }
-    rows = [
-        row for row in plain(analysis.criteria).to_dict("records") if row["dev_loss"] is not None
-    ]
-    if rows:
-        best = min(rows, key=lambda row: row["dev_loss"])
-        summary |= {f"best/{name}": best.get(name) for name in (*RECIPE, *SCORES)}
-        for row in rows:
-            if row["unit"] and all(row[name] == best[name] for name in RECIPE):
-                summary |= {f"best/{row['unit']}/{name}": row[name] for name in CRITERIA}
+    if analysis.leaders:
+        rows = {row["id"]: row for row in plain(analysis.criteria).to_dict("records")}
+        leader = best(list(analysis.leaders.values()), "loss")
+        summary |= {
+            f"best/{name}": rows[leader.setting.id].get(name) for name in (*RECIPE, *SCORES)
+        }
+        for group in analysis.distinct_groups:
+            if group.first.unit and (member := group.with_recipe(leader.fit)):
+                names = (*CRITERIA, *(f"{name}_inflated" for name in CRITERIA))
+                row = rows[member.setting.id]
+                summary |= {f"best/{group.first.unit}/{name}": row[name] for name in names}
     return {key: value for key, value in summary.items() if value is not None}
 
 

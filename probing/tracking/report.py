@@ -5,9 +5,10 @@ from datetime import datetime
 from pathlib import Path
 from typing import TYPE_CHECKING
 
+from probing.solvers import STRENGTHS
 from probing.tracking.options import LoggerSpec
 from probing.tracking.runs import open_run, tolerated
-from probing.tracking.tables import log_tables, plain
+from probing.tracking.tables import log_tables, log_warnings, plain
 
 if TYPE_CHECKING:
     from wandb import Run
@@ -22,10 +23,10 @@ ADVISED_RUNS = 10_000  # a project
 # one of those in the config would top every ranking of parameter importance.
 CONFIG = (
     *("lang", "corpus", "target", "data", "model_labelled_by", "split_seed"),
-    *("encoder", "layer", "representation", "pooling", "untrained_seed", "baseline"),
+    *("encoder", "layer", "representation", "pooling", "untrained_seed", "baseline", "bos"),
     *("unit", "task_seed", "loss_unit", "layers", "width", "probe_target", "probe_options"),
     *("lr", "weight_decay", "optimizer_target", "optimizer_options"),
-    *("max_steps", "patience", "batch_size"),
+    *("max_steps", "patience", "batch_size", "solver", "standardize", "objective", *STRENGTHS),
 )
 
 
@@ -40,6 +41,7 @@ def track_report(spec: LoggerSpec, analysis: "Analysis", report: "Report", *, fo
             # After one failure to connect, the settings must not each wait for their own.
             spec = spec.model_copy(update={"offline": run.offline})
             run.summary.update({"fits": len(analysis.results), "settings": len(analysis.criteria)})
+            log_warnings(run, analysis.warnings)
             log_tables(run, report.tables, folder)
             _log_media(run, report)
     if spec.settings:
@@ -68,11 +70,12 @@ def _log_settings(spec: LoggerSpec, analysis: "Analysis", group: str, folder: Pa
         )
     for row in tqdm(rows, desc="W&B runs", unit=" settings", leave=False, disable=None):
         config = {name: row[name] for name in CONFIG if name in row}
-        scores = {k: v for k, v in row.items() if k not in CONFIG and isinstance(v, float)}
+        scores = {k: v for k, v in row.items() if k not in CONFIG and isinstance(v, float | bool)}
         with open_run(
             spec, folder, job_type="setting", group=group, name=row["id"], config=config
         ) as run:
             if run is None:
                 return
             spec = spec.model_copy(update={"offline": run.offline})
+            log_warnings(run, analysis.warnings)
             run.log({str(name): value for name, value in scores.items()})

@@ -1,7 +1,7 @@
 """DataFrames as W&B tables, with every row."""
 
 import os
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from math import inf
 from pathlib import Path
@@ -29,6 +29,11 @@ def log_tables(run: "Run", frames: Mapping[str, "pd.DataFrame"], folder: Path) -
             for part, start in enumerate(range(0, max(len(frame), 1), most), 1):
                 key = f"tables/{name}" if part == 1 else f"tables/{name}_{part}"
                 run.log({key: _table(frame.iloc[start : start + most])})
+
+
+def log_warnings(run: "Run", warnings: Sequence[str]) -> None:
+    """In the summary, beside the numbers that they are about."""
+    run.summary.update({"warning_count": len(warnings), "warnings": "\n".join(warnings)})
 
 
 def _table(frame: "pd.DataFrame") -> "Table":

@@ -2,28 +2,22 @@
 
 import math
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass, replace
-from typing import Any
+from typing import Any, TypeVar
 
 from pytorch_lightning import LightningModule
 from torch import nn
 
-from probing.spec import Fit, Scores, Split, built_in, trajectories
+from probing.spec import Fit, built_in, trajectories
 from probing.training.data import Chunk, ProbeData
 from probing.training.member import Member
-from probing.training.scoring import Candidate, score
+from probing.training.outcome import DevWatcher, Outcome
+from probing.training.scoring import Candidate, dev_scores, final_scores
 from probing.training.stack import Stack, make_stacks
-from probing.training.stopping import Ending, Snapshot
+from probing.training.stopping import Snapshot
+from probing.training.views import Views
 from probing.training.workers import Workers
 
-# Told the step, and the dev scores there by one fit of each trajectory that was measured.
-DevWatcher = Callable[[int, dict[Fit, Scores]], None]
-
-
-@dataclass(frozen=True)
-class Outcome:
-    ending: Ending
-    test: Scores | None
+Scored = TypeVar("Scored")
 
 
 class Bank(LightningModule):
@@ -44,7 +38,7 @@ class Bank(LightningModule):
         self.workers = workers
         self.keep_weights = keep_weights
         self.watcher = watcher
-        self.members = [Member(budgets, data) for budgets in trajectories(fits)]
+        self.members = [Member(budgets, data.views) for budgets in trajectories(fits)]
         self.probes = nn.ModuleList(member.probe for member in self.members)
         self.step = 0
         self.outcomes: dict[str, Outcome] = {}  # by the fit's key
@@ -86,7 +80,7 @@ class Bank(LightningModule):
 
     def _judge(self, members: list[Member], epoch_end: bool) -> None:
         now = [(member, member.weights()) for member in members]
-        dev = self._score(now, "dev")
+        dev = self._share(dev_scores, [member.candidate(weights) for member, weights in now])
         ended = []
         for (member, weights), scores in zip(now, dev, strict=True):
             snapshot = Snapshot(self.step, scores, weights)
@@ -96,26 +90,26 @@ class Bank(LightningModule):
             if endings:
                 ended.append((member, endings, next(iter(endings.values()))))
 
-        chosen = [(member, ending.best.weights) for member, _, ending in ended if ending.best]
-        tests = iter(self._score(chosen, "test"))
-        for member, budgets, ending in ended:
-            outcome = self._outcome(ending, next(tests) if ending.best else None)
+        chosen = [member.candidate(end.best.weights) for member, _, end in ended if end.best]
+        tested = iter(self._share(final_scores, chosen) if len(self.data.views.stage.test) else [])
+        for member, budgets, end in ended:
+            outcome = Outcome(end.stop, steps=end.steps, curve=end.curve)
+            if best := end.best:  # whatever its test loss is, since that must decide nothing
+                weights, test = best.weights if self.keep_weights else {}, next(tested, [None])[-1]
+                outcome = Outcome(
+                    end.stop, weights, best.dev, test, end.steps, best.step, end.curve
+                )
             self.outcomes.update({member.fits[budget].key: outcome for budget in budgets})
         if self.watcher:
             self.watcher(self.step, {m.fit: s for m, s in zip(members, dev, strict=True)})
 
-    def _score(self, candidates: list[Candidate], split: Split) -> list[Scores]:
+    def _share(
+        self, score: Callable[[list[Candidate], Views], list[Scored]], candidates: list[Candidate]
+    ) -> list[Scored]:
         size = max(1, math.ceil(len(candidates) / self.workers.count))
         shares = [candidates[start : start + size] for start in range(0, len(candidates), size)]
-        scored = self.workers.map(lambda share: score(share, self.data, split), shares)
+        scored = self.workers.map(lambda share: score(share, self.data.views), shares)
         return [scores for share in scored for scores in share]
-
-    def _outcome(self, ending: Ending, test: Scores | None) -> Outcome:
-        if ending.best is None or test is None or not math.isfinite(test.loss):
-            return Outcome(replace(ending, stop="diverged", best=None), None)
-        if not self.keep_weights:
-            ending = replace(ending, best=replace(ending.best, weights={}))
-        return Outcome(ending, test)
 
     def state(self) -> dict[str, Any]:
         members = {member.fit.key: member.state() for member in self.members}

@@ -2,6 +2,7 @@
 
 import io
 import logging
+import pickle
 import time
 import zipfile
 from pathlib import Path
@@ -12,11 +13,14 @@ from pytorch_lightning import Callback, Trainer
 from tqdm import tqdm
 
 from probing.files import publish
-from probing.spec import Scores, Truth
-from probing.training.bank import Bank, Outcome
-from probing.training.stopping import Ending, Snapshot, Stopping
+from probing.spec import Scores, Statistic, Truth
+from probing.training.bank import Bank
+from probing.training.outcome import Outcome
+from probing.training.stopping import Snapshot, Stopping
 
 log = logging.getLogger(__name__)
+
+_STORED: list[Any] = [Outcome, Scores, Snapshot, Statistic, Stopping, Truth]
 
 
 class Checkpoint(Callback):
@@ -33,11 +37,13 @@ class Checkpoint(Callback):
             with zipfile.ZipFile(self.path) as archive:
                 if archive.testzip():  # torch.load does not check the checksums
                     raise zipfile.BadZipFile("wrong checksum")
-        except zipfile.BadZipFile as error:
-            log.warning("Damaged checkpoint %s (%s): its bank starts again", self.path, error)
+            with torch.serialization.safe_globals(_STORED):
+                state = torch.load(self.path, weights_only=True)
+        except (zipfile.BadZipFile, pickle.UnpicklingError, RuntimeError, ValueError) as error:
+            cause = str(error).partition("\n")[0][:80]
+            log.warning("Damaged checkpoint %s (%s): its bank starts again", self.path, cause)
             return
-        with torch.serialization.safe_globals([Ending, Outcome, Scores, Snapshot, Stopping, Truth]):
-            self.bank.restore(torch.load(self.path, weights_only=True))
+        self.bank.restore(state)
         log.info("Resuming a bank from step %d", self.bank.step)
 
     def save(self) -> None:

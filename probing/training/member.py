@@ -1,33 +1,37 @@
 """One member of a bank: an ordinary module and optimizer, and the plain loop that trains them."""
 
 from collections.abc import Sequence
+from functools import partial
 from typing import Any
 
 import torch
 from torch import Tensor
-from torch.nn.functional import cross_entropy
 
 from probing.spec import Fit
-from probing.training.data import Chunk, ProbeData
+from probing.training.data import Chunk
 from probing.training.probes import make_optimizer, make_probe
+from probing.training.scoring import Candidate
 from probing.training.stopping import Stopping
+from probing.training.views import Views
 
 
 class Member:
     """The trajectory that serves `fits`, which differ in their step budget alone."""
 
-    def __init__(self, fits: Sequence[Fit], data: ProbeData) -> None:
+    def __init__(self, fits: Sequence[Fit], views: Views) -> None:
         self.fits = {fit.max_steps: fit for fit in fits}
         self.fit = fit = fits[0]
-        self.view = data.view(fit)
-        classes = len(data.examples.classes)
+        self.view = views[fit]
+        classes = len(views.examples.classes)
         self.probe = make_probe(fit.probe, self.view.inputs.width, classes, fit.seed)
-        self.probe.to(data.device)
+        self.probe.to(views.device)
         self.optimizer = make_optimizer(fit.optimizer, self.probe)
         self.stopping = Stopping(fit.patience, list(self.fits))
         # Dropout draws from a stream of the member's own, whatever its bank-mates do.
-        self._random_state = torch.Generator(data.device).manual_seed(fit.seed + 1).get_state()
-        self._random = torch if data.device.type == "cpu" else torch.get_device_module(data.device)
+        self._random_state = torch.Generator(views.device).manual_seed(fit.seed + 1).get_state()
+        self._random = (
+            torch if views.device.type == "cpu" else torch.get_device_module(views.device)
+        )
 
     def train(self, chunk: Chunk) -> None:
         outside = self._random.get_rng_state()
@@ -35,7 +39,8 @@ class Member:
         self.probe.train()
         for batch in chunk.examples[self.fit.seed].split(self.fit.batch_size):
             self.optimizer.zero_grad()
-            cross_entropy(self.probe(self.view.inputs[batch]), self.view.labels[batch]).backward()
+            outputs = self.probe(self.view.inputs[batch])
+            self.view.objective.training_loss(outputs, self.view.targets[batch]).backward()
             self.optimizer.step()
         self._random_state = self._random.get_rng_state()
         self._random.set_rng_state(outside)
@@ -46,6 +51,9 @@ class Member:
 
     def weights(self) -> dict[str, Tensor]:
         return {name: tensor.clone() for name, tensor in self.probe.state_dict().items()}
+
+    def candidate(self, weights: dict[str, Tensor]) -> Candidate:
+        return Candidate(self.fit, partial(torch.func.functional_call, self.probe.eval(), weights))
 
     def state(self) -> tuple[Any, ...]:
         return self.weights(), self.optimizer.state_dict(), self.stopping, self._random_state

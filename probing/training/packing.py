@@ -1,9 +1,12 @@
 """Which fits are trained together."""
 
 from collections.abc import Iterable
+from dataclasses import replace
 from itertools import pairwise
 
+from probing.solvers import is_stepped
 from probing.spec import Fit, trajectories
+from probing.tasks import TASKS
 
 # A member holds its weights about six times over, so this keeps a bank near 0.5 GB.
 BANK_WEIGHTS = 20_000_000
@@ -24,16 +27,19 @@ def pack(fits: Iterable[Fit]) -> list[list[Fit]]:
     each bank finds its own checkpoint.
     """
     fits = list(fits)
-    real = next((fit.representation for fit in fits if fit.task != "control_function"), None)
+    real = next((fit.representation for fit in fits if not TASKS[fit.task].random_vectors), None)
     groups: dict[object, list[Fit]] = {}
     for fit in fits:
-        reads = real if fit.task == "control_function" else fit.representation
-        kind = (fit.task, fit.task_seed) if fit.task in ("codelength", "conditional") else None
-        groups.setdefault((fit.data, fit.probe, fit.batch_size, reads, kind), []).append(fit)
+        task, shape = TASKS[fit.task], replace(fit.probe, strength=None)
+        reads = real if task.random_vectors else fit.representation
+        apart = (fit.task, fit.task_seed) if task.online or fit.baseline else None
+        groups.setdefault((fit.data, shape, fit.batch_size, reads, apart), []).append(fit)
     banks = []
     for group in groups.values():
         members = trajectories(group)
         size = max(1, min(BANK_MEMBERS, BANK_WEIGHTS // weight_count(group[0])))
+        if not is_stepped(group[0]):  # one decomposition serves them all
+            size = len(members)
         for start in range(0, len(members), size):
             banks.append([fit for member in members[start : start + size] for fit in member])
     return banks

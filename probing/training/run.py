@@ -1,15 +1,10 @@
-"""Running one bank under a Lightning Trainer, and turning its outcomes into results."""
+"""Training one bank by its solver, and turning the outcomes into results."""
 
-import logging
 import math
 import platform
-import signal
-import tempfile
-import uuid
-import warnings
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
-from dataclasses import dataclass
+from dataclasses import dataclass, field, replace
 from functools import cache
 from importlib import metadata
 from itertools import accumulate
@@ -17,21 +12,20 @@ from pathlib import Path
 
 import numpy as np
 import torch
-from lightning_fabric.plugins.environments.lightning import LightningEnvironment
-from pytorch_lightning import Callback, Trainer
-from pytorch_lightning.utilities.exceptions import SIGTERMException
-from pytorch_lightning.utilities.seed import isolate_rng
 from torch import Tensor
 
-from probing.corpus.examples import Ints
+from probing.objectives import OBJECTIVES
 from probing.spec import Fit, OnlineCode, Result, Stop
-from probing.training.bank import Bank, DevWatcher, Outcome
-from probing.training.callbacks import Checkpoint, Progress
-from probing.training.data import ProbeData
+from probing.tasks import TASKS
 from probing.training.draws import code_blocks
+from probing.training.facts import input_facts
 from probing.training.options import TrainerOptions, device_name
-from probing.training.workers import Workers
-from probing.training.workload import Workload
+from probing.training.outcome import DevWatcher, Outcome, Session
+from probing.training.scoring import constant
+from probing.training.solvers import train_stage
+from probing.training.trained import TrainedProbe
+from probing.training.views import Views
+from probing.training.workload import Stage, Workload
 
 LIBRARIES = ("probe-select", "torch", "pytorch-lightning", "transformers", "flair", "numpy")
 
@@ -39,12 +33,18 @@ LIBRARIES = ("probe-select", "torch", "pytorch-lightning", "transformers", "flai
 @dataclass(frozen=True)
 class Trained:
     result: Result
-    weights: dict[str, Tensor]  # empty unless asked for
+    weights: dict[str, Tensor] = field(default_factory=dict)  # empty unless asked for
+    features: int = 0
+    scaling: dict[str, Tensor] = field(default_factory=dict)
+
+    def probe(self) -> TrainedProbe:
+        fit, classes = self.result.fit, self.result.summary.classes
+        return TrainedProbe.of(fit, self.features, classes, self.weights, self.scaling)
 
 
 @dataclass(frozen=True)
 class BankRun:
-    """The training of `fits`, which share their data, probe shape and batch size."""
+    """The training of `fits`, which `pack` put together."""
 
     fits: Sequence[Fit]
     workload: Workload
@@ -55,135 +55,91 @@ class BankRun:
 
     def train(self) -> list[Trained]:
         """Every fit, or none if a limit in the options cut the bank short."""
-        if self.fits[0].task == "codelength":
-            return self._online_code()
-        outcomes = self._fit()
-        if outcomes is None:
-            return []
-        summary = self.workload.examples.summary()
-        trained = []
-        for fit in self.fits:
-            ending, test = outcomes[fit.key].ending, outcomes[fit.key].test
-            best = ending.best
-            result = Result(
-                fit,
-                stop=ending.stop,
-                steps=ending.steps,
-                best_step=best.step if best else 0,
-                curve=ending.curve,
-                dev=best.dev if best else None,
-                test=test,
-                summary=summary,
-                provenance=_provenance(device_name(self.options)),
-                unknown_words=self.workload.unknown_words.get(fit.representation, 0),
-            )
-            trained.append(Trained(result, best.weights if best else {}))
-        return trained
+        session = Session(self.options, self.checkpoints, self.keep_weights, self.watcher)
+        with threads(self.options.threads):
+            if TASKS[self.fits[0].task].online:
+                return self._online_code(replace(session, keep_weights=False, watcher=None))
+            views = self._views(Stage.of(self.workload.examples))
+            if (outcomes := train_stage(self.fits, views, session)) is None:
+                return []
+        return [
+            Trained(result, outcome.weights, view.inputs.width, view.scaling)
+            for result, outcome in zip(self._results(outcomes), outcomes, strict=True)
+            for view in [views[result.fit]]
+        ]
 
-    def _online_code(self) -> list[Trained]:
+    def _views(self, stage: Stage) -> Views:
+        return Views(self.workload, stage, torch.device(device_name(self.options)))
+
+    def _results(self, outcomes: Sequence[Outcome]) -> Iterator[Result]:
+        workload = self.workload
+        summary = OBJECTIVES[self.fits[0].data.objective].summary(workload.examples)
+        facts = {
+            name: input_facts(workload, name) for name in workload.vectors if self._probes(name)
+        }
+        for fit, outcome in zip(self.fits, outcomes, strict=True):
+            yield Result(
+                fit,
+                *(outcome.stop, outcome.steps, outcome.best_step, outcome.curve),
+                *(outcome.dev, outcome.test, summary),
+                provenance=provenance(device_name(self.options)),
+                unknown_words=workload.unknown_words.get(fit.representation, 0),
+                facts=None if TASKS[fit.task].is_control else facts[fit.representation],
+            )
+
+    def _probes(self, representation: object) -> bool:
+        return any(fit.representation == representation for fit in self.fits)
+
+    def _online_code(self, session: Session) -> list[Trained]:
         """Each block is sent under a fresh probe that was trained on all the blocks before it."""
         examples = self.workload.examples
-        blocks = code_blocks(examples, self.fits[0].task_seed or 0)
-        stages = []
+        blocks, stages = code_blocks(examples, self.fits[0].task_seed or 0), []
         sent = accumulate(blocks, lambda before, block: np.concatenate([before, block]))
         for before, block in zip(sent, blocks[1:], strict=False):
-            outcomes = self._fit(train=before, test=block)
-            if outcomes is None:
+            views = self._views(Stage(before, examples.numbers("dev"), block))
+            if (outcomes := train_stage(self.fits, views, session)) is None:
                 return []
             stages.append(outcomes)
 
-        summary, trained = examples.summary(), []
-        first = len(blocks[0]) * math.log2(len(examples.classes))
-        for fit in self.fits:
-            own = [stage[fit.key] for stage in stages]
-            stops = {outcome.ending.stop for outcome in own}
-            order: tuple[Stop, ...] = ("diverged", "budget")
-            bits = [sum(o.test.loss_sums) / math.log(2) for o in own if o.test]
-            code = OnlineCode(tuple(map(len, blocks)), (first, *bits))
-            result = Result(
-                fit,
-                stop=next((stop for stop in order if stop in stops), "patience"),
-                steps=sum(outcome.ending.steps for outcome in own),
-                best_step=0,
-                curve=(),
-                dev=None,
-                test=None,
-                summary=summary,
-                provenance=_provenance(device_name(self.options)),
-                unknown_words=self.workload.unknown_words.get(fit.representation, 0),
-                code=None if "diverged" in stops else code,
+        first, plain = self._bits_without_a_probe(blocks[0])
+        totals, codes = [], []
+        for own in ([stage[at] for stage in stages] for at in range(len(self.fits))):
+            bits = [sum(o.test.loss_sums) / math.log(2) if o.test else math.inf for o in own]
+            sound, stops = math.isfinite(sum(bits)), {outcome.stop for outcome in own}
+            order: tuple[Stop, ...] = ("budget", "solved")
+            stop: Stop = next((stop for stop in order if stop in stops), "patience")
+            totals.append(Outcome(stop if sound else "diverged", steps=sum(o.steps for o in own)))
+            codes.append(
+                OnlineCode(tuple(map(len, blocks)), (first, *bits), plain) if sound else None
             )
-            trained.append(Trained(result, {}))
-        return trained
+        results = zip(self._results(totals), codes, strict=True)
+        return [Trained(replace(result, code=code)) for result, code in results]
 
-    def _fit(
-        self, train: Ints | None = None, test: Ints | None = None
-    ) -> dict[str, Outcome] | None:
-        options = self.options
-        device = torch.device(device_name(options))
-        data = ProbeData(self.workload, self.fits, device, train=train, test=test)
-        watcher = self.watcher if train is None else None
-        with _contained(options.threads), Workers(device) as workers:
-            bank = Bank(self.fits, data, workers, keep_weights=self.keep_weights, watcher=watcher)
-            callbacks: list[Callback] = []
-            if self.checkpoints and not options.trial:
-                path = self.checkpoints / f"{device.type}-{len(data.splits['train'])}.pt"
-                checkpoint = Checkpoint(bank, path, options.checkpoint_seconds)
-                checkpoint.resume()
-                callbacks.append(checkpoint)
-            if bank.live:
-                if options.progress:
-                    callbacks.append(Progress(bank))
-                _trainer(options, callbacks).fit(bank, datamodule=data)
-        finished = all(fit.key in bank.outcomes for fit in self.fits)
-        return bank.outcomes if finished and not options.trial else None
-
-
-def _trainer(options: TrainerOptions, callbacks: list[Callback]) -> Trainer:
-    return Trainer(
-        accelerator=options.accelerator,
-        devices=1,
-        max_epochs=1,  # one endless run of chunks; the bank counts its own epochs
-        max_time=options.max_time,
-        fast_dev_run=options.fast_dev_run or False,
-        limit_train_batches=options.limit_train_batches,
-        callbacks=callbacks,
-        logger=False,
-        enable_checkpointing=False,
-        enable_progress_bar=False,
-        enable_model_summary=False,
-        # Under Slurm, Lightning would requeue the job and resume any hpc_ckpt in its root folder.
-        plugins=[LightningEnvironment()],
-        default_root_dir=Path(tempfile.gettempdir(), uuid.uuid4().hex),  # never created
-    )
+    def _bits_without_a_probe(self, first_block: np.ndarray) -> tuple[float, float | None]:
+        """Of the first block, and of all. Labels that have no uniform code take the prior's."""
+        examples, objective = self.workload.examples, OBJECTIVES[self.fits[0].data.objective]
+        if (uniform := objective.uniform_bits(len(examples.classes))) is not None:
+            return len(first_block) * uniform, None
+        train, dev = (examples.labels[examples.splits[split]] for split in ("train", "dev"))
+        prior = objective.prior(train, len(examples.classes))
+        bits = objective.losses(constant(prior, examples.labels), constant(prior, dev)) / math.log(
+            2
+        )
+        return float(bits[first_block].sum()), float(bits[examples.splits["train"]].sum())
 
 
 @contextmanager
-def _contained(threads: int | None) -> Iterator[None]:
-    """Keep Lightning quiet, make its exits honest, and leave the process as it was."""
-    loggers = [logging.getLogger(name) for name in ("pytorch_lightning", "lightning_fabric")]
-    levels, outside = [logger.level for logger in loggers], torch.get_num_threads()
-    for logger in loggers:
-        logger.setLevel(logging.WARNING)
-    torch.set_num_threads(threads or outside)
+def threads(count: int | None) -> Iterator[None]:
+    outside = torch.get_num_threads()
+    torch.set_num_threads(count or outside)
     try:
-        with warnings.catch_warnings(), isolate_rng(include_cuda=False), torch.enable_grad():
-            warnings.filterwarnings("ignore", module="pytorch_lightning|lightning_fabric")
-            yield
-    except SIGTERMException:
-        raise SystemExit(128 + signal.SIGTERM) from None  # Lightning's own status is 0
-    except SystemExit as stop:
-        if isinstance(stop.__context__, KeyboardInterrupt):
-            raise stop.__context__ from None
-        raise
+        yield
     finally:
         torch.set_num_threads(outside)
-        for logger, level in zip(loggers, levels, strict=True):
-            logger.setLevel(level)
 
 
 @cache
-def _provenance(device: str) -> dict[str, str]:
+def provenance(device: str) -> dict[str, str]:
     found = {name: next(iter(metadata.distributions(name=name)), None) for name in LIBRARIES}
     return {
         **{name: library.version for name, library in found.items() if library},

@@ -1,49 +1,156 @@
-"""Saved probes: a fit's best weights in a safetensors file, with its recipe in the header."""
+"""Opening a saved probe: a safetensors file with its recipe in the header. It may be anyone's."""
 
+import json
+import os
+import sys
 from dataclasses import dataclass
+from importlib.machinery import PathFinder
+from importlib.util import find_spec
 from pathlib import Path
-from typing import Literal
+from typing import Any, Literal
 
-from pydantic import TypeAdapter, ValidationError
+import torch
+from pydantic import StrictBool, StrictFloat, StrictInt, TypeAdapter, ValidationError
 from safetensors import SafetensorError, safe_open
-from safetensors.torch import load_file, save
+from safetensors.torch import load_file
 from torch import Tensor, nn
+from torch.nn.parameter import is_lazy
 
 from probing.errors import InputError
-from probing.files import publish
-from probing.spec import Fit, Result
+from probing.objectives import OBJECTIVES
+from probing.spec import MLP, Fit
 from probing.training.probes import make_probe
+from probing.training.trained import INPUT_SCALING, OUTPUT_SCALING, SCALING, TrainedProbe, as_tensor
+
+MOST_LAYERS = 32  # as in training
 
 
 @dataclass(frozen=True)
 class _Header:
-    format: Literal[1]
+    format: Literal[1, 2]
     fit: Fit
     features: int
-    classes: tuple[str, ...]
+    classes: tuple[str | StrictBool | StrictInt | StrictFloat, ...]
+    reader: str | None = None
 
 
 _HEADER = TypeAdapter(_Header)
 
 
-def save_probe(path: Path, result: Result, features: int, weights: dict[str, Tensor]) -> None:
-    header = _HEADER.dump_json(_Header(1, result.fit, features, result.summary.classes))
-    tensors = {name: tensor.cpu().contiguous() for name, tensor in weights.items()}
-    with publish(path) as file:
-        file.write(save(tensors, {"probe": header.decode()}))
+def load_probe(path: str | Path, *, trust_code: bool = False, built_in_only: bool = False) -> Any:
+    """A saved probe: a module in eval mode, with `classes`, `predict` and `predict_proba`.
 
-
-def load_probe(path: str | Path) -> nn.Module:
-    """A probe saved by `save_probes=true`, in eval mode.
-
-    It maps vectors [words, features] to logits; its `classes` names their columns.
+    Args:
+        path: a file from `save_probes=true` or from a probe's `save`.
+        trust_code: allow the probe's class to be imported from code that came with the file.
+        built_in_only: refuse every class but the package's own, so that nothing is imported.
     """
+    path = Path(path).expanduser()
     try:
         with safe_open(path, "pt") as file:
             header = _HEADER.validate_json((file.metadata() or {}).get("probe", ""))
+        tensors = load_file(path)
     except (SafetensorError, ValidationError) as error:
-        raise InputError(f"{path} is not a saved probe of format 1: {error}") from None
-    probe = make_probe(header.fit.probe, header.features, len(header.classes), header.fit.seed)
-    probe.load_state_dict(load_file(path))
-    vars(probe)["classes"] = header.classes
-    return probe.eval()
+        raise InputError(f"{path} is not a saved probe of format 1 or 2: {error}") from None
+    target = header.fit.probe.target
+    if target != MLP and built_in_only:
+        raise InputError(f"{path} needs the class {target!r}, but built_in_only=True")
+    if target != MLP and not trust_code and (code := _code_beside(path, target)):
+        raise InputError(
+            f"{path} needs the class {target!r} from {code}, which may have come with the file, "
+            "and importing it would run it. If you trust it, pass trust_code=True"
+        )
+    scaling = {n.removeprefix(SCALING): t for n, t in tensors.items() if n.startswith(SCALING)}
+    weights = {name: tensor for name, tensor in tensors.items() if not name.startswith(SCALING)}
+    _check_shapes(path, header, weights, scaling)
+    probe = TrainedProbe.of(header.fit, header.features, header.classes, weights, scaling)
+    probe.reader = header.reader
+    return probe if header.format > 1 else _as_its_own_class(probe)
+
+
+def _code_beside(path: Path, target: str) -> Path | None:
+    """The module that `target` would import, if it is in the file's folder or a package around it.
+
+    It is found without being run. One that the caller has imported already runs no new code.
+    """
+    parts = target.partition(":")[0].split(".")
+    folders = {Path(os.path.normpath(path.absolute())).parent.resolve(), path.resolve().parent}
+    search: list[str] | None = None
+    for depth, part in enumerate(parts, 1):
+        if module := sys.modules.get(".".join(parts[:depth])):
+            search = list(getattr(module, "__path__", []))
+            continue
+        found = PathFinder.find_spec(part, search) if depth > 1 else _find_top(part)
+        if found is None:
+            return None
+        search = list(found.submodule_search_locations or [])
+        homes = [Path(each).absolute() for each in search or [found.origin or ""]]
+        for home in (*homes, *(each.resolve() for each in homes)):
+            if any(home.is_relative_to(f) or f.is_relative_to(home) for f in folders):
+                return home
+    return None
+
+
+def _find_top(name: str) -> Any:
+    found = find_spec(name) if name else None
+    return found if found and (found.has_location or found.submodule_search_locations) else None
+
+
+def _check_shapes(
+    path: Path, header: _Header, weights: dict[str, Tensor], scaling: dict[str, Tensor]
+) -> None:
+    """On the meta device, where a header that claims a huge probe costs no memory."""
+    fit, outputs = header.fit, len(header.classes)
+    if (network := _on_meta(path, header)) is None:
+        return
+    wanted = {
+        name: None if is_lazy(t) else tuple(t.shape) for name, t in network.state_dict().items()
+    }
+    if fit.standardize:
+        wanted |= dict.fromkeys(INPUT_SCALING, (header.features,))
+    if OBJECTIVES[fit.data.objective].scales_labels:
+        wanted |= dict.fromkeys(OUTPUT_SCALING, (outputs,))
+    found = {name: tuple(tensor.shape) for name, tensor in (weights | scaling).items()}
+    for name in (*wanted, *found):
+        if (name in wanted) != (name in found) or wanted[name] not in (None, found[name]):
+            raise InputError(
+                f"{path} is damaged: its header gives {name} the shape {wanted.get(name)}, but the "
+                f"file has {found.get(name)}"
+            )
+
+
+def _on_meta(path: Path, header: _Header) -> nn.Module | None:
+    fit = header.fit
+    try:
+        if fit.data.objective not in OBJECTIVES or not 0 <= fit.probe.layers <= MOST_LAYERS:
+            raise ValueError(f"{fit.probe.layers} layers for {fit.data.objective!r} are unknown")
+        if not isinstance(options := json.loads(fit.probe.options), dict) or "device" in options:
+            raise ValueError("its options must be a mapping that names no device")
+        with torch.device("meta"):
+            return make_probe(fit.probe, header.features, len(header.classes), fit.seed)
+    except InputError:
+        raise
+    except Exception as error:  # a user's class can raise anything
+        if fit.probe.target != MLP and _needs_values(error):
+            return None
+        raise InputError(f"{path} describes a probe that cannot be built: {error}") from None
+
+
+def _needs_values(error: Exception) -> bool:
+    """A user's class may read a tensor's values as it is built, which the meta device lacks."""
+    return isinstance(error, RuntimeError | TypeError) and "meta" in str(error).lower()
+
+
+def _as_its_own_class(probe: TrainedProbe) -> nn.Module:
+    """Format 1 has always opened as the recipe's own class, so that class gains the methods."""
+    network = probe.network
+    vars(network)["classes"] = probe.classes
+    for name in ("predict", "predict_proba", "save"):
+        if not hasattr(network, name):
+            vars(network)[name] = getattr(probe, name)
+    network.register_forward_pre_hook(_take_arrays)
+    return network
+
+
+def _take_arrays(_: nn.Module, arguments: tuple[Any, ...]) -> tuple[Any, ...]:
+    return (*map(as_tensor, arguments[:1]), *arguments[1:])

@@ -1,83 +1,129 @@
-"""Loss and accuracy on a split, kept by block of sentences so that intervals can come later."""
+"""From probes to their outputs, and from those to scores, kept by block for the intervals."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import replace
+from typing import NamedTuple
 
 import numpy as np
 import torch
+from scipy import special
 from torch import Tensor
 
-from probing.corpus.examples import Ints
-from probing.spec import Scores, Split, Truth
-from probing.training.data import Inputs, ProbeData
-from probing.training.member import Member
-from probing.training.workload import Floats
+from probing.examples import Floats, Ints
+from probing.measures import MEASURES
+from probing.measures.by_class import confusion
+from probing.objectives import OBJECTIVES, Objective, Outputs, Predictions
+from probing.spec import Fit, Scores, Statistic, Truth
+from probing.tasks import TASKS
+from probing.training.tables import BATCH_ROWS, Table
+from probing.training.views import View, Views
 
-BLOCKS = 64
-BATCH_WORDS = 2048
-
-Candidate = tuple[Member, dict[str, Tensor]]  # a member's probe, with these weights
-
-
-def sentence_blocks(sentences: Ints) -> Ints:
-    """Each example's block: the sentences in order, cut into up to 64 runs of equal length."""
-    sentence: Ints = np.cumsum(np.diff(sentences, prepend=sentences[0]) != 0)
-    count = int(sentence[-1]) + 1
-    return sentence * min(BLOCKS, count) // count
+MOST_OUTPUTS = 2**24  # held at once, unless one probe has more
 
 
-class _Tally:
-    """Running sums for one probe."""
-
-    def __init__(self, blocks: int) -> None:
-        self.loss_sums = np.zeros(blocks)
-        self.hits = np.zeros(blocks)
-        self.unseen_hits = 0
-        self.expected_loss = 0.0  # under the true distribution
+class Candidate(NamedTuple):
+    fit: Fit
+    forward: Callable[[Tensor], Tensor]
 
 
-@torch.no_grad()
-def score(candidates: Sequence[Candidate], data: ProbeData, split: Split) -> list[Scores]:
-    examples = data.splits[split]
-    blocks = sentence_blocks(data.examples.sentences[examples])
-    words = np.bincount(blocks)
-    tallies = [_Tally(len(words)) for _ in candidates]
-    for member, _ in candidates:
-        member.probe.eval()
-    for start in range(0, len(examples), BATCH_WORDS):
-        part = slice(start, start + BATCH_WORDS)
-        batch, unseen = data.tensor(examples[part]), data.unseen[examples[part]]
-        gathered: dict[Inputs, Tensor] = {}
-        for (member, weights), tally in zip(candidates, tallies, strict=True):
-            view = member.view
-            if view.inputs not in gathered:
-                gathered[view.inputs] = view.inputs[batch]
-            logits = torch.func.functional_call(member.probe, weights, gathered[view.inputs])
-            log_q, labels = logits.log_softmax(1), view.labels[batch]
-            losses = -log_q.gather(1, labels[:, None])[:, 0].cpu().numpy()
-            hits = (logits.argmax(1) == labels).cpu().numpy()
-            tally.loss_sums += np.bincount(blocks[part], losses, len(words))
-            tally.hits += np.bincount(blocks[part], hits, len(words))
-            tally.unseen_hits += int(hits[unseen].sum())
-            if view.truth is not None:
-                tally.expected_loss -= (view.truth[examples[part]] * log_q.cpu().numpy()).sum()
-
-    def finish(tally: _Tally, truth: Floats | None) -> Scores:
-        return Scores(
-            # float32 losses carry seven digits; more would only bloat the result files.
-            loss_sums=tuple(float(f"{total:.7g}") for total in tally.loss_sums),
-            hits=tuple(tally.hits.astype(int).tolist()),
-            words=tuple(words.tolist()),
-            unseen_hits=tally.unseen_hits,
-            unseen_words=int(data.unseen[examples].sum()),
-            truth=None if truth is None else _truth(truth[examples], tally.expected_loss),
-        )
-
-    return [finish(t, m.view.truth) for (m, _), t in zip(candidates, tallies, strict=True)]
+def predict(candidates: Sequence[Candidate], views: Views, examples: Ints) -> Iterator[Outputs]:
+    """Each candidate's outputs [n, K]. Those that read one table have it gathered once."""
+    size = max(1, MOST_OUTPUTS // (len(examples) * len(views.examples.classes)))
+    for start in range(0, len(candidates), size):
+        some = [(views[fit], forward) for fit, forward in candidates[start : start + size]]
+        parts: list[list[Tensor]] = [[] for _ in some]
+        with torch.no_grad():
+            for batch in views.tensor(examples).split(BATCH_ROWS):
+                gathered: dict[Table, Tensor] = {}
+                for (view, forward), outputs in zip(some, parts, strict=True):
+                    if view.inputs not in gathered:
+                        gathered[view.inputs] = view.inputs[batch]
+                    outputs.append(forward(gathered[view.inputs]))
+        yield from (view.decode(torch.cat(p)) for (view, _), p in zip(some, parts, strict=True))
 
 
-def _truth(posterior: Floats, expected_loss: float) -> Truth:
+def dev_scores(candidates: Sequence[Candidate], views: Views) -> list[Scores]:
+    dev = views.stage.dev
+    found = zip(candidates, predict(candidates, views, dev), strict=True)
+    return [_scores(views, views[each.fit], dev, outputs, outputs) for each, outputs in found]
+
+
+def final_scores(candidates: Sequence[Candidate], views: Views) -> list[tuple[Scores, Scores]]:
+    """On dev and on test. Fits that are no controls get the further scores on test."""
+    dev, test, found = views.stage.dev, views.stage.test, []
+    outputs = predict(candidates, views, dev), predict(candidates, views, test)
+    for (fit, _), on_dev, on_test in zip(candidates, *outputs, strict=True):
+        view = views[fit]
+        scores = _scores(views, view, test, on_test, on_dev)
+        if not (TASKS[fit.task].is_control or TASKS[fit.task].online):
+            scored = Predictions(on_test, view.labels[test])
+            scores = with_statistics(scores, view.objective, scored, views.examples.blocks(test))
+        found.append((_scores(views, view, dev, on_dev, on_dev), scores))
+    return found
+
+
+def block_scores(
+    objective: Objective, scored: Predictions, losses: Floats, prior_losses: Floats, blocks: Ints
+) -> Scores:
+    hits = objective.hits(scored)
+    return Scores(
+        loss_sums=_rounded(np.bincount(blocks, losses)),
+        hits=() if hits is None else tuple(np.bincount(blocks, hits).astype(int).tolist()),
+        words=tuple(np.bincount(blocks).tolist()),
+        prior_sums=_rounded(np.bincount(blocks, prior_losses)),
+    )
+
+
+def with_statistics(
+    scores: Scores, objective: Objective, scored: Predictions, blocks: Ints
+) -> Scores:
+    if not np.isfinite(scored.outputs).all():
+        return scores
+    computed = {
+        name: measure.compute(scored, blocks)
+        for name, measure in MEASURES.items()
+        if measure.compute and OBJECTIVES.get(measure.objective or "", objective) is objective
+    }
+    statistics = tuple(
+        Statistic(name, found.value, _rounded(found.left_out), found.support, found.interval)
+        for name, found in computed.items()
+        if found
+    )
+    return replace(
+        scores, statistics=statistics, confusion=confusion(scored) if scores.hits else ()
+    )
+
+
+def _scores(views: Views, view: View, examples: Ints, outputs: Outputs, on_dev: Outputs) -> Scores:
+    objective, labels, dev_labels = (
+        view.objective,
+        view.labels[examples],
+        view.labels[views.stage.dev],
+    )
+    scored = Predictions(outputs, labels)
+    priors = (constant(view.prior, each) for each in (labels, dev_labels))
+    with np.errstate(all="ignore"):  # a probe that diverged is recorded as such
+        losses = objective.losses(scored, Predictions(on_dev, dev_labels))
+        blocks = views.examples.blocks(examples)
+        scores = block_scores(objective, scored, losses, objective.losses(*priors), blocks)
+        truth = None if view.truth is None else _truth(view.truth[examples], outputs)
+    hits, unseen = objective.hits(scored), views.unseen[examples]
+    unseen_hits = 0 if hits is None else int(hits[unseen].sum())
+    return replace(scores, unseen_hits=unseen_hits, unseen_words=int(unseen.sum()), truth=truth)
+
+
+def constant(outputs: Floats, labels: np.ndarray) -> Predictions:
+    """The same outputs for every example."""
+    return Predictions(np.broadcast_to(outputs, (len(labels), len(outputs))), labels)
+
+
+def _rounded(values: np.ndarray) -> tuple[float, ...]:
+    # float32 outputs carry seven digits; more would only bloat the result files.
+    return tuple(float(f"{value:.7g}") for value in values.tolist())
+
+
+def _truth(posterior: Floats, logits: Outputs) -> Truth:
     # KL(p || q) = H(p, q) - H(p), averaged over the inputs; p(Y) is the mean of p(Y|X).
-    p = torch.from_numpy(posterior)
-    conditional = float(torch.special.entr(p).sum(1).mean())
-    entropy = float(torch.special.entr(p.mean(0)).sum())
-    return Truth(entropy, conditional, kl=float(expected_loss) / len(p) - conditional)
+    cross = -float((posterior * special.log_softmax(logits, 1)).sum(1).mean())
+    conditional = float(special.entr(posterior).sum(1).mean())
+    return Truth(float(special.entr(posterior.mean(0)).sum()), conditional, cross - conditional)

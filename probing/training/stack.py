@@ -12,8 +12,9 @@ from collections.abc import Sequence
 import torch
 from torch import Tensor
 
-from probing.training.data import Chunk, Inputs
+from probing.training.data import Chunk
 from probing.training.member import Member
+from probing.training.tables import Table
 
 # A stack runs a whole chunk before the next one starts, so a small one stays in the CPU's cache.
 # One that is too small spends its time in Python.
@@ -28,15 +29,16 @@ def _rates(member: Member) -> tuple[float, float]:
 
 def make_stacks(members: Sequence[Member], step: int, workers: int) -> list["Stack"]:
     """Stack the members that read one table, side by side where seeds or rates are equal."""
-    by_inputs: dict[Inputs, list[Member]] = {}
+    by_inputs: dict[Table, list[Member]] = {}
     for member in sorted(members, key=lambda member: (member.fit.seed, _rates(member))):
         by_inputs.setdefault(member.view.inputs, []).append(member)
     stacks = []
-    for inputs, group in by_inputs.items():
+    for group in by_inputs.values():
         weights = sum(parameter.numel() for parameter in group[0].probe.parameters())
         size = 16 * weights * len(group)  # float32 values, gradients and two moments
         even = workers * math.ceil(size / MOST_BYTES / workers)
-        count = min(even, math.ceil(size / LEAST_BYTES), len(group)) if inputs.table.is_cpu else 1
+        on_cpu = group[0].view.targets.is_cpu
+        count = min(even, math.ceil(size / LEAST_BYTES), len(group)) if on_cpu else 1
         ends = [len(group) * number // count for number in range(count + 1)]
         stacks += [Stack(group[start:stop], step) for start, stop in itertools.pairwise(ends)]
     return sorted(stacks, key=lambda stack: -len(stack.members))
@@ -47,8 +49,8 @@ class Stack:
 
     def __init__(self, members: Sequence[Member], step: int) -> None:
         self.members = members
-        self.inputs = members[0].view.inputs
-        self.step = torch.tensor(float(step), device=self.inputs.table.device)
+        self.inputs, self.objective = members[0].view.inputs, members[0].view.objective
+        self.step = torch.tensor(float(step), device=members[0].view.targets.device)
         self.parameters: list[Tensor] = []  # weight, bias, weight, bias, ...
         self.means: list[Tensor] = []
         self.squares: list[Tensor] = []
@@ -88,17 +90,16 @@ class Stack:
     def train(self, chunk: Chunk) -> None:
         size, width = self.members[0].fit.batch_size, self.inputs.width
         examples = [chunk.examples[member.fit.seed] for member in self.members]
-        rows = self.inputs.rows[torch.stack(examples[:: self.sharing])]
-        labels = torch.stack(
-            [m.view.labels[batch] for m, batch in zip(self.members, examples, strict=True)]
+        shared = torch.stack(examples[:: self.sharing])
+        wanted = torch.stack(
+            [m.view.targets[batch] for m, batch in zip(self.members, examples, strict=True)]
         )
-        for batch, targets in zip(rows.split(size, 1), labels[:, None].split(size, 2), strict=True):
-            words = self.inputs.table.index_select(0, batch.flatten())
-            self._backpropagate(words.view(batch.shape[0], -1, width), targets)
+        for batch, targets in zip(shared.split(size, 1), wanted.split(size, 1), strict=True):
+            self._backpropagate(self.inputs[batch.flatten()].view(len(batch), -1, width), targets)
             self._update()
 
-    def _backpropagate(self, words: Tensor, labels: Tensor) -> None:
-        """The mean cross entropy's gradients, for words [B / sharing, n, in], labels [B, 1, n]."""
+    def _backpropagate(self, words: Tensor, targets: Tensor) -> None:
+        """The training loss's gradients, for words [B / sharing, n, in] and targets [B, n, ...]."""
         weights, biases = self.parameters[::2], self.parameters[1::2]
         runs, n, width = words.shape
         output = torch.bmm(weights[0].view(runs, -1, width), words.mT).view(
@@ -110,8 +111,7 @@ class Stack:
             hidden.append(output.relu_())
             output = torch.baddbmm(bias.unsqueeze(2), weight, output)
 
-        # d loss / d logits = (softmax - one hot) / n
-        delta = output.softmax(1).scatter_(1, labels, -1.0, reduce="add").div_(n)
+        delta = self.objective.gradient(output, targets)
         for layer in range(len(hidden), 0, -1):
             below = hidden[layer - 1]
             torch.bmm(delta, below.mT, out=self.gradients[2 * layer])

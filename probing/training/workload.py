@@ -2,39 +2,15 @@
 
 from collections.abc import Mapping
 from dataclasses import dataclass, field
+from typing import Self
 
 import numpy as np
 from numpy.typing import NDArray
 
-from probing.corpus.examples import Examples
-from probing.spec import Fit, Representation
-from probing.training.draws import form_labels
-
-Floats = NDArray[np.float64]
-
-
-@dataclass(frozen=True, eq=False)
-class Posterior:
-    """The true distributions behind synthetic data: tags T, vectors R and word forms W."""
-
-    tags: Floats  # [N, K]: p(T|R)
-    forms: Floats  # [N, V]: p(W|R)
-    tags_by_form: Floats  # [V, K]: p(T|W)
-    prior: Floats  # [K]: p(T)
-
-    def of(self, fit: Fit, examples: Examples) -> Floats:
-        """[N, K]: the true distribution of the fit's own labels, given its own inputs."""
-        classes = len(self.prior)
-        match fit.task, fit.unit, fit.task_seed:
-            case "control_task", "type", int(seed):
-                return self.forms @ np.eye(classes)[form_labels(examples, seed)]
-            case "control_task", _, _:
-                return np.full_like(self.tags, 1 / classes)
-            case "control_function", "type", _:
-                return self.tags_by_form[examples.example_forms()]
-            case "control_function", _, _:
-                return np.broadcast_to(self.prior, self.tags.shape)
-        return self.tags
+from probing.controls import Posterior
+from probing.examples import Examples, Ints
+from probing.features import Features
+from probing.spec import SPLITS, Representation
 
 
 @dataclass(frozen=True, eq=False)
@@ -44,7 +20,20 @@ class Workload:
     unknown_words: Mapping[Representation, int] = field(default_factory=dict)
     posterior: Posterior | None = None
 
-    def width(self, fit: Fit) -> int:
-        """Of the fit's inputs."""
-        word = fit.representation.width + (fit.baseline.width if fit.baseline else 0)
-        return word * int(self.examples.rows.shape[1])
+    @classmethod
+    def of(cls, examples: Examples, features: Mapping[Representation, Features]) -> Self:
+        vectors = {name: each.vectors for name, each in features.items()}
+        return cls(examples, vectors, {name: each.unknown_words for name, each in features.items()})
+
+
+@dataclass(frozen=True, eq=False)
+class Stage:
+    """The examples of one round of training. A split with no examples is not scored."""
+
+    train: Ints
+    dev: Ints
+    test: Ints
+
+    @classmethod
+    def of(cls, examples: Examples) -> Self:
+        return cls(*map(examples.numbers, SPLITS))

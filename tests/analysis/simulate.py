@@ -19,6 +19,7 @@ from probing.spec import (
     Summary,
     Truth,
 )
+from probing.tasks import counterpart
 
 SEEDS = (73, 421, 9973, 361091)
 SHAPES = [Probe(0)] + [Probe(layers, width) for layers in (1, 2) for width in (10, 20, 40, 80, 160)]
@@ -69,7 +70,7 @@ def triple(fit, probing, task=(0.25, 1.4), function=(0.5, 1.2), unit="token", se
     """A complete setting from exact (accuracy, loss) pairs."""
     pairs = {"probing": probing, "control_task": task, "control_function": function}
     return [
-        result(replace(fit, seed=seed).counterpart(name, unit=unit, task_seed=draw), scores(*pair))
+        result(counterpart(replace(fit, seed=seed), name, unit=unit, task_seed=draw), scores(*pair))
         for seed in seeds
         for name, pair in pairs.items()
     ]
@@ -82,11 +83,11 @@ def simulate(recipes, units=("token",), seeds=SEEDS, extras=False, truth=False, 
         fit = replace(base, seed=seed)
         wanted = [fit]
         for task, unit in product(("control_task", "control_function"), units):
-            wanted.append(fit.counterpart(task, unit=unit, task_seed=0))
+            wanted.append(counterpart(fit, task, unit=unit, task_seed=0))
         if extras:
             zero = replace(fit.representation, layer=0)
             for task in ("codelength", "conditional", "baseline"):
-                wanted.append(fit.counterpart(task, task_seed=0, baseline=zero))
+                wanted.append(counterpart(fit, task, task_seed=0, baseline=zero))
         fits |= dict.fromkeys(wanted)
     generator = np.random.default_rng(0)
     difficulty = generator.normal(1, 0.15, (2, 64))  # of each block, for every fit alike

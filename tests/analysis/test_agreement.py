@@ -5,7 +5,7 @@ import pytest
 from scipy import stats
 
 from probing.analysis import analyse
-from probing.analysis.agreement import between_seed_halves, id_list_correlation, spearman
+from probing.analysis.paper.agreement import between_seed_halves, id_list_correlation, spearman
 from tests.analysis.simulate import grid, recipe, simulate, triple
 
 

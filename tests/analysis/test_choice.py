@@ -4,9 +4,9 @@ from math import log
 import pytest
 
 from probing.analysis import analyse
-from probing.analysis.information import information_rows, regret_rows, truth_rows
+from probing.analysis.paper.equations import information_rows, regret_rows, truth_rows
+from probing.analysis.paper.sweeps import sweep
 from probing.analysis.report.charts import charts
-from probing.analysis.sweeps import sweep
 from probing.spec import Probe, Scores, Truth
 from tests.analysis.simulate import (
     BERT,
@@ -55,11 +55,13 @@ def test_each_criterion_picks_its_own_best_and_they_can_disagree():
     results += triple(recipe(width=160), (0.95, 0.2), (0.8, 0.6), (0.7, 0.9))
     (answer,) = analyse(results).recommendations
     widths = {name: choice.probe.width for name, choice in answer.picks.items()}
-    assert widths == {"t_acc": 10, "t_ent": 10, "f_acc": 10, "f_ent": 160, "acc": 160, "loss": 160}
-    assert answer.recommended.probe.width == 10
-    assert answer.recommended.test["t_acc"].value == pytest.approx(0.55)
+    assert widths == dict.fromkeys(["t_acc", "t_ent", "f_acc", "mean_rank"], 10) | dict.fromkeys(
+        ["f_ent", "acc", "loss"], 160
+    )
+    assert answer.recommended.probe.width == 160
+    assert answer.recommended.test["t_acc"].value == pytest.approx(0.15)
     assert (answer.verdict, answer.decodable) == ("disagree", True)
-    assert "f_ent" in answer.reason
+    assert "t_acc" in answer.reason
 
 
 def test_a_tie_goes_to_the_simpler_probe():

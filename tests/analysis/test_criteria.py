@@ -1,4 +1,5 @@
 import random
+import re
 from dataclasses import replace
 from math import inf, log, log2
 
@@ -7,6 +8,7 @@ import pytest
 
 from probing.analysis import analyse, summary_table
 from probing.spec import OnlineCode, Optimizer, Probe
+from probing.tasks import counterpart
 from tests.analysis.simulate import (
     BERT,
     ENGLISH,
@@ -53,7 +55,7 @@ def test_bits_rescale_every_loss_and_nothing_else():
     nats, bits = analyse(results), analyse(results, units="bits")
     for name in ("fits", "criteria"):
         before, after = (getattr(a, name).select_dtypes("float") for a in (nats, bits))
-        losses = [column for column in before if "loss" in column or "_ent" in column]
+        losses = [column for column in before if re.search("loss|_ent|information", column)]
         before[losses] /= log(2)
         pd.testing.assert_frame_equal(before, after)
         assert set(getattr(bits, name).loss_unit) == {"bits"}
@@ -104,9 +106,18 @@ def test_one_probing_fit_serves_each_draw_of_the_controls_apart():
     results += triple(recipe(), (0.9, 0.3), (0.4, 1), unit="type", draw=1)
     results += triple(recipe(), (0.9, 0.3), (0.1, 1), unit="token", draw=0)
     analysis = analyse(results)
-    assert analysis.criteria.set_index(["unit", "task_seed"]).t_acc.to_dict() == pytest.approx(
-        {("type", 0): 0.7, ("type", 1): 0.5, ("token", 0): 0.8}
+    assert analysis.criteria.set_index("controls").t_acc.to_dict() == pytest.approx(
+        {
+            "type (seed 0)": 0.7,
+            "type (seed 1)": 0.5,
+            "type (seeds 0, 1)": 0.6,
+            "token (seed 0)": 0.8,
+        }
     )
+    assert [(a.unit, a.task_seed) for a in analysis.recommendations] == [
+        ("token", 0),
+        ("type", None),
+    ]
     assert set(analysis.correlations.n) == {1}
     assert not analysis.gaps
 
@@ -136,7 +147,7 @@ def test_any_difference_keeps_settings_apart_and_shows(change, groups):
     assert analysis.criteria.id.nunique() == 2
     assert not analysis.criteria.drop(columns="id").duplicated().any()
     assert len(analysis.correlations.groupby(["data", "representation"])) == groups
-    _, _, first, second = summary_table(analysis.results).splitlines()
+    first, second = summary_table(analysis.results).splitlines()[2:4]
     assert first != second
 
 
@@ -150,7 +161,7 @@ def test_tables_and_ids_depend_on_neither_order_nor_company():
 
 def test_compression_is_the_uniform_code_over_the_online_code():
     code = OnlineCode(words=(10, 990), bits=(20.0, 480.0))
-    coded = result(recipe(seed=1).counterpart("codelength", task_seed=0), None, code=code)
+    coded = result(counterpart(recipe(seed=1), "codelength", task_seed=0), None, code=code)
     for results in ([coded], [coded, *triple(recipe(), (0.9, 0.3))]):
         (row,) = analyse(results).criteria.itertuples()
         assert (row.codelength_bits, row.compression) == (500, 1000 * log2(4) / 500)
@@ -160,7 +171,7 @@ def test_conditional_information_is_in_bits_for_each_baseline():
     results = []
     for layer, loss in ((0, 0.9), (5, 0.4)):
         for task, value in (("baseline", loss), ("conditional", 0.3)):
-            fit = recipe().counterpart(task, baseline=replace(BERT, layer=layer))
+            fit = counterpart(recipe(), task, baseline=replace(BERT, layer=layer))
             results.append(result(fit, scores(0.9, value)))
     table = analyse(results).criteria
     assert table.conditional_bits.tolist() == pytest.approx([0.6 / log(2), 0.1 / log(2)])
@@ -182,14 +193,14 @@ def test_the_closing_table_gives_each_task_and_the_criteria():
     text = summary_table(triple(recipe(data=replace(ENGLISH, labeller="a tagger")), (0.9, 0.3)))
     assert "nats" in text
     assert "model-labelled by a tagger" in text
-    assert "0.900 / 0.300 0.250 / 1.400 0.500 / 1.200 0.650 1.100 0.400 0.900" in " ".join(
+    assert "0.900 / 0.300 0.250 / 1.400 0.500 / 1.200 0.913 0.650* 1.100* 0.400 0.900" in " ".join(
         text.split()
     )
 
 
 @pytest.mark.parametrize("task", ["probing", "control_task", "control_function", "baseline"])
 def test_the_closing_table_shows_a_task_that_ran_alone(task):
-    fit = recipe().counterpart(task, unit="type", task_seed=0, baseline=replace(BERT, layer=0))
+    fit = counterpart(recipe(), task, unit="type", task_seed=0, baseline=replace(BERT, layer=0))
     text = summary_table([result(fit, scores(0.7, 0.8))])
     assert task in text
     assert "0.700 / 0.800" in text
@@ -199,5 +210,5 @@ def test_the_closing_table_shows_a_task_that_ran_alone(task):
 
 def test_the_closing_table_stays_short():
     lines = summary_table(simulate(grid(regimes=[(0, 1500)]), seeds=[1])).splitlines()
-    assert len(lines) == 23
-    assert "20 of 66" in lines[-1]
+    assert len(lines) == 24
+    assert "20 of 66" in lines[-2]

@@ -21,7 +21,7 @@ def two_settings(generator, seeds, blocks, block_sd, seed_sd, cell_sd):
     for offset, own in zip((DIFFERENCE, 0), seeds, strict=True):
         noise = generator.normal(0, block_sd, blocks) + generator.normal(0, seed_sd, (len(own), 1))
         noise += generator.normal(0, cell_sd, noise.shape)
-        tallies.append(Tally(own, (shared + offset + noise) * words, words))
+        tallies.append(Tally.of_sums(own, (shared + offset + noise) * words, words))
     return tallies
 
 
@@ -66,13 +66,13 @@ def test_one_seed_gives_the_jackknife_of_a_plain_loop():
     sums, words = np.array([3.0, 9, 4, 12, 1]), np.array([10.0, 20, 10, 30, 5])
     left_out = [np.delete(sums, b).sum() / np.delete(words, b).sum() for b in range(5)]
     margin = stats.t.ppf(0.975, 4) * sqrt(4 * np.var(left_out))
-    found = estimate(Tally((1,), sums[None], words))
+    found = estimate(Tally.of_sums((1,), sums[None], words))
     assert (found.low, found.high) == pytest.approx((29 / 75 - margin, 29 / 75 + margin))
 
 
 def test_alike_blocks_give_students_interval_over_the_seeds():
     losses = np.array([0.30, 0.34, 0.31, 0.39])
-    found = estimate(Tally((1, 2, 3, 4), np.outer(losses, [100] * 8), np.full(8, 100.0)))
+    found = estimate(Tally.of_sums((1, 2, 3, 4), np.outer(losses, [100] * 8), np.full(8, 100.0)))
     assert (found.low, found.high) == pytest.approx(
         stats.ttest_1samp(losses, 0).confidence_interval()
     )
@@ -87,7 +87,8 @@ def test_a_single_block_gives_no_interval():
 
 def test_an_accuracy_interval_stays_within_0_and_1():
     test = Scores((1.0, 1.0, 1.0), (10, 10, 7), (10, 10, 10))
-    assert analyse([result(recipe(), test)]).criteria.test_acc_high.item() == 1
+    (row,) = analyse([result(recipe(), test)]).criteria.itertuples()
+    assert 0 < row.test_acc_low < 0.9 < 0.99 < row.test_acc_high <= 1
 
 
 def test_a_difference_is_paired():

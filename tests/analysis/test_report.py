@@ -7,8 +7,8 @@ from dataclasses import replace
 import pytest
 
 from probing.analysis import analyse, write_report
+from probing.analysis.paper.figures import undrawn
 from probing.analysis.report.charts import charts
-from probing.analysis.report.paper_figures import undrawn
 from probing.spec import Representation
 from tests.analysis.simulate import (
     BERT,

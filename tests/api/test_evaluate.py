@@ -12,13 +12,18 @@ import pytest
 import torch
 
 import probing
-from probing.api.arrays import as_examples
+from probing.api import arrays
+from probing.corpus.rows import Rows
 
 REPOSITORY = Path(__file__).parents[2]
 RANDOM = np.random.default_rng(0)
 LABELS = RANDOM.integers(3, size=600)
 VECTORS = 3 * np.eye(3, 5)[LABELS] + RANDOM.standard_normal((600, 5))
 QUICK = {"layers": 0, "lr": 0.05, "max_steps": 60, "seeds": (1, 2)}
+
+
+def as_examples(labels, words, groups, splits, seed):
+    return arrays.as_examples(Rows.of(labels, groups, "classes", gaps=False), words, splits, seed)
 
 
 def losses(*arguments, **options):

@@ -12,7 +12,8 @@ from sklearn.metrics import log_loss
 
 import probing
 from probing.jobs.synthetic import SyntheticSource, SyntheticSpec
-from probing.spec import CONTROLS, Fit, Optimizer, Probe
+from probing.spec import Fit, Optimizer, Probe
+from probing.tasks import CONTROL_TASKS, counterpart
 from tests.blobs import VECTORS, blobs, fit, train
 
 QUICK = {"layers": 0, "lr": 1e-2, "max_steps": 1500, "seeds": (1, 2)}
@@ -64,8 +65,8 @@ def test_synthetic_posteriors_are_the_true_ones(signal):
     (vectors,) = source.describe([0])
     probe = Fit(source.data, vectors, Probe(1, 16), Optimizer(1e-2), max_steps=250)
     controls = [
-        probe.counterpart(task, unit=unit, task_seed=0)
-        for task in CONTROLS
+        counterpart(probe, task, unit=unit, task_seed=0)
+        for task in CONTROL_TASKS
         for unit in ("token", "type")
     ]
     workload = source.load([vectors], "cpu")

@@ -2,8 +2,8 @@ from hydra import compose, initialize_config_dir
 
 from probing.cli.entry import CONFIG_PATH
 from probing.cli.job import check_job
-from probing.jobs.execute import execute
-from probing.jobs.plan import plan, representations
+from probing.jobs.execute import execute, representations
+from probing.jobs.plan import plan
 from probing.jobs.progress import SweepProgress
 
 

@@ -15,6 +15,7 @@ from omegaconf import OmegaConf
 from pytorch_lightning.callbacks import Timer
 
 import probing
+from probing.analysis import analyse, write_report
 from probing.cli.entry import CONFIG_PATH
 from probing.cli.train import train
 from probing.corpus import CorpusSpec, LangSpec, TargetSpec, label, load_corpus
@@ -72,6 +73,39 @@ def test_layer_sweep_shares_the_control_function_and_units_share_probing(run, ti
     results = run("-m", *tiny, "seed=1", "encoder.layer=0,1,2,-1", "task.unit=token,type")
     tasks = Counter(result.fit.task for result in results.values())
     assert tasks == {"probing": 3, "control_task": 6, "control_function": 2}
+
+
+@pytest.mark.parametrize(
+    ("overrides", "strengths"),
+    [
+        (["probe=logistic", "probe.C=0.01,1"], 2),
+        (["probe=means"], 1),
+        (["probe=ridge", "target=depth"], 13),
+    ],
+)
+def test_solved_probes_take_every_task_in_one_job(run, tiny, banks, overrides, strengths, capsys):
+    command = ["-m", *tiny, *overrides, "task=extended", "task.unit=token,type,shuffled"]
+    results = run(*command, "save_probes=true")
+    assert "Jobs: 1\n" in capsys.readouterr().out
+    assert len(results) == 9 * strengths  # the shuffled control shares the token's function
+    assert {each.stop for each in results.values()} == {"solved"}
+    assert len(banks) == 4  # the layer with its controls, the code, the joined layers, layer 0
+    assert run(*command, "seed=5", "optimizer.lr=0.5") == results
+    assert len(banks) == 4
+    assert len(list(Path("outputs/probes").iterdir())) == 8 * strengths
+    report = write_report(analyse(results.values()), Path("report"))
+    assert (
+        report.tables["criteria"][["information", "f_ent", "conditional_bits", "bits_saved"]]
+        .notna()
+        .all(axis=None)
+    )
+    assert not re.search(r"\bnan\b|\bNone\b", re.sub('base64,[^"]*', "", report.page.read_text()))
+
+
+def test_standardize_and_several_draws_are_keys(run):
+    results = run("-m", *QUICK, "standardize=true", "task.seed=0,1,2").values()
+    assert {each.fit.standardize for each in results} == {True}
+    assert Counter(each.fit.task_seed for each in results) == {None: 1, 0: 2, 1: 2, 2: 2}
 
 
 def test_codelength_and_conditional_probing(run, tiny, capsys):
@@ -143,6 +177,8 @@ def test_dry_run_counts_what_is_finished_and_the_disk(run, tiny, capsys):
         ("lang.treebank=UD_Telugu-MTG", "lang=custom"),
         ("encoder.layer=2,3", "layers 0 to 2"),
         ("encoder.pooling=max", "pooling='max'"),
+        ("probe=ridge", "target.objective=numbers"),
+        ("standardize=maybe", "standardize='maybe'"),
         ("experiment=demo,paper", "one a command"),
     ],
 )

@@ -67,3 +67,40 @@ def test_labels_in_the_place_of_words_are_refused(load):
     corpus = load("".join(f"O w{i}\nB-X v{i}\n\n" for i in range(30)), kind="columns")
     with pytest.raises(InputError, match="only 2 different words, such as 'B-X'"):
         identify(corpus, TargetSpec(kind="column", column="label"))
+
+
+@pytest.mark.parametrize(
+    ("text", "options", "message"),
+    [
+        ("My corpus\na\tX\nb\tY\n", {}, "line 1: 'My corpus' has no tab"),
+        ("My corpus\n\na\tX\nb\tY\n", {}, "line 1: 'My corpus' has no tab"),
+        ("a\tX\nb\tY\n\nThe end\n", {}, "line 4: 'The end' has no tab"),
+        ("label word\nX a\nY b\n", {"header": True}, "line 1: the file gives its columns as"),
+        ("tag token\nX a\nY b\n", {"header": True}, "line 1: the file gives its columns as"),
+        (
+            "# global.columns = NE FORM\nX a\n",
+            {"comment": "#"},
+            "line 1: the file gives its columns",
+        ),
+    ],
+)
+def test_a_layout_that_the_file_shows_or_states_is_obeyed_or_refused(load, text, options, message):
+    with pytest.raises(InputError, match=message):
+        load(text, kind="columns", **options)
+
+
+def test_a_stated_layout_that_agrees_and_a_word_between_spaces_are_read(load):
+    text = "# global.columns = FORM NE\na\tX\nb Y\nc\tY\n"
+    assert load(text, kind="columns", comment="#").words[0] == ("a", "b", "c")
+
+
+def test_a_prefix_on_every_word_is_pointed_out_and_can_be_stripped(load, caplog):
+    assert load("http://a.b O\nen:b X\nc O\n", kind="columns").words[0][1] == "en:b"
+    assert "strip_prefix" not in caplog.text
+    text = "en:Paris B\nen:: O\n"
+    assert load(text, kind="columns", strip_prefix="en:").words[0] == ("Paris", ":")
+    assert "strip_prefix" not in caplog.text
+    assert load(text, kind="columns").words[0] == ("en:Paris", "en::")
+    assert "all words start with 'en:'; corpus.strip_prefix" in caplog.text
+    with pytest.raises(InputError, match="'en:Paris' is not"):
+        load(text, kind="columns", strip_prefix="fr:")

@@ -173,3 +173,15 @@ def test_flair_reads_a_real_treebank_as_we_do(ud_root, load, name):
     for column, layer in {"upos": "upos", "xpos": "pos", "deprel": "dependency"}.items():
         labels = tuple(token.get_label(layer).value for each in theirs for token in each)
         assert corpus.columns[column] == labels * 3
+
+
+def test_a_treebank_without_its_text_is_refused(load, conllu):
+    with pytest.raises(InputError, match="100% of the words of mine dev are _"):
+        load(conllu(), conllu("_/X _/Y"), conllu())
+
+
+def test_other_columns_than_the_formats_own_are_refused(load, conllu):
+    names = "# global.columns = ID FORM LEMMA {} FEATS HEAD DEPREL DEPS MISC\n"
+    assert load(names.format("UPOS XPOS") + conllu()).words == load(conllu()).words
+    with pytest.raises(InputError, match="line 1: the columns are ID FORM LEMMA XPOS UPOS"):
+        load(names.format("XPOS UPOS") + conllu())

@@ -21,7 +21,7 @@ def composed(option, *overrides):
         return SCHEMAS[group](**compose(option, list(overrides))[group])
 
 
-@pytest.mark.parametrize("option", sorted(OPTIONS - {"corpus/synthetic"}))  # it reads no files
+@pytest.mark.parametrize("option", sorted(OPTIONS - {"corpus/synthetic", "corpus/table"}))
 def test_every_config_fits_its_schema_and_is_hashable(option):
     assert len({composed(option, *REQUIRED.get(option, [])) for _ in range(2)}) == 1
 

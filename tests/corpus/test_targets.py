@@ -64,7 +64,11 @@ def test_labels_that_differ_only_in_case_are_pointed_out(load, conllu, cache, ca
     [
         ("a/X b/Y", TargetSpec(kind="xpos"), "no word of mine has the label xpos"),
         ("a/X b/Y", DEPREL, "no word of the train split of mine has the label deprel"),
-        ("a/X b c d e", UPOS, "100% of the words of dev, but only 20% of train.*target.partial"),
+        (
+            "a/X b/Y c d e f g h i j",
+            UPOS,
+            "100% of the words of dev, but only 20% of train.*target.partial",
+        ),
         ("a/X", TargetSpec(kind="column", column="ner"), "column ner, but mine has upos, xpos"),
     ],
 )
@@ -78,8 +82,39 @@ def test_one_class_is_refused(load, conllu):
         identify(load(conllu("a/X b/X")), UPOS)
 
 
+def test_one_class_in_train_is_refused_though_dev_has_two(load, conllu):
+    with pytest.raises(InputError, match="training labels are all 'X'"):
+        identify(load(conllu("a/X b/X"), conllu("a/X b/Y"), conllu("a/X b/Y")), UPOS)
+
+
+def test_depth_counts_the_heads_up_to_the_root(load, conllu, cache):
+    depth = TargetSpec(kind="depth")
+    examples = label(load(conllu("a/X/2 b/X/4 c/X/2 d/X/0 e/X/_ f/X/5")), depth, cache)
+    assert examples.labels[examples.splits["train"]].tolist() == [[2], [1], [2], [0]]
+    assert examples.unlabelled["train"] == 2
+    with pytest.raises(InputError, match="sentence 2 of mine train form a cycle"):
+        identify(load(conllu("a/X/0 b/X/1", "a/X/2 b/X/1 c/X/0")), depth)
+
+
+def test_numeric_columns(load, cache):
+    options = {"kind": "columns", "columns": ("word", "x", "y")}
+    corpus = load("a 1.5 2\nb _ 3\nc -1e1 4\n", **options)
+    target = TargetSpec(kind="column", column=("x", "y"), objective="numbers")
+    examples = label(corpus, target, cache)
+    assert (examples.classes, examples.labels[:2].tolist()) == (("x", "y"), [[1.5, 2], [-10, 4]])
+    assert identify(corpus, target).objective == "numbers"
+    with pytest.raises(InputError, match="'1,5'"):
+        identify(load("a 1,5 2\nb 2 3\n", **options), target)
+
+
+def test_minus_100_is_no_label(load, cache):
+    corpus = load("a 0\nb -100\nc 1\n", kind="columns")
+    examples = label(corpus, TargetSpec(kind="column", column="label"), cache)
+    assert (examples.classes, examples.facts["ignored"]) == (("0", "1"), 3)
+
+
 def test_partial_annotation_can_be_asked_for(load, conllu, cache):
-    corpus = load(conllu("a/X b c d e"), conllu(), conllu())
+    corpus = load(conllu("a/X b/Y c d e f"), conllu(), conllu())
     assert label(corpus, TargetSpec(partial=True), cache).unlabelled["train"] == 4
 
 

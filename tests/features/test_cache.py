@@ -23,6 +23,7 @@ from probing.features import (
     encode,
     is_cached,
     load_features,
+    runner,
     transformer,
 )
 from probing.spec import digest
@@ -82,7 +83,7 @@ def test_other_words_or_weights_or_pooling_give_new_features(tiny_folder, tmp_pa
     model.save_pretrained(folder)
     loaded.append(load(spec, cache, words=words))
     assert len({features.vectors.tobytes() for (features,) in loaded}) == 5
-    with pytest.raises(InputError, match="changed during this run"):
+    with pytest.raises(InputError, match="changed since its vectors were named"):
         load_features(spec, old, words, digest(words), cache)
 
 
@@ -172,8 +173,8 @@ def test_features_larger_than_the_disk_are_refused_at_once(tiny, tmp_path, monke
 
 def load_beside_another(spec, cache, barrier, results):
     torch.set_num_threads(1)
-    loads, load_network = [], transformer.load_network
-    transformer.load_network = lambda *args: loads.append(args) or load_network(*args)
+    loads, load_network = [], runner.load_network
+    runner.load_network = lambda *args: loads.append(args) or load_network(*args)
     describe(spec, [-1])
     barrier.wait(timeout=60)
     results.put((load(spec, cache)[0].vectors.tobytes(), len(loads)))
@@ -194,7 +195,7 @@ def test_two_processes_extract_once(tiny, tmp_path, expected):
 
 
 def test_the_model_is_freed_and_the_vectors_are_never_all_in_memory(tiny, tmp_path, monkeypatch):
-    networks, load_network = [], transformer.load_network
+    networks, load_network = [], runner.load_network
 
     def watched(*args):
         network = load_network(*args)
@@ -202,7 +203,7 @@ def test_the_model_is_freed_and_the_vectors_are_never_all_in_memory(tiny, tmp_pa
         return network
 
     load(tiny, tmp_path)  # so that no import is counted
-    monkeypatch.setattr(transformer, "load_network", watched)
+    monkeypatch.setattr(runner, "load_network", watched)
     gc.disable()
     tracemalloc.start()
     try:

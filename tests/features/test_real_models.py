@@ -11,8 +11,8 @@ import torch
 from transformers import AutoTokenizer
 
 from probing.errors import InputError
-from probing.features import EncoderSpec, describe, encode, load_features, transformer
-from probing.features.checkpoint import locate
+from probing.features import EncoderSpec, describe, encode, load_features, runner
+from probing.features.model_files import locate
 from probing.features.pieces import Pieces
 
 MBERT = "google-bert/bert-base-multilingual-cased"
@@ -26,8 +26,8 @@ SHORT, LONG = ["Dogs", "bark"], ["The", "unflappable", "café", "didn't", "close
 def spec(request):
     """Each model is loaded once. Its tests ask for the last layer, so none is cut off."""
     with pytest.MonkeyPatch.context() as patch:
-        patch.setattr(transformer, "load_network", cache(transformer.load_network))
-        patch.setattr(transformer, "load_tokenizer", cache(transformer.load_tokenizer))
+        patch.setattr(runner, "load_network", cache(runner.load_network))
+        patch.setattr(runner, "load_tokenizer", cache(runner.load_tokenizer))
         yield EncoderSpec(name=request.param)
 
 
@@ -39,13 +39,13 @@ def stock_tokenizer(spec):
 
 def run(spec, ids):
     with torch.no_grad():
-        network = transformer.load_network(locate(spec), None)
+        network = runner.load_network(locate(spec), None)
         states = network(torch.tensor([ids]), output_hidden_states=True).hidden_states
     return [layer[0].numpy() for layer in states]
 
 
 def pieces_of(spec, words):
-    return Pieces(transformer.load_tokenizer(locate(spec)), words)
+    return Pieces(runner.load_tokenizer(locate(spec)), words)
 
 
 def test_batched_vectors_are_the_means_of_the_pieces_of_each_sentence_alone(spec, stock_tokenizer):

@@ -21,9 +21,9 @@ from probing.jobs.synthetic import SyntheticSource, SyntheticSpec
 from probing.spec import SPLITS, Data, Fit, Probe, Representation
 from probing.store import Store
 from probing.training import draws
-from probing.training.data import ProbeData
 from probing.training.probes import make_probe
 from probing.training.workload import Workload
+from tests import blobs
 
 HERE = Path(__file__).parent
 VECTORS = Representation("model", "commit", 5, 3, "mean")
@@ -48,7 +48,7 @@ def fingerprint(*arrays):
 def served(task, unit=None, baseline=None):
     fit = Fit(Data("", "", "", ""), VECTORS, task=task, unit=unit, task_seed=5, baseline=baseline)
     workload = Workload(EXAMPLES, {VECTORS: TABLE, replace(VECTORS, layer=0): -TABLE})
-    view = ProbeData(workload, [fit], torch.device("cpu")).view(fit)
+    view = blobs.views(workload)[fit]
     return fingerprint(view.inputs[torch.arange(3000)], view.labels)
 
 

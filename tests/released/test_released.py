@@ -1,24 +1,27 @@
 """What earlier releases stored must keep opening whole. Never regenerate these files."""
 
 import json
-from dataclasses import asdict
 from pathlib import Path
 
+import numpy as np
+import pytest
 import torch
 from safetensors.torch import load_file
 
 import probing
+from probing.spec import plain
 from probing.store import Store
 
-FORMAT_1 = Path(__file__).parent / "format_1"
+FORMAT_1, FORMAT_2 = (Path(__file__).parent / f"format_{number}" for number in (1, 2))
 
 
-def test_format_1_results_open_whole():
-    results = Store(FORMAT_1).read()
-    lines = (FORMAT_1 / "results/every-task.jsonl").read_text().splitlines()
-    assert len(results) == len(lines) == 6
+@pytest.mark.parametrize(("folder", "count"), [(FORMAT_1, 6), (FORMAT_2, 14)])
+def test_results_open_whole(folder, count):
+    results = Store(folder).read()
+    lines = (folder / "results/every-task.jsonl").read_text().splitlines()
+    assert len(results) == len(lines) == count
     for row in map(json.loads, lines):
-        assert json.loads(json.dumps(asdict(results[row["key"]]))) == row["result"]
+        assert json.loads(json.dumps(plain(results[row["key"]]))) == row["result"]
 
 
 def test_format_1_probe_opens():
@@ -27,3 +30,24 @@ def test_format_1_probe_opens():
     hidden = (weights["0.weight"] @ vector + weights["0.bias"]).relu()
     torch.testing.assert_close(probe(vector), weights["2.weight"] @ hidden + weights["2.bias"])
     assert probe.classes == ("T00", "T01", "T02")
+
+
+@pytest.mark.parametrize("name", ["logistic", "ridge"])
+def test_format_2_probes_open(name):
+    path, vectors = FORMAT_2 / f"{name}.safetensors", np.arange(8.0).reshape(2, 4)
+    held = {key.removeprefix("scaling/"): each.numpy() for key, each in load_file(path).items()}
+    scaled = (vectors - held["input_mean"]) * held["input_factor"]
+    outputs = scaled @ held["0.weight"].T + held["0.bias"]
+    outputs = outputs * held.get("output_scale", 1) + held.get("output_shift", 0)
+    probe = probing.load_probe(path)
+    assert probe(vectors).detach().numpy() == pytest.approx(outputs, abs=1e-4)
+    assert probe.classes == {"logistic": (0, 1, 2), "ridge": ("x", "y")}[name]
+
+
+def test_only_a_recipe_that_the_first_release_could_not_read_gets_format_2(tmp_path):
+    for folder, number in (FORMAT_1, 1), (FORMAT_2, 2):
+        path = Store(tmp_path).write(Store(folder).read().values())
+        original = (folder / "results/every-task.jsonl").read_text().splitlines()
+        written = [json.loads(line) for line in path.read_text().splitlines()]
+        assert written == [json.loads(line) for line in original]
+        assert {row["format"] for row in written} == {number}

@@ -1,5 +1,6 @@
 from math import nan
 
+from probing.tasks import counterpart
 from probing.tracking.curves import Curves
 from tests.analysis.simulate import recipe, scores
 
@@ -7,7 +8,7 @@ A, B, C = (recipe(seed=seed) for seed in range(3))
 
 
 def test_tasks_and_units_have_curves_of_their_own():
-    token, kind = (A.counterpart("control_task", unit=u, task_seed=0) for u in ("token", "type"))
+    token, kind = (counterpart(A, "control_task", unit=u, task_seed=0) for u in ("token", "type"))
     dev = {A: scores(0.5, 1), B: scores(1, 3), token: scores(0.25, 4), kind: scores(0.25, 5)}
     point = Curves().point(10, dev)
     assert [point[f"dev/probing/{name}"] for name in ("loss", "lowest_loss", "acc")] == [2, 1, 0.75]

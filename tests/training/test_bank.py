@@ -15,7 +15,7 @@ from probing.training.data import ProbeData
 from probing.training.draws import code_blocks, epoch_order
 from probing.training.options import TrainerOptions
 from probing.training.workers import Workers
-from tests.blobs import VECTORS, assert_same, blobs, fit, train
+from tests.blobs import VECTORS, assert_same, blobs, fit, train, views
 
 
 def textbook(recipe, workload, make_optimizer=torch.optim.Adam, train=None, test=None):
@@ -179,10 +179,10 @@ def test_thread_count_changes_no_result(monkeypatch):
 def test_chunk_never_reads_a_value_back_from_the_device():
     """Tensors on the meta device have no values, so any host synchronisation would raise."""
     fits = [fit(layers=2, **mate) for mate in MATES]
-    bank = Bank(fits, ProbeData(blobs(), fits, torch.device("cpu")), workers=None)
-    data = ProbeData(blobs(), fits, torch.device("meta"))
+    bank = Bank(fits, ProbeData(views(blobs()), fits), workers=None)
+    data = ProbeData(views(blobs(), "meta"), fits)
     for member in bank.members:
-        member.view = data.view(member.fit)
+        member.view = data.views[member.fit]
         member.probe.to("meta")
     stacks = stack.make_stacks(bank.members, 0, 1)
     for each in stacks:

@@ -6,16 +6,16 @@ import numpy as np
 import pytest
 import torch
 
-from probing.training.data import ProbeData
-from tests.blobs import VECTORS, blobs, fit
+from probing.objectives import OBJECTIVES
+from tests.blobs import VECTORS, blobs, fit, views
 
 WORKLOAD = blobs(train=20_000)
 EXAMPLES = WORKLOAD.examples
 
 
 def served(recipe, workload=WORKLOAD):
-    view = ProbeData(workload, [recipe], torch.device("cpu")).view(recipe)
-    return view.inputs[torch.arange(len(view.labels))].numpy(), view.labels.numpy()
+    view = views(workload)[recipe]
+    return view.inputs[torch.arange(len(view.labels))].numpy(), view.labels
 
 
 def shares(labels):
@@ -73,6 +73,6 @@ def test_baselines_equal_counting_by_hand():
     def guess(form):
         return max(overall, key=lambda label: (by_form[form, label], overall[label]))
 
-    summary = examples.summary().test
+    summary = OBJECTIVES["classes"].summary(examples).test
     assert summary.lookup_accuracy == np.mean([guess(form) == label for form, label in test])
     assert summary.majority_accuracy == np.mean([guess(None) == label for _, label in test])

@@ -4,10 +4,12 @@ from collections.abc import Iterator
 
 import pandas as pd
 
-from probing.analysis import information, tables
-from probing.analysis.measures import scale, unit_of
+from probing.analysis import tables
+from probing.analysis.paper import equations
+from probing.analysis.paper import tables as paper_tables
 from probing.analysis.study import Analysis
-from probing.analysis.tables import UNKNOWN, Row, estimate_columns, frame, label_columns
+from probing.analysis.tables import Row, estimate_columns, frame, label_columns
+from probing.measures import MEASURES
 
 
 def all_tables(analysis: Analysis) -> dict[str, pd.DataFrame]:
@@ -16,13 +18,15 @@ def all_tables(analysis: Analysis) -> dict[str, pd.DataFrame]:
     further = {
         "recommendations": frame(_recommendation_rows(analysis)),
         "comparisons": analysis.comparisons,
-        "agreement": tables.agreement_table(groups, names),
-        "id_lists": tables.id_lists_table(groups, names),
-        "rules": frame(_rule_rows(analysis)),
-        "information": frame(information.information_rows(groups, names, units)),
-        "truth": frame(information.truth_rows(groups, names, units)),
-        "regret": frame(information.regret_rows(groups, names, units)),
+        "agreement": paper_tables.agreement_table(groups, names),
+        "id_lists": paper_tables.id_lists_table(groups, names),
+        "rules": paper_tables.rules_table(analysis.findings, names, units),
+        "information": frame(equations.information_rows(groups, names, units)),
+        "truth": frame(equations.truth_rows(groups, names, units)),
+        "regret": frame(equations.regret_rows(groups, names, units)),
         "labels": frame(_label_rows(analysis)),
+        "confusion": analysis.confusion,
+        "warnings": frame({"warning": line} for line in analysis.warnings),
         "missing": tables.missing_table(analysis.gaps, names),
     }
     return {
@@ -33,34 +37,21 @@ def all_tables(analysis: Analysis) -> dict[str, pd.DataFrame]:
 
 
 def _recommendation_rows(analysis: Analysis) -> Iterator[Row]:
-    groups = (group for group in analysis.groups if group.having("loss"))
-    for group, answer in zip(groups, analysis.recommendations, strict=True):
+    for group, answer in analysis.answers.items():
         for picker, choice in {"recommended": answer.recommended, **answer.picks}.items():
             row = tables.group_columns(group.first)
             row |= {"picked_by": picker, "id": choice.id, "probe": choice.name}
             row |= {"verdict": answer.verdict, "n": answer.settings, "loss_unit": analysis.units}
             for name, found in choice.test.items():
-                row |= estimate_columns(tables.column_on_test(name), found)
+                row |= estimate_columns(MEASURES[name].column, found)
+            row |= {"decodable": answer.decodable, "inflated": " ".join(choice.inflated)}
             yield row | label_columns(group.first, analysis.names)
-
-
-def _rule_rows(analysis: Analysis) -> Iterator[Row]:
-    for group, findings in analysis.findings.items():
-        for found in findings:
-            difference = (found.difference or UNKNOWN) * scale(found.criterion, analysis.units)
-            yield (
-                tables.group_columns(group.first)
-                | {"rule": found.rule.number, "claim": found.rule.claim}
-                | {"criterion": found.criterion, "verdict": found.outcome}
-                | estimate_columns("difference", difference)
-                | {"measured_in": unit_of(found.criterion, analysis.units)}
-                | {"compared": found.compared}
-                | label_columns(group.first, analysis.names)
-            )
 
 
 def _label_rows(analysis: Analysis) -> Iterator[Row]:
     for data, summary in analysis.names.summaries.items():
+        if summary.test.majority_accuracy is None:  # numbers
+            continue
         counts = (split.label_counts for split in (summary.train, summary.dev, summary.test))
         for label, train, dev, test in zip(summary.classes, *counts, strict=True):
             row = {"data": analysis.names.data[data], "label": label}

@@ -3,29 +3,22 @@
 import pandas as pd
 
 from probing.analysis import notes
-from probing.analysis.choice import heading
+from probing.analysis.paper.table_1 import NO_TABLE_1, table_1
 from probing.analysis.report import sheets
 from probing.analysis.study import Analysis
-
-MAX_ANSWERS = 12
+from probing.analysis.terminal import answer_lines, warning_lines
 
 
 def overview(analysis: Analysis) -> str:
-    """Table 1, the recommended probes and the warnings."""
-    names = analysis.names
-    table = sheets.table_1(analysis)
-    parts = [f"Table 1. {table.caption}\n{table}" if table.rows else sheets.NO_TABLE_1]
-    answers = [
-        f"  {heading(answer, names)}\n    {answer.recommended.name} (id {answer.recommended.id}). "
-        f"{answer.verdict.capitalize()}: {answer.reason[0].lower()}{answer.reason[1:]}"
-        for answer in list(analysis.headline.values())[:MAX_ANSWERS]
+    """The answers, Table 1, the notes and the warnings."""
+    table = table_1(analysis)
+    parts = [
+        answer_lines(analysis),
+        f"Table 1. {table.caption}\n{table}" if table.rows else NO_TABLE_1,
+        "\n".join(notes.model_labelled(analysis.names) + notes.cut_short(analysis.results)),
+        warning_lines(analysis.warnings),
     ]
-    if len(analysis.recommendations) > len(answers):
-        answers.append("  The rest are in recommendations.csv.")
-    if answers:
-        parts.append("\n".join(["Recommended probes, chosen on dev:", *answers]))
-    lines = notes.model_labelled(names) + notes.warnings(analysis.results, analysis.gaps, names)
-    return "\n\n".join(filter(None, [*parts, "\n".join(lines)]))
+    return "\n\n".join(filter(None, parts))
 
 
 def difference(table: pd.DataFrame) -> str:

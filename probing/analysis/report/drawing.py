@@ -3,7 +3,9 @@
 import io
 import textwrap
 import warnings
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from dataclasses import replace
 from math import ceil
 from typing import Any
 
@@ -14,7 +16,7 @@ from matplotlib.lines import Line2D
 from matplotlib.ticker import MaxNLocator
 
 from probing.analysis.names import shape_name
-from probing.analysis.report.charts import Chart, Panel
+from probing.analysis.report.chart import Chart, Panel
 from probing.spec import MLP, Probe
 
 # Okabe and Ito's palette, which readers with any common colour blindness can tell apart.
@@ -36,11 +38,17 @@ STYLE: dict[Any, Any] = {
 }
 
 
+@contextmanager
+def house_style() -> Iterator[None]:
+    with style.context("default"), rc_context(STYLE), warnings.catch_warnings():
+        warnings.filterwarnings("ignore", "Glyph .* missing")  # the caption has the name in full
+        yield
+
+
 def render(chart: Chart) -> tuple[bytes, bytes]:
     """The PNG and the PDF."""
     png, pdf = io.BytesIO(), io.BytesIO()
-    with style.context("default"), rc_context(STYLE), warnings.catch_warnings():
-        warnings.filterwarnings("ignore", "Glyph .* missing")  # the caption has the name in full
+    with house_style():
         figure = _draw(chart)
         figure.savefig(png, format="png", dpi=140)
         figure.savefig(pdf, format="pdf", metadata={"CreationDate": None})
@@ -91,7 +99,7 @@ def _looks(probes: Sequence[Probe]) -> dict[Probe, dict[str, Any]]:
     """Colour and marker tell the width; dashes and hollow markers tell the depth."""
 
     def family(probe: Probe) -> tuple[int, bool, str]:
-        return probe.width, probe.target != MLP, probe.target + probe.options + probe.source
+        return probe.width, probe.target != MLP, shape_name(replace(probe, layers=1, width=1))
 
     families = sorted({family(probe) for probe in probes})
     looks = {}

@@ -1,13 +1,15 @@
 """Writing the report's folder."""
 
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
 from pathlib import Path
 
 import pandas as pd
 
 from probing.analysis import notes
-from probing.analysis.report import sheets, theory_sheets
+from probing.analysis.paper import sheets as theory_sheets
+from probing.analysis.paper.table_1 import table_1
+from probing.analysis.report import sheets
 from probing.analysis.report.catalogue import all_tables
 from probing.analysis.report.charts import charts
 from probing.analysis.report.export import to_csv, to_latex
@@ -51,15 +53,15 @@ def write_report(analysis: Analysis, folder: Path, *, source: str = "") -> Repor
         images.append((chart, png))
         figures[chart.name] = folder / "figures" / f"{chart.name}.png"
     files[PAGE] = page.render(analysis, tables, shown, images, listed, source).encode()
-    _replace(folder, files)
-    return Report(folder / PAGE, tables, figures)
+    return Report(write_files(folder, files), tables, figures)
 
 
 def _sheets(analysis: Analysis, tables: Mapping[str, pd.DataFrame]) -> dict[str, Sheet]:
     """The tables that go both on the page and into LaTeX."""
     found = {
-        "table_1": sheets.table_1(analysis),
+        "table_1": table_1(analysis),
         "recommended": sheets.recommended(analysis),
+        "scores": sheets.further_scores(analysis),
         "baselines": sheets.baselines(analysis),
         "codelength": sheets.codelength(analysis),
         "conditional": sheets.conditional(analysis),
@@ -78,14 +80,27 @@ def _sheets(analysis: Analysis, tables: Mapping[str, pd.DataFrame]) -> dict[str,
     return {name: sheet for name, sheet in found.items() if sheet.rows}
 
 
-def _replace(folder: Path, files: Mapping[str, bytes]) -> None:
+def check_writable(folder: Path, names: Iterable[str]) -> None:
+    """A report never overwrites a file that it did not write."""
+    if folder.exists() and not folder.is_dir():
+        raise InputError(f"{folder} is a file, and a report needs a folder")
+    ours = _written(folder)
+    if theirs := [name for name in names if name not in ours and (folder / name).exists()]:
+        raise InputError(
+            f"{folder / theirs[0]} is not from an earlier report, and would be overwritten. Move "
+            "it, or choose another folder"
+        )
+
+
+def write_files(folder: Path, files: Mapping[str, bytes]) -> Path:
+    """In place of an earlier report's. Gives the page."""
+
     def write(name: str, content: bytes) -> None:
         with publish(folder / name) as file:
             file.write(content)
 
-    manifest = folder / MANIFEST
-    earlier = set(manifest.read_text(errors="replace").splitlines()) if manifest.exists() else set()
-    for name in earlier.difference(files):
+    check_writable(folder, files)
+    for name in _written(folder).difference(files):
         stale = folder / name
         if stale.is_file() and stale.resolve().is_relative_to(folder.resolve()):
             stale.unlink()
@@ -93,3 +108,9 @@ def _replace(folder: Path, files: Mapping[str, bytes]) -> None:
     write(MANIFEST, "\n".join(files).encode())
     for name, content in files.items():
         write(name, content)
+    return folder / PAGE
+
+
+def _written(folder: Path) -> set[str]:
+    manifest = folder / MANIFEST
+    return set(manifest.read_text(errors="replace").splitlines()) if manifest.exists() else set()

@@ -5,31 +5,41 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 
 import pandas as pd
-from jinja2 import Environment, PackageLoader, StrictUndefined
+from jinja2 import Environment, PackageLoader, StrictUndefined, Template
 
-from probing.analysis import agreement, notes
+from probing.analysis import answers, notes
 from probing.analysis.choice import Recommendation
-from probing.analysis.groups import Group
-from probing.analysis.measures import label_entropy, per_nat
-from probing.analysis.report import sheets, theory_sheets
-from probing.analysis.report.charts import Chart
-from probing.analysis.report.paper_figures import undrawn
-from probing.analysis.settings import group_by
-from probing.analysis.study import Analysis
+from probing.analysis.paper import sheets as theory_sheets
+from probing.analysis.paper import table_1
+from probing.analysis.paper.figures import undrawn
+from probing.analysis.report import sheets
+from probing.analysis.report.chart import Chart
+from probing.analysis.study import Analysis, Source
 from probing.analysis.tables import still_improving
-from probing.analysis.text import Sheet, count, number, with_interval
+from probing.analysis.text import MARK_NOTE, Sheet, count
+from probing.grouping import group_by
+from probing.solvers import is_stepped
 
-ECHO = 0.95  # from this rho up, a criterion says nothing that accuracy does not
-INFLATED = 0.1  # nats by which a control function may exceed H(T) without remark
 OPEN = 4  # with more groups than this, their details start folded
 
 
 @dataclass(frozen=True)
 class _Answer:
-    controls: str
-    recommendation: Recommendation
+    probe: str
     sentences: Sequence[str]
-    picks: Sheet
+    controls: Sequence[tuple[Recommendation, str | None, Sheet]]  # what each kind says, and picks
+    confusion: Sheet
+
+
+def template(name: str) -> Template:
+    environment = Environment(
+        loader=PackageLoader("probing.analysis.report"),
+        autoescape=True,
+        undefined=StrictUndefined,
+        trim_blocks=True,
+        lstrip_blocks=True,
+    )
+    return environment.get_template(name)
 
 
 def render(
@@ -41,30 +51,27 @@ def render(
     source: str,
 ) -> str:
     names, units = analysis.names, analysis.units
-    answers = group_by(analysis.headline, lambda group: names.source(group.first))
     ranked = [g for g in analysis.main_groups if len(g.having("loss")) > 2]
-    environment = Environment(
-        loader=PackageLoader("probing.analysis.report"),
-        autoescape=True,
-        undefined=StrictUndefined,
-        trim_blocks=True,
-        lstrip_blocks=True,
-    )
-    return environment.get_template("page.html").render(
+    return template("page.html").render(
         source=source or f"{count(len(analysis.results), 'fit')}.",
         units=units,
         unfold=len(analysis.main_groups) <= OPEN,
         labelled=notes.model_labelled(names),
-        warnings=notes.warnings(analysis.results, analysis.gaps, names),
+        warnings=analysis.warnings,
+        cut_short=notes.cut_short(analysis.results),
+        mark_note=MARK_NOTE,
         methods=notes.methods(analysis.results, names, units),
-        answers={name: [_answer(g, analysis) for g in groups] for name, groups in answers.items()},
-        more_layers=len(analysis.recommendations) > len(analysis.headline),
+        answers={
+            names.source(analysis.leaders[each].setting): _answer(each, analysis)
+            for each in analysis.headline
+        },
+        more_layers=len(analysis.leaders) > len(analysis.headline),
         sheets=shown,
-        no_table_1=sheets.NO_TABLE_1,
-        published=sheets.PUBLISHED,
+        no_table_1=table_1.NO_TABLE_1,
+        published=table_1.PUBLISHED,
         only_token={group.first.unit for group in analysis.groups} - {None} == {"token"},
-        matrices=[(names.group(g.first), sheets.matrix(g), _echo(g)) for g in ranked],
-        id_lists=sheets.id_lists(tables["id_lists"]) if "id_lists" in tables else None,
+        matrices=[(names.group(g.first), table_1.matrix(g), table_1.echo(g)) for g in ranked],
+        id_lists=table_1.id_lists(tables["id_lists"]) if "id_lists" in tables else None,
         rules=[
             (
                 theory_sheets.rules(findings, units, names.group(group.first)),
@@ -86,62 +93,14 @@ def render(
     )
 
 
-def _answer(group: Group, analysis: Analysis) -> _Answer:
-    answer = analysis.headline[group]
-    choice, units = answer.recommended, analysis.units
-    sentences = [
-        f"Chosen on dev from {count(answer.settings, 'setting')}. Over "
-        f"{count(len(choice.seeds), 'seed')}, its test accuracy is "
-        f"{with_interval(choice.test['acc'])}."
-    ]
-    if "f_ent" in choice.test:
-        gain = f"gain {with_interval(choice.test['f_ent'])} {units}"
-        beyond = "random vectors" if answer.unit == "token" else "a random vector for each form"
-        sentences.append(
-            "With this probe, the labels are more decodable from this representation than from "
-            f"{beyond} ({gain})."
-            if answer.decodable
-            else "This probe does not show the labels to be more decodable from this "
-            f"representation than from {beyond} ({gain})."
-        )
-        control_loss = choice.test["f_ent"].value + choice.test["loss"].value
-        excess = control_loss - label_entropy(group.first.summary) * per_nat(units)
-        if excess > INFLATED * per_nat(units):
-            sentences.append(
-                f"That gain overstates the information: the control function does {number(excess)} "
-                f"{units} worse than guessing from label frequencies."
-            )
-    tightest = answer.picks["loss"]
-    if choice.test["loss"].value > tightest.test["loss"].high:
-        sentences.append(
-            f"To estimate how much information there is, use {tightest.name}: it has the lowest "
-            f"dev loss, and a test loss of {number(tightest.test['loss'].value)} against "
-            f"{number(choice.test['loss'].value)} {units}."
-        )
-    (setting,) = (member.setting for member in group.members if member.setting.id == choice.id)
+def _answer(source: Source, analysis: Analysis) -> _Answer:
+    own, setting = analysis.headline[source], analysis.leaders[source].setting
+    sentences = [answers.finding(own[0]), f"This probe has {answers.chosen_among(own)}."]
     if any(still_improving(setting.runs["probing"][seed]) for seed in setting.seeds):
-        sentences.append("The recommended probe was still improving at its step budget.")
-    if len(choice.seeds) == 1:
+        sentences.append("It was still improving at its step budget.")
+    if len(setting.seeds) == 1 and is_stepped(setting.fit):
         sentences.append("With one seed, the intervals leave out the variation between seeds.")
-    controls = analysis.names.controls(answer.unit, answer.task_seed)
-    return _Answer(controls, answer, sentences, sheets.picks(answer))
-
-
-def _echo(group: Group) -> str:
-    """Whether the controls tell the user anything that plain accuracy does not."""
-    found = {name: agreement.between(group, name, "acc") for name in ("t_acc", "f_ent")}
-    if not group.first.unit:
-        return ""
-    if note := found["t_acc"].note or found["f_ent"].note:
-        return f"{note.capitalize()} (n = {len(group.members):,})."
-    rhos = (
-        f"rho with accuracy: t_acc {number(found['t_acc'].rho)}, f_ent {number(found['f_ent'].rho)}"
-    )
-    echoes = [name for name, correlation in found.items() if correlation.rho >= ECHO]
-    if not echoes:
-        return f"These controls rank probes differently from plain accuracy ({rhos})."
-    which = "These controls" if len(echoes) > 1 else f"In {echoes[0]}, these controls"
-    advice = " For controls that a probe can learn, use task.unit=type."
-    return f"{which} merely re-rank probes by plain accuracy ({rhos})." + advice * (
-        group.first.unit == "token"
-    )
+    controls = [(each, answers.meaning(each, analysis.names), sheets.picks(each)) for each in own]
+    cells = analysis.confusion[analysis.confusion["id"] == setting.id]
+    confusion = sheets.confusion(cells, "Test examples, as the mean over seeds.")
+    return _Answer(own[0].recommended.name, sentences, controls, confusion)

@@ -4,26 +4,28 @@ from collections.abc import Iterator, Sequence
 from math import log, nan
 from statistics import fmean
 
-from probing.analysis.choice import PICKERS, recommended
+from probing.analysis.choice import picks_of
 from probing.analysis.groups import Group, best
-from probing.analysis.intervals import Estimate, contrast
-from probing.analysis.measures import Measured, Units, label_entropy, per_nat, scores_of
+from probing.analysis.intervals import UNKNOWN, Estimate, contrast
+from probing.analysis.measured import Measured
 from probing.analysis.names import Names, recipe_name
+from probing.analysis.scores import label_entropy, scores_of
 from probing.analysis.tables import (
-    UNKNOWN,
     Row,
     estimate_columns,
     group_columns,
     label_columns,
     recipe_columns,
 )
-from probing.spec import CONTROLS, Task, Truth
+from probing.measures import LossUnit, per_nat
+from probing.spec import Truth
+from probing.tasks import CONTROL_TASKS
 
 
-def information_rows(groups: Sequence[Group], names: Names, units: Units) -> Iterator[Row]:
+def information_rows(groups: Sequence[Group], names: Names, units: LossUnit) -> Iterator[Row]:
     """For the probe with the lowest dev loss, which gives the tightest bound."""
     for group in groups:
-        if not group.having("loss"):
+        if not group.having("acc"):
             continue
         member, summary = best(group.having("loss"), "loss"), group.first.summary
         labels = label_entropy(summary)
@@ -45,13 +47,13 @@ def information_rows(groups: Sequence[Group], names: Names, units: Units) -> Ite
         )
 
 
-def truth_rows(groups: Sequence[Group], names: Names, units: Units) -> Iterator[Row]:
+def truth_rows(groups: Sequence[Group], names: Names, units: LossUnit) -> Iterator[Row]:
     for member in (member for group in groups for member in group.members):
         if not (truth := _truth(member, "probing")):
             continue
         information = _information(truth)
         values = {"true_information": information, "kl": truth.kl}
-        task, function = (_truth(member, control) for control in CONTROLS)
+        task, function = (_truth(member, control) for control in CONTROL_TASKS)
         values["kl_control_task"] = task.kl if task else nan
         values["kl_control_function"] = function.kl if function else nan
         values["true_gain"] = information - _information(function) if function else nan
@@ -61,19 +63,15 @@ def truth_rows(groups: Sequence[Group], names: Names, units: Units) -> Iterator[
         yield _about(member) | scaled | {"loss_unit": units} | label_columns(member.setting, names)
 
 
-def regret_rows(groups: Sequence[Group], names: Names, units: Units) -> Iterator[Row]:
+def regret_rows(groups: Sequence[Group], names: Names, units: LossUnit) -> Iterator[Row]:
     """How much further from p(T|R) each measure's pick on dev is than the group's best probe."""
     for group in groups:
         truths = {m: truth for m in group.members if (truth := _truth(m, "probing"))}
         if not truths:
             continue
         least = min(truth.kl for truth in truths.values())
-        picks = {
-            name: best(members, name)
-            for name in PICKERS
-            if (members := [member for member in truths if name in member.dev])
-        }
-        for name, member in (picks | {"recommended": recommended(group)}).items():
+        picks = picks_of(group)
+        for name, member in (picks | {"recommended": picks["loss"]}).items():
             truth = truths[member]
             values = {"true_information": _information(truth), "kl": truth.kl}
             values |= {"best_kl": least, "regret": truth.kl - least}
@@ -96,10 +94,11 @@ def _information(truth: Truth) -> float:
     return truth.entropy - truth.conditional_entropy
 
 
-def _truth(member: Measured, task: Task) -> Truth | None:
+def _truth(member: Measured, task: str) -> Truth | None:
     """On test, as the mean over the setting's seeds."""
-    runs = member.setting.runs.get(task)
-    found = [scores_of(runs[seed], "test").truth for seed in member.setting.seeds] if runs else []
+    setting = member.setting
+    draws = [draw.runs[task] for draw in setting.averaged if task in draw.runs]
+    found = [scores_of(runs[seed], "test").truth for runs in draws for seed in setting.seeds]
     if not (truths := [truth for truth in found if truth]):
         return None
     return Truth(

@@ -17,7 +17,7 @@ _UNUSED_SUFFIXES = {".md", ".log", ".pt", ".pth", ".h5", ".msgpack", ".onnx", ".
 
 
 @dataclass(frozen=True)
-class Checkpoint:
+class ModelFiles:
     source: str  # a hub name or a full path
     name: str
     revision: str  # the hub's commit, or a digest of the folder's files
@@ -49,7 +49,7 @@ class Checkpoint:
             ) from error
 
 
-def locate(spec: EncoderSpec, commit: str | None = None) -> Checkpoint:
+def locate(spec: EncoderSpec, commit: str | None = None) -> ModelFiles:
     """The model as it is now or, if it is on the hub, as it was at `commit`."""
     folder = Path(spec.name).expanduser()
     if folder.is_dir():
@@ -60,20 +60,35 @@ def locate(spec: EncoderSpec, commit: str | None = None) -> Checkpoint:
             "config.json, or a hub name such as FacebookAI/xlm-roberta-base"
         )
     commit = commit or _hub_commit(spec.name, spec.revision)
-    return Checkpoint(spec.name, spec.name, commit, False, spec.trust_remote_code)
+    return ModelFiles(spec.name, spec.name, commit, False, spec.trust_remote_code)
 
 
 @cache
-def depth_and_width(checkpoint: Checkpoint) -> tuple[int, int]:
+def depth_and_width(model_files: ModelFiles) -> tuple[int, int]:
     from transformers import AutoConfig
 
-    config = checkpoint.load(AutoConfig)
-    with checkpoint.explained_errors():
+    config = model_files.load(AutoConfig)
+    with model_files.explained_errors():
         text_config = config if config.is_encoder_decoder else config.get_text_config()
         return int(text_config.num_hidden_layers), int(text_config.hidden_size)
 
 
-def _local(spec: EncoderSpec, folder: Path) -> Checkpoint:
+@cache
+def is_decoder(model_files: ModelFiles) -> bool:
+    """Whether each token sees only those before it. An encoder-decoder is read by its encoder."""
+    from transformers import AutoConfig
+    from transformers.models.auto import modeling_auto as kinds
+
+    config = model_files.load(AutoConfig)
+    if config.is_encoder_decoder or getattr(config, "use_bidirectional_attention", False):
+        return False
+    if config.model_type in kinds.MODEL_FOR_MASKED_LM_MAPPING_NAMES:  # BERT has a causal head too
+        return bool(getattr(config, "is_decoder", False))
+    causal = any(name.endswith("ForCausalLM") for name in config.architectures or [])
+    return causal or config.model_type in kinds.MODEL_FOR_CAUSAL_LM_MAPPING_NAMES
+
+
+def _local(spec: EncoderSpec, folder: Path) -> ModelFiles:
     if not (folder / "config.json").is_file():
         raise InputError(
             f"encoder.name={spec.name} is a folder without a config.json. "
@@ -89,7 +104,7 @@ def _local(spec: EncoderSpec, folder: Path) -> Checkpoint:
         for file in folder.iterdir()
         if file.is_file() and not file.name.startswith(".") and file.suffix not in _UNUSED_SUFFIXES
     }
-    return Checkpoint(str(folder), folder.name, digest(files), True, spec.trust_remote_code)
+    return ModelFiles(str(folder), folder.name, digest(files), True, spec.trust_remote_code)
 
 
 @cache

@@ -2,17 +2,14 @@
 
 import re
 from collections.abc import Sequence
-from typing import TYPE_CHECKING
 
+from probing.analysis.report.chart import Chart
 from probing.spec import Fit, Representation
-
-if TYPE_CHECKING:
-    from probing.analysis.report.charts import Chart
 
 LANGUAGES = ("en", "fr", "es")
 
 
-def undrawn(found: Sequence["Chart"]) -> list[tuple[str, str]]:
+def undrawn(found: Sequence[Chart]) -> list[tuple[str, str]]:
     """Each figure that has no data, and the command that would give it some."""
     numbers, kinds = {chart.number for chart in found}, {chart.kind for chart in found}
     train = "python train.py -m"

@@ -6,9 +6,10 @@ from math import inf
 from typing import Literal
 
 from probing.analysis.groups import Group, best
-from probing.analysis.measures import Measured
+from probing.analysis.measured import Measured
 from probing.analysis.names import regime
-from probing.analysis.settings import Key, group_by
+from probing.grouping import Key, group_by
+from probing.solvers import is_stepped
 from probing.spec import Fit, Probe
 
 Factor = Literal["budget", "decay", "rate"]
@@ -72,7 +73,7 @@ def _regimes(group: Group, factor: Factor) -> list[list[Measured]]:
             max_steps=PAPER_BUDGET if factor == "budget" else fit.max_steps,
         )
 
-    regimes = group_by(group.having("loss"), held)
+    regimes = group_by((m for m in group.having("acc") if is_stepped(m.fit)), held)
 
     def preference(fit: Fit) -> tuple[object, ...]:
         unusual = fit.optimizer.weight_decay > 0, fit.max_steps != PAPER_BUDGET

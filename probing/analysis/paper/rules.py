@@ -6,10 +6,11 @@ from typing import Literal
 
 from probing.analysis.groups import Group
 from probing.analysis.intervals import Estimate, contrast
-from probing.analysis.measures import NEGLIGIBLE, Measured
+from probing.analysis.measured import Measured
 from probing.analysis.names import budget_name, shape_name
-from probing.analysis.sweeps import PAPER_BUDGET, Factor, Sweep, shapes, sweep
+from probing.analysis.paper.sweeps import PAPER_BUDGET, Factor, Sweep, shapes, sweep
 from probing.analysis.text import count
+from probing.measures import NEGLIGIBLE
 from probing.spec import MLP, Probe
 
 Outcome = Literal["holds", "does not hold", "too little data"]

@@ -6,29 +6,35 @@ from typing import Any
 import pandas as pd
 
 from probing.analysis.intervals import Estimate
-from probing.analysis.measures import Units, scale
-from probing.analysis.report.sheets import SOURCE, title
-from probing.analysis.rules import JUDGES, Finding
-from probing.analysis.settings import group_by
+from probing.analysis.paper.rules import JUDGES, Finding
+from probing.analysis.report.sheets import SOURCE
 from probing.analysis.text import BLANK, Sheet, number, with_interval
+from probing.grouping import group_by
+from probing.measures import MEASURES, LossUnit
 
 Record = Mapping[Any, Any]
 
 
-def rules(findings: Sequence[Finding], units: Units, caption: str) -> Sheet:
+def rules(findings: Sequence[Finding], units: LossUnit, caption: str) -> Sheet:
     def cell(found: Finding) -> str:
         if not found.difference:
             return found.outcome
-        return f"{found.outcome}: {with_interval(found.difference * scale(found.criterion, units))}"
+        shown = found.difference * MEASURES[found.criterion].scale(units)
+        return f"{found.outcome}: {with_interval(shown)}"
 
     rows = [
         [f"{rule.number}. {rule.claim}", found[0].compared, *map(cell, found)]
         for rule, found in group_by(findings, lambda found: found.rule).items()
     ]
-    return Sheet(["rule", "compared", *(f"by {title(n, units)}" for n in JUDGES)], rows, 2, caption)
+    return Sheet(
+        ["rule", "compared", *(f"by {MEASURES[n].heading(units)}" for n in JUDGES)],
+        rows,
+        2,
+        caption,
+    )
 
 
-def information(table: pd.DataFrame, units: Units) -> Sheet:
+def information(table: pd.DataFrame, units: LossUnit) -> Sheet:
     rows = [
         [
             *_source(row),
@@ -48,7 +54,7 @@ def information(table: pd.DataFrame, units: Units) -> Sheet:
     )
 
 
-def regret(table: pd.DataFrame, units: Units) -> Sheet:
+def regret(table: pd.DataFrame, units: LossUnit) -> Sheet:
     criteria = list(dict.fromkeys(table["criterion"]))
     rows = []
     for source, found in group_by(table.to_dict("records"), _source).items():
@@ -64,7 +70,7 @@ def regret(table: pd.DataFrame, units: Units) -> Sheet:
     )
 
 
-def errors(table: pd.DataFrame, units: Units, shown: int = 30) -> list[Sheet]:
+def errors(table: pd.DataFrame, units: LossUnit, shown: int = 30) -> list[Sheet]:
     """Each probe's KL and errors: one table for each group, nearest to the truth first."""
     columns = ("kl", "kl_control_task", "kl_control_function", "delta_h", "delta_p")
     header = ["probe", "KL", "KL, control task", "KL, control function", "Delta_h", "Delta_p"]

@@ -6,12 +6,15 @@ from math import atanh, nan, sqrt, tanh
 
 import numpy as np
 from numpy.typing import ArrayLike
+from scipy import stats
 
-from probing.analysis.groups import Group
-from probing.analysis.intervals import Floats
-from probing.analysis.measures import Measured
+from probing.analysis.groups import Group, best, competing
+from probing.analysis.measured import Measured
+from probing.measures import CRITERIA
+from probing.tasks import TRIPLE
 
 TABLE_1 = (("t_acc", "f_ent"), ("t_acc", "t_ent"), ("f_acc", "f_ent"))
+RANKINGS = (*CRITERIA, "acc", "loss", "compression", "conditional_bits")  # what can rank probes
 ENOUGH_SETTINGS = 10
 SHUFFLES = 200
 
@@ -26,17 +29,20 @@ class Correlation:
     note: str  # why rho is undefined or not to be trusted, if so
 
 
-def ranks(values: ArrayLike) -> Floats:
-    """From 1 for the smallest; equal values share the mean of their ranks."""
-    _, index, counts = np.unique(values, return_inverse=True, return_counts=True)
-    return np.asarray((counts.cumsum() - (counts - 1) / 2)[index], dtype=np.float64)
-
-
 def spearman(x: ArrayLike, y: ArrayLike) -> float:
     """NaN if either side is constant."""
-    centred = [rank - (len(rank) + 1) / 2 for rank in (ranks(x), ranks(y))]
-    norm = sqrt(float(centred[0] @ centred[0]) * float(centred[1] @ centred[1]))
-    return float(centred[0] @ centred[1]) / norm if norm else nan
+    sides = np.array([x, y], dtype=np.float64)
+    if (sides == sides[:, :1]).all(axis=1).any():
+        return nan
+    rho = float(stats.spearmanr(*sides).statistic)
+    return float(np.sign(rho)) if abs(rho) > 1 - 1e-12 else rho
+
+
+def by_mean_rank(members: Sequence[Measured], criteria: Sequence[str]) -> Measured:
+    """The criteria's joint pick: their best mean rank on dev, and then the lowest dev loss."""
+    members = competing(members, *TRIPLE)
+    merit = stats.rankdata([[m.dev[name] for m in members] for name in criteria], axis=1).sum(0)
+    return best([m for m, rank in zip(members, merit, strict=True) if rank == merit.max()], "loss")
 
 
 def between(group: Group, x: str, y: str) -> Correlation:
@@ -46,7 +52,11 @@ def between(group: Group, x: str, y: str) -> Correlation:
 
 
 def between_seed_halves(group: Group, name: str) -> Correlation:
-    """Spearman's rho of one measure with itself, from alternate seeds."""
+    """Spearman's rho of one measure with itself, from alternate seeds.
+
+    Both halves share the test set and the controls, and each has half the seeds. So this shows the
+    noise of the seeds alone, and is no ceiling on the other correlations.
+    """
     members = [member for member in group.having(name) if len(member.tally(name).seeds) > 1]
     if not members:
         return Correlation(nan, nan, nan, 0, 0, "undefined: needs at least 2 seeds")

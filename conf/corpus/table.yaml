@@ -1,0 +1,6 @@
+# One text a row, read from the file lang.path: CSV, TSV, JSON Lines, Parquet, xlsx or SentEval's.
+kind: table
+text: text # the column of texts
+group: null # a column whose equal values stay in one split
+split_column: null # holds train, dev and test; null draws 70/15/15
+split_seed: 0

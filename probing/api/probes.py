@@ -1,0 +1,25 @@
+"""The probes that a call names."""
+
+from collections.abc import Mapping, Sequence
+
+from probing.errors import InputError
+from probing.jobs.grid import solved_probes
+from probing.solvers import SOLVERS
+from probing.spec import Probe
+
+
+def named_probes(
+    names: Sequence[str], strengths: Mapping[str, Sequence[float] | None], shapes: Sequence[Probe]
+) -> list[Probe]:
+    """`strengths` has the call's C and alpha, and `shapes` its MLPs."""
+    for key, values in strengths.items():
+        if values and all(SOLVERS[name].strength != key for name in names):
+            owner = next(name for name, solver in SOLVERS.items() if solver.strength == key)
+            raise InputError(f'{key}= belongs to probe="{owner}", but the probe is {names[0]}')
+    probes: list[Probe] = []
+    for name in names:
+        solver = SOLVERS[name]
+        probes += (
+            shapes if solver.stepped else solved_probes(name, strengths.get(solver.strength or ""))
+        )
+    return probes

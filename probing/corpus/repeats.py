@@ -1,0 +1,49 @@
+"""How much of what is scored was also trained on."""
+
+from collections.abc import Hashable, Iterable
+from dataclasses import replace
+
+import numpy as np
+from numpy.typing import NDArray
+
+from probing.examples import Examples, Ints
+
+_DIRECTIONS = 4
+_NARROW = 8  # columns; below this, distinct rows come close by chance
+
+
+def identities(inputs: Iterable[Hashable]) -> Ints:
+    """Equal inputs get equal numbers."""
+    seen: dict[Hashable, int] = {}
+    return np.array([seen.setdefault(each, len(seen)) for each in inputs], dtype=np.int64)
+
+
+def vector_identities(vectors: NDArray[np.float32]) -> Ints:
+    """Rows that are equal but for a model's rounding, which differs from batch to batch."""
+    if vectors.shape[1] < _NARROW:
+        return np.unique(vectors, axis=0, return_inverse=True)[1].ravel()
+    shape = vectors.shape[1], _DIRECTIONS
+    shadows = vectors @ np.random.default_rng(0).standard_normal(shape, np.float32)
+    order = shadows[:, 0].argsort()
+    steps = np.abs(np.diff(shadows[order], axis=0)).max(1, initial=0)
+    found = np.empty_like(order)
+    found[order] = np.append(0, np.cumsum(steps > 2e-5 * np.abs(shadows[order[1:]]).max(1)))
+    return found
+
+
+def repeated_share(examples: Examples, same: Ints) -> float:
+    """Of the scored examples, those whose input (`same`, [N]) is among their training examples."""
+    train, test = (same[examples.splits[split]] for split in ("train", "test"))
+    if len(test):
+        return float(np.isin(test, train).mean())
+    folds_of = np.bincount(np.unique(np.column_stack([same, examples.parts()]), axis=0)[:, 0])
+    return float(np.mean(folds_of[same] > 1))
+
+
+def with_repeats(examples: Examples, by_row: Iterable[Ints]) -> Examples:
+    """`by_row` numbers the inputs, once for each way to see them. A real repeat shows in all."""
+    share = 1.0
+    for same in by_row:
+        if not (share := min(share, repeated_share(examples, same[examples.rows[:, 0]]))):
+            break
+    return replace(examples, facts={**examples.facts, "repeated": share})

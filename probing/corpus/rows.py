@@ -1,0 +1,156 @@
+"""Rows with a label each, from Python or from a table, as examples."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from typing import Any, Self
+
+import numpy as np
+import pandas as pd
+
+from probing.corpus.cells import Column, cells, complete, is_missing, positions
+from probing.corpus.ignored import IGNORED, marks_ignored
+from probing.errors import InputError
+from probing.examples import Examples, Ints, Labels
+from probing.objectives import OBJECTIVES
+from probing.objectives.numbering import number, printed
+from probing.spec import SPLITS, Data, content_hash, digest
+
+MIN_ROWS = 30
+MIN_GROUPS = 10
+HELD_OUT = 0.15  # of the groups, for dev and again for test
+
+Splits = Column | Mapping[str, Column]
+
+
+@dataclass(frozen=True, eq=False)
+class Rows:
+    """The rows that have a label, among `total`."""
+
+    objective: str
+    classes: tuple[Any, ...]  # as the user has them; for numbers, the names of their columns
+    total: int
+    kept: Ints
+    labels: Labels
+    group: Ints
+    group_names: Sequence[Any]
+    ignored: int  # how many were left out for having the label -100
+
+    @classmethod
+    def of(
+        cls, labels: Column, groups: Column | None, objective: str | None, *, gaps: bool,
+        least: int = MIN_ROWS,
+    ) -> Self:  # fmt: skip
+        """With `gaps`, a missing label leaves its row out. With no `objective`, labels tell it."""
+        values = cells("labels", labels, wide=objective != "classes")
+        values = values if gaps else complete("labels", values)
+        present = [row for row, value in enumerate(values) if not is_missing(value)]
+        marked = marks_ignored([values[row] for row in present])
+        kept = [row for row in present if not (marked and values[row] == IGNORED)]
+        if len(kept) < least:
+            raise InputError(f"there are {len(kept)} rows with a label, and {least} are needed")
+        own = [values[row] for row in kept]
+        objective = objective or implied_objective(own)
+        if objective == "classes":
+            own = [v[0] if isinstance(v, list) and len(v) == 1 else v for v in own]
+        classes, encoded = OBJECTIVES[objective].encode(own, "labels")
+        if encoded.ndim == 2 and isinstance(labels, pd.DataFrame | pd.Series):
+            names = (
+                labels.columns if isinstance(labels, pd.DataFrame) else [labels.name or "labels"]
+            )
+            classes = tuple(map(str, names)) if len(names) == len(classes) else classes
+        group, group_names = np.arange(len(kept)), kept
+        if groups is not None:
+            given = cells("groups", groups, len(values))
+            complete("groups", given, kept)
+            group, group_names = number("groups", [given[row] for row in kept])
+        rest = encoded, group, group_names, len(present) - len(kept)
+        return cls(objective, classes, len(values), np.array(kept), *rest)
+
+    def check_classes_recur(self) -> None:
+        if self.labels.ndim == 1 and len(self.classes) > len(self.labels) / 2:
+            raise InputError(
+                f"labels has {len(self.classes)} distinct values in {len(self.labels)} rows, such "
+                f"as {self.classes[0]!r}; probes need classes that recur. For a measurement, use "
+                'objective="numbers"'
+            )
+
+    def drawn_splits(self, seed: int) -> Ints:
+        """0, 1 or 2 for each kept row: the groups divided 70/15/15."""
+        if (count := len(self.group_names)) < MIN_GROUPS:
+            raise InputError(
+                f"groups has {count} distinct values, and a split needs {MIN_GROUPS}; "
+                "or give the splits"
+            )
+        held = round(HELD_OUT * count)
+        splits = np.repeat([0, 1, 2], [count - 2 * held, held, held])
+        return np.random.default_rng(seed).permutation(splits)[self.group]
+
+    def given_splits(self, splits: Splits, index: Any, needed: Sequence[str] = SPLITS) -> Ints:
+        given = self._names(splits, index) if isinstance(splits, Mapping) else splits
+        values = cells("splits", given, self.total)
+        names = [values[row] for row in self.kept]
+        for row, name in zip(self.kept, names, strict=True):
+            if not isinstance(name, str) or name not in SPLITS:
+                raise InputError(
+                    f"splits has {name!r} for row {row}, not one of {', '.join(SPLITS)}"
+                )
+        if missing := [name for name in needed if name not in names]:
+            raise InputError(f"splits has no {missing[0]} rows; it needs {', '.join(needed)}")
+        split = np.array([SPLITS.index(name) for name in names])
+        lowest = np.full(len(self.group_names), len(SPLITS))
+        np.minimum.at(lowest, self.group, split)
+        if (torn := np.flatnonzero(split != lowest[self.group])).size:
+            name = self.group_names[self.group[torn[0]]]
+            raise InputError(f"the group {name!r} has rows in more than one split")
+        return split
+
+    def _names(self, splits: Mapping[str, Column], index: Any) -> list[str | None]:
+        names: list[str | None] = [None] * self.total
+        for name, rows in positions(splits, self.total, index).items():
+            for row in rows:
+                if names[row] is not None:
+                    raise InputError(f"splits puts row {row} in {names[row]} and again in {name}")
+                names[row] = name
+        return names
+
+    def examples(
+        self, split: Ints, forms: Ints | None = None, folds: Ints | None = None
+    ) -> Examples:
+        """`forms` has a value for every row, and `split` and `folds` for each kept one."""
+        names = printed(self.classes)
+        if fault := OBJECTIVES[self.objective].fault(self.labels[split == 0], names):
+            raise InputError(
+                fault + f" (and {IGNORED} marks a row with no label)" * bool(self.ignored)
+            )
+        order = np.lexsort((self.group, split))
+        ends = np.cumsum([0, *np.bincount(split, minlength=len(SPLITS))]).tolist()
+        starts = np.diff(self.group[order], prepend=-1) != 0
+        facts = {"ignored": self.ignored, "missing": self.total - len(order) - self.ignored}
+        return Examples(
+            classes=names,
+            labels=self.labels[order],
+            rows=self.kept[order, None],
+            sentences=np.cumsum(starts),
+            splits={name: slice(*ends[at : at + 2]) for at, name in enumerate(SPLITS)},
+            forms=forms,
+            unlabelled=dict.fromkeys(SPLITS, 0) | {"train": self.total - len(order)},
+            running_text=False,
+            folds=None if folds is None else folds[order],
+            openings=self.kept[order][starts],
+            facts={name: count for name, count in facts.items() if count},
+        )
+
+    def data(self, split: Ints, forms: Ints | None, split_seed: int | None) -> Data:
+        kept = self.kept if len(self.kept) < self.total else None
+        arrays = self.labels, self.group, split, forms, kept
+        content = digest([content_hash(each) for each in arrays if each is not None])
+        return Data("data", "arrays", "label", content, "", split_seed, self.objective)
+
+
+def implied_objective(values: Sequence[Any]) -> str:
+    """Several columns are numbers, and so are floats that are not all whole."""
+    flat = [v[0] if isinstance(v, list) and len(v) == 1 else v for v in values]
+    numeric = any(
+        isinstance(v, list) or (isinstance(v, float) and not v.is_integer()) for v in flat
+    )
+    return "numbers" if numeric else "classes"

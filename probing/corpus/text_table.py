@@ -1,0 +1,104 @@
+"""What a table's cells mean: texts, labels, groups and splits."""
+
+import re
+from collections.abc import Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+import pandas as pd
+
+from probing.corpus.table_file import Sheet, read_sheet
+from probing.errors import InputError
+
+_SPLIT_NAMES = {
+    **dict.fromkeys(("train", "training", "tr"), "train"),
+    **dict.fromkeys(("dev", "val", "valid", "validation", "va"), "dev"),
+    **dict.fromkeys(("test", "testing", "te"), "test"),
+}
+_FLAGS = {"true": True, "1": True, "false": False, "0": False}
+_GAPS = {"na", "n/a", "#n/a", "nan", "null", "none"}  # among numbers; elsewhere they are text
+_NUMBER = re.compile(r"[-+]?((0|[1-9]\d*)([.,]\d*)?|[.,]\d+)([eE][-+]?\d+)?", re.ASCII)
+_THOUSANDS = re.compile(r"[-+]?[1-9]\d{0,2},\d{3}")
+
+
+@dataclass(frozen=True, eq=False)
+class TextTable:
+    texts: list[str]
+    labels: Any  # a Series, or a DataFrame of several numeric columns
+    groups: list[str | None] | None
+    splits: list[Any] | None
+
+
+def read_text_table(
+    path: Path, text: str, labels: Sequence[str], group: str | None, split: str | None,
+    *, group_optional: bool = False,
+) -> TextTable:  # fmt: skip
+    needed = [text, *labels, *filter(None, [None if group_optional else group, split])]
+    sheet = read_sheet(path, needed)
+    split = split or ("split" if sheet.headerless else None)
+    columns = {name: _labels(sheet, name) for name in labels}
+    texts = sheet.column(text)
+    for row, cell in enumerate(texts):
+        if cell is None and all(column[row] is not None for column in columns.values()):
+            raise sheet.error(row, f"the column {text!r} is empty; fill it in, or remove the row")
+    frame = pd.DataFrame(columns, dtype=object)
+    return TextTable(
+        texts=["" if cell is None else str(cell) for cell in texts],
+        labels=frame if len(labels) > 1 else frame[labels[0]],
+        groups=_words(sheet.column(group)) if group in sheet.names and group else None,
+        splits=split_names(sheet.column(split), split) if split else None,
+    )
+
+
+def split_names(values: Sequence[Any], column: object) -> list[Any]:
+    """The usual spellings as train, dev and test. A flag is read by its name, as `is_test` is."""
+    words = [str(value).strip().lower() for value in values]
+    if not set(words) <= _FLAGS.keys():
+        return [_SPLIT_NAMES.get(word, value) for word, value in zip(words, values, strict=True)]
+    named = [split for split in ("train", "test") if split in str(column).lower()]
+    if len(named) != 1 or re.search(r"(?<![a-z])no[nt]?(?![a-z])", str(column).lower()):
+        raise InputError(
+            f"the splits are true or false, and their name ({column!r}) does not say which is "
+            "test. Call them is_test, or write train and test"
+        )
+    return ["test" if _FLAGS[word] == (named == ["test"]) else "train" for word in words]
+
+
+def _words(cells: Sequence[Any]) -> list[str | None]:
+    return [None if cell is None else str(cell).strip() for cell in cells]
+
+
+def _labels(sheet: Sheet, name: str) -> list[Any]:
+    """Numbers if all are, so that 1, 1.0 and a spreadsheet's 1 are one label. Otherwise text."""
+    words = _words(sheet.column(name))
+    given = {word for word in words if word}
+    if {word.lower() for word in given} <= {"true", "false"}:
+        return [word and word.lower() == "true" for word in words]
+    numerals = {word for word in given if word.lower() not in _GAPS}
+    odd = {word for word in numerals if not _NUMBER.fullmatch(word)}
+    if odd and len(odd) < len(numerals) and any(re.search("[.,]", w) for w in numerals - odd):
+        row = next(row for row, word in enumerate(words) if word in odd)
+        if len(numerals) > len(words) / 2:  # too many for classes
+            raise sheet.error(
+                row, f"{name} is {words[row]!r} among numbers; write it as a plain one"
+            )
+    if odd or len(numerals) < 2:
+        return list(words)
+    commas = {word for word in numerals if "," in word}
+    if commas and (all(map(_THOUSANDS.fullmatch, commas)) or any("." in w for w in numerals)):
+        row = next(row for row, word in enumerate(words) if word in commas)
+        raise sheet.error(
+            row,
+            f"the comma in {name} {words[row]!r} may mark thousands or decimals. Write numbers "
+            "with a decimal point and no separator",
+        )
+    values = {word: _number(word) for word in numerals}
+    return [values.get(word or "") for word in words]
+
+
+def _number(word: str) -> int | float:
+    if word.lstrip("+-").isdigit():
+        return int(word)
+    value = float(word.replace(",", "."))
+    return int(value) if value.is_integer() else value

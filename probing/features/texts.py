@@ -1,0 +1,60 @@
+"""One vector for each whole text, through the same extraction and cache as words."""
+
+from collections.abc import Iterable, Sequence
+from pathlib import Path
+from typing import Any
+
+from probing.corpus.cells import cells
+from probing.errors import InputError
+from probing.features.cache import Features
+from probing.features.encoder_spec import TextEncoderSpec
+from probing.features.extraction import extract, load_features
+from probing.features.reading import Vectors
+from probing.spec import Representation, digest
+
+
+def as_texts(
+    name: str, values: Any, rows: int | None = None, needed: Iterable[int] | None = None
+) -> list[str]:
+    """Only the `needed` rows (by default, all) must hold a text."""
+    texts = cells(name, values, rows)
+    for row in range(len(texts)) if needed is None else needed:
+        if not isinstance(text := texts[row], str):
+            raise InputError(
+                f"{name} has {text!r:.80} at row {row}, but a model reads one text a row. If "
+                "pandas made that of the text NA, read the file with keep_default_na=False"
+            )
+    if not texts:
+        raise InputError(f"{name} holds no text")
+    return [text if isinstance(text, str) else "" for text in texts]
+
+
+def texts_digest(texts: Sequence[str]) -> str:
+    return digest({"texts": list(texts)})
+
+
+def text_features(
+    spec: TextEncoderSpec,
+    representations: Sequence[Representation],
+    texts: Sequence[str],
+    cache: Path | None,
+    device: str,
+) -> tuple[Features, ...]:
+    """For each representation, from one pass of the model or from the cache."""
+    words = [(text,) for text in texts]
+
+    def where(row: int) -> str:
+        return f"the text {texts[row]!r:.60}"
+
+    if cache is None:
+        return extract(spec, representations, words, device=device, where=where)
+    key = texts_digest(texts)
+    return load_features(spec, representations, words, key, cache, device=device, where=where)
+
+
+def read_as(
+    representation: Representation, model: str, texts: Any, *, trust_remote_code: bool
+) -> Vectors:
+    """The vectors that a trained probe reads: its model's revision, layer and pooling."""
+    spec = TextEncoderSpec(name=model, trust_remote_code=trust_remote_code)
+    return text_features(spec, [representation], as_texts("texts", texts), None, "cpu")[0].vectors

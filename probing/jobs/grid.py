@@ -1,0 +1,93 @@
+"""The grid of fits that Python and the command line both ask for."""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, replace
+from itertools import product
+
+from probing.errors import InputError
+from probing.solvers import SOLVERS
+from probing.spec import Data, Fit, Optimizer, Probe, Representation
+from probing.tasks import TASKS, TRIPLE, counterpart
+from probing.training.packing import weight_count
+
+MAX_FITS = 100_000  # of one grid
+MAX_WEIGHTS = 100_000_000  # of one probe; training holds about 2.4 GB for that many
+
+
+@dataclass(frozen=True)
+class Grid:
+    """The product of its sequences. Solved probes ignore the fields from `optimizers` on."""
+
+    probes: Sequence[Probe]
+    tasks: Sequence[str] = TRIPLE
+    controls: Sequence[str] = ("token",)
+    task_seeds: Sequence[int] = (0,)
+    standardize: bool | None = None  # None: only for solved probes
+    optimizers: Sequence[Optimizer] = (Optimizer(),)
+    seeds: Sequence[int] = (Fit.seed,)
+    max_steps: Sequence[int | None] = (Fit.max_steps,)
+    patience: int = Fit.patience
+    batch_size: int = Fit.batch_size
+
+    @property
+    def needs_baseline(self) -> bool:
+        return any(TASKS[task].needs_baseline for task in self.tasks)
+
+    def fits(
+        self,
+        data: Data,
+        representations: Sequence[Representation],
+        baseline: Representation | None = None,
+    ) -> tuple[Fit, ...]:
+        """The distinct fits that the tasks need for each probing fit."""
+        fits: dict[Fit, None] = {}
+        for representation, probe in product(representations, self.probes):
+            for fit in self._probing(Fit(data, representation, probe)):
+                for task, unit, seed in product(self.tasks, self.controls, self.task_seeds):
+                    fits[counterpart(fit, task, unit=unit, task_seed=seed, baseline=baseline)] = (
+                        None
+                    )
+                    if len(fits) > MAX_FITS:
+                        raise InputError(
+                            f"one job asks for more than {MAX_FITS:,} fits; split the grid"
+                        )
+        return tuple(fits)
+
+    def _probing(self, fit: Fit) -> Iterator[Fit]:
+        _check(fit)
+        stepped = SOLVERS[fit.probe.solver].stepped
+        fit = replace(
+            fit, standardize=not stepped if self.standardize is None else self.standardize
+        )
+        if not stepped:
+            yield replace(fit, max_steps=None, seed=0)
+            return
+        fit = replace(fit, patience=self.patience, batch_size=self.batch_size)
+        for optimizer, seed, steps in product(self.optimizers, self.seeds, self.max_steps):
+            yield replace(fit, optimizer=optimizer, seed=seed, max_steps=steps)
+
+
+def optimizers(base: Optimizer, rates: Sequence[float], decays: Sequence[float]) -> list[Optimizer]:
+    return [replace(base, lr=rate, weight_decay=decay) for decay in decays for rate in rates]
+
+
+def solved_probes(name: str, strengths: Sequence[float] | None) -> list[Probe]:
+    """One for each strength; by default, those of the solver's own path."""
+    path: Sequence[float | None] = [*map(float, strengths or SOLVERS[name].path)]
+    return [Probe(layers=0, solver=name, strength=strength) for strength in path or [None]]
+
+
+def _check(fit: Fit) -> None:
+    name, objective = fit.probe.solver, fit.data.objective
+    if (only := SOLVERS[name].objective) not in (None, objective):
+        suited = [other for other, each in SOLVERS.items() if each.objective in (None, objective)]
+        raise InputError(
+            f"the probe {name} is for {only}, but these labels are read as {objective}. Use the "
+            f'probe {" or ".join(suited)}; or set objective="{only}" (for train.py, '
+            f"target.objective={only})"
+        )
+    if (weights := weight_count(fit)) > MAX_WEIGHTS:
+        raise InputError(
+            f"{fit.probe.layers} layers of {fit.probe.width} on {fit.representation.width} "
+            f"features have {weights:,} weights, and the limit is {MAX_WEIGHTS:,}"
+        )

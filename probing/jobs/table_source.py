@@ -1,0 +1,90 @@
+"""A table of texts and an encoder, as the source of a job's workload."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from pathlib import Path
+from typing import Annotated, Literal, Self
+
+import numpy as np
+from pydantic import BaseModel, ConfigDict, Field
+
+from probing.corpus import Examples, LangSpec, TargetSpec
+from probing.errors import InputError
+from probing.features import EncoderSpec, cache_bytes, describe, is_cached
+from probing.features.encoder_spec import TextEncoderSpec
+from probing.spec import Data, Representation, digest
+from probing.training.workload import Workload
+
+DEV_FOLDS = 6  # where a table has no dev rows, one of this many parts of train is
+
+
+class TableSpec(BaseModel):
+    model_config = ConfigDict(frozen=True, extra="forbid", coerce_numbers_to_str=True)
+
+    kind: Literal["table"] = "table"
+    text: str = "text"
+    group: str | None = None
+    split_column: str | None = None
+    split_seed: Annotated[int, Field(strict=True, ge=0)] = 0
+
+
+@dataclass(frozen=True, eq=False)
+class TableSource:
+    data: Data
+    examples: Examples
+    texts: list[str]
+    texts_digest: str
+    encoder: TextEncoderSpec
+    cache: Path
+
+    @classmethod
+    def read(
+        cls, lang: LangSpec, spec: TableSpec, target: TargetSpec, encoder: EncoderSpec, cache: Path
+    ) -> Self:
+        # These import pandas, which other jobs do without.
+        from probing.corpus.folds import draw_folds
+        from probing.corpus.repeats import identities, with_repeats
+        from probing.corpus.rows import Rows
+        from probing.corpus.text_table import read_text_table
+        from probing.features.texts import texts_digest
+
+        if lang.path is None or target.kind != "column" or encoder.kind != "transformer":
+            raise InputError(
+                "corpus=table needs lang=custom lang.path=FILE target=column target.column=NAME, "
+                "and a Hugging Face encoder"
+            )
+        table = read_text_table(lang.path, spec.text, target.columns, spec.group, spec.split_column)
+        rows = Rows.of(table.labels, table.groups, target.objective, gaps=True)
+        rows.check_classes_recur()
+        seed: int | None = spec.split_seed
+        if table.splits is None:
+            split = rows.drawn_splits(spec.split_seed)
+        elif 1 in (split := rows.given_splits(table.splits, None, ("train", "test"))):
+            seed = None
+        else:
+            train = np.flatnonzero(split == 0)
+            folds = draw_folds(rows.labels[train], rows.group[train], DEV_FOLDS, spec.split_seed)
+            split[train[folds == 0]] = 1
+
+        texts = [table.texts[row] for row in rows.kept]
+        examples = with_repeats(rows.examples(split), [identities(table.texts)])
+        examples = replace(examples, rows=rows.kept.searchsorted(examples.rows), openings=None)
+        data, inputs = rows.data(split, None, seed), texts_digest(texts)
+        content = digest([data.digest, inputs, examples.classes])
+        data = replace(
+            data, lang=lang.path.stem, corpus="table", target=target.name, digest=content
+        )
+        return cls(data, examples, texts, inputs, TextEncoderSpec(**encoder.model_dump()), cache)
+
+    def describe(self, layers: Sequence[int]) -> tuple[Representation, ...]:
+        return describe(self.encoder, layers)
+
+    def disk(self, representation: Representation) -> tuple[str, int, bool]:
+        size = cache_bytes(representation, len(self.texts))
+        return self.texts_digest, size, is_cached(representation, self.texts_digest, self.cache)
+
+    def load(self, representations: Sequence[Representation], device: str) -> Workload:
+        from probing.features.texts import text_features
+
+        features = text_features(self.encoder, representations, self.texts, self.cache, device)
+        return Workload.of(self.examples, dict(zip(representations, features, strict=True)))

@@ -1,0 +1,34 @@
+"""Facts about the inputs that a result keeps, so that a report can warn without reading them."""
+
+import numpy as np
+
+from probing.examples import Floats, Ints
+from probing.spec import Representation
+from probing.training.workload import Workload
+
+SAMPLE = 1000  # rows; enough for faults that are orders of magnitude
+
+
+def input_facts(workload: Workload, representation: Representation) -> dict[str, float]:
+    examples, vectors = workload.examples, workload.vectors[representation]
+
+    def sample(words: Ints) -> Floats:
+        return vectors[words[:: max(1, len(words) // SAMPLE)]].astype(np.float64)
+
+    words = examples.rows[examples.splits["train"], 0]
+    facts = {"scale": float(np.sqrt(np.mean(sample(words) ** 2)))}
+    if examples.openings is not None:
+        opens = np.isin(words, examples.openings)
+        if opens.sum() > 1 and not opens.all():
+            facts |= _first_words(sample(words[opens]), sample(words[~opens]))
+    return {name: float(f"{value:.5g}") for name, value in {**examples.facts, **facts}.items()}
+
+
+def _first_words(first: Floats, later: Floats) -> dict[str, float]:
+    """Decoders park their attention on the first position, whose vector then drowns its word."""
+    norms, usual = np.linalg.norm(first, axis=1), np.median(np.linalg.norm(later, axis=1))
+    if not (usual and norms.all()):
+        return {}
+    total = (first / norms[:, None]).sum(0)
+    cosine = (total @ total - len(first)) / (len(first) * (len(first) - 1))
+    return {"first_word_norm": float(np.median(norms) / usual), "first_word_cosine": float(cosine)}

@@ -1,0 +1,75 @@
+"""The log loss's derivatives by the logits [L, K, n], for L label sets at once."""
+
+from dataclasses import dataclass
+from typing import Self
+
+import torch
+from torch import Tensor
+
+
+@dataclass(frozen=True)
+class Binary:
+    """K is 1: the log odds of the second class."""
+
+    signs: Tensor  # [L, 1, n]: -1 where the label is the second class, else 1
+
+    @classmethod
+    def of(cls, labels: Tensor) -> Self:
+        return cls(1 - 2 * labels[:, None].float())
+
+    def __getitem__(self, label_sets: Tensor) -> Self:
+        return type(self)(self.signs[label_sets])
+
+    def prior_logits(self) -> Tensor:
+        return ((1 - self.signs.mean(2)) / 2).logit()
+
+    def derivatives(self, logits: Tensor) -> tuple[Tensor, Tensor]:
+        """The first (probability less label), and what `curvature` needs for the second."""
+        wrong = (self.signs * logits).sigmoid_()  # exact also where it is tiny
+        return self.signs * wrong, torch.addcmul(wrong, wrong, wrong, value=-1)
+
+    def curvature(self, second: Tensor, change: Tensor) -> Tensor:
+        """[L, 1, 1]: along a change of the logits."""
+        return (second * change).mul_(change).sum((1, 2), keepdim=True)
+
+    def mean_curvature(self, second: Tensor) -> tuple[Tensor, Tensor | None]:
+        """Of the logits, over the rows: its eigenvalues [L, K, 1] and its eigenvectors."""
+        return second.mean(2, keepdim=True), None
+
+
+@dataclass(frozen=True)
+class Multinomial:
+    labels: Tensor  # [L, 1, n]
+    classes: int
+
+    @classmethod
+    def of(cls, labels: Tensor, classes: int) -> Self:
+        return cls(labels[:, None], classes)
+
+    def __getitem__(self, label_sets: Tensor) -> Self:
+        return type(self)(self.labels[label_sets], self.classes)
+
+    def prior_logits(self) -> Tensor:
+        logs = torch.stack([labels[0].bincount() for labels in self.labels]).log()
+        return logs - logs.mean(1, keepdim=True)
+
+    def derivatives(self, logits: Tensor) -> tuple[Tensor, Tensor]:
+        probabilities = logits.softmax(1)
+        errors = probabilities.scatter(1, self.labels, 0.0)
+        # The sum of the others is exact, where 1 - p would be rounding.
+        return errors.scatter_(1, self.labels, -errors.sum(1, keepdim=True)), probabilities
+
+    def curvature(self, second: Tensor, change: Tensor) -> Tensor:
+        centred = change - (second * change).sum(1, keepdim=True)
+        return centred.square_().mul_(second).sum((1, 2), keepdim=True)
+
+    def mean_curvature(self, second: Tensor) -> tuple[Tensor, Tensor | None]:
+        # The mean of diag(p) - p p^T, whose rows sum to 0.
+        between = (second @ second.mT / second.shape[2]).double()
+        between.diagonal(dim1=1, dim2=2).zero_()
+        values, vectors = torch.linalg.eigh(between.sum(2).diag_embed() - between)
+        values[:, 0] = values[:, -1]  # adding to all logits changes nothing, so go slowly there
+        return values[..., None].clamp(min=0).float(), vectors.float()
+
+
+Link = Binary | Multinomial

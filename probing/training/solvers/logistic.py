@@ -1,0 +1,68 @@
+"""Logistic regression as scikit-learn has it: C * summed log loss + |w|^2 / 2, with a free bias.
+
+Two classes share one weight vector, and more have one each. All label sets descend together, as
+rows of one matrix product, and each C starts from the solution of the one before.
+"""
+
+import math
+from functools import partial
+
+import torch
+from torch import Tensor
+
+from probing.grouping import group_by
+from probing.objectives.classes import UNSEEN_COUNT
+from probing.training.solvers.axes import principal_axes, rotated
+from probing.training.solvers.descent import descend
+from probing.training.solvers.linear import Problem, Solution, train_linear
+from probing.training.solvers.links import Binary, Multinomial
+
+MOST_LOGITS = 2**23  # of the label sets that descend together
+
+
+def solve(problem: Problem) -> Solution:
+    axes = principal_axes(problem.table, problem.examples, torch.float32)
+    rows = rotated(problem.table, problem.examples, axes)
+    scatter = torch.cat([axes.scatter, axes.scatter.new_tensor([len(rows)])])
+    shape = len(problem.targets), len(problem.strengths), problem.outputs, len(scatter)
+    weights = rows.new_zeros(shape)
+    by_classes = group_by(range(shape[0]), lambda at: tuple(problem.targets[at].unique().tolist()))
+    for classes, label_sets in by_classes.items():
+        seen = problem.targets.new_tensor(classes)
+        size = max(1, MOST_LOGITS // (len(rows) * len(seen)))
+        for some in seen.new_tensor(label_sets).split(size):
+            labels = torch.searchsorted(seen, problem.targets[some])
+            path = _path(rows, scatter, labels, len(seen), problem)
+            weights[some] = _with_unseen_classes(path, seen, rows, problem.outputs)
+    return axes.original(weights[..., :-1], weights[..., -1])
+
+
+def _path(rows: Tensor, scatter: Tensor, labels: Tensor, classes: int, problem: Problem) -> Tensor:
+    """[L, S, classes, r + 1], for labels among which every class occurs."""
+    if classes == 1:
+        return rows.new_zeros(len(labels), len(problem.strengths), 1, len(scatter))
+    link = Binary.of(labels) if classes == 2 else Multinomial.of(labels, classes)
+    biases = link.prior_logits()
+    weights = rows.new_zeros(*biases.shape, len(scatter))
+    weights[..., -1] = biases
+    path = []
+    for strength in problem.strengths:
+        penalty = torch.full_like(scatter, 1 / strength)
+        penalty[-1] = 0
+        path.append(weights := descend(rows, scatter, link, penalty, weights))
+    found = torch.stack(path, 1)
+    return torch.cat([-found / 2, found / 2], 2) if classes == 2 else found
+
+
+def _with_unseen_classes(path: Tensor, seen: Tensor, rows: Tensor, outputs: int) -> Tensor:
+    """Their bias would fall without end, so it stops where they get the prior's small share."""
+    if len(seen) == outputs:
+        return path
+    weights = path.new_zeros(*path.shape[:2], outputs, path.shape[3])
+    for whole, part in zip(weights.flatten(0, 1), path.flatten(0, 1), strict=True):
+        whole[:, -1] = math.log(UNSEEN_COUNT) - (-(part @ rows.T).logsumexp(0)).logsumexp(0)
+        whole[seen] = part
+    return weights
+
+
+train = partial(train_linear, solve)

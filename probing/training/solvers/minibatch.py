@@ -1,0 +1,84 @@
+"""Any module under any optimizer: a bank of them in one run of a Lightning Trainer."""
+
+import logging
+import signal
+import tempfile
+import uuid
+import warnings
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from pathlib import Path
+
+import torch
+from lightning_fabric.plugins.environments.lightning import LightningEnvironment
+from pytorch_lightning import Callback, Trainer
+from pytorch_lightning.utilities.exceptions import SIGTERMException
+from pytorch_lightning.utilities.seed import isolate_rng
+
+from probing.spec import Fit
+from probing.training.bank import Bank
+from probing.training.callbacks import Checkpoint, Progress
+from probing.training.data import ProbeData
+from probing.training.options import TrainerOptions
+from probing.training.outcome import Outcome, Session
+from probing.training.views import Views
+from probing.training.workers import Workers
+
+
+def train(fits: Sequence[Fit], views: Views, session: Session) -> list[Outcome] | None:
+    options, data = session.options, ProbeData(views, fits)
+    with _contained(), Workers(views.device) as workers:
+        bank = Bank(fits, data, workers, keep_weights=session.keep_weights, watcher=session.watcher)
+        callbacks: list[Callback] = []
+        if session.checkpoints and not options.trial:
+            path = session.checkpoints / f"{views.device.type}-{len(views.stage.train)}.pt"
+            checkpoint = Checkpoint(bank, path, options.checkpoint_seconds)
+            checkpoint.resume()
+            callbacks.append(checkpoint)
+        if bank.live:
+            if options.progress:
+                callbacks.append(Progress(bank))
+            _trainer(options, callbacks).fit(bank, datamodule=data)
+    finished = [bank.outcomes[fit.key] for fit in fits if fit.key in bank.outcomes]
+    return finished if len(finished) == len(fits) else None
+
+
+def _trainer(options: TrainerOptions, callbacks: list[Callback]) -> Trainer:
+    return Trainer(
+        accelerator=options.accelerator,
+        devices=1,
+        max_epochs=1,  # one endless run of chunks; the bank counts its own epochs
+        max_time=options.max_time,
+        fast_dev_run=options.fast_dev_run or False,
+        limit_train_batches=options.limit_train_batches,
+        callbacks=callbacks,
+        logger=False,
+        enable_checkpointing=False,
+        enable_progress_bar=False,
+        enable_model_summary=False,
+        # Under Slurm, Lightning would requeue the job and resume any hpc_ckpt in its root folder.
+        plugins=[LightningEnvironment()],
+        default_root_dir=Path(tempfile.gettempdir(), uuid.uuid4().hex),  # never created
+    )
+
+
+@contextmanager
+def _contained() -> Iterator[None]:
+    """Keep Lightning quiet, make its exits honest, and leave the process as it was."""
+    loggers = [logging.getLogger(name) for name in ("pytorch_lightning", "lightning_fabric")]
+    levels = [logger.level for logger in loggers]
+    for logger in loggers:
+        logger.setLevel(logging.WARNING)
+    try:
+        with warnings.catch_warnings(), isolate_rng(include_cuda=False), torch.enable_grad():
+            warnings.filterwarnings("ignore", module="pytorch_lightning|lightning_fabric")
+            yield
+    except SIGTERMException:
+        raise SystemExit(128 + signal.SIGTERM) from None  # Lightning's own status is 0
+    except SystemExit as stop:
+        if isinstance(stop.__context__, KeyboardInterrupt):
+            raise stop.__context__ from None
+        raise
+    finally:
+        for logger, level in zip(loggers, levels, strict=True):
+            logger.setLevel(level)

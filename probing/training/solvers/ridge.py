@@ -1,0 +1,25 @@
+"""Ridge regression as scikit-learn has it: |y - Xw - b|^2 + alpha |w|^2, in closed form."""
+
+from functools import partial
+
+import torch
+
+from probing.training.solvers.axes import principal_axes
+from probing.training.solvers.linear import Problem, Solution, train_linear
+from probing.training.tables import BATCH_ROWS, batches
+
+
+def solve(problem: Problem) -> Solution:
+    """Along a principal axis, w = x . y / (scatter + alpha): one decomposition serves all."""
+    axes = principal_axes(problem.table, problem.examples, torch.float64)
+    targets = problem.targets.double()
+    means = targets.mean(1, keepdim=True)  # [L, 1, K]
+    parts = batches(problem.table, problem.examples), (targets - means).split(BATCH_ROWS, 1)
+    products = targets.new_zeros(len(targets), problem.outputs, problem.table.width)
+    for rows, values in zip(*parts, strict=True):
+        products += values.mT @ rows.sub_(axes.mean).double()
+    alphas = targets.new_tensor(problem.strengths)[:, None, None]
+    return axes.original((products @ axes.directions.T)[:, None] / (axes.scatter + alphas), means)
+
+
+train = partial(train_linear, solve)

@@ -1,0 +1,71 @@
+"""A fit's inputs: rows on demand, as float32, so that no table is copied to be transformed."""
+
+from collections.abc import Hashable, Iterator, Sequence
+from dataclasses import dataclass
+from typing import Protocol
+
+import torch
+from torch import Tensor
+
+BATCH_ROWS = 2048
+# A column whose spread is below this share of its mean varies by float32's rounding alone.
+_ROUNDING = 2.5e-7
+
+
+class Table(Hashable, Protocol):
+    @property
+    def width(self) -> int: ...
+
+    def __getitem__(self, examples: Tensor) -> Tensor:
+        """[n, width], in memory of its own."""
+        ...
+
+
+def batches(table: Table, examples: Tensor) -> Iterator[Tensor]:
+    return (table[part] for part in examples.split(BATCH_ROWS))
+
+
+@dataclass(frozen=True, eq=False)
+class Gathered:
+    """Each example's words, looked up in one or several arrays and joined."""
+
+    arrays: Sequence[Tensor]  # [W, width] each
+    rows: Tensor  # [N, 1], or [N, 2] where an input joins two words
+
+    @property
+    def width(self) -> int:
+        return sum(array.shape[1] for array in self.arrays) * self.rows.shape[1]
+
+    def __getitem__(self, examples: Tensor) -> Tensor:
+        words = self.rows.index_select(0, examples).view(-1)
+        parts = [array.index_select(0, words) for array in self.arrays]
+        return (torch.cat(parts, 1) if len(parts) > 1 else parts[0]).view(-1, self.width)
+
+
+@dataclass(frozen=True, eq=False)
+class Standardised:
+    source: Table
+    mean: Tensor
+    factor: Tensor  # 1 / standard deviation; 0 for a column that is constant in training
+
+    @property
+    def width(self) -> int:
+        return self.source.width
+
+    def __getitem__(self, examples: Tensor) -> Tensor:
+        return self.source[examples].sub_(self.mean).mul_(self.factor)
+
+
+def mean_of(table: Table, examples: Tensor) -> Tensor:
+    """Summed as differences from one row, so that a constant column's mean is exact."""
+    first = table[examples[:1]]
+    sums = [part.sub_(first).sum(0).double() for part in batches(table, examples)]
+    return (first[0] + torch.stack(sums).sum(0) / len(examples)).float()
+
+
+def standardised(table: Table, train: Tensor) -> Standardised:
+    mean = mean_of(table, train)
+    squares = [part.sub_(mean).double().square_().sum(0) for part in batches(table, train)]
+    spread = (torch.stack(squares).sum(0) / len(train)).sqrt().float()
+    varies = spread > (_ROUNDING * mean.abs()).clamp(min=torch.finfo().tiny)
+    return Standardised(table, mean, torch.where(varies, 1 / spread, 0))

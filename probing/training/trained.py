@@ -1,0 +1,165 @@
+"""A trained probe as users hold it: raw vectors or texts in, predictions out."""
+
+import json
+from collections.abc import Mapping, Sequence
+from pathlib import Path
+from typing import Any, Self
+
+import numpy as np
+import torch
+from numpy.typing import NDArray
+from safetensors.torch import save
+from torch import Tensor, nn
+
+from probing.errors import InputError
+from probing.features.vectors import as_table
+from probing.files import publish
+from probing.objectives import OBJECTIVES
+from probing.spec import Fit, plain
+from probing.training.probes import make_probe
+
+SCALING = "scaling/"  # starts the names of the tensors that are not the network's
+INPUT_SCALING, OUTPUT_SCALING = ("input_mean", "input_factor"), ("output_shift", "output_scale")
+
+
+class TrainedProbe(nn.Module):
+    """Calling it maps vectors [n, features] to logits, or to values for numeric targets.
+
+    `classes` names the columns. The standardisation that it was trained with is part of it.
+    """
+
+    input_mean: Tensor | None
+    input_factor: Tensor | None
+    output_shift: Tensor | None
+    output_scale: Tensor | None
+
+    def __init__(
+        self, fit: Fit, features: int, classes: Sequence[Any], network: nn.Module,
+        scaling: Mapping[str, Tensor],
+    ) -> None:  # fmt: skip
+        super().__init__()
+        self.recipe, self.features, self.classes = fit, features, tuple(classes)
+        self.network = network
+        self.reader: str | None = None  # the model that turns texts into its vectors, if known
+        self.trust_remote_code = False  # of that model; never saved
+        for name in (*INPUT_SCALING, *OUTPUT_SCALING):
+            self.register_buffer(name, scaling[name].cpu() if name in scaling else None)
+        self.eval()
+
+    @classmethod
+    def of(
+        cls, fit: Fit, features: int, classes: Sequence[Any], weights: Mapping[str, Tensor],
+        scaling: Mapping[str, Tensor],
+    ) -> Self:  # fmt: skip
+        network = make_probe(fit.probe, features, len(classes), fit.seed)
+        network.load_state_dict(weights)
+        return cls(fit, features, classes, network, scaling)
+
+    def forward(self, vectors: Any) -> Tensor:
+        vectors = as_tensor(vectors)
+        if self.input_mean is not None and self.input_factor is not None:
+            vectors = (vectors - self.input_mean) * self.input_factor
+        outputs: Tensor = self.network(vectors)
+        if self.output_shift is not None and self.output_scale is not None:
+            return outputs * self.output_scale + self.output_shift
+        return outputs
+
+    def outputs(self, inputs: Any) -> NDArray[np.float64]:
+        """[n, K] logits or values, for vectors or, if it was trained on a model's texts, texts."""
+        if _are_texts(inputs):
+            inputs = self._read([inputs] if isinstance(inputs, str) else inputs)
+        vectors = as_table("the input", inputs)
+        if vectors.shape[1] != self.features:
+            raise InputError(f"this probe reads {self.features} features, not {vectors.shape[1]}")
+        with torch.no_grad():
+            outputs: Tensor = self(torch.from_numpy(vectors).to(next(self.parameters()).device))
+        return outputs.double().cpu().numpy()
+
+    def predict(self, inputs: Any) -> NDArray[Any]:
+        """Each row's class, or its value: [n] for one numeric column and [n, K] for several."""
+        guesses = OBJECTIVES[self.recipe.data.objective].guesses(self.outputs(inputs))
+        if guesses.ndim == 2:
+            return guesses[:, 0] if guesses.shape[1] == 1 else guesses
+        return class_array(self.classes)[guesses]
+
+    def predict_proba(self, inputs: Any) -> NDArray[np.float64]:
+        """[n, K], with the columns in the order of `classes`."""
+        if self.output_scale is not None:
+            raise InputError("this probe gives numbers, not probabilities: use predict")
+        return torch.from_numpy(self.outputs(inputs)).softmax(1).numpy()
+
+    @property
+    def direction(self) -> NDArray[np.float64]:
+        """Of a linear probe, such that `vectors @ direction.T + bias` is its output.
+
+        It is [features] for one numeric column, and for two classes, where that output is the log
+        odds of the second. Otherwise it is [K, features].
+        """
+        return self._linear()[0]
+
+    @property
+    def bias(self) -> Any:
+        return self._linear()[1]
+
+    def save(self, path: str | Path) -> Path:
+        """As a safetensors file, which `probing.load_probe` opens."""
+        with publish(path := Path(path).expanduser()) as file:
+            file.write(self.as_bytes())
+        return path
+
+    def as_bytes(self) -> bytes:
+        header = {
+            "format": self.recipe.format,
+            "fit": plain(self.recipe),
+            "features": self.features,
+        }
+        classes = [
+            name if isinstance(name, str | int | float) else str(name) for name in self.classes
+        ]
+        if self.reader or not all(isinstance(name, str) for name in classes):
+            header |= {"format": 2, "reader": self.reader}
+        tensors = self.network.state_dict()
+        tensors |= {SCALING + name: tensor for name, tensor in self.named_buffers(recurse=False)}
+        tensors = {name: tensor.cpu().contiguous().clone() for name, tensor in tensors.items()}
+        return save(tensors, {"probe": json.dumps(header | {"classes": classes})})
+
+    def _linear(self) -> tuple[NDArray[np.float64], Any]:
+        layers = list(self.network.children()) or [self.network]
+        if len(layers) > 1 or type(layers[0]) is not nn.Linear:
+            raise InputError('only a linear probe has a direction; try probe="logistic" or "ridge"')
+        weight, bias = (each.detach().double() for each in (layers[0].weight, layers[0].bias))
+        if self.input_mean is not None and self.input_factor is not None:
+            weight = weight * self.input_factor
+            bias = bias - weight @ self.input_mean.double()
+        if self.output_shift is not None and self.output_scale is not None:
+            weight = weight * self.output_scale[:, None]
+            bias = bias * self.output_scale + self.output_shift
+        elif len(bias) == 2:
+            weight, bias = weight.diff(dim=0), bias.diff()
+        weights, biases = weight.cpu().numpy(), bias.cpu().numpy()
+        return (weights[0], float(biases[0])) if len(biases) == 1 else (weights, biases)
+
+    def _read(self, texts: Any) -> NDArray[np.float32]:
+        if self.reader is None:
+            raise InputError("this probe was not trained on whole texts, so give it vectors")
+        from probing.features.texts import read_as
+
+        return read_as(
+            self.recipe.representation, self.reader, texts, trust_remote_code=self.trust_remote_code
+        )
+
+
+def as_tensor(vectors: Any) -> Tensor:
+    return vectors if isinstance(vectors, Tensor) else torch.tensor(np.array(vectors, np.float32))
+
+
+def class_array(classes: Sequence[Any]) -> NDArray[Any]:
+    """NumPy would turn 1 beside "a" into "1", and tuples into rows."""
+    if len(set(map(type, classes))) == 1 and isinstance(classes[0], str | int | float):
+        return np.array(classes)
+    return np.fromiter(classes, object)
+
+
+def _are_texts(inputs: Any) -> bool:
+    flat = getattr(inputs, "ndim", 1) == 1
+    return isinstance(inputs, str) or (flat and any(isinstance(each, str) for each in inputs))

@@ -1,0 +1,102 @@
+"""The examples as each fit sees them, with its control and its scaling applied."""
+
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from probing.controls import CONTROLS
+from probing.examples import Floats, Labels
+from probing.objectives import OBJECTIVES, Objective, Outputs
+from probing.spec import Fit
+from probing.tasks import TASKS, reads
+from probing.training.tables import Gathered, Standardised, Table, standardised
+from probing.training.workload import Stage, Workload
+
+
+@dataclass(frozen=True, eq=False)
+class View:
+    objective: Objective
+    inputs: Table
+    labels: Labels  # of all N examples
+    targets: Tensor  # the labels as a probe is trained on them
+    label_scaling: tuple[Floats, Floats] | None
+    prior: Floats  # [K]
+    truth: Floats | None  # [N, K], on synthetic data
+
+    def decode(self, outputs: Tensor) -> Outputs:
+        """A probe's outputs, in the labels' own units."""
+        values: Outputs = outputs.cpu().numpy()
+        if self.label_scaling is None:
+            return values
+        shift, scale = self.label_scaling
+        return values * scale + shift
+
+    @property
+    def scaling(self) -> dict[str, Tensor]:
+        """What a trained probe needs beside its weights, named as `TrainedProbe` has it."""
+        found: dict[str, Tensor] = {}
+        if isinstance(self.inputs, Standardised):
+            found |= {"input_mean": self.inputs.mean, "input_factor": self.inputs.factor}
+        if self.label_scaling:
+            shift, scale = map(torch.from_numpy, self.label_scaling)
+            found |= {"output_shift": shift, "output_scale": scale}
+        return found
+
+
+class Views:
+    """For one stage. Fits that see the same thing get the same object, and so share work."""
+
+    def __init__(self, workload: Workload, stage: Stage, device: torch.device) -> None:
+        self.workload, self.stage, self.device = workload, stage, device
+        self.examples = workload.examples
+        self._tables: dict[object, Table] = {}
+        self._views: dict[object, View] = {}
+
+    @cached_property
+    def unseen(self) -> np.ndarray:
+        return self.examples.unseen()
+
+    def tensor(self, array: np.ndarray) -> Tensor:
+        """On the device; on the CPU a memory map stays one."""
+        return torch.from_numpy(array).to(self.device)
+
+    def __getitem__(self, fit: Fit) -> View:
+        name = fit.representation, fit.baseline, fit.standardize, fit.task, fit.unit, fit.task_seed
+        if name not in self._views:
+            self._views[name] = self._view(fit)
+        return self._views[name]
+
+    def _view(self, fit: Fit) -> View:
+        examples, known = self.examples, self.workload.posterior
+        task, objective = TASKS[fit.task], OBJECTIVES[fit.data.objective]
+        labels, truth = examples.labels, known.tags if known else None
+        if task.random_labels:
+            control, seed = CONTROLS[str(fit.unit)], fit.task_seed or 0
+            labels = control.labels(examples, objective, seed)
+            truth = control.task_truth(known, examples, objective, seed) if known else None
+        elif task.random_vectors and known:
+            truth = CONTROLS[str(fit.unit)].function_truth(known, examples)
+        train = labels[self.stage.train]
+        scaling, prior = objective.scaling(train), objective.prior(train, len(examples.classes))
+        targets = ((labels - scaling[0]) / scaling[1]).astype(np.float32) if scaling else labels
+        return View(
+            objective, self._table(fit), labels, self.tensor(targets), scaling, prior, truth
+        )
+
+    def _table(self, fit: Fit) -> Table:
+        drawn = (fit.unit, fit.task_seed) if TASKS[fit.task].random_vectors else None
+        name = fit.representation, fit.baseline, fit.standardize, drawn
+        if name not in self._tables:
+            arrays, rows = [self.workload.vectors[each] for each in reads(fit)], self.examples.rows
+            if drawn:
+                control, width = CONTROLS[str(fit.unit)], fit.representation.width
+                array, rows = control.vectors(self.examples, fit.task_seed or 0, width)
+                arrays = [array]
+            table: Table = Gathered([self.tensor(array) for array in arrays], self.tensor(rows))
+            if fit.standardize:
+                table = standardised(table, self.tensor(self.stage.train))
+            self._tables[name] = table
+        return self._tables[name]

@@ -1,0 +1,126 @@
+"""Saved probes, which may be anyone's."""
+
+import json
+import pickle
+import sys
+from pathlib import Path
+
+import numpy as np
+import pytest
+import torch
+from safetensors import safe_open
+from safetensors.torch import load_file, save_file
+
+import probing
+from probing.errors import InputError
+
+RELEASED = Path(__file__).parents[1] / "released/format_1/probe.safetensors"
+CODE = """
+import pathlib, probing
+pathlib.Path({mark!r}).touch()
+class MLP(probing.MLP): pass
+"""
+
+
+def edited(path, probe=(), **changes):
+    with safe_open(RELEASED, "pt") as file:
+        header = json.loads(file.metadata()["probe"]) | changes
+    header["fit"]["probe"] |= dict(probe)
+    path.parent.mkdir(parents=True, exist_ok=True)
+    save_file(load_file(RELEASED), path, {"probe": json.dumps(header)})
+    return path
+
+
+@pytest.fixture
+def planted(tmp_path, monkeypatch):
+    """Write modules under a folder on the path. Each leaves a mark when it is run."""
+    monkeypatch.syspath_prepend(tmp_path)
+
+    def plant(*names):
+        for name in names:
+            (tmp_path / name).parent.mkdir(parents=True, exist_ok=True)
+            (tmp_path / name).write_text(CODE.format(mark=str(tmp_path / "ran")))
+        return tmp_path / "ran"
+
+    yield plant
+    for name in [name for name in sys.modules if name.startswith(("theirs", "mine"))]:
+        del sys.modules[name]
+
+
+@pytest.mark.parametrize(
+    ("module", "folder", "target"),
+    [
+        ("theirs/probes/marker.py", "theirs/probes", "theirs.probes.marker.MLP"),
+        ("theirs/probes/marker.py", "theirs/probes", "theirs.probes.marker:MLP"),
+        ("theirs/__init__.py", "theirs/deep/probes", "theirs.MLP"),
+        ("theirs/code/net.py", "theirs/probes", "theirs.code.net.MLP"),
+        ("theirs.py", ".", "theirs.MLP"),
+    ],
+)
+def test_code_that_came_with_the_file_needs_consent(planted, tmp_path, module, folder, target):
+    mark, path = planted(module), edited(tmp_path / folder / "p.safetensors", {"target": target})
+    with pytest.raises(InputError, match="trust_code=True"):
+        probing.load_probe(path)
+    assert not mark.exists()
+    assert probing.load_probe(path, trust_code=True).classes == ("T00", "T01", "T02")
+
+
+def test_ones_own_class_loads_as_before_unless_only_built_in_ones_are_allowed(planted, tmp_path):
+    mark, path = (
+        planted("mine.py"),
+        edited(tmp_path / "outputs/p.safetensors", {"target": "mine.MLP"}),
+    )
+    with pytest.raises(InputError, match="built_in_only"):
+        probing.load_probe(path, built_in_only=True)
+    assert not mark.exists()
+    assert type(probing.load_probe(path)).__module__ == "mine"
+    assert type(probing.load_probe(RELEASED, built_in_only=True)) is probing.MLP
+
+
+@pytest.mark.parametrize(
+    ("probe", "changes", "shown"),
+    [
+        ({"target": "os.getcwd"}, {}, "not a subclass"),
+        ({"width": 10**9}, {}, "0.weight"),
+        ({"layers": 10**9}, {}, "layers"),
+        ({}, {"features": 10**11}, "0.weight"),
+        ({}, {"classes": ["one"]}, "2.weight"),
+        (
+            {"target": "torch.nn.Linear", "options": '{"device": "cpu"}'},
+            {"features": 10**12},
+            "device",
+        ),
+        ({"options": "[1]"}, {}, "options"),
+        ({}, {"format": 3}, "format 1 or 2"),
+    ],
+)
+def test_a_header_that_does_not_fit_is_refused_before_allocating(tmp_path, probe, changes, shown):
+    with pytest.raises(InputError, match=shown):
+        probing.load_probe(edited(tmp_path / "p.safetensors", probe, **changes))
+
+
+@pytest.mark.parametrize(
+    "options",
+    [
+        {"probe": "logistic"},
+        {"probe": "ridge", "objective": "numbers"},
+        {"layers": 1, "max_steps": 9, "seeds": 1},
+        {"layers": 1, "max_steps": 9, "seeds": 1, "standardize": True},
+    ],
+)
+def test_a_probe_comes_back_whole_and_takes_any_container(options, tmp_path):
+    vectors = 50 + np.random.default_rng(0).standard_normal((200, 4))
+    model = probing.evaluate(vectors, (vectors[:, 0] > 50) * 7, **options).recommended.model
+    loaded = probing.load_probe(model.save(tmp_path / "p.safetensors"), built_in_only=True)
+    assert loaded.classes == model.classes
+    for given in vectors, vectors.tolist(), torch.tensor(vectors, dtype=torch.float32):
+        assert np.array_equal(loaded.predict(given), model.predict(vectors))
+        torch.testing.assert_close(loaded(given), model(vectors))
+    with pytest.raises(InputError, match="reads 4 features, not 3"):
+        loaded.predict(vectors[:, :3])
+
+
+def test_a_released_probe_gains_the_methods_and_still_pickles():
+    probe, vectors = pickle.loads(pickle.dumps(probing.load_probe(RELEASED))), np.eye(4)
+    assert probe.predict(vectors).tolist() == [probe.classes[at] for at in probe(vectors).argmax(1)]
+    assert list(probe.state_dict()) == ["0.weight", "0.bias", "2.weight", "2.bias"]

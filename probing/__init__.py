@@ -7,15 +7,20 @@ from typing import TYPE_CHECKING, Any
 if TYPE_CHECKING:
     from probing.api.embedding import embed
     from probing.api.evaluation import Evaluation, evaluate
+    from probing.api.scan_result import Scan
+    from probing.api.scanning import activations, scan
     from probing.training.probes import MLP
     from probing.training.saved import load_probe
 
-__all__ = ["MLP", "Evaluation", "embed", "evaluate", "load_probe"]
+__all__ = ["MLP", "Evaluation", "Scan", "activations", "embed", "evaluate", "load_probe", "scan"]
 
 # Imported on first use: torch takes seconds, and analysis must do without it.
 _HOMES = {
     "MLP": "training.probes",
     "Evaluation": "api.evaluation",
+    "Scan": "api.scan_result",
+    "activations": "api.scanning",
+    "scan": "api.scanning",
     "embed": "api.embedding",
     "evaluate": "api.evaluation",
     "load_probe": "training.saved",

@@ -9,7 +9,7 @@ PACKAGE = Path(__file__).parents[1] / "probing"
 ORDER = [
     *("errors", "files", "grouping", "progress", "streams", "spec", "examples", "objectives"),
     *("controls", "tasks", "solvers", "measures", "corpus", "features", "training", "store"),
-    *("analysis", "tracking", "jobs", "api", "cli", "__init__"),
+    *("analysis", "tracking", "jobs", "scanning", "api", "cli", "__init__"),
 ]
 USERS = {"hydra": {"cli"}, "omegaconf": {"cli"}, "wandb": {"tracking"}}
 

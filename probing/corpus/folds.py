@@ -16,7 +16,7 @@ def draw_folds(labels: Labels, groups: Ints, count: int, seed: int) -> Ints:
             f"there are {len(sizes)} groups to divide, and {count} folds need as many. Use finer "
             "groups, fewer folds (at least 3), or give train, dev and test splits"
         )
-    strata, weights = np.zeros_like(sizes), sizes
+    strata, weights, rarity = np.zeros_like(sizes), sizes, np.zeros_like(group)
     if labels.ndim == 1:
         rarity = np.bincount(labels).argsort(kind="stable").argsort()[labels]
         strata = np.full_like(sizes, rarity.max())
@@ -24,11 +24,12 @@ def draw_folds(labels: Labels, groups: Ints, count: int, seed: int) -> Ints:
         weights = np.bincount(group[rarity == strata[group]])
     order = np.lexsort((Stream.FOLDS.generator(seed).random(len(sizes)), -weights, strata))
 
-    folds, totals, stratum = np.empty_like(sizes), [0] * count, -1
+    folds, totals, stratum = np.full_like(sizes, count), [0] * count, -1
     for each in order.tolist():
         if strata[each] != stratum:
-            stratum, held = strata[each], [0] * count
-        folds[each] = fold = min(range(count), key=lambda at: (held[at], totals[at]))
+            stratum = strata[each]  # some of its rows came with groups of rarer classes
+            held = np.bincount(folds[group[rarity == stratum]], minlength=count).tolist()
+        folds[each] = fold = min(zip(held, totals, range(count), strict=False))[2]
         held[fold] += int(weights[each])
         totals[fold] += int(sizes[each])
     return folds[group]

@@ -61,7 +61,7 @@ def _under_header(path: Path, records: list[Record], wanted: Sequence[str]) -> S
     records = [record for record in records if not all(map(_is_empty, record[1]))]
     if len(records) < 2:
         raise InputError(f"{path} has no rows under a header")
-    top = max(range(min(TITLE_ROWS, len(records))), key=lambda at: _merit([records[at][1]], wanted))
+    top = -_merit([cells for _, cells in records[:TITLE_ROWS]], wanted)[2]
     names = _names(records[top][1])
     while not names[-1]:
         names.pop()
@@ -82,10 +82,13 @@ def _under_header(path: Path, records: list[Record], wanted: Sequence[str]) -> S
     return sheet
 
 
-def _merit(rows: Sequence[Sequence[Any]], wanted: Sequence[str]) -> tuple[int, int]:
-    """Of a header among these rows: the wanted names in it, and then how many cells it fills."""
-    found = [(len({*_names(row)} & {*wanted}), sum(map(bool, _names(row)))) for row in rows]
-    return max(found, default=(0, 0))
+def _merit(rows: Sequence[Sequence[Any]], wanted: Sequence[str]) -> tuple[int, bool, int]:
+    """Of the best header among these rows: the most wanted names, or the first of several cells."""
+    found = [
+        (len({*names} & {*wanted}), sum(map(bool, names)) > 1, -at)
+        for at, names in enumerate(map(_names, rows))
+    ]
+    return max(found, default=(0, False, 0))
 
 
 def _names(cells: Sequence[Any]) -> list[str]:

@@ -39,7 +39,10 @@ def predict(candidates: Sequence[Candidate], views: Views, examples: Ints) -> It
                     if view.inputs not in gathered:
                         gathered[view.inputs] = view.inputs[batch]
                     outputs.append(forward(gathered[view.inputs]))
-        yield from (view.decode(torch.cat(p)) for (view, _), p in zip(some, parts, strict=True))
+        yield from (
+            view.decode(torch.cat(p) if p[1:] else p[0])
+            for (view, _), p in zip(some, parts, strict=True)
+        )
 
 
 def dev_scores(candidates: Sequence[Candidate], views: Views) -> list[Scores]:

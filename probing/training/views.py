@@ -75,7 +75,9 @@ class Views:
         labels, truth = examples.labels, known.tags if known else None
         if task.random_labels:
             control, seed = CONTROLS[str(fit.unit)], fit.task_seed or 0
-            labels = control.labels(examples, objective, seed)
+            if (draw := (str(fit.unit), seed)) not in self.workload.drawn:
+                self.workload.drawn[draw] = control.labels(examples, objective, seed)
+            labels = self.workload.drawn[draw]
             truth = control.task_truth(known, examples, objective, seed) if known else None
         elif task.random_vectors and known:
             truth = CONTROLS[str(fit.unit)].function_truth(known, examples)

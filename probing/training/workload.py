@@ -8,7 +8,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from probing.controls import Posterior
-from probing.examples import Examples, Ints
+from probing.examples import Examples, Ints, Labels
 from probing.features import Features
 from probing.spec import SPLITS, Representation
 
@@ -19,6 +19,8 @@ class Workload:
     vectors: Mapping[Representation, NDArray[np.float32]]  # [W, width] each
     unknown_words: Mapping[Representation, int] = field(default_factory=dict)
     posterior: Posterior | None = None
+    # The controls' labels by unit and seed, kept because many stages may ask for the same.
+    drawn: dict[tuple[str, int], Labels] = field(default_factory=dict)
 
     @classmethod
     def of(cls, examples: Examples, features: Mapping[Representation, Features]) -> Self:

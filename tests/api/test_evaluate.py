@@ -152,12 +152,13 @@ def test_it_is_silent_and_leaves_the_process_and_the_folder_as_they_were(tmp_pat
 
 def test_readme_example(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
-    (code,) = re.findall(
+    _, code = re.findall(
         r"```python\n(.*?)```", (REPOSITORY / "README.md").read_text("utf-8"), re.S
     )
     names = {}
     exec(code, names)
-    assert names["result"].recommended.test["f_ent"].low > 0
+    assert names["result"].recommended.test["information"].low > 0
+    assert names["result"].warnings == []
 
 
 def test_example_script_goes_from_sentences_to_a_report(tmp_path, monkeypatch):

@@ -7,6 +7,7 @@ import sys
 from collections import Counter
 from pathlib import Path
 
+import pandas as pd
 import pytest
 import torch
 from hydra import compose, initialize_config_dir
@@ -287,3 +288,36 @@ def test_train_returns_the_mean_dev_loss_also_when_finished(run, monkeypatch):
         config = compose("train", [*overrides, "hydra.runtime.output_dir=job"], True)
     monkeypatch.setattr(HydraConfig.instance(), "cfg", config)
     assert train(config) == pytest.approx(statistics.mean(losses))
+
+
+def test_a_table_of_texts_gives_the_fits_of_evaluate(run, tiny):
+    path = Path(probing.__file__).parent / "corpus/sample/things.csv"
+    table, model = pd.read_csv(path), tiny[2].partition("=")[2]
+    source = [
+        "lang=custom",
+        f"lang.path={path}",
+        "corpus=table",
+        "corpus.text=statement",
+        "corpus.group=thing",
+    ]
+    results = run(
+        *tiny[2:], *source, "target=column", "target.column=kind", "probe=logistic", "probe.C=1"
+    )
+    vectors = probing.activations(table.statement, model, -1)[-1]
+    theirs = probing.evaluate(vectors, table.kind, groups=table.thing, probe="logistic", C=1).fits
+    ours = analyse(results.values()).fits
+    assert ours.set_index("task").test_loss.to_dict() == pytest.approx(
+        theirs.set_index("task").test_loss.to_dict()
+    )
+    assert set(ours.lang) == {"things"}
+
+
+def test_repeated_sentences_are_named_in_the_terminal_also_on_a_rerun(run, tiny, tmp_path, capsys):
+    for split in ("train", "dev", "test"):
+        shutil.copy(
+            Path(probing.__file__).parent / "corpus/sample/en/en_sample-ud-dev.conllu",
+            f"{split}.conllu",
+        )
+    for _ in range(2):
+        run(*tiny[1:], "lang=custom", f"lang.path={tmp_path}", "probe=means")
+        assert "100% of the test examples are also in train" in capsys.readouterr().out

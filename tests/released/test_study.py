@@ -63,3 +63,12 @@ def test_table_1_matches_scipy(store, lang):
             # Rounding may break a tie between two accuracies either way.
             expected = spearmanr(criteria[row.x], criteria[row.y]).statistic
             assert row.rho == pytest.approx(expected, abs=1e-4)
+
+
+def test_each_language_gets_its_strongest_probe_and_no_interval_leaves_its_range(store):
+    results = store.read()
+    analysis = analyse(results[row["key"]] for lang in ("en", "fr", "es") for row in lines(lang))
+    assert len(analysis.recommendations) == 6
+    assert {answer.recommended.name[:5] for answer in analysis.recommendations} == {"2x160"}
+    assert analysis.criteria.filter(regex="acc_(low|high)").abs().max(axis=None) <= 1
+    assert analysis.warnings == []

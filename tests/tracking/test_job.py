@@ -97,3 +97,12 @@ def test_a_run_that_cannot_connect_is_kept_offline(tmp_path, monkeypatch, caplog
         tracker.finish(RESULTS)
     assert [len(run.table("fits")) for run in read_runs(tmp_path)] == [len(RESULTS)]
     assert "wandb sync" in caplog.text
+
+
+def test_warnings_stand_beside_the_numbers(offline, tmp_path):
+    with job(offline, tmp_path) as tracker:
+        tracker.finish(triple(recipe(), (0.8, 0.5)))
+    (run,) = read_runs(tmp_path)
+    assert run.summary["warning_count"] == 1
+    assert "does not beat the form lookup" in run.summary["warnings"]
+    assert run.summary["best/information"] == pytest.approx(0.713, abs=1e-3)

@@ -41,7 +41,7 @@ def principal_axes(table: Table, examples: Tensor, dtype: torch.dtype) -> Axes:
 
 def rotated(table: Table, examples: Tensor, axes: Axes) -> Tensor:
     """[n, r + 1]: the rows along the axes, and a column of ones. The one copy of the table."""
-    rows = axes.mean.new_ones(len(examples), len(axes.scatter) + 1)
-    for part, into in zip(batches(table, examples), rows.split(BATCH_ROWS), strict=True):
-        into[:, :-1] = part.sub_(axes.mean) @ axes.directions.T
-    return rows
+    columns = axes.mean.new_ones(len(axes.scatter) + 1, len(examples))  # products are faster so
+    for part, into in zip(batches(table, examples), columns.split(BATCH_ROWS, 1), strict=True):
+        into[:-1] = axes.directions @ part.sub_(axes.mean).T
+    return columns.T

@@ -21,7 +21,7 @@ _COLUMNS_A_STEP, _MOST_EXACT = 40, 3
 
 
 def descend(rows: Tensor, scatter: Tensor, link: Link, penalty: Tensor, start: Tensor) -> Tensor:
-    """The weights [L, K, r] that minimise each summed loss + penalty . w^2 / 2."""
+    """The weights [L, K, r] that minimise each summed loss + its penalty [1, r] . w^2 / 2."""
     solved, live = torch.empty_like(start), torch.arange(len(start), device=start.device)
     weights, logits = start, _logits(start, rows)
     errors, second = link.derivatives(logits)
@@ -38,7 +38,8 @@ def descend(rows: Tensor, scatter: Tensor, link: Link, penalty: Tensor, start: T
         gradient = torch.addcmul(_logits(errors, rows.T), penalty, weights)
         newton = precondition(gradient)
 
-        going = (newton.square() @ reach).amax(1) > 1
+        # A strong penalty leaves tiny weights, whose direction still ranks: take a first step.
+        going = (newton.square() @ reach).amax(1) > (1 if step else 1e-6)
         if not going.all():
             solved[live] = weights
             if not going.any():
@@ -46,7 +47,7 @@ def descend(rows: Tensor, scatter: Tensor, link: Link, penalty: Tensor, start: T
             link, precondition = link[going], None
             live, weights, logits, second = (x[going] for x in (live, weights, logits, second))
             gradient, newton, direction = gradient[going], newton[going], direction[going]
-            last, last_size = last[going], last_size[going]
+            last, last_size, penalty = last[going], last_size[going], penalty[going]
 
         size = _dot(gradient, newton)  # Polak and Ribiere's rule, restarted where it is negative
         direction = direction * ((size - _dot(last, newton)) / last_size).clamp_(min=0) - newton

@@ -41,9 +41,13 @@ def train_linear(
         targets = torch.stack([view.targets[train] for view in label_sets])
         with torch.inference_mode():
             weights, biases = solve(Problem(table, train, targets, len(seen[0].prior), strengths))
+        set_of = {view: at for at, view in enumerate(label_sets)}
+        each = list(zip(weights.flatten(0, 1).unbind(), biases.flatten(0, 1).unbind(), strict=True))
         for at in own:
-            place = label_sets.index(seen[at]), strengths.index(fits[at].probe.strength or 0.0)
-            solved[at] = {"0.weight": weights[place], "0.bias": biases[place]}
+            place = set_of[seen[at]] * len(strengths) + strengths.index(
+                fits[at].probe.strength or 0.0
+            )
+            solved[at] = dict(zip(("0.weight", "0.bias"), each[place], strict=True))
 
     found = [solved[at] for at in range(len(fits))]
     if not len(views.stage.test):

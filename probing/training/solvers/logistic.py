@@ -1,7 +1,8 @@
 """Logistic regression as scikit-learn has it: C * summed log loss + |w|^2 / 2, with a free bias.
 
 Two classes share one weight vector, and more have one each. All label sets descend together, as
-rows of one matrix product, and each C starts from the solution of the one before.
+rows of one matrix product, and each C starts from the solution of the one before. Where a step's
+time would go to Python and not to arithmetic, several values of C descend together too.
 """
 
 import math
@@ -18,6 +19,7 @@ from probing.training.solvers.linear import Problem, Solution, train_linear
 from probing.training.solvers.links import Binary, Multinomial
 
 MOST_LOGITS = 2**23  # of the label sets that descend together
+CHEAP_STEP = 1_500_000  # multiplications, which take as long as a step's own overhead
 
 
 def solve(problem: Problem) -> Solution:
@@ -45,11 +47,15 @@ def _path(rows: Tensor, scatter: Tensor, labels: Tensor, classes: int, problem: 
     biases = link.prior_logits()
     weights = rows.new_zeros(*biases.shape, len(scatter))
     weights[..., -1] = biases
-    path = []
-    for strength in problem.strengths:
-        penalty = torch.full_like(scatter, 1 / strength)
-        penalty[-1] = 0
-        path.append(weights := descend(rows, scatter, link, penalty, weights))
+    penalties = (1 / rows.new_tensor(problem.strengths))[:, None, None].repeat(1, 1, len(scatter))
+    penalties[..., -1] = 0
+    work = biases.numel() * len(rows) * (len(scatter) + 100)  # the loss costs about 100 columns
+    path: list[Tensor] = []
+    for wave in penalties.split(max(1, CHEAP_STEP // work)):
+        sets = torch.arange(len(labels), device=rows.device).repeat(len(wave))
+        penalty = wave.repeat_interleave(len(labels), 0)
+        path += descend(rows, scatter, link[sets], penalty, weights[sets]).split(len(labels))
+        weights = path[-1]
     found = torch.stack(path, 1)
     return torch.cat([-found / 2, found / 2], 2) if classes == 2 else found
 

@@ -9,7 +9,7 @@ from functools import partial
 
 import numpy as np
 import torch
-from scipy import optimize, special
+from scipy import optimize
 from torch import Tensor
 
 from probing.examples import Floats, Ints
@@ -54,14 +54,16 @@ def _calibrate(nearness: Floats, labels: Ints) -> tuple[float, Floats]:
     if not (spread := float(nearness.std())):
         return 0.0, start
     nearness /= spread
+    nearness, own = nearness.T.copy(), nearness[rows, labels].sum()
 
     def loss(values: Floats) -> tuple[float, Floats]:
-        scale = values[0]
-        log_q = special.log_softmax(scale * nearness + values[1:], 1)
-        errors = np.exp(log_q)
-        errors[rows, labels] -= 1
-        slope = (errors * nearness).sum() + _PENALTY * scale
-        return _PENALTY * scale**2 / 2 - log_q[rows, labels].sum(), np.append(slope, errors.sum(0))
+        scale, logits = values[0], values[0] * nearness + values[1:, None]
+        top = logits.max(0)
+        weights = np.exp(logits - top)
+        chances = weights / (totals := weights.sum(0))
+        summed = (np.log(totals) + top).sum() - scale * own - values[1:] @ counts
+        slope = np.vdot(chances, nearness) - own + _PENALTY * scale
+        return summed + _PENALTY * scale**2 / 2, np.append(slope, chances.sum(1) - counts)
 
     # A class that training lacks keeps the prior's small share.
     free = [

@@ -23,11 +23,13 @@ def separable(link: Link, second: Tensor, scatter: Tensor, penalty: Tensor) -> P
 
 def exact(rows: Tensor, second: Tensor, penalty: Tensor) -> Preconditioner | None:
     """For two classes, where few rows hold the curvature. None if rounding has spoilt it."""
-    hessians = penalty.diag().repeat(len(second), 1, 1)
+    hessians = penalty[:, 0].diag_embed()
     for hessian, curvatures in zip(hessians, second[:, 0], strict=True):
         for some in (curvatures > 1e-4 * curvatures.mean()).nonzero()[:, 0].split(BATCH_ROWS):
-            weighted = rows.index_select(0, some).mul_(curvatures[some, None].sqrt())
-            hessian.addmm_(weighted.T, weighted)
+            weighted = rows.T.gather(1, some.expand(rows.shape[1], -1)).mul_(
+                curvatures[some].sqrt()
+            )
+            hessian.addmm_(weighted, weighted.T)
     factors, failed = torch.linalg.cholesky_ex(hessians)
     if failed.any():
         return None

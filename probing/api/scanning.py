@@ -1,0 +1,173 @@
+"""`probing.scan` and `probing.activations`: from texts or vectors to an answer."""
+
+from collections.abc import Mapping, Sequence
+from pathlib import Path
+from typing import Annotated, Any, Literal
+
+import numpy as np
+from pydantic import BaseModel, Field, StrictBool
+
+from probing.api.probes import named_probes
+from probing.api.scan_result import Scan
+from probing.corpus.cells import Column, cells, named_columns, shared_index
+from probing.corpus.rows import Rows, Splits
+from probing.corpus.text_table import split_names
+from probing.errors import InputError
+from probing.examples import Ints
+from probing.features.reading import Vectors
+from probing.features.texts import as_texts
+from probing.jobs.grid import Grid
+from probing.jobs.values import ObjectiveName, Seed, Several, SolverName, Strength, Whole
+from probing.scanning.design import design
+from probing.scanning.layers import Wanted, listed, model_keys
+from probing.scanning.run import run_scan
+from probing.scanning.search import Search
+from probing.scanning.sources import Arrays, Reader, Texts
+from probing.scanning.transfer import TransferSet
+from probing.solvers import default_solver
+from probing.spec import Probe, Representation
+from probing.training.options import TrainerOptions, device_name
+
+Pooling = Literal["last", "mean", "first", "max"]
+Device = Literal["cpu", "gpu"]
+MOST_SHUFFLES = 1000
+
+
+class _Settings(BaseModel, title="scan"):
+    probe: SolverName | None
+    objective: ObjectiveName | None
+    C: Several[Strength] | None
+    alpha: Several[Strength] | None
+    standardize: StrictBool
+    untrained: StrictBool
+    folds: Annotated[Whole, Field(ge=3, le=20)]
+    shuffles: Annotated[Whole, Field(ge=19, le=MOST_SHUFFLES)]  # fewer could not give p <= 0.05
+    seed: Seed
+
+
+def scan(
+    inputs: Any,
+    labels: Column,
+    *,
+    model: str | Path | Sequence[str | Path] | None = None,
+    layers: Wanted = "all",
+    pooling: Pooling | None = None,
+    groups: Column | None = None,
+    splits: Splits | None = None,
+    probe: str | None = None,
+    objective: str | None = None,
+    also_test: Mapping[str, tuple[Any, ...]] | None = None,
+    untrained: bool = False,
+    C: float | Sequence[float] | None = None,
+    alpha: float | Sequence[float] | None = None,
+    standardize: bool = True,
+    folds: int = 5,
+    shuffles: int = 20,
+    seed: int = 0,
+    cache: str | Path | None = None,
+    bos: bool = False,
+    truncate: bool = False,
+    trust_remote_code: bool = False,
+    device: Device = "cpu",
+) -> Scan:
+    """Is a label decodable, at which layer, beyond what, and does it transfer?
+
+    Args:
+        inputs: texts, with a `model`; or vectors: an array [rows, width], a dict of them, or
+            [layers, rows, width].
+        labels: a class for each row, or one or several numbers. Missing ones are left out.
+        model: a Hugging Face name or folder, or a list of them to compare.
+        layers: "all", or some of them. 0 is the embeddings and -1 the last.
+        pooling: of a text's tokens. By default "last" for decoders and "mean" for encoders.
+        groups: rows that share a value, such as a statement and its negation, stay together.
+        splits: "train", "test" and perhaps "dev" for each row, or a dict of their rows. By default
+            every row is tested once, by cross-validation in `folds`.
+        probe: "logistic" or "ridge" by default; also "means" and "mlp".
+        objective: "classes" or "numbers". By default numbers, if some are not whole.
+        also_test: other data for the best probe, by name: (inputs, labels), perhaps with groups.
+        untrained: also scan each model with random weights.
+        C, alpha: the strengths to choose from, as in scikit-learn. By default, a wide path.
+        shuffles: of the labels, for the p-value. `seed` draws them and the folds.
+        cache: a folder that keeps a model's vectors between calls.
+        bos: put a start token first. `truncate` lets the tokenizer cut texts that are too long.
+    """
+    settings = _Settings(
+        probe=probe, objective=objective, C=C, alpha=alpha, standardize=standardize,
+        untrained=untrained, folds=folds, shuffles=shuffles, seed=seed,
+    )  # fmt: skip
+    options = TrainerOptions(accelerator=device)
+    index = shared_index(
+        dict(named_columns(inputs=inputs, labels=labels, groups=groups, splits=splits))
+    )
+    rows = Rows.of(labels, groups, objective, gaps=True)
+    rows.check_classes_recur()
+    split = None if splits is None else _given_splits(rows, splits, index)
+    plan = design(rows, split, settings.folds, settings.seed)
+
+    solver = probe or default_solver(rows.objective)
+    probes = named_probes([solver], {"C": settings.C, "alpha": settings.alpha}, [Probe()])
+    grid = Grid(probes, tasks=["probing"], standardize=standardize)
+    data = rows.data(plan.examples.parts(), None, settings.seed if splits is None else None)
+    grid.fits(data, [Representation("", "", 1)])  # refuses a probe that does not suit the labels
+
+    if not isinstance(also_test or {}, Mapping):
+        raise InputError('also_test must be a dict, such as {"negated": (texts, labels)}')
+    transfer = {name: TransferSet.of(name, each, rows) for name, each in (also_test or {}).items()}
+    source: Arrays | Texts
+    if model is None:
+        if pooling or bos or truncate:
+            raise InputError("pooling, bos and truncate are for texts and a model, not for vectors")
+        source = Arrays(inputs, layers, rows, transfer)
+    else:
+        reader = _reader(pooling, bos, truncate, trust_remote_code, cache, device)
+        models = model if isinstance(model, list | tuple) else [model]
+        source = Texts(inputs, models, layers, rows, transfer, reader)
+
+    first = settings.seed * MOST_SHUFFLES
+    search = Search(data, plan, grid, range(first, first + settings.shuffles), options)
+    return Scan(run_scan(search, rows, source, transfer, index, untrained=untrained))
+
+
+def activations(
+    texts: Column,
+    model: str | Path,
+    layers: Wanted = "all",
+    *,
+    pooling: Pooling | None = None,
+    untrained: bool = False,
+    cache: str | Path | None = None,
+    bos: bool = False,
+    truncate: bool = False,
+    trust_remote_code: bool = False,
+    device: Device = "cpu",
+) -> dict[int, Vectors]:
+    """The vectors that `scan` probes: [texts, width] for each layer, from one pass of the model.
+
+    Layer k is `hidden_states[k]` for `tokenizer(text)`. The arguments are those of `scan`.
+    """
+    reader = _reader(pooling, bos, truncate, trust_remote_code, cache, device)
+    spec = reader.spec(model).model_copy(update={"untrained": untrained})
+    keys = model_keys(spec, layers)
+    found = reader.read("", spec, keys, as_texts("texts", texts))
+    asked = keys if isinstance(layers, str) else listed(layers)
+    return {key: np.asarray(found[model_keys(spec, key)[0]].vectors) for key in asked}
+
+
+def _reader(
+    pooling: str | None, bos: bool, truncate: bool, trust_remote_code: bool,
+    cache: str | Path | None, device: Device,
+) -> Reader:  # fmt: skip
+    options = {"pooling": pooling, "bos": bos, "truncate": truncate}
+    folder = None if cache is None else Path(cache).expanduser()
+    on = device_name(TrainerOptions(accelerator=device))
+    return Reader(options | {"trust_remote_code": trust_remote_code}, folder, on)
+
+
+def _given_splits(rows: Rows, splits: Splits, index: Any) -> Ints:
+    if isinstance(splits, Mapping):
+        names = split_names(list(splits), "splits")
+        if len(set(names)) == len(names):
+            splits = dict(zip(names, splits.values(), strict=True))
+    else:
+        splits = split_names(cells("splits", splits), getattr(splits, "name", None))
+    return rows.given_splits(splits, index, needed=("train", "test"))

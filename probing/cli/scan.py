@@ -1,0 +1,111 @@
+"""probing-scan: `probing.scan` on a table, with ordinary flags."""
+
+import argparse
+import sys
+from collections.abc import Sequence
+from pathlib import Path
+from typing import Any
+
+from probing.cli.entry import friendly_errors, spin_briefly
+from probing.errors import InputError
+
+
+def parser() -> argparse.ArgumentParser:
+    made = argparse.ArgumentParser(
+        "probing-scan",
+        description="At which layer of a model is a label decodable from a table's texts? Prints "
+        "the answer, and writes the report, the predictions and the probe.",
+        epilog="Example: probing-scan cities.csv --text statement --label label --group city "
+        "--model gpt2 --also-test neg_cities.csv",
+    )
+    add, several = made.add_argument, dict[str, Any](action="extend", nargs="+")
+    add("file", type=Path, help="CSV, TSV, JSON Lines, Parquet, xlsx, or SentEval's layout")
+    add("--model", **several, required=True, help="a Hugging Face name or folder; several compete")
+    add("--text", default="text", metavar="COLUMN", help="of the texts (default: text)")
+    add("--label", **several, metavar="COLUMN", help="default: label. Several for numbers")
+    add("--group", metavar="COLUMN", help="rows that share its value stay in one split")
+    add("--split", metavar="COLUMN", help="train, test and perhaps dev (default: cross-validate)")
+    add(
+        "--also-test",
+        **several,
+        default=[],
+        type=Path,
+        metavar="FILE",
+        help="with the same columns",
+    )
+    add("--out", type=Path, metavar="DIR", help="default: outputs/scan/<the file's name>")
+    add("--layers", **several, type=_layers, help="such as 0 6 12, or 0,6,12 (default: all)")
+    add(
+        "--pooling",
+        choices=["last", "mean", "first", "max"],
+        help="default: last, or an encoder's mean",
+    )
+    add("--probe", help="logistic, ridge, means or mlp (default: logistic, or ridge for numbers)")
+    add("--objective", help="classes or numbers (default: numbers, if some are not whole)")
+    add("--C", **several, type=float, help="the strengths of logistic (default: a wide path)")
+    add("--alpha", **several, type=float, help="the strengths of ridge (default: a wide path)")
+    add("--no-standardize", dest="standardize", action="store_false", help="leave vectors unscaled")
+    add("--untrained", action="store_true", help="also scan the model with random weights")
+    add("--bos", action="store_true", help="put a start token before each text")
+    add("--truncate", action="store_true", help="cut texts that are too long for the model")
+    add("--trust-remote-code", action="store_true", help="let the model run its own Python code")
+    add("--folds", type=int, default=5, help="default: 5")
+    add("--shuffles", type=int, default=20, help="of the labels, for the p-value (default: 20)")
+    add("--seed", type=int, default=0, help="of the folds and the shuffles (default: 0)")
+    add("--cache", type=Path, metavar="DIR", help="keep the model's vectors between runs")
+    add("--device", choices=["cpu", "gpu"], default="cpu")
+    return made
+
+
+def main(arguments: Sequence[str] | None = None) -> None:
+    options = vars(parser().parse_args(arguments))
+    spin_briefly()
+    try:
+        with friendly_errors():
+            _run(**options)
+    except OSError as error:
+        raise SystemExit(f"Error: {error}") from None
+    except KeyboardInterrupt:
+        print("\nInterrupted.", file=sys.stderr)
+        raise SystemExit(130) from None
+
+
+def _run(
+    file: Path, text: str, label: list[str] | None, group: str | None, split: str | None,
+    also_test: list[Path], out: Path | None, layers: list[list[int]] | None, **options: Any,
+) -> None:  # fmt: skip
+    from probing.analysis.report.folder import check_writable  # slow: pandas
+    from probing.corpus.text_table import read_text_table
+
+    labels, folder = label or ["label"], (out or Path("outputs/scan", file.stem)).expanduser()
+    table = read_text_table(file, text, labels, group, split)
+    stems, others = [path.stem for path in also_test], {}
+    for path in also_test:
+        other = read_text_table(path, text, labels, group, None, group_optional=True)
+        name = path.stem if stems.count(path.stem) == 1 else str(path)
+        others[name] = other.texts, other.labels, other.groups
+
+    from probing.api.scanning import scan  # slower: torch
+    from probing.scanning.page import FILES
+
+    check_writable(folder, FILES)
+    try:
+        result = scan(
+            table.texts, table.labels, groups=table.groups, splits=table.splits, also_test=others,
+            layers=[n for part in layers for n in part] if layers else "all", **options,
+        )  # fmt: skip
+    except InputError as error:
+        raise InputError(f"{file}: {error}") from None
+    try:
+        page = result.report(folder)
+    finally:  # printed last, so that a closed pipe cannot cost the report, and whatever befell that
+        print(result)
+    print(f"Report: {page}\nPredictions and probe: predictions.csv and probe.safetensors beside it")
+
+
+def _layers(text: str) -> list[int]:
+    return [int(part) for part in text.split(",") if part]
+
+
+if __name__ == "__main__":
+    main()

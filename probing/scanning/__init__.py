@@ -1,0 +1,1 @@
+"""Cross-validated probing of many layers, with a permutation test and baselines."""

@@ -1,0 +1,64 @@
+"""All that a scan found, before it is put into tables, words or figures."""
+
+from collections.abc import Hashable, Mapping, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+from probing.analysis.intervals import Estimate
+from probing.corpus.rows import Rows
+from probing.scanning.design import Design
+from probing.scanning.judged import Judged
+from probing.scanning.transfer import Verdict
+from probing.spec import Fit
+from probing.training.trained import TrainedProbe
+
+SIGNIFICANT = 0.05
+
+
+@dataclass(frozen=True, eq=False)
+class LayerScores:
+    model: str | None
+    key: Hashable
+    fit: Fit  # with the strength that all rows outside the test set prefer
+    judged: Judged  # with each round's own strength
+
+
+@dataclass(frozen=True, eq=False)
+class Transfer:
+    judged: Judged
+    verdict: Verdict
+    repeated: float  # the share of its inputs that the probe was trained on
+    unlabelled: int
+
+
+@dataclass(frozen=True, eq=False)
+class Findings:
+    rows: Rows
+    design: Design
+    texts: Sequence[str] | None  # of all rows
+    index: Any  # the caller's pandas index, if any
+    layers: Sequence[LayerScores]
+    untrained: Sequence[LayerScores]
+    best: LayerScores
+    test: Judged  # with each round's own layer and strength
+    path: Mapping[float, float]  # the best layer's inner loss at each strength
+    probe: TrainedProbe
+    p_value: float
+    shuffles: int
+    baselines: Mapping[str, Judged]
+    transfer: Mapping[str, Transfer]
+
+    @property
+    def decodable(self) -> bool:
+        return self.p_value <= SIGNIFICANT and self.test.shows_information
+
+    @property
+    def score(self) -> str:
+        """The measure that readers know best."""
+        return next((name for name in ("acc", "r2") if name in self.test.estimates), "loss")
+
+    def lead(self, other: Judged, name: str = "information") -> Estimate:
+        return self.test.minus(other, name)
+
+    def clearly_worse(self, layer: LayerScores) -> bool:
+        return layer is not self.best and self.lead(layer.judged).low > 0

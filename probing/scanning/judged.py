@@ -1,0 +1,67 @@
+"""Held-out predictions as the scores and intervals that every other result has."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from functools import cached_property
+from math import isnan
+
+import numpy as np
+
+from probing.analysis import scores
+from probing.analysis.intervals import Estimate, Tally, contrast
+from probing.analysis.scores import Evidence
+from probing.examples import Floats, Ints, dealt_blocks
+from probing.measures import MEASURES
+from probing.objectives import Objective
+from probing.scanning.validation import HeldOut
+from probing.spec import Scores
+from probing.training.scoring import block_scores, with_statistics
+
+
+@dataclass(frozen=True, eq=False)
+class Judged:
+    """One predictor on some rows. Several `runs` are shuffles of the labels, and are averaged."""
+
+    objective: Objective
+    runs: Sequence[HeldOut]
+    prior_losses: Sequence[Floats]  # for each run
+    groups: Ints
+
+    @cached_property
+    def scores(self) -> list[Scores]:
+        blocks, found = dealt_blocks(self.groups), []
+        for run, prior in zip(self.runs, self.prior_losses, strict=True):
+            own = block_scores(self.objective, run.predictions, run.losses, prior, blocks)
+            found.append(with_statistics(own, self.objective, run.predictions, blocks))
+        return found
+
+    @cached_property
+    def evidence(self) -> Evidence:
+        labels = self.runs[0].predictions.labels
+        counts = np.bincount(labels).tolist() if self.scores[0].hits else []
+        return Evidence(len(np.unique(self.groups)), tuple(counts))
+
+    @cached_property
+    def estimates(self) -> dict[str, Estimate]:
+        own = [name for name, measure in MEASURES.items() if not measure.less]
+        names = [n for n in own if all(scores.value(run, n) is not None for run in self.scores)]
+        information = self._tally("information").mean
+        return {
+            name: self.evidence.interval(
+                MEASURES[name], self._tally(name), self.scores[0], information
+            )
+            for name in names
+        }
+
+    @property
+    def shows_information(self) -> bool:
+        information, loss = self.estimates["information"], self.estimates["loss"].value
+        return not isnan(loss) and self.evidence.shows_information(information, loss)
+
+    def minus(self, other: "Judged", name: str) -> Estimate:
+        """Paired, on the same rows."""
+        found = contrast([self._tally(name)], [other._tally(name)])
+        return self.evidence.difference(MEASURES[name], found, self.scores[0])
+
+    def _tally(self, name: str) -> Tally:
+        return scores.tally(self.scores, tuple(range(len(self.runs))), name)

@@ -1,0 +1,108 @@
+"""A scan's inputs as layers of vectors: the caller's own, or a model's for texts."""
+
+import operator
+import re
+from collections.abc import Hashable, Iterable, Mapping, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from probing.errors import InputError
+from probing.features import describe
+from probing.features.description import all_layers
+from probing.features.encoder_spec import TextEncoderSpec
+from probing.features.reading import Vectors
+from probing.features.texts import text_features
+from probing.features.vectors import as_table
+from probing.spec import Representation, content_hash
+
+Wanted = str | int | Sequence[Any]  # "all", a layer, or several
+
+
+@dataclass(frozen=True, eq=False)
+class Layer:
+    model: str | None  # None for the caller's own vectors
+    key: Hashable  # as the caller calls it; None for a lone array
+    representation: Representation
+    vectors: Vectors
+    spec: TextEncoderSpec | None = None
+
+
+def own_layers(name: str, inputs: Any, rows: int) -> dict[Hashable, Layer]:
+    """Of an array, a dict of arrays, or [layers, rows, width]; in the order of their numbers."""
+    if isinstance(inputs, Mapping):
+        arrays = {key: inputs[key] for key in sorted(inputs, key=_natural)}
+    elif (depth := _dimensions(inputs)) == 3:
+        if len(inputs[0]) != rows:
+            raise InputError(
+                f"{name} has {len(inputs)} layers of {len(inputs[0])} rows, but there are {rows} "
+                "labels. Its axes must be [layers, rows, width]"
+            )
+        arrays = dict(enumerate(inputs))
+    elif depth == 1 and any(isinstance(each, str) for each in inputs):
+        raise InputError(f'{name} holds texts, so name a model to read them: model="gpt2"')
+    else:
+        arrays = {None: inputs}
+    if not arrays:
+        raise InputError(f"{name} holds no array")
+    found = {}
+    for key, values in arrays.items():
+        vectors = as_table(name if key is None else f"{name}[{key!r}]", values, rows)
+        described = Representation(str(key or name), content_hash(vectors), vectors.shape[1])
+        found[key] = Layer(None, key, described, vectors)
+    return found
+
+
+def chosen_keys(wanted: Wanted, known: Sequence[Any], owner: str) -> list[Any]:
+    """Of the `known` layers, in their order. Negative numbers count from the last."""
+    if isinstance(wanted, str) and wanted == "all":
+        return list(known)
+    found = []
+    for key in listed(wanted):
+        from_end = isinstance(key, int) and -len(known) <= key < 0 and key not in known
+        if not from_end and (isinstance(key, bool) or key not in known):
+            held = f"layers {known[0]} to {known[-1]}" if len(known) > 1 else "one layer"
+            raise InputError(f'layers has {key!r}, but {owner} has {held}; "all" takes them all')
+        found.append(known[key] if from_end else key)
+    if not found:
+        raise InputError(f"layers={wanted!r} names no layer")
+    return [key for key in known if key in found]
+
+
+def listed(wanted: Wanted) -> list[Any]:
+    keys = (
+        list(wanted) if isinstance(wanted, Iterable) and not isinstance(wanted, str) else [wanted]
+    )
+    return [operator.index(key) if isinstance(key, np.integer) else key for key in keys]
+
+
+def model_layers(
+    name: str, spec: TextEncoderSpec, keys: Sequence[int], texts: Sequence[str],
+    cache: Path | None, device: str,
+) -> dict[Hashable, Layer]:  # fmt: skip
+    described = describe(spec, keys)
+    features = text_features(spec, described, texts, cache, device)
+    return {
+        key: Layer(name, key, representation, found.vectors, spec)
+        for key, representation, found in zip(keys, described, features, strict=True)
+    }
+
+
+def model_keys(spec: TextEncoderSpec, wanted: Wanted) -> list[int]:
+    return chosen_keys(wanted, all_layers(spec), spec.name)
+
+
+def _dimensions(values: Any) -> int:
+    if isinstance(values, list | tuple):
+        return 1 + (_dimensions(values[0]) if values else 0)
+    return int(getattr(values, "ndim", 0))
+
+
+def _natural(key: Hashable) -> list[tuple[float, str]]:
+    """So that layer 10 comes after layer 9, also as `h.10`."""
+    if isinstance(key, int | float | np.number):
+        return [(0, ""), (float(key), "")]
+    parts = re.split(r"(\d+)", str(key))
+    return [(int(part), "") if at % 2 else (0, part) for at, part in enumerate(parts)]

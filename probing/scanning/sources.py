@@ -1,0 +1,150 @@
+"""Where a scan's vectors come from: the caller's arrays, or models that read texts."""
+
+from collections.abc import Hashable, Mapping, Sequence
+from dataclasses import dataclass, replace
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from probing.corpus.repeats import identities, vector_identities
+from probing.corpus.rows import Rows
+from probing.errors import InputError
+from probing.examples import Ints
+from probing.features.encoder_spec import TextEncoderSpec
+from probing.features.model_files import locate
+from probing.features.reading import Vectors
+from probing.features.texts import as_texts
+from probing.scanning.layers import Layer, Wanted, chosen_keys, model_keys, model_layers, own_layers
+from probing.scanning.transfer import TransferSet
+
+
+class Arrays:
+    """Everything is checked here, before any work."""
+
+    texts = None
+
+    def __init__(
+        self, inputs: Any, wanted: Wanted, rows: Rows, transfer: Mapping[str, TransferSet]
+    ) -> None:
+        self._all = own_layers("inputs", inputs, rows.total)
+        self._keys = chosen_keys(wanted, list(self._all), "inputs")
+        self._others: dict[str, dict[Hashable, Vectors]] = {}
+        for name, each in transfer.items():
+            subject = f"also_test[{name!r}]"
+            given = own_layers(subject, each.inputs, each.rows.total)
+            if list(given) == [None] and len(self._keys) == 1:
+                given = {self._keys[0]: given[None]}
+            for key in self._keys:
+                width = self._all[key].representation.width
+                if key not in given or given[key].representation.width != width:
+                    at = "" if key is None else f" for the layer {key!r}"
+                    raise InputError(f"{subject} needs vectors of width {width}{at}, as inputs has")
+            self._others[name] = {key: given[key].vectors[each.rows.kept] for key in self._keys}
+
+    def layers(self) -> tuple[list[Layer], list[Layer]]:
+        """Those to scan, and each model's layer 0."""
+        zeros = [self._all[key] for key in (0, "0") if key in self._all and len(self._all) > 1]
+        return [self._all[key] for key in self._keys], zeros
+
+    def untrained(self) -> list[Layer]:
+        raise InputError("untrained=True needs texts and a model")
+
+    def identities(self) -> Any:
+        return (vector_identities(self._all[key].vectors) for key in reversed(self._keys))
+
+    def elsewhere(self, name: str, layer: Layer, trained_on: Ints) -> tuple[Vectors, float]:
+        """A transfer set's vectors, and the share of them that are among the rows `trained_on`."""
+        vectors = self._others[name][layer.key]
+        same = vector_identities(np.concatenate([vectors, layer.vectors[trained_on]]))
+        return vectors, float(np.isin(same[: len(vectors)], same[len(vectors) :]).mean())
+
+
+@dataclass(frozen=True)
+class Reader:
+    """How models read texts."""
+
+    options: Mapping[str, Any]  # of a TextEncoderSpec
+    cache: Path | None
+    device: str
+
+    def spec(self, model: Any) -> TextEncoderSpec:
+        if not isinstance(model, str | Path):
+            raise InputError(
+                f"model must be a hub name or a folder, not a {type(model).__name__}. Save a "
+                "loaded model and its tokenizer with save_pretrained, or pass its vectors"
+            )
+        return TextEncoderSpec(name=str(model), **self.options)
+
+    def read(
+        self, name: str, spec: TextEncoderSpec, keys: Sequence[int], texts: Sequence[str]
+    ) -> dict[Hashable, Layer]:
+        return model_layers(name, spec, keys, texts, self.cache, self.device)
+
+
+class Texts:
+    """As `Arrays`. Rows without a label are never given to a model."""
+
+    def __init__(
+        self, inputs: Any, models: Sequence[Any], wanted: Wanted, rows: Rows,
+        transfer: Mapping[str, TransferSet], reader: Reader,
+    ) -> None:  # fmt: skip
+        self.texts = as_texts("inputs", inputs, rows.total, rows.kept)
+        self._kept, self._reader = rows.kept, reader
+        self._others = {
+            name: _take(
+                as_texts(f"also_test[{name!r}]", t.inputs, t.rows.total, t.rows.kept), t.rows.kept
+            )
+            for name, t in transfer.items()
+        }
+        specs = list(dict.fromkeys(map(reader.spec, models)))
+        if not specs:
+            raise InputError("model names no model")
+        short = [spec.name.rstrip("/").rsplit("/", 1)[-1] for spec in specs]
+        names = short if len(set(short)) == len(short) else [spec.name for spec in specs]
+        self._models = {
+            n: (spec, model_keys(spec, wanted)) for n, spec in zip(names, specs, strict=True)
+        }
+
+    def layers(self) -> tuple[list[Layer], list[Layer]]:
+        layers, zeros = [], []
+        for name, (spec, keys) in self._models.items():
+            found = self._read(name, spec, sorted({0, *keys}))
+            layers += [found[key] for key in keys]
+            zeros.append(found[0])
+        return layers, zeros
+
+    def untrained(self) -> list[Layer]:
+        return [
+            layer
+            for name, (spec, keys) in self._models.items()
+            for layer in self._read(
+                name, spec.model_copy(update={"untrained": True}), keys
+            ).values()
+        ]
+
+    def identities(self) -> Any:
+        return [identities(self.texts)]
+
+    def elsewhere(self, name: str, layer: Layer, trained_on: Ints) -> tuple[Vectors, float]:
+        assert layer.spec and layer.representation.layer is not None
+        texts, known = self._others[name], set(_take(self.texts, trained_on))
+        (found,) = self._reader.read("", layer.spec, [layer.representation.layer], texts).values()
+        return found.vectors, sum(text in known for text in texts) / len(texts)
+
+    def _read(self, name: str, spec: TextEncoderSpec, keys: Sequence[int]) -> dict[Hashable, Layer]:
+        found = self._reader.read(name, spec, keys, _take(self.texts, self._kept))
+        if len(self._kept) == len(self.texts):
+            return found
+        # Examples address vectors by the caller's row numbers.
+        nearest = self._kept.searchsorted(np.arange(len(self.texts))).clip(max=len(self._kept) - 1)
+        return {key: replace(each, vectors=each.vectors[nearest]) for key, each in found.items()}
+
+
+def source_of(layer: Layer) -> str | None:
+    """The hub name or full path by which a saved probe finds its model again."""
+    return locate(layer.spec, layer.representation.revision).source if layer.spec else None
+
+
+def _take(texts: Sequence[str], rows: Ints) -> list[str]:
+    return [texts[row] for row in rows]

@@ -1,0 +1,88 @@
+"""A scan's findings as DataFrames."""
+
+from collections.abc import Mapping
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from scipy import special
+
+from probing.analysis.intervals import Estimate
+from probing.analysis.tables import Row, estimate_columns
+from probing.scanning.findings import Findings, LayerScores
+from probing.solvers import SOLVERS
+from probing.training.trained import class_array
+
+MOST_PROBABILITIES = 20  # classes that each get a column
+
+
+def layers(found: Findings) -> pd.DataFrame:
+    def row(layer: LayerScores) -> Row:
+        strength = SOLVERS[layer.fit.probe.solver].strength
+        return (
+            ({"model": layer.model} if layer.model else {})
+            | {"layer": layer.key, **_columns(layer.judged.estimates)}
+            | ({strength: layer.fit.probe.strength} if strength else {})
+            | {"best": layer is found.best, "clearly_worse": found.clearly_worse(layer)}
+        )
+
+    return pd.DataFrame(map(row, found.layers))
+
+
+def baselines(found: Findings) -> pd.DataFrame:
+    """`difference` is the best layer's information less the baseline's."""
+    return pd.DataFrame(
+        {"baseline": name, **_columns(judged.estimates)}
+        | estimate_columns("difference", found.lead(judged))
+        | estimate_columns(f"{found.score}_difference", found.lead(judged, found.score))
+        | {"clearly_worse": found.lead(judged).low > 0}
+        for name, judged in found.baselines.items()
+    )
+
+
+def transfer(found: Findings) -> pd.DataFrame:
+    return pd.DataFrame(
+        {"set": name, "verdict": each.verdict, "rows": len(each.judged.groups)}
+        | _columns(each.judged.estimates)
+        for name, each in found.transfer.items()
+    )
+
+
+def confusion(found: Findings) -> pd.DataFrame:
+    names = found.design.examples.classes
+    cells = [(names[a], names[b], n) for a, b, n in found.test.scores[0].confusion]
+    return pd.DataFrame(cells, columns=["label", "predicted", "count"])
+
+
+def predictions(found: Findings) -> pd.DataFrame:
+    """The tested rows, in the caller's order and under the caller's index."""
+    examples, tested, (run,) = found.design.examples, found.design.tested, found.test.runs
+    rows, classes = examples.rows[tested, 0], found.rows.classes
+    outputs, labels = run.predictions.outputs.astype(np.float64), run.predictions.labels
+    columns: dict[str, Any] = {"row": rows}
+    if found.texts is not None:
+        columns["text"] = [found.texts[row] for row in rows]
+    further: dict[str, Any] = {}
+    if labels.ndim == 1:
+        chances, named = special.softmax(outputs, 1), class_array(classes)
+        columns |= {"label": named[labels], "prediction": named[outputs.argmax(1)]}
+        columns["probability"] = chances.max(1)
+        if len(classes) <= MOST_PROBABILITIES:
+            further = {f"p_{n}": own for n, own in zip(examples.classes, chances.T, strict=True)}
+    else:
+        for kind, values in (("label", labels), ("prediction", outputs)):
+            names = [f"{kind}_{name}" for name in classes] if len(classes) > 1 else [kind]
+            columns |= dict(zip(names, values.T, strict=True))
+    columns["loss"] = run.losses
+    if len(found.design.rounds) > 1:
+        columns["fold"] = examples.parts()[tested]
+    table = pd.DataFrame(columns | further).sort_values("row")
+    return table.set_axis(
+        table["row"].to_numpy() if found.index is None else found.index[table["row"]]
+    )
+
+
+def _columns(estimates: Mapping[str, Estimate]) -> Row:
+    return {
+        k: v for name, each in estimates.items() for k, v in estimate_columns(name, each).items()
+    }

@@ -1,0 +1,92 @@
+"""The best probe on other data, and what its scores there mean."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from typing import Any, Literal, Self
+
+import numpy as np
+
+from probing.analysis.intervals import Estimate
+from probing.corpus.cells import named_columns, shared_index
+from probing.corpus.rows import Rows
+from probing.errors import InputError
+from probing.examples import Labels
+from probing.measures.ranking import log_odds
+from probing.objectives import Predictions
+from probing.scanning.judged import Judged
+
+Verdict = Literal["holds", "fails", "shifted", "inverts", "unclear"]
+
+# Each objective's measure of the ranking alone, and its value by chance.
+RANKING = {"auroc": 0.5, "correlation": 0.0}
+KEPT_SHARE = 0.5  # of its lead over chance that a ranking must keep to count as holding
+SHIFT = 0.1  # of balanced accuracy that a better threshold would add
+
+
+@dataclass(frozen=True, eq=False)
+class TransferSet:
+    inputs: Any  # of all rows; `rows.kept` have a label
+    rows: Rows
+    labels: Labels  # numbered as in training
+
+    @classmethod
+    def of(cls, name: str, given: Any, trained: Rows) -> Self:
+        subject = f"also_test[{name!r}]"
+        if not isinstance(given, tuple | list) or len(given) not in (2, 3):
+            raise InputError(f"{subject} must be (inputs, labels) or (inputs, labels, groups)")
+        inputs, labels, groups = given[0], given[1], given[2] if len(given) > 2 else None
+        try:
+            shared_index(dict(named_columns(inputs=inputs, labels=labels, groups=groups)))
+            rows = Rows.of(labels, groups, trained.objective, gaps=True, least=2)
+            return cls(inputs, rows, _as_in_training(rows, trained, hasattr(labels, "columns")))
+        except InputError as error:
+            raise InputError(f"{subject}: {error}") from None
+
+
+def _as_in_training(rows: Rows, trained: Rows, named: bool) -> Labels:
+    if rows.labels.ndim == 2:
+        if len(rows.classes) != len(trained.classes):
+            raise InputError(f"labels has {len(rows.classes)} columns, not {len(trained.classes)}")
+        if named and set(rows.classes) == set(trained.classes):
+            return rows.labels[:, [rows.classes.index(name) for name in trained.classes]]
+        return rows.labels
+    if new := [label for label in rows.classes if label not in trained.classes]:
+        known = ", ".join(map(repr, trained.classes[:8]))
+        raise InputError(f"the probe never saw the label {new[0]!r}; it knows {known}")
+    return np.array([trained.classes.index(label) for label in rows.classes])[rows.labels]
+
+
+def verdict(here: Mapping[str, Estimate], there: Judged) -> Verdict:
+    """`here` has the probe's scores on its own test rows."""
+    scores = there.estimates
+    name = next((name for name in RANKING if name in scores and name in here), None)
+    if name is None:  # one class alone, say, has no ranking
+        return "holds" if there.shows_information else "unclear"
+    chance, found = RANKING[name], scores[name]
+    worth = chance + KEPT_SHARE * max(here[name].value - chance, 0)
+    if found.high < chance and found.value < chance - (worth - chance) / 2:
+        return "inverts"
+    if not found.low > chance or found.value < worth:
+        return "fails" if found.high < here[name].value else "unclear"
+    return "shifted" if _has_shifted(there.runs[0].predictions, scores) else "holds"
+
+
+def _has_shifted(scored: Predictions, scores: Mapping[str, Estimate]) -> bool:
+    """Whether shifting the outputs, or for numbers scaling them too, would gain much."""
+    if "r2" in scores:
+        return scores["correlation"].value ** 2 - scores["r2"].value > 2 * SHIFT
+    if scored.outputs.shape[1] == 2:
+        best = _best_balanced_accuracy(log_odds(scored), scored.labels)
+    else:  # with each class's logit centred, the classes come up about equally often
+        guesses = (scored.outputs - scored.outputs.mean(0)).argmax(1)
+        best = np.mean(
+            [np.mean(guesses[scored.labels == k] == k) for k in np.unique(scored.labels)]
+        )
+    found = scores["balanced_acc"]
+    return bool(best > max(found.high, found.value + SHIFT))
+
+
+def _best_balanced_accuracy(scores: Any, labels: Sequence[int] | Labels) -> float:
+    sides = [np.sort(scores[np.equal(labels, label)]) for label in (0, 1)]
+    negatives, positives = (side.searchsorted(scores, "right") / len(side) for side in sides)
+    return float((1 + (negatives - positives).max()) / 2)

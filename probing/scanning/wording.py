@@ -1,0 +1,135 @@
+"""A scan's answer in plain sentences."""
+
+from collections.abc import Iterator, Mapping, Sequence
+from itertools import groupby
+
+from probing.analysis.intervals import Estimate
+from probing.analysis.names import recipe_name
+from probing.analysis.text import number, with_interval
+from probing.grouping import group_by
+from probing.measures import MEASURES
+from probing.scanning.findings import SIGNIFICANT, Findings, LayerScores
+
+VERDICTS = {
+    "holds": "it holds",
+    "fails": "it fails",
+    "shifted": "the ranking holds, but the threshold has shifted",
+    "inverts": "the direction inverts",
+    "unclear": "it is unclear whether it holds",
+}
+MOSTLY = 0.75  # a baseline with this share of the score explains most of it
+
+
+def sentences(found: Findings) -> list[str]:
+    lines = [_verdict(found), _where(found), *_baselines(found), *_transfer(found)]
+    return [*lines, f"Scores are {found.design.description}. Brackets are 95% intervals."]
+
+
+def method(found: Findings) -> str:
+    fit = found.best.fit
+    vectors, kept = fit.representation, len(found.rows.kept)
+    source = f"{vectors.encoder} (revision {vectors.revision[:12]}, {vectors.pooling} pooling)"
+    source = source if found.best.model else "given vectors"
+    return (
+        f"We probed {len(found.layers)} layer(s) of {source} on {kept:,} labelled rows with "
+        f"probe-select. The probe was {recipe_name(fit)}"
+        f"{', on inputs standardised by train' * fit.standardize}. Scores are "
+        f"{found.design.description}. Information is the loss of the training prior minus the "
+        f"probe's. The p-value compares the best held-out information, over all layers and "
+        f"strengths, with that of {found.shuffles} shuffles of the labels that respect the groups. "
+        "The 95% intervals are a jackknife over blocks of groups, and do not cover another "
+        "training set."
+    )
+
+
+def place(layer: LayerScores, found: Findings) -> str:
+    several = len({each.model for each in found.layers}) > 1
+    name = f"layer {layer.key}" if str(layer.key).isdigit() else str(layer.key)
+    return f"{name} of {layer.model}" if several else name
+
+
+def scores(estimates: Mapping[str, Estimate], names: Sequence[str]) -> str:
+    return ", ".join(
+        f"{MEASURES[name].title} {with_interval(estimates[name])}"
+        + " nats" * (name == "information")
+        for name in names
+        if name in estimates
+    )
+
+
+def _verdict(found: Findings) -> str:
+    source = found.best.model or "these vectors"
+    rivals = round(found.p_value * (found.shuffles + 1)) - 1
+    shuffles = f"{rivals or 'none'} of {found.shuffles} shuffles of the labels"
+    test = f"p = {found.p_value:.2g}: {shuffles} did as well"
+    if found.decodable:
+        return f"The label is decodable from {source} ({test})."
+    if found.p_value <= SIGNIFICANT:
+        test += "; but the probe is not clearly better than the prior"
+    return f"The label is not shown to be decodable from {source} ({test})."
+
+
+def _where(found: Findings) -> str:
+    shown = scores(found.test.estimates, ("acc", "auroc", "r2", "mae", "information"))
+    if len(found.layers) == 1:
+        return f"The probe has {shown}."
+    if not found.decodable:
+        return f"At the layer that looks best, {place(found.best, found)}, the probe has {shown}."
+    close = [
+        each for each in found.layers if each is not found.best and not found.clearly_worse(each)
+    ]
+    several = len({each.model for each in found.layers}) > 1
+    rest = "; ".join(
+        _runs([each.key for each in own]) + f" of {model}" * several
+        for model, own in group_by(close, lambda each: each.model).items()
+    )
+    others = f"Not clearly worse: {rest}." if close else "Every other layer is clearly worse."
+    return f"It is clearest at {place(found.best, found)}: {shown}. {others}"
+
+
+def _runs(keys: Sequence[object]) -> str:
+    numbers = [key for key in keys if isinstance(key, int)]
+    if len(numbers) < len(keys):
+        return ", ".join(map(str, keys))
+    runs = [[n for _, n in run] for _, run in groupby(enumerate(numbers), lambda p: p[1] - p[0])]
+    spans = [f"{run[0]}-{run[-1]}" if len(run) > 1 else str(run[0]) for run in runs]
+    return f"layer{'s' * (len(numbers) > 1)} {', '.join(spans)}"
+
+
+def _baselines(found: Findings) -> Iterator[str]:
+    name, ours = found.score, found.test.estimates["information"].value
+    listed = ", ".join(f"{b} {number(j.estimates[name].value)}" for b, j in found.baselines.items())
+    yield f"Baselines ({MEASURES[name].title}): {listed}."
+    if not found.decodable:
+        return
+    tied = [b for b, judged in found.baselines.items() if not found.lead(judged).low > 0]
+    near = [
+        b
+        for b, judged in found.baselines.items()
+        if b not in tied and judged.estimates["information"].value > MOSTLY * ours
+    ]
+    if tied:
+        yield f"It is not clearly better than: {', '.join(tied)}. That alone may explain the score."
+    if near:
+        yield f"Most of its information is also in: {', '.join(near)}."
+    if not (tied or near):
+        yield "It holds clearly more information than each of them."
+
+
+def _transfer(found: Findings) -> Iterator[str]:
+    for name, each in found.transfer.items():
+        there = each.judged.estimates
+        shown = scores(there, ("acc", "auroc", "recall_at_1pct_fpr", "r2", "correlation"))
+        verdict = VERDICTS[each.verdict]
+        if "r2" in there:
+            verdict = verdict.replace("threshold", "offset or scale")
+        ranking = next(
+            (n for n in ("auroc", "correlation") if n in there and n in found.test.estimates), None
+        )
+        if (
+            each.verdict == "holds"
+            and ranking
+            and there[ranking].high < found.test.estimates[ranking].low
+        ):
+            verdict += ", but more weakly"
+        yield f"On {name}, {verdict}: {shown}."

@@ -8,20 +8,21 @@ import logging
 import torch
 from torch import Tensor
 
-from probing.training.solvers.links import Binary, Link
-from probing.training.solvers.preconditioners import TINY, exact, separable
+from probing.training.solvers.links import Link
+from probing.training.solvers.preconditioners import TINY
+from probing.training.solvers.schedule import Schedule
 
 log = logging.getLogger(__name__)
 
 TOLERANCE = 5e-5  # how far a further step would move the logits, as a root mean square
+LEAST_GAIN = 1e-12  # a row; a smaller one is float32's rounding
 MOST_STEPS = 5000
-_REFRESH = 8  # steps between updates of the preconditioner
-# An exact Hessian costs about one step for this many columns, and each label set needs its own.
-_COLUMNS_A_STEP, _MOST_EXACT = 40, 3
 
 
-def descend(rows: Tensor, scatter: Tensor, link: Link, penalty: Tensor, start: Tensor) -> Tensor:
+def descend(schedule: Schedule, link: Link, penalty: Tensor, start: Tensor) -> Tensor:
     """The weights [L, K, r] that minimise each summed loss + its penalty [1, r] . w^2 / 2."""
+    rows, scatter = schedule.rows, schedule.scatter
+    schedule.start()
     solved, live = torch.empty_like(start), torch.arange(len(start), device=start.device)
     weights, logits = start, _logits(start, rows)
     errors, second = link.derivatives(logits)
@@ -29,27 +30,26 @@ def descend(rows: Tensor, scatter: Tensor, link: Link, penalty: Tensor, start: T
     last_size, reach = start.new_ones(len(start), 1, 1), scatter / (len(rows) * TOLERANCE**2)
     precondition = None
     for step in range(MOST_STEPS):
-        if precondition is None or step % _REFRESH == 0:
-            slow = step * _COLUMNS_A_STEP > len(scatter) * len(live) and len(live) <= _MOST_EXACT
-            found = exact(rows, second, penalty) if slow and isinstance(link, Binary) else None
-            precondition = found or separable(link, second, scatter, penalty)
-            if found:
+        if precondition is None or schedule.is_due(step):
+            precondition = schedule.make(step, link, second, penalty)
+            if schedule.is_exact:
                 direction = torch.zeros_like(direction)
         gradient = torch.addcmul(_logits(errors, rows.T), penalty, weights)
         newton = precondition(gradient)
 
-        # A strong penalty leaves tiny weights, whose direction still ranks: take a first step.
-        going = (newton.square() @ reach).amax(1) > (1 if step else 1e-6)
+        size = _dot(gradient, newton)  # twice the gain of a Newton step
+        going = (newton.square() @ reach).amax(1) > _bound(step)
+        going &= size[:, 0, 0] > LEAST_GAIN * len(rows)
         if not going.all():
             solved[live] = weights
             if not going.any():
                 return solved
-            link, precondition = link[going], None
+            link, precondition = link[going], precondition.of(going)
             live, weights, logits, second = (x[going] for x in (live, weights, logits, second))
             gradient, newton, direction = gradient[going], newton[going], direction[going]
-            last, last_size, penalty = last[going], last_size[going], penalty[going]
+            last, last_size, size, penalty = (x[going] for x in (last, last_size, size, penalty))
 
-        size = _dot(gradient, newton)  # Polak and Ribiere's rule, restarted where it is negative
+        # Polak and Ribiere's rule, restarted where it is negative.
         direction = direction * ((size - _dot(last, newton)) / last_size).clamp_(min=0) - newton
         last, last_size = gradient, size
         change, pull = _logits(direction, rows), penalty * direction
@@ -59,6 +59,15 @@ def descend(rows: Tensor, scatter: Tensor, link: Link, penalty: Tensor, start: T
     log.warning("A logistic probe has not converged; standardize its inputs, or lower C")
     solved[live] = weights
     return solved
+
+
+def _bound(step: int) -> float:
+    """On a step's squared reach, in tolerances.
+
+    A strong penalty leaves tiny weights whose direction still ranks, so a first step is taken.
+    Under a very weak one, rounding keeps a rare class's logit astir, so the bound slowly yields.
+    """
+    return 1 + (step / 200) ** 4 if step else 1e-6
 
 
 def _search(

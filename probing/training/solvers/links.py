@@ -36,6 +36,14 @@ class Binary:
         """Of the logits, over the rows: its eigenvalues [L, K, 1] and its eigenvectors."""
         return second.mean(2, keepdim=True), None
 
+    def own_curvature(self, second: Tensor) -> Tensor:
+        """[L, K, n]: of each logit by itself."""
+        return second
+
+    def centred(self, weights: Tensor) -> Tensor:
+        """Less whatever changes no probability."""
+        return weights
+
 
 @dataclass(frozen=True)
 class Multinomial:
@@ -70,6 +78,12 @@ class Multinomial:
         values, vectors = torch.linalg.eigh(between.sum(2).diag_embed() - between)
         values[:, 0] = values[:, -1]  # adding to all logits changes nothing, so go slowly there
         return values[..., None].clamp(min=0).float(), vectors.float()
+
+    def own_curvature(self, second: Tensor) -> Tensor:
+        return second * (1 - second)
+
+    def centred(self, weights: Tensor) -> Tensor:
+        return weights - weights.mean(1, keepdim=True)
 
 
 Link = Binary | Multinomial

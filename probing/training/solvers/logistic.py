@@ -17,6 +17,7 @@ from probing.training.solvers.axes import principal_axes, rotated
 from probing.training.solvers.descent import descend
 from probing.training.solvers.linear import Problem, Solution, train_linear
 from probing.training.solvers.links import Binary, Multinomial
+from probing.training.solvers.schedule import Schedule
 
 MOST_LOGITS = 2**23  # of the label sets that descend together
 CHEAP_STEP = 1_500_000  # multiplications, which take as long as a step's own overhead
@@ -51,10 +52,11 @@ def _path(rows: Tensor, scatter: Tensor, labels: Tensor, classes: int, problem: 
     penalties[..., -1] = 0
     work = biases.numel() * len(rows) * (len(scatter) + 100)  # the loss costs about 100 columns
     path: list[Tensor] = []
+    schedule = Schedule(rows, scatter)
     for wave in penalties.split(max(1, CHEAP_STEP // work)):
         sets = torch.arange(len(labels), device=rows.device).repeat(len(wave))
         penalty = wave.repeat_interleave(len(labels), 0)
-        path += descend(rows, scatter, link[sets], penalty, weights[sets]).split(len(labels))
+        path += descend(schedule, link[sets], penalty, weights[sets]).split(len(labels))
         weights = path[-1]
     found = torch.stack(path, 1)
     return torch.cat([-found / 2, found / 2], 2) if classes == 2 else found

@@ -94,7 +94,7 @@ def recommend(
 
 
 def is_decodable(member: Measured) -> bool:
-    return member.evidence.shows_information(member.estimate("information"), member.test["loss"])
+    return member.evidence.shows_information(member.estimate("information"), member.test)
 
 
 def _judge(group: Group, picks: Mapping[str, Measured], chosen: Measured) -> tuple[Verdict, str]:

@@ -1,6 +1,6 @@
 """Reading a score, and its honest interval, from what results store."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from math import inf, isnan, log, log2, nan, sqrt
 from typing import Literal, Self
@@ -113,9 +113,14 @@ class Evidence:
         """The examples outside the most frequent class."""
         return sum(self.label_counts) - max(self.label_counts) if self.label_counts else inf
 
-    def shows_information(self, information: Estimate, loss: float) -> bool:
-        """Beating the prior is not enough, as other label frequencies in test would allow that."""
-        return information.low > 0 and (not self.label_counts or loss < entropy(self.label_counts))
+    def shows_information(self, information: Estimate, scores: Mapping[str, float]) -> bool:
+        """Other labels in test than in train can make any probe beat the prior.
+
+        So it must also beat the constant guess that suits the test labels best.
+        """
+        if self.label_counts:
+            return information.low > 0 and scores["loss"] < entropy(self.label_counts)
+        return information.low > 0 and scores.get("r2", inf) > 0
 
     def interval(
         self, measure: Measure, found: Tally, scores: Scores, information: float

@@ -76,7 +76,8 @@ def _under_header(path: Path, records: list[Record], wanted: Sequence[str]) -> S
                 )
         elif _names(cells[: len(names)]) != names:  # files that were joined repeat their header
             rows.append((line, cells))
-    sheet = Sheet(path, names, rows)
+    as_asked = {name.casefold(): name for name in wanted if name not in names}
+    sheet = Sheet(path, [as_asked.get(name.casefold(), name) for name in names], rows)
     for name in wanted:
         sheet.column(name)
     return sheet
@@ -85,7 +86,11 @@ def _under_header(path: Path, records: list[Record], wanted: Sequence[str]) -> S
 def _merit(rows: Sequence[Sequence[Any]], wanted: Sequence[str]) -> tuple[int, bool, int]:
     """Of the best header among these rows: the most wanted names, or the first of several cells."""
     found = [
-        (len({*names} & {*wanted}), sum(map(bool, names)) > 1, -at)
+        (
+            len({*map(str.casefold, names)} & {*map(str.casefold, wanted)}),
+            sum(map(bool, names)) > 1,
+            -at,
+        )
         for at, names in enumerate(map(_names, rows))
     ]
     return max(found, default=(0, False, 0))

@@ -1,5 +1,6 @@
 """What a table's cells mean: texts, labels, groups and splits."""
 
+import math
 import re
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -42,6 +43,8 @@ def read_text_table(
     for row, cell in enumerate(texts):
         if cell is None and all(column[row] is not None for column in columns.values()):
             raise sheet.error(row, f"the column {text!r} is empty; fill it in, or remove the row")
+    if _ends_in_a_total(texts, columns[labels[0]]):
+        raise sheet.error(len(texts) - 1, "this row is the total of those above; remove it")
     frame = pd.DataFrame(columns, dtype=object)
     return TextTable(
         texts=["" if cell is None else str(cell) for cell in texts],
@@ -63,6 +66,14 @@ def split_names(values: Sequence[Any], column: object) -> list[Any]:
             "test. Call them is_test, or write train and test"
         )
     return ["test" if _FLAGS[word] == (named == ["test"]) else "train" for word in words]
+
+
+def _ends_in_a_total(texts: Sequence[Any], labels: Sequence[Any]) -> bool:
+    named = len(texts) > 2 and re.fullmatch(
+        r"(grand )?(total|sum)s?:?", str(texts[-1]).strip(), re.I
+    )
+    numbers = [label for label in labels if isinstance(label, int | float)]
+    return bool(named and numbers and math.isclose(sum(numbers[:-1]), numbers[-1], rel_tol=1e-3))
 
 
 def _words(cells: Sequence[Any]) -> list[str | None]:

@@ -3,7 +3,6 @@
 from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
-from math import isnan
 
 import numpy as np
 
@@ -55,8 +54,8 @@ class Judged:
 
     @property
     def shows_information(self) -> bool:
-        information, loss = self.estimates["information"], self.estimates["loss"].value
-        return not isnan(loss) and self.evidence.shows_information(information, loss)
+        values = {name: each.value for name, each in self.estimates.items()}
+        return self.evidence.shows_information(self.estimates["information"], values)
 
     def minus(self, other: "Judged", name: str) -> Estimate:
         """Paired, on the same rows."""

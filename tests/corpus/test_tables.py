@@ -29,6 +29,7 @@ def read(tmp_path):
     ("name", "content"),
     [
         ("a.csv", CSV),
+        ("a.csv", CSV.replace("text,label", " TEXT,Label ")),
         ("a.csv", "\ufeff" + CSV.replace("\n", "\r\n")),
         ("a.csv", "sep=;\n" + FRAME.to_csv(index=False, sep=";", decimal=",")),
         ("a.csv", "My label study,,\n\n,,\n" + CSV + ",,\n\n"),
@@ -98,6 +99,7 @@ def test_a_flag_is_read_by_its_name(read, name, first):
         ("a.csv", "text,label\na,1.5\nb,2.5\nc,3 km\n", "line 4: label is '3 km' among numbers"),
         ("a.csv", "text,label\ncafé,1\n".encode("cp1252"), "line 2: byte 0xe9 is not UTF-8"),
         ("a.csv", "text,label\n", "no rows"),
+        ("a.csv", "text,label\na,1.5\nb,2\nTotal,3.5\n", "line 4: this row is the total"),
         ("a.json", json.dumps([{"text": "a", "label": 1}]), "one object on each line"),
         ("a.xlsx", "text,label\n", "cannot be read as .xlsx"),
     ],

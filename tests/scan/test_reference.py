@@ -48,3 +48,8 @@ def test_places_and_what_layer_0_already_gives(data):
     assert result.best.test["r2"].value == pytest.approx(0.5076, abs=0.002)
     assert result.baselines.set_index("baseline").r2["layer 0"] == pytest.approx(0.4486, abs=0.002)
     assert "Most of its information is also in: layer 0" in str(result)
+
+    held_out = places.country.isin(sorted(set(places.country))[4::5]).rename("is_test")
+    labels = places[["latitude", "longitude"]]
+    new = probing.scan(vectors[6], labels, splits=held_out, groups=places.country, alpha=1000)
+    assert (new.best.test["r2"].value, new.decodable) == (pytest.approx(-0.634, abs=0.002), False)

@@ -73,3 +73,16 @@ def test_the_code_saves_the_same_bits_in_any_unit_and_has_no_ratio():
 def test_bad_input_is_named(labels, options, shown):
     with pytest.raises(ValueError, match=shown):
         probing.evaluate(INPUTS, labels, **{"objective": "numbers", **options})
+
+
+def test_a_poor_probe_that_is_merely_less_sure_than_the_prior_is_not_decodable():
+    random = np.random.default_rng(0)
+    vectors, values = (
+        random.standard_normal((900, 250)),
+        random.standard_normal(900) * np.repeat([1, 1, 4], 300),
+    )
+    result = probing.evaluate(
+        vectors, values, splits=np.repeat(SPLITS, 300), objective="numbers", probe="ridge", alpha=1
+    )
+    assert result.recommended.test["information"].low > 0
+    assert not result.recommendations[0].decodable

@@ -51,6 +51,23 @@ def test_logistic_matches_scikit_learn(classes, rows, width, strength):
     )
 
 
+def test_repeated_rows_under_a_weak_penalty_end_at_the_solution(caplog):
+    random = np.random.default_rng(0)
+    forms = random.zipf(1.3, 1500) % 150
+    vectors = (
+        random.standard_normal((150, 120))[forms]
+        + random.standard_normal((5, 120))[np.arange(1500) % 5]
+    )
+    labels, splits = np.where(random.random(1500) < 0.97, forms % 6, 0), np.repeat(SPLITS, 500)
+    model = probing.evaluate(
+        vectors, labels, splits=splits, probe="logistic", C=100
+    ).recommended.model
+    inputs = scaled(vectors, splits)
+    theirs = converged(inputs[:500], labels[:500], 100).predict_proba(inputs[:500])
+    assert model.predict_proba(vectors[:500]) == pytest.approx(theirs, abs=1e-3)
+    assert "not converged" not in caplog.text
+
+
 def test_logistic_without_standardising():
     vectors, labels, _, splits = skewed(300, 20, 3)
     options = {"probe": "logistic", "C": 0.01, "standardize": False}

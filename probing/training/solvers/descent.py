@@ -15,7 +15,7 @@ from probing.training.solvers.schedule import Schedule
 log = logging.getLogger(__name__)
 
 TOLERANCE = 5e-5  # how far a further step would move the logits, as a root mean square
-LEAST_GAIN = 1e-12  # a row; a smaller one is float32's rounding
+LEAST_GAIN = 1e-12  # a row; a smaller one, expected or made, is float32's rounding
 MOST_STEPS = 5000
 
 
@@ -28,7 +28,7 @@ def descend(schedule: Schedule, link: Link, penalty: Tensor, start: Tensor) -> T
     errors, second = link.derivatives(logits)
     direction = last = torch.zeros_like(start)
     last_size, reach = start.new_ones(len(start), 1, 1), scatter / (len(rows) * TOLERANCE**2)
-    precondition = None
+    precondition, gained = None, torch.full_like(last_size, torch.inf)
     for step in range(MOST_STEPS):
         if precondition is None or schedule.is_due(step):
             precondition = schedule.make(step, link, second, penalty)
@@ -39,7 +39,7 @@ def descend(schedule: Schedule, link: Link, penalty: Tensor, start: Tensor) -> T
 
         size = _dot(gradient, newton)  # twice the gain of a Newton step
         going = (newton.square() @ reach).amax(1) > _bound(step)
-        going &= size[:, 0, 0] > LEAST_GAIN * len(rows)
+        going &= size.minimum(100 * gained)[:, 0, 0] > LEAST_GAIN * len(rows)
         if not going.all():
             solved[live] = weights
             if not going.any():
@@ -55,7 +55,7 @@ def descend(schedule: Schedule, link: Link, penalty: Tensor, start: Tensor) -> T
         change, pull = _logits(direction, rows), penalty * direction
         slopes = _dot(gradient, direction), _dot(pull, weights), _dot(pull, direction)
         length, logits, errors, second = _search(link, logits, second, change, *slopes)
-        weights = torch.addcmul(weights, length, direction)
+        weights, gained = torch.addcmul(weights, length, direction), (length * slopes[0]).abs_()
     log.warning("A logistic probe has not converged; standardize its inputs, or lower C")
     solved[live] = weights
     return solved

@@ -6,6 +6,8 @@ from typing import Self
 import torch
 from torch import Tensor
 
+_LEAST = 1e-16  # of a probability; smaller ones give denormal products, which are slow
+
 
 @dataclass(frozen=True)
 class Binary:
@@ -25,7 +27,7 @@ class Binary:
 
     def derivatives(self, logits: Tensor) -> tuple[Tensor, Tensor]:
         """The first (probability less label), and what `curvature` needs for the second."""
-        wrong = (self.signs * logits).sigmoid_()  # exact also where it is tiny
+        wrong = (self.signs * logits).sigmoid_().clamp_(min=_LEAST)  # exact also where it is tiny
         return self.signs * wrong, torch.addcmul(wrong, wrong, wrong, value=-1)
 
     def curvature(self, second: Tensor, change: Tensor) -> Tensor:
@@ -62,7 +64,7 @@ class Multinomial:
         return logs - logs.mean(1, keepdim=True)
 
     def derivatives(self, logits: Tensor) -> tuple[Tensor, Tensor]:
-        probabilities = logits.softmax(1)
+        probabilities = logits.softmax(1).clamp_(min=_LEAST)
         errors = probabilities.scatter(1, self.labels, 0.0)
         # The sum of the others is exact, where 1 - p would be rounding.
         return errors.scatter_(1, self.labels, -errors.sum(1, keepdim=True)), probabilities

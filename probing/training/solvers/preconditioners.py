@@ -13,6 +13,7 @@ from probing.training.tables import BATCH_ROWS
 
 TINY = 1e-30
 _FAINT = 0.02  # rows with less than this share of the mean curvature are left out
+_ROUNDING = 2e-5  # of float32's sums, which could leave a Hessian indefinite
 
 
 @dataclass(frozen=True)
@@ -73,6 +74,7 @@ def by_logit(rows: Tensor, link: Link, second: Tensor, penalty: Tensor) -> ByLog
             for some in (own > _FAINT * own.mean()).nonzero()[:, 0].split(BATCH_ROWS):
                 weighted = rows.T.gather(1, some.expand(len(diagonal), -1)).mul_(own[some].sqrt())
                 hessian.addmm_(weighted, weighted.T)
+            hessian.diagonal().mul_(1 + _ROUNDING).add_(TINY)
             factor, failed = torch.linalg.cholesky_ex(hessian)
             if failed:
                 return None

@@ -19,9 +19,10 @@ class Schedule:
         self.rows, self.scatter = rows, scatter
         self._hard_logits = 0  # how many logits have needed them at once
         self._exact_since: int | None = None
+        self._spoilt = False  # by rounding, in this descent; trying again would only cost time
 
     def start(self) -> None:
-        self._exact_since = None
+        self._exact_since, self._spoilt = None, False
 
     def is_due(self, step: int) -> bool:
         if self._exact_since is None:
@@ -34,13 +35,11 @@ class Schedule:
         price = width * logits / (8 + logits) / 6
         slow = step >= (_REFRESH if logits <= self._hard_logits else max(price, _REFRESH))
         self._exact_since = None
-        if (
-            slow
-            and logits * width**2 <= _MOST_NUMBERS
-            and (found := by_logit(self.rows, link, second, penalty))
-        ):
-            self._hard_logits, self._exact_since = max(self._hard_logits, logits), step
-            return found
+        if slow and logits * width**2 <= _MOST_NUMBERS and not self._spoilt:
+            if found := by_logit(self.rows, link, second, penalty):
+                self._hard_logits, self._exact_since = max(self._hard_logits, logits), step
+                return found
+            self._spoilt = True
         return separable(link, second, self.scatter, penalty)
 
     @property

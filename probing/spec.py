@@ -84,6 +84,17 @@ class Representation:
     untrained_seed: int | None = None  # set if the weights are random
     bos: bool = added(False)  # a start token was put before each sentence
     truncate: bool = added(False)  # texts were cut to the model's window
+    site: str = added("residual")  # or "attention", "mlp", or the name of a module
+    final_norm: bool = added(True)  # False: the last layer is the last block's own output
+    dtype: str = added("float32")  # in which the model ran
+    storage: str = added("float32")  # to which the vectors were rounded, where they fit it
+    spacing: str = added("")  # a digest of the sentences as written, if they were read so
+    base_revision: str = added("")  # of the model under an adapter
+    library: int = added(0)  # transformers' major version, where the vectors may depend on it
+
+    def without_layer(self) -> "Representation":
+        """What all layers of one model share. They may differ in width, and in `library`."""
+        return replace(self, layer=None, width=0, library=0)
 
     def randomised(self) -> "Representation":
         """What a control function keeps of this: its width alone."""

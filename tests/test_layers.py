@@ -7,7 +7,17 @@ import pytest
 
 PACKAGE = Path(__file__).parents[1] / "probing"
 ORDER = [
-    *("errors", "files", "grouping", "progress", "streams", "spec", "examples", "objectives"),
+    *(
+        "errors",
+        "devices",
+        "files",
+        "grouping",
+        "progress",
+        "streams",
+        "spec",
+        "examples",
+        "objectives",
+    ),
     *("controls", "tasks", "solvers", "measures", "corpus", "features", "training", "store"),
     *("analysis", "tracking", "jobs", "scanning", "api", "cli", "__init__"),
 ]

@@ -1,4 +1,4 @@
-accelerator: cpu
+accelerator: cpu # or gpu, or as torch has it: cuda, cuda:1, mps
 threads: null # torch's default: every core
 progress: true
 checkpoint_seconds: 60

@@ -25,6 +25,7 @@ from probing.controls import CONTROLS
 from probing.corpus.cells import Column, named_columns, shared_index
 from probing.corpus.repeats import vector_identities, with_repeats
 from probing.corpus.rows import Rows, Splits
+from probing.devices import Device, DeviceWord, resolve_device
 from probing.jobs.execute import Plan, execute
 from probing.jobs.grid import Grid, optimizers
 from probing.jobs.values import (
@@ -60,7 +61,7 @@ class _Settings(BaseModel, title="evaluate"):
     seeds: Several[Seed]
     data_seed: Seed
     units: Literal["nats", "bits"]
-    device: Literal["cpu", "gpu"]
+    device: DeviceWord
     probe: Several[SolverName]
     C: Several[Strength] | None
     alpha: Several[Strength] | None
@@ -153,7 +154,7 @@ def evaluate(
     codelength: bool = False,
     baseline: Any = None,
     units: Literal["nats", "bits"] = "nats",
-    device: Literal["cpu", "gpu"] = "cpu",
+    device: Device = "cpu",
     probe: str | Sequence[str] = "mlp",
     C: float | Sequence[float] | None = None,
     alpha: float | Sequence[float] | None = None,
@@ -175,6 +176,7 @@ def evaluate(
         seeds: of the fits. `data_seed` draws the split and the controls.
         codelength: also measure the online codelength.
         baseline: an array [rows, width], or a key of `features`; adds conditional probing.
+        device: "cpu", "gpu", or as torch has it: "cuda", "cuda:1", "mps" or a `torch.device`.
         probe: "mlp", or a solved one: "logistic", "ridge" or "means". Several compete.
         C, alpha: the penalties of logistic and ridge, as in scikit-learn. By default, a wide path.
         standardize: scale each column by train. By default, only for solved probes.
@@ -190,6 +192,7 @@ def evaluate(
         controls=usual if controls is None else controls,
         control_seeds=data_seed if control_seeds is None else control_seeds,
     )  # fmt: skip
+    options = TrainerOptions(accelerator=resolve_device(settings.device))
     if words is None and any(CONTROLS[name].needs_forms for name in settings.controls):
         raise ValueError(f"controls={controls!r} needs each row's word form: pass words=")
     given = {"labels": labels, "words": words, "groups": groups, "splits": splits}
@@ -220,7 +223,7 @@ def evaluate(
     tasks = (*TRIPLE, *["codelength"] * bool(codelength), *CONDITIONAL * (known is not None))
     fits = _grid(settings, tasks).fits(data, list(probed.values()), known)
     source = ArraySource(Workload(examples, vectors))
-    results, models = _run(Plan(source, fits, TrainerOptions(accelerator=device), keep_probes=True))
+    results, models = _run(Plan(source, fits, options, keep_probes=True))
     for model in models.values():
         model.classes = labelled.classes
     return Evaluation(analyse(results, units=units, models=models))

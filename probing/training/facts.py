@@ -1,5 +1,7 @@
 """Facts about the inputs that a result keeps, so that a report can warn without reading them."""
 
+from numbers import Integral
+
 import numpy as np
 
 from probing.examples import Floats, Ints
@@ -21,7 +23,13 @@ def input_facts(workload: Workload, representation: Representation) -> dict[str,
         opens = np.isin(words, examples.openings)
         if opens.sum() > 1 and not opens.all():
             facts |= _first_words(sample(words[opens]), sample(words[~opens]))
-    return {name: float(f"{value:.5g}") for name, value in {**examples.facts, **facts}.items()}
+    facts = {**examples.facts, **facts}
+    return {name: _rounded(value) for name, value in facts.items()}
+
+
+def _rounded(value: float) -> float:
+    """Counts stay exact. A measurement's later digits would differ from machine to machine."""
+    return float(value if isinstance(value, Integral) else f"{value:.5g}")
 
 
 def _first_words(first: Floats, later: Floats) -> dict[str, float]:

@@ -29,21 +29,17 @@ class Member:
         self.stopping = Stopping(fit.patience, list(self.fits))
         # Dropout draws from a stream of the member's own, whatever its bank-mates do.
         self._random_state = torch.Generator(views.device).manual_seed(fit.seed + 1).get_state()
-        self._random = (
-            torch if views.device.type == "cpu" else torch.get_device_module(views.device)
-        )
+        self._device = views.device
 
     def train(self, chunk: Chunk) -> None:
-        outside = self._random.get_rng_state()
-        self._random.set_rng_state(self._random_state)
+        outside = _swap_random_state(self._device, self._random_state)
         self.probe.train()
         for batch in chunk.examples[self.fit.seed].split(self.fit.batch_size):
             self.optimizer.zero_grad()
             outputs = self.probe(self.view.inputs[batch])
             self.view.objective.training_loss(outputs, self.view.targets[batch]).backward()
             self.optimizer.step()
-        self._random_state = self._random.get_rng_state()
-        self._random.set_rng_state(outside)
+        self._random_state = _swap_random_state(self._device, outside)
 
     def halve_rate(self) -> None:
         for group in self.optimizer.param_groups:
@@ -62,3 +58,12 @@ class Member:
         weights, optimizer, self.stopping, self._random_state = state
         self.probe.load_state_dict(weights)
         self.optimizer.load_state_dict(optimizer)
+
+
+def _swap_random_state(device: torch.device, state: Tensor) -> Tensor:
+    """Put `state` into the device's global generator, and return the one that it had."""
+    on_cpu = device.type == "cpu"
+    module, where = (torch, ()) if on_cpu else (torch.get_device_module(device), (device,))
+    before: Tensor = module.get_rng_state(*where)
+    module.set_rng_state(state, *where)
+    return before

@@ -1,10 +1,12 @@
 """How banks are run: the `trainer` group. None of it changes a result beyond rounding."""
 
-from typing import Annotated, Literal
+from typing import Annotated
 
 from pydantic import BaseModel, ConfigDict, Field
 
-from probing.errors import InputError
+from probing.devices import DeviceWord, resolve_device
+from probing.solvers import is_stepped
+from probing.spec import Fit
 
 Count = Annotated[int, Field(gt=0, strict=True)]
 
@@ -12,7 +14,7 @@ Count = Annotated[int, Field(gt=0, strict=True)]
 class TrainerOptions(BaseModel):
     model_config = ConfigDict(frozen=True, extra="forbid")
 
-    accelerator: Literal["cpu", "gpu"] = "cpu"
+    accelerator: DeviceWord = "cpu"
     threads: Count | None = None
     progress: bool = False
     checkpoint_seconds: float = Field(default=60, ge=0)
@@ -28,10 +30,10 @@ class TrainerOptions(BaseModel):
 
 
 def device_name(options: TrainerOptions) -> str:
-    if options.accelerator == "cpu":
-        return "cpu"
-    import torch
+    return resolve_device(options.accelerator)
 
-    if not torch.cuda.is_available():
-        raise InputError("trainer=gpu: torch sees no CUDA device here. Use trainer=cpu")
-    return "cuda:0"
+
+def training_device(options: TrainerOptions, fit: Fit) -> str:
+    """Solved probes need float64, which Apple's GPUs lack."""
+    name = device_name(options)
+    return "cpu" if name.startswith("mps") and not is_stepped(fit) else name

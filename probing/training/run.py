@@ -19,7 +19,7 @@ from probing.spec import Fit, OnlineCode, Result, Stop
 from probing.tasks import TASKS
 from probing.training.draws import code_blocks
 from probing.training.facts import input_facts
-from probing.training.options import TrainerOptions, device_name
+from probing.training.options import TrainerOptions, training_device
 from probing.training.outcome import DevWatcher, Outcome, Session
 from probing.training.scoring import constant
 from probing.training.solvers import train_stage
@@ -68,8 +68,12 @@ class BankRun:
             for view in [views[result.fit]]
         ]
 
+    @property
+    def _device(self) -> str:
+        return training_device(self.options, self.fits[0])
+
     def _views(self, stage: Stage) -> Views:
-        return Views(self.workload, stage, torch.device(device_name(self.options)))
+        return Views(self.workload, stage, torch.device(self._device))
 
     def _results(self, outcomes: Sequence[Outcome]) -> Iterator[Result]:
         workload = self.workload
@@ -82,7 +86,7 @@ class BankRun:
                 fit,
                 *(outcome.stop, outcome.steps, outcome.best_step, outcome.curve),
                 *(outcome.dev, outcome.test, summary),
-                provenance=provenance(device_name(self.options)),
+                provenance=provenance(self._device),
                 unknown_words=workload.unknown_words.get(fit.representation, 0),
                 facts=None if TASKS[fit.task].is_control else facts[fit.representation],
             )
@@ -144,5 +148,5 @@ def provenance(device: str) -> dict[str, str]:
     return {
         **{name: library.version for name, library in found.items() if library},
         "python": platform.python_version(),
-        "device": device if device == "cpu" else torch.cuda.get_device_name(device),
+        "device": torch.cuda.get_device_name(device) if device.startswith("cuda") else device,
     }

@@ -59,13 +59,14 @@ class Standardised:
 def mean_of(table: Table, examples: Tensor) -> Tensor:
     """Summed as differences from one row, so that a constant column's mean is exact."""
     first = table[examples[:1]]
-    sums = [part.sub_(first).sum(0).double() for part in batches(table, examples)]
-    return (first[0] + torch.stack(sums).sum(0) / len(examples)).float()
+    sums = [part.sub_(first).sum(0).cpu().double() for part in batches(table, examples)]
+    return (first[0].cpu() + torch.stack(sums).sum(0) / len(examples)).to(first)
 
 
 def standardised(table: Table, train: Tensor) -> Standardised:
     mean = mean_of(table, train)
-    squares = [part.sub_(mean).double().square_().sum(0) for part in batches(table, train)]
-    spread = (torch.stack(squares).sum(0) / len(train)).sqrt().float()
+    # On the CPU, since not every device has float64.
+    squares = [part.sub_(mean).cpu().double().square_().sum(0) for part in batches(table, train)]
+    spread = (torch.stack(squares).sum(0) / len(train)).sqrt().to(mean)
     varies = spread > (_ROUNDING * mean.abs()).clamp(min=torch.finfo().tiny)
     return Standardised(table, mean, torch.where(varies, 1 / spread, 0))

@@ -38,15 +38,15 @@ def train(fits: Sequence[Fit], views: Views, session: Session) -> list[Outcome] 
         if bank.live:
             if options.progress:
                 callbacks.append(Progress(bank))
-            _trainer(options, callbacks).fit(bank, datamodule=data)
+            _trainer(options, views.device, callbacks).fit(bank, datamodule=data)
     finished = [bank.outcomes[fit.key] for fit in fits if fit.key in bank.outcomes]
     return finished if len(finished) == len(fits) else None
 
 
-def _trainer(options: TrainerOptions, callbacks: list[Callback]) -> Trainer:
+def _trainer(options: TrainerOptions, device: torch.device, callbacks: list[Callback]) -> Trainer:
     return Trainer(
-        accelerator=options.accelerator,
-        devices=1,
+        accelerator=device.type,
+        devices=[device.index] if device.type == "cuda" else 1,
         max_epochs=1,  # one endless run of chunks; the bank counts its own epochs
         max_time=options.max_time,
         fast_dev_run=options.fast_dev_run or False,

@@ -16,7 +16,7 @@ from probing.objectives.classes import UNSEEN_COUNT
 from probing.solvers import is_stepped
 from probing.spec import Fit
 from probing.tasks import counterpart
-from probing.training.options import TrainerOptions, device_name
+from probing.training.options import TrainerOptions, training_device
 from probing.training.outcome import Outcome, Session
 from probing.training.packing import pack
 from probing.training.probes import make_probe
@@ -29,10 +29,12 @@ from probing.training.workload import Stage, Workload
 SHUFFLE = "shuffled_groups"
 STOPPING_FOLDS = 6  # a probe that stops early does so on one of this many parts of its own rows
 
+LabelSets = Sequence[int | None]  # each the seed of a shuffle, or None for the true labels
+
 
 class Learner(Protocol):
-    def __call__(self, train: Ints, scored: Ints, shuffles: Sequence[int]) -> Iterator[Predictions]:
-        """Outputs [candidates, n, K] for the true labels, and then for each shuffle of them."""
+    def __call__(self, train: Ints, scored: Ints, label_sets: LabelSets) -> Iterator[Predictions]:
+        """Outputs [candidates, n, K] for each label set."""
         ...
 
 
@@ -45,13 +47,13 @@ class Probes:
     options: TrainerOptions
     _controls: dict[int, list[Fit]] = field(default_factory=dict, init=False)
 
-    def __call__(self, train: Ints, scored: Ints, shuffles: Sequence[int]) -> Iterator[Predictions]:
-        label_sets = [self.fits, *map(self._shuffled, shuffles)]
-        fits = [fit for own in label_sets for fit in own]
+    def __call__(self, train: Ints, scored: Ints, label_sets: LabelSets) -> Iterator[Predictions]:
+        by_set = [self.fits if seed is None else self._shuffled(seed) for seed in label_sets]
+        fits = [fit for own in by_set for fit in own]
         views, outcomes = self._train(fits, train)
         trained = zip(fits, outcomes, strict=True)
         outputs = predict([Candidate(f, _forward(f, o, views)) for f, o in trained], views, scored)
-        for own in label_sets:
+        for own in by_set:
             yield Predictions(np.stack([next(outputs) for _ in own]), views[own[0]].labels[scored])
 
     def _shuffled(self, seed: int) -> list[Fit]:
@@ -75,7 +77,7 @@ class Probes:
         if is_stepped(fits[0]):
             folds = draw_folds(examples.labels[train], examples.sentences[train], STOPPING_FOLDS, 0)
             stage = replace(stage, train=train[folds > 0], dev=train[folds == 0])
-        views = Views(self.workload, stage, torch.device(device_name(self.options)))
+        views = Views(self.workload, stage, torch.device(training_device(self.options, fits[0])))
         session = Session(self.options, keep_weights=True)
         banks = pack(fits) if is_stepped(fits[0]) else [fits]  # which keeps their order
         return views, [each for bank in banks for each in train_stage(bank, views, session) or ()]
@@ -97,21 +99,26 @@ class Prior:
     examples: Examples
     objective: Objective
 
-    def __call__(self, train: Ints, scored: Ints, shuffles: Sequence[int]) -> Iterator[Predictions]:
-        drawn = (CONTROLS[SHUFFLE].labels(self.examples, self.objective, seed) for seed in shuffles)
-        for labels in (self.examples.labels, *drawn):
+    def __call__(self, train: Ints, scored: Ints, label_sets: LabelSets) -> Iterator[Predictions]:
+        for seed in label_sets:
+            labels = self.examples.labels
+            if seed is not None:
+                labels = CONTROLS[SHUFFLE].labels(self.examples, self.objective, seed)
             prior = self.objective.prior(labels[train], len(self.examples.classes))
             yield Predictions(constant(prior, labels[scored]).outputs[None], labels[scored])
 
 
 @dataclass(frozen=True, eq=False)
 class BagOfWords:
-    """TF-IDF under scikit-learn's own linear models, since a vocabulary is too wide to be dense."""
+    """TF-IDF under scikit-learn's own linear models, since a vocabulary is too wide to be dense.
+
+    It learns the true labels alone.
+    """
 
     texts: Sequence[str]  # of each example
     prior: Prior
 
-    def __call__(self, train: Ints, scored: Ints, shuffles: Sequence[int]) -> Iterator[Predictions]:
+    def __call__(self, train: Ints, scored: Ints, label_sets: LabelSets) -> Iterator[Predictions]:
         from sklearn.feature_extraction.text import TfidfVectorizer
 
         examples = self.prior.examples

@@ -10,6 +10,7 @@ from probing.corpus.repeats import with_repeats
 from probing.corpus.rows import Rows
 from probing.errors import InputError
 from probing.objectives import Predictions
+from probing.scanning import baselines
 from probing.scanning.findings import Findings, LayerScores, Transfer
 from probing.scanning.layers import Layer
 from probing.scanning.search import Search
@@ -25,45 +26,36 @@ def run_scan(
 ) -> Findings:  # fmt: skip
     random_layers = source.untrained() if untrained else []
     layers, zeros = source.layers()
-    validations = search.validate(layers, "Probing", shuffled=True)
+    validations = search.validate_layers(layers, "Probing", shuffled=True)
     best = min(layers, key=lambda layer: validations[layer].final.inner_loss)
     chosen, design = validations[best].final, search.design
     if not np.isfinite(chosen.inner_loss):
         raise InputError("every probe diverged; leave standardize on, or use a solved probe")
 
-    learner, train = (
-        search.probes(best.representation, best.vectors),
-        design.rows(*design.final.outer.train),
-    )
+    learner, train = search.probes(best), design.rows(*design.final.outer.train)
     probe = learner.trained(chosen.candidate, train, rows.classes)
     probe.reader = source_of(best)
     probe.trust_remote_code = bool(best.spec and best.spec.trust_remote_code)
-    test = search.judge(list(validations.values()))
+    test = search.judge(*validations.values())
 
-    baselines = {
-        "shuffled labels": search.shuffled(validations),
-        "prior": search.judge([search.prior]),
+    rivals = {
+        "shuffled labels": baselines.shuffled_labels(search, validations),
+        "prior": search.judge(search.prior),
     }
     if zeros := [layer for layer in zeros if layer.model == best.model]:
-        known = (
-            validations
-            if zeros[0] in validations
-            else search.validate(zeros, "Layer 0", shuffled=False)
-        )
-        baselines["layer 0"] = search.judge([known[zeros[0]]])
+        rivals["layer 0"] = baselines.layer_zero(search, zeros[0], validations)
     if source.texts is not None:
-        baselines |= search.surface(source.texts)
-    at_random = search.validate(random_layers, "Untrained", shuffled=False)
-    if at_random:
-        baselines["untrained"] = search.judge(
-            [v for x, v in at_random.items() if x.model == best.model]
-        )
+        rivals["length"] = baselines.length(search, source.texts)
+        rivals["bag of words"] = baselines.bag_of_words(search, source.texts)
+    if at_random := search.validate_layers(random_layers, "Untrained"):
+        alike = (own for layer, own in at_random.items() if layer.model == best.model)
+        rivals["untrained"] = search.judge(*alike)
 
     elsewhere = {}
     for name, each in transfer.items():
         vectors, repeated = source.elsewhere(name, best, design.examples.rows[train, 0])
         scored = Predictions(probe.outputs(vectors), each.labels)
-        judged = search.elsewhere(scored, validations[best], each.rows.group)
+        judged = search.judge_elsewhere(scored, validations[best], each.rows.group)
         unlabelled = each.rows.total - len(each.rows.kept)
         elsewhere[name] = Transfer(judged, verdict(test.estimates, judged), repeated, unlabelled)
 
@@ -87,14 +79,15 @@ def run_scan(
         probe=probe,
         p_value=p_value(list(validations.values()), search.prior),
         shuffles=len(search.shuffles),
-        baselines=baselines,
+        baselines=rivals,
         transfer=elsewhere,
     )
 
 
 def _layer_scores(search: Search, validations: Mapping[Layer, Validation]) -> Sequence[LayerScores]:
     return [
-        LayerScores(layer.model, layer.key, fits[own.final.candidate], search.judge([own]))
+        LayerScores(
+            layer.model, layer.key, search.fits(layer)[own.final.candidate], search.judge(own)
+        )
         for layer, own in validations.items()
-        for fits in [search.probes(layer.representation, layer.vectors).fits]
     ]

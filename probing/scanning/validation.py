@@ -53,8 +53,8 @@ def validate(
     for train, own in group_by(trials, lambda trial: trial.train).items():
         scored = design.rows(*(trial.held_out for trial in own))
         tested = next((parts[scored] == trial.held_out for trial in own if trial in outer), None)
-        losses = []
-        for both in learner(design.rows(*train), scored, () if tested is None else shuffles):
+        losses, label_sets = [], [None] if tested is None else [None, *shuffles]
+        for both in learner(design.rows(*train), scored, label_sets):
             if own[0] not in found:
                 found |= {trial: _rows(both, parts[scored] == trial.held_out) for trial in own}
             if tested is not None:

@@ -14,6 +14,7 @@ ORDER = [
         "grouping",
         "progress",
         "streams",
+        "torch_state",
         "spec",
         "examples",
         "objectives",

@@ -1,6 +1,5 @@
 """The LightningModule: fits of one probe shape, each with its own early stopping."""
 
-import math
 from collections.abc import Callable, Sequence
 from typing import Any, TypeVar
 
@@ -12,10 +11,10 @@ from probing.training.data import Chunk, ProbeData
 from probing.training.member import Member
 from probing.training.outcome import DevWatcher, Outcome
 from probing.training.scoring import Candidate, dev_scores, final_scores
-from probing.training.stack import Stack, make_stacks
+from probing.training.stacking import AnyStack, make_stacks
 from probing.training.stopping import Snapshot
 from probing.training.views import Views
-from probing.training.workers import Workers
+from probing.training.workers import Workers, split_evenly
 
 Scored = TypeVar("Scored")
 
@@ -38,16 +37,11 @@ class Bank(LightningModule):
         self.workers = workers
         self.keep_weights = keep_weights
         self.watcher = watcher
-        self.members = [Member(budgets, data.views) for budgets in trajectories(fits)]
-        self.probes = nn.ModuleList(member.probe for member in self.members)
+        self._keep([Member(budgets, data.views) for budgets in trajectories(fits)])
         self.step = 0
         self.outcomes: dict[str, Outcome] = {}  # by the fit's key
-        self._stacks: list[Stack] = []
+        self._stacks: list[AnyStack] = []
         self._plain: list[Member] = []
-
-    @property
-    def live(self) -> list[Member]:
-        return [member for member in self.members if member.stopping.budgets]
 
     def configure_optimizers(self) -> None:
         """Each member steps its own."""
@@ -70,12 +64,18 @@ class Bank(LightningModule):
 
     def teardown(self, stage: str) -> None:
         """Lightning's reference cycles would keep these until the next full garbage collection."""
-        del self.members, self.probes, self._stacks, self._plain
+        del self.live, self.probes, self._stacks, self._plain
+
+    def _keep(self, members: list[Member]) -> None:
+        """Those that have stopped are let go, with their weights and moments."""
+        self.live = [member for member in members if member.stopping.budgets]
+        self.probes = nn.ModuleList(member.probe for member in self.live)
 
     def _regroup(self) -> None:
         """Members that have stopped drop out, and the stacks take up changed rates."""
+        self._keep(self.live)
         stacked = [m for m in self.live if built_in(m.fit.probe, m.fit.optimizer)]
-        self._stacks = make_stacks(stacked, self.step, self.workers.count)
+        self._stacks = make_stacks(stacked, self.workers.count)
         self._plain = [member for member in self.live if member not in stacked]
 
     def _judge(self, members: list[Member], epoch_end: bool) -> None:
@@ -104,19 +104,22 @@ class Bank(LightningModule):
             self.watcher(self.step, {m.fit: s for m, s in zip(members, dev, strict=True)})
 
     def _share(
-        self, score: Callable[[list[Candidate], Views], list[Scored]], candidates: list[Candidate]
+        self,
+        score: Callable[[Sequence[Candidate], Views], list[Scored]],
+        candidates: list[Candidate],
     ) -> list[Scored]:
-        size = max(1, math.ceil(len(candidates) / self.workers.count))
-        shares = [candidates[start : start + size] for start in range(0, len(candidates), size)]
+        shares = split_evenly(candidates, self.workers.count)
         scored = self.workers.map(lambda share: score(share, self.data.views), shares)
         return [scores for share in scored for scores in share]
 
     def state(self) -> dict[str, Any]:
-        members = {member.fit.key: member.state() for member in self.members}
+        members = {member.fit.key: member.state() for member in self.live}
         return {"step": self.step, "outcomes": self.outcomes, "members": members}
 
     def restore(self, state: dict[str, Any]) -> None:
         self.step = self.data.first_step = state["step"]
         self.outcomes = state["outcomes"]
-        for member in self.members:
+        saved = [member for member in self.live if member.fit.key in state["members"]]
+        for member in saved:
             member.restore(state["members"][member.fit.key])
+        self._keep(saved)

@@ -66,7 +66,7 @@ class Progress(Callback):
 
     def __init__(self, bank: Bank) -> None:
         self.bank = bank
-        budgets = [budget for member in bank.members for budget in member.fits]
+        budgets = [budget for member in bank.live for budget in member.fits]
         self.bar = tqdm(
             desc=f"Training {len(budgets)} fits",
             total=None if None in budgets else max(filter(None, budgets)),

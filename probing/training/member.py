@@ -41,6 +41,33 @@ class Member:
             self.optimizer.step()
         self._random_state = _swap_random_state(self._device, outside)
 
+    @property
+    def weight_count(self) -> int:
+        return sum(parameter.numel() for parameter in self.probe.parameters())
+
+    @property
+    def rate(self) -> float:
+        return float(self.optimizer.param_groups[0]["lr"])
+
+    @property
+    def decay(self) -> float:
+        return self.fit.optimizer.weight_decay
+
+    def moments(self, parameter: Tensor) -> tuple[Tensor, Tensor]:
+        """Adam's mean and square, for a stack to step. Stacks count the steps themselves."""
+        state = self.optimizer.state[parameter]
+        if not state:
+            zeros = {name: torch.zeros_like(parameter) for name in ("exp_avg", "exp_avg_sq")}
+            state.update(zeros, step=torch.tensor(0.0))
+        return state["exp_avg"], state["exp_avg_sq"]
+
+    def move(self, parameter: Tensor, value: Tensor, mean: Tensor, square: Tensor) -> None:
+        """Keep a parameter and its moments in these tensors from now on."""
+        old_mean, old_square = self.moments(parameter)
+        parameter.data = value.copy_(parameter.data)
+        moved = {"exp_avg": mean.copy_(old_mean), "exp_avg_sq": square.copy_(old_square)}
+        self.optimizer.state[parameter].update(moved)
+
     def halve_rate(self) -> None:
         for group in self.optimizer.param_groups:
             group["lr"] /= 2
@@ -52,7 +79,13 @@ class Member:
         return Candidate(self.fit, partial(torch.func.functional_call, self.probe.eval(), weights))
 
     def state(self) -> tuple[Any, ...]:
-        return self.weights(), self.optimizer.state_dict(), self.stopping, self._random_state
+        """In memory of its own: saving a view into a stack would save the whole stack."""
+        optimizer = self.optimizer.state_dict()
+        optimizer["state"] = {
+            number: {name: _owned(value) for name, value in values.items()}
+            for number, values in optimizer["state"].items()
+        }
+        return self.weights(), optimizer, self.stopping, self._random_state
 
     def restore(self, state: tuple[Any, ...]) -> None:
         weights, optimizer, self.stopping, self._random_state = state
@@ -67,3 +100,8 @@ def _swap_random_state(device: torch.device, state: Tensor) -> Tensor:
     before: Tensor = module.get_rng_state(*where)
     module.set_rng_state(state, *where)
     return before
+
+
+def _owned(value: Any) -> Any:
+    shared = isinstance(value, Tensor) and value.untyped_storage().nbytes() > value.nbytes
+    return value.clone() if shared else value

@@ -17,6 +17,7 @@ from torch import Tensor
 from probing.objectives import OBJECTIVES
 from probing.spec import Fit, OnlineCode, Result, Stop
 from probing.tasks import TASKS
+from probing.torch_state import plain_torch
 from probing.training.draws import code_blocks
 from probing.training.facts import input_facts
 from probing.training.options import TrainerOptions, training_device
@@ -37,6 +38,7 @@ class Trained:
     features: int = 0
     scaling: dict[str, Tensor] = field(default_factory=dict)
 
+    @plain_torch()
     def probe(self) -> TrainedProbe:
         fit, classes = self.result.fit, self.result.summary.classes
         return TrainedProbe.of(fit, self.features, classes, self.weights, self.scaling)
@@ -56,7 +58,7 @@ class BankRun:
     def train(self) -> list[Trained]:
         """Every fit, or none if a limit in the options cut the bank short."""
         session = Session(self.options, self.checkpoints, self.keep_weights, self.watcher)
-        with threads(self.options.threads):
+        with plain_torch(), threads(self.options.threads):
             if TASKS[self.fits[0].task].online:
                 return self._online_code(replace(session, keep_weights=False, watcher=None))
             views = self._views(Stage.of(self.workload.examples))

@@ -29,7 +29,7 @@ def batches(table: Table, examples: Tensor) -> Iterator[Tensor]:
 class Gathered:
     """Each example's words, looked up in one or several arrays and joined."""
 
-    arrays: Sequence[Tensor]  # [W, width] each
+    arrays: Sequence[Tensor]  # [W, width] each, in float32 or half precision
     rows: Tensor  # [N, 1], or [N, 2] where an input joins two words
 
     @property
@@ -39,7 +39,16 @@ class Gathered:
     def __getitem__(self, examples: Tensor) -> Tensor:
         words = self.rows.index_select(0, examples).view(-1)
         parts = [array.index_select(0, words) for array in self.arrays]
-        return (torch.cat(parts, 1) if len(parts) > 1 else parts[0]).view(-1, self.width)
+        return (torch.cat(parts, 1) if len(parts) > 1 else parts[0]).view(-1, self.width).float()
+
+
+def located(table: Table, examples: Tensor) -> tuple[Tensor, Tensor]:
+    """A contiguous float32 array and the examples' rows in it, copied only if they must be."""
+    if isinstance(table, Gathered) and len(table.arrays) == table.rows.shape[1] == 1:
+        array = table.arrays[0]
+        if array.dtype == torch.float32 and array.is_contiguous():
+            return array, table.rows[examples, 0]
+    return table[examples].float().contiguous(), torch.arange(len(examples))
 
 
 @dataclass(frozen=True, eq=False)

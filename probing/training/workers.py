@@ -1,8 +1,13 @@
 """The threads that train and score a bank's members."""
 
+from collections.abc import Sequence
 from concurrent.futures import ThreadPoolExecutor
+from itertools import pairwise
+from typing import TypeVar
 
 import torch
+
+Item = TypeVar("Item")
 
 MAX_WORKERS = 8  # more would mostly wait for Python's lock; use a launcher for more cores
 
@@ -24,3 +29,10 @@ class Workers(ThreadPoolExecutor):
     def __init__(self, device: torch.device) -> None:
         self.count = min(torch.get_num_threads(), MAX_WORKERS) if device.type == "cpu" else 1
         super().__init__(self.count, initializer=_prepare)
+
+
+def split_evenly(items: Sequence[Item], count: int) -> list[Sequence[Item]]:
+    """At most `count` runs of the items, none of them empty."""
+    count = min(count, len(items))
+    ends = [len(items) * number // count for number in range(1, count + 1)]
+    return [items[start:stop] for start, stop in pairwise([0, *ends])]

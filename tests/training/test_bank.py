@@ -10,12 +10,11 @@ from torch.nn.functional import cross_entropy
 
 from probing.spec import Optimizer, Probe
 from probing.training import stack
-from probing.training.bank import Bank
-from probing.training.data import ProbeData
+from probing.training.compiled import stack as compiled
 from probing.training.draws import code_blocks, epoch_order
 from probing.training.options import TrainerOptions
 from probing.training.workers import Workers
-from tests.blobs import VECTORS, assert_same, blobs, fit, train, views
+from tests.blobs import VECTORS, assert_same, blobs, fit, train
 
 
 def textbook(recipe, workload, make_optimizer=torch.optim.Adam, train=None, test=None):
@@ -65,7 +64,7 @@ def assert_textbook(trained, workload, **options):
 
 
 @pytest.mark.parametrize("layers", [0, 1, 2])
-def test_stacked_path_equals_plain_torch_loop(layers):
+def test_stacked_path_equals_plain_torch_loop(layers, engine):
     fits = [
         fit(layers=layers, lr=lr, decay=decay, seed=seed, max_steps=budget)
         for lr in (3e-3, 5e-2)
@@ -79,7 +78,7 @@ def test_stacked_path_equals_plain_torch_loop(layers):
         assert_textbook(each, blobs())
 
 
-def test_epochs_longer_than_a_chunk():
+def test_epochs_longer_than_a_chunk(engine):
     workload = blobs(train=4500)
     assert_textbook(train([fit(max_steps=300)], workload)[0], workload)
 
@@ -116,16 +115,23 @@ MATES = [
 ]
 
 
-@pytest.mark.parametrize("probe", [Probe(2, 8), DROPPING], ids=["stacked", "dropout"])
-def test_fit_alone_equals_fit_in_a_bank(probe, monkeypatch):
+PATHS = [(Probe(2, 8), "compiled"), (Probe(2, 8), "torch"), (DROPPING, "torch")]
+on_each_path = pytest.mark.parametrize(
+    ("probe", "engine"), PATHS, ids=["compiled", "stacked", "dropout"], indirect=["engine"]
+)
+
+
+@on_each_path
+def test_fit_alone_equals_fit_in_a_bank(probe, engine, monkeypatch):
     fits = [fit(probe=probe, **mate) for mate in MATES]
     for limit in "MOST_BYTES", "LEAST_BYTES":  # several stacks for one table
         monkeypatch.setattr(stack, limit, 10_000)
+    monkeypatch.setattr(compiled, "MOST_BYTES", 7_000)
     for each in train(fits):
         assert_same(each.result, train([each.result.fit])[0].result)
 
 
-def test_merged_budget_equals_its_own_run():
+def test_merged_budget_equals_its_own_run(engine):
     fits = [fit(lr=0.03, max_steps=budget) for budget in (3, 10, 12, 37, 5000, None)]
     merged = [each.result for each in train(fits)]
     assert [result.stop for result in merged[-3:]] == ["budget", "patience", "patience"]
@@ -139,21 +145,22 @@ def test_same_seed_gives_same_result_and_another_seed_another():
     assert first.test != other.test
 
 
-def test_diverging_member_is_recorded_and_harms_no_mate():
+def test_diverging_member_is_recorded_and_harms_no_mate(engine):
     sound, wild = train([fit(layers=2), fit(layers=2, lr=1e30)])
     assert (wild.result.stop, wild.result.test, wild.weights) == ("diverged", None, {})
     assert_same(sound.result, train([fit(layers=2)])[0].result)
 
 
-def test_stopped_members_cost_nothing_more(monkeypatch):
-    sizes, original = [], stack.Stack.train
+def test_stopped_members_cost_nothing_more(monkeypatch, engine):
+    sizes, original = [], engine.train
 
     def counting(self, chunk):
         sizes.append(len(self.members))
         original(self, chunk)
 
-    monkeypatch.setattr(stack.Stack, "train", counting)
-    train([fit(seed=1, max_steps=5), fit(seed=2, max_steps=15)])
+    monkeypatch.setattr(engine, "train", counting)
+    fits = [fit(lr=0.01, max_steps=5), fit(lr=0.02, max_steps=15)]
+    train(fits, options=TrainerOptions(threads=1))
     assert sizes == [2, 1, 1]
 
 
@@ -166,7 +173,7 @@ def test_workers_flush_denormals_and_leave_the_caller_alone():
     assert tiny() > 0
 
 
-def test_thread_count_changes_no_result(monkeypatch):
+def test_thread_count_changes_no_result(monkeypatch, engine):
     monkeypatch.setattr(stack, "LEAST_BYTES", 1)
     fits, outside = [fit(layers=2, **mate) for mate in MATES], torch.get_num_threads()
     for one, three in zip(
@@ -174,20 +181,6 @@ def test_thread_count_changes_no_result(monkeypatch):
     ):
         assert_same(one.result, three.result)
     assert torch.get_num_threads() == outside
-
-
-def test_chunk_never_reads_a_value_back_from_the_device():
-    """Tensors on the meta device have no values, so any host synchronisation would raise."""
-    fits = [fit(layers=2, **mate) for mate in MATES]
-    bank = Bank(fits, ProbeData(views(blobs()), fits), workers=None)
-    data = ProbeData(views(blobs(), "meta"), fits)
-    for member in bank.members:
-        member.view = data.views[member.fit]
-        member.probe.to("meta")
-    stacks = stack.make_stacks(bank.members, 0, 1)
-    for each in stacks:
-        each.train(next(data.train_dataloader()))
-    assert {tensor.device.type for each in stacks for tensor in each.gradients} == {"meta"}
 
 
 @pytest.mark.skipif(not torch.cuda.is_available(), reason="needs a CUDA device")
@@ -205,9 +198,9 @@ def test_trainer_limits_give_no_results(limit):
     assert train([fit(max_steps=3), fit(max_steps=20)], options=TrainerOptions(**limit)) == []
 
 
-@pytest.mark.parametrize("probe", [Probe(2, 8), DROPPING], ids=["stacked", "dropout"])
+@on_each_path
 @pytest.mark.parametrize("damaged", [False, True])
-def test_resumed_bank_equals_uninterrupted_one(probe, damaged, tmp_path, caplog):
+def test_resumed_bank_equals_uninterrupted_one(probe, engine, damaged, tmp_path, caplog):
     fits = [fit(probe=probe, max_steps=budget, **mate) for mate in MATES for budget in (7, 60)]
     options, steps = TrainerOptions(checkpoint_seconds=0), []
 

@@ -1,19 +1,18 @@
 """Each module here has `train(fits, views, session)`, and is named in `probing.solvers`."""
 
-import random
 from collections.abc import Sequence
 from importlib import import_module
 
 from probing.solvers import SOLVERS
 from probing.spec import Fit
+from probing.torch_state import plain_torch
 from probing.training.outcome import Outcome, Session
 from probing.training.views import Views
 
 
+@plain_torch()
 def train_stage(fits: Sequence[Fit], views: Views, session: Session) -> list[Outcome] | None:
     """An outcome for each fit of a bank, or None if a limit in the options cut it short."""
-    state = random.getstate()  # Lightning imports rich, which draws from the global generator
     solver = import_module(f"{__name__}.{SOLVERS[fits[0].probe.solver].module}")
-    random.setstate(state)
     outcomes: list[Outcome] | None = solver.train(fits, views, session)
     return None if session.options.trial else outcomes

@@ -70,7 +70,7 @@ def _contained() -> Iterator[None]:
     for logger in loggers:
         logger.setLevel(logging.WARNING)
     try:
-        with warnings.catch_warnings(), isolate_rng(include_cuda=False), torch.enable_grad():
+        with warnings.catch_warnings(), isolate_rng(include_cuda=False):
             warnings.filterwarnings("ignore", module="pytorch_lightning|lightning_fabric")
             yield
     except SIGTERMException:

@@ -1,11 +1,15 @@
 """The principal axes of a training set, along which a penalised linear problem nearly separates."""
 
+from collections.abc import Iterator
 from dataclasses import dataclass
+from itertools import chain
 
 import torch
 from torch import Tensor
 
-from probing.training.tables import BATCH_ROWS, Table, batches, mean_of
+from probing.training.tables import Table, batches, mean_of
+
+_BAND = 128
 
 
 @dataclass(frozen=True)
@@ -31,17 +35,18 @@ def principal_axes(table: Table, examples: Tensor, dtype: torch.dtype) -> Axes:
         kept = scatter > scatter[-1] * 1e-13
         directions = (left[:, kept] / scatter[kept].sqrt()).T @ rows
         return Axes(mean, directions.to(dtype), scatter[kept].to(dtype))
-    products = mean.new_zeros(table.width, table.width, dtype=dtype)
-    for part in batches(table, examples):
-        centred = part.sub_(mean).to(dtype)
-        products.addmm_(centred.T, centred)
-    scatter, right = torch.linalg.eigh(products)
+    centred = (part.sub_(mean).to(dtype) for part in batches(table, examples))
+    scatter, right = torch.linalg.eigh(products(centred))
     return Axes(mean, right.T, scatter.clamp(min=0))
 
 
-def rotated(table: Table, examples: Tensor, axes: Axes) -> Tensor:
-    """[n, r + 1]: the rows along the axes, and a column of ones. The one copy of the table."""
-    columns = axes.mean.new_ones(len(axes.scatter) + 1, len(examples))  # products are faster so
-    for part, into in zip(batches(table, examples), columns.split(BATCH_ROWS, 1), strict=True):
-        into[:-1] = axes.directions @ part.sub_(axes.mean).T
-    return columns.T
+def products(parts: Iterator[Tensor]) -> Tensor:
+    """The sum of the rows' outer products. It is symmetric, so only its lower bands are summed."""
+    first = next(parts)
+    width = first.shape[1]
+    sums, bands = first.new_zeros(width, width), range(width, 0, -_BAND)
+    for part in chain([first], parts):
+        for end in bands:
+            band = slice(max(0, end - _BAND), end)
+            sums[band, :end].addmm_(part[:, band].T, part[:, :end])
+    return sums.tril_() + sums.tril(-1).T

@@ -1,5 +1,6 @@
 """The log loss's derivatives by the logits [L, K, n], for L label sets at once."""
 
+import math
 from dataclasses import dataclass
 from typing import Self
 
@@ -60,11 +61,12 @@ class Multinomial:
         return type(self)(self.labels[label_sets], self.classes)
 
     def prior_logits(self) -> Tensor:
-        logs = torch.stack([labels[0].bincount() for labels in self.labels]).log()
+        logs = torch.stack([labels[0].bincount() for labels in self.labels]).float().log()
         return logs - logs.mean(1, keepdim=True)
 
     def derivatives(self, logits: Tensor) -> tuple[Tensor, Tensor]:
-        probabilities = logits.softmax(1).clamp_(min=_LEAST)
+        probabilities = (logits - logits.amax(1, keepdim=True)).clamp_(min=math.log(_LEAST)).exp_()
+        probabilities /= probabilities.sum(1, keepdim=True)
         errors = probabilities.scatter(1, self.labels, 0.0)
         # The sum of the others is exact, where 1 - p would be rounding.
         return errors.scatter_(1, self.labels, -errors.sum(1, keepdim=True)), probabilities
@@ -82,10 +84,10 @@ class Multinomial:
         return values[..., None].clamp(min=0).float(), vectors.float()
 
     def own_curvature(self, second: Tensor) -> Tensor:
-        return second * (1 - second)
+        return torch.addcmul(second, second, second, value=-1)
 
     def centred(self, weights: Tensor) -> Tensor:
-        return weights - weights.mean(1, keepdim=True)
+        return weights - weights.mean(0)
 
 
 Link = Binary | Multinomial

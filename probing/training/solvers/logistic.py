@@ -13,10 +13,11 @@ from torch import Tensor
 
 from probing.grouping import group_by
 from probing.objectives.classes import UNSEEN_COUNT
-from probing.training.solvers.axes import principal_axes, rotated
+from probing.training.solvers.axes import principal_axes
 from probing.training.solvers.descent import descend
 from probing.training.solvers.linear import Problem, Solution, train_linear
 from probing.training.solvers.links import Binary, Multinomial
+from probing.training.solvers.rows import Rows, rows_of
 from probing.training.solvers.schedule import Schedule
 
 MOST_LOGITS = 2**23  # of the label sets that descend together
@@ -25,50 +26,54 @@ CHEAP_STEP = 1_500_000  # multiplications, which take as long as a step's own ov
 
 def solve(problem: Problem) -> Solution:
     axes = principal_axes(problem.table, problem.examples, torch.float32)
-    rows = rotated(problem.table, problem.examples, axes)
-    scatter = torch.cat([axes.scatter, axes.scatter.new_tensor([len(rows)])])
-    shape = len(problem.targets), len(problem.strengths), problem.outputs, len(scatter)
-    weights = rows.new_zeros(shape)
+    rows = rows_of(problem.table, problem.examples, axes)
+    shape = len(problem.targets), len(problem.strengths), problem.outputs, len(rows.scatter)
+    weights = rows.scatter.new_zeros(shape)
     by_classes = group_by(range(shape[0]), lambda at: tuple(problem.targets[at].unique().tolist()))
     for classes, label_sets in by_classes.items():
         seen = problem.targets.new_tensor(classes)
         size = max(1, MOST_LOGITS // (len(rows) * len(seen)))
         for some in seen.new_tensor(label_sets).split(size):
             labels = torch.searchsorted(seen, problem.targets[some])
-            path = _path(rows, scatter, labels, len(seen), problem)
+            path = _path(rows, labels, len(seen), problem)
             weights[some] = _with_unseen_classes(path, seen, rows, problem.outputs)
     return axes.original(weights[..., :-1], weights[..., -1])
 
 
-def _path(rows: Tensor, scatter: Tensor, labels: Tensor, classes: int, problem: Problem) -> Tensor:
+def _path(rows: Rows, labels: Tensor, classes: int, problem: Problem) -> Tensor:
     """[L, S, classes, r + 1], for labels among which every class occurs."""
+    scatter = rows.scatter
     if classes == 1:
-        return rows.new_zeros(len(labels), len(problem.strengths), 1, len(scatter))
+        return scatter.new_zeros(len(labels), len(problem.strengths), 1, len(scatter))
     link = Binary.of(labels) if classes == 2 else Multinomial.of(labels, classes)
     biases = link.prior_logits()
-    weights = rows.new_zeros(*biases.shape, len(scatter))
+    weights = scatter.new_zeros(*biases.shape, len(scatter))
     weights[..., -1] = biases
-    penalties = (1 / rows.new_tensor(problem.strengths))[:, None, None].repeat(1, 1, len(scatter))
+    penalties = (1 / scatter.new_tensor(problem.strengths))[:, None, None].repeat(
+        1, 1, len(scatter)
+    )
     penalties[..., -1] = 0
     work = biases.numel() * len(rows) * (len(scatter) + 100)  # the loss costs about 100 columns
     path: list[Tensor] = []
-    schedule = Schedule(rows, scatter)
+    schedule = Schedule(rows)
     for wave in penalties.split(max(1, CHEAP_STEP // work)):
-        sets = torch.arange(len(labels), device=rows.device).repeat(len(wave))
+        sets = torch.arange(len(labels), device=scatter.device).repeat(len(wave))
         penalty = wave.repeat_interleave(len(labels), 0)
-        path += descend(schedule, link[sets], penalty, weights[sets]).split(len(labels))
+        trend = (path[-1] - path[-2])[sets] if len(path) > 1 else None
+        path += descend(schedule, link[sets], penalty, weights[sets], trend).split(len(labels))
         weights = path[-1]
     found = torch.stack(path, 1)
     return torch.cat([-found / 2, found / 2], 2) if classes == 2 else found
 
 
-def _with_unseen_classes(path: Tensor, seen: Tensor, rows: Tensor, outputs: int) -> Tensor:
+def _with_unseen_classes(path: Tensor, seen: Tensor, rows: Rows, outputs: int) -> Tensor:
     """Their bias would fall without end, so it stops where they get the prior's small share."""
     if len(seen) == outputs:
         return path
     weights = path.new_zeros(*path.shape[:2], outputs, path.shape[3])
     for whole, part in zip(weights.flatten(0, 1), path.flatten(0, 1), strict=True):
-        whole[:, -1] = math.log(UNSEEN_COUNT) - (-(part @ rows.T).logsumexp(0)).logsumexp(0)
+        (logits,) = rows.logits(part[None])
+        whole[:, -1] = math.log(UNSEEN_COUNT) - (-logits.logsumexp(0)).logsumexp(0)
         whole[seen] = part
     return weights
 

@@ -1,7 +1,6 @@
-"""Stand-ins for the inverse Hessian, each a function of the gradients [L, K, r]."""
+"""Cheap stand-ins for the inverse Hessian, each a function of the gradients [L, K, r]."""
 
-from dataclasses import dataclass
-from itertools import compress
+from dataclasses import dataclass, replace
 from typing import Self
 
 import torch
@@ -9,11 +8,11 @@ from torch import Tensor
 from torch.linalg import solve_triangular
 
 from probing.training.solvers.links import Link
+from probing.training.solvers.rows import Rows
 from probing.training.tables import BATCH_ROWS
 
 TINY = 1e-30
-_FAINT = 0.02  # rows with less than this share of the mean curvature are left out
-_ROUNDING = 2e-5  # of float32's sums, which could leave a Hessian indefinite
+_OUTLIERS = 32
 
 
 @dataclass(frozen=True)
@@ -28,35 +27,9 @@ class Separable:
             return gradient / self.hessian
         return self.turn @ (self.turn.mT @ gradient / self.hessian)
 
-    def of(self, label_sets: Tensor) -> Self:
-        return type(self)(
-            self.hessian[label_sets], None if self.turn is None else self.turn[label_sets]
-        )
-
-
-@dataclass(frozen=True)
-class ByLogit:
-    """Each logit's own Hessian, which for two classes is the whole.
-
-    Under a weak penalty few rows hold the curvature, and the mean says little of them.
-    """
-
-    factors: list[list[Tensor]]  # Cholesky's, by label set and logit
-    link: Link
-
-    def __call__(self, gradient: Tensor) -> Tensor:
-        factors = (factor for own in self.factors for factor in own)
-        solved = [
-            solve_triangular(factor.T, solve_triangular(factor, own, upper=False), upper=True)
-            for factor, own in zip(factors, gradient.flatten(0, 1)[..., None], strict=True)
-        ]
-        return self.link.centred(torch.stack(solved).view(gradient.shape))
-
-    def of(self, label_sets: Tensor) -> Self:
-        return type(self)(list(compress(self.factors, label_sets.tolist())), self.link)
-
-
-Preconditioner = Separable | ByLogit
+    def __getitem__(self, label_sets: Tensor) -> Self:
+        turn = None if self.turn is None else self.turn[label_sets]
+        return type(self)(self.hessian[label_sets], turn)
 
 
 def separable(link: Link, second: Tensor, scatter: Tensor, penalty: Tensor) -> Separable:
@@ -64,19 +37,43 @@ def separable(link: Link, second: Tensor, scatter: Tensor, penalty: Tensor) -> S
     return Separable(torch.addcmul(penalty, values, scatter).clamp_(min=TINY), turn)
 
 
-def by_logit(rows: Tensor, link: Link, second: Tensor, penalty: Tensor) -> ByLogit | None:
-    """None if rounding has spoilt a Hessian."""
-    factors: list[list[Tensor]] = []
-    for curvatures, diagonal in zip(link.own_curvature(second), penalty[:, 0], strict=True):
-        factors.append([])
-        for own in curvatures:
-            hessian = diagonal.diag()
-            for some in (own > _FAINT * own.mean()).nonzero()[:, 0].split(BATCH_ROWS):
-                weighted = rows.T.gather(1, some.expand(len(diagonal), -1)).mul_(own[some].sqrt())
-                hessian.addmm_(weighted, weighted.T)
-            hessian.diagonal().mul_(1 + _ROUNDING).add_(TINY)
-            factor, failed = torch.linalg.cholesky_ex(hessian)
-            if failed:
-                return None
-            factors[-1].append(factor)
-    return ByLogit(factors, link)
+@dataclass(frozen=True)
+class WithOutliers:
+    """For two classes: separable, but m outlying rows have their own curvature (by Woodbury).
+
+    Such a row has a direction to itself. Any labels fit it well, so that direction is nearly flat.
+    """
+
+    hessian: Tensor  # the separable one [L, 1, r]
+    outliers: Tensor  # [m, r]
+    correction: Tensor  # [L, m, m]
+
+    def __call__(self, gradient: Tensor) -> Tensor:
+        moved = (gradient / self.hessian) @ self.outliers.T
+        return (moved @ self.correction @ self.outliers).add_(gradient).div_(self.hessian)
+
+    def __getitem__(self, label_sets: Tensor) -> Self:
+        hessian, correction = self.hessian[label_sets], self.correction[label_sets]
+        return replace(self, hessian=hessian, correction=correction)
+
+
+def outlying(rows: Rows) -> Tensor:
+    """Which rows have the greatest leverage, under a middling penalty."""
+    inverse = 1 / (rows.scatter + rows.scatter.median()).clamp(min=TINY)
+    every = torch.arange(len(rows), device=inverse.device)
+    leverage = torch.cat([rows[some].square_() @ inverse for some in every.split(BATCH_ROWS)])
+    return leverage.topk(min(_OUTLIERS, len(rows))).indices
+
+
+def with_outliers(plain: Separable, rows: Rows, second: Tensor, chosen: Tensor) -> WithOutliers:
+    hessian, outliers, mean = plain.hessian, rows[chosen], second.mean(2, keepdim=True)
+    lacking = (0.99 * mean - second[..., chosen]).clamp_(min=0).sqrt_()  # never quite all of it
+    remaining = ((outliers / hessian) @ outliers.T).mul_(lacking).mul_(-lacking.mT)
+    remaining.diagonal(dim1=1, dim2=2).add_(1)
+    factor, failed = torch.linalg.cholesky_ex(remaining)
+    half = solve_triangular(factor, lacking[:, 0].diag_embed(), upper=False)
+    half[failed > 0] = 0  # by rounding
+    return WithOutliers(hessian, outliers, half.mT @ half)
+
+
+Cheap = Separable | WithOutliers

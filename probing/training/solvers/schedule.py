@@ -1,47 +1,82 @@
-"""When a descent should pay for a better preconditioner."""
+"""Which preconditioner each label set of a descent gets, and when it is made anew."""
+
+import math
+from functools import cached_property
 
 from torch import Tensor
 
-from probing.training.solvers.links import Link
-from probing.training.solvers.preconditioners import Preconditioner, by_logit, separable
+from probing.training.solvers.hessians import ByLogit, by_logit, expected_work
+from probing.training.solvers.links import Binary, Link
+from probing.training.solvers.preconditioners import Cheap, outlying, separable, with_outliers
+from probing.training.solvers.rows import Rows
 
-_REFRESH = 8  # steps between updates of the cheap one
+_REFRESH = 8  # steps between updates, at least
+_FADING = 0.8  # what a step leaves of the curvature that a row once had
+_STEP_OVERHEAD = 10_000_000  # Python's, in multiplications
 _MOST_NUMBERS = 2**26  # in the Hessians of one descent
 
 
 class Schedule:
-    """For one path. It turns to exact Hessians once cheap steps have cost as much as those would.
+    """For one path. Label sets turn to Hessians once cheap steps have cost as much as those would.
 
-    A weaker penalty is always harder, so from then on each descent turns to them early.
+    A weaker penalty is always harder, so they start each later descent with them.
     """
 
-    def __init__(self, rows: Tensor, scatter: Tensor) -> None:
-        self.rows, self.scatter = rows, scatter
-        self._hard_logits = 0  # how many logits have needed them at once
-        self._exact_since: int | None = None
-        self._spoilt = False  # by rounding, in this descent; trying again would only cost time
+    _cheap: Cheap
 
-    def start(self) -> None:
-        self._exact_since, self._spoilt = None, False
+    def __init__(self, rows: Rows) -> None:
+        self.rows = rows
+        self._hard: set[int] = set()
 
-    def is_due(self, step: int) -> bool:
-        if self._exact_since is None:
-            return step % _REFRESH == 0
-        return step >= 2 * self._exact_since + _REFRESH // 2
+    @cached_property
+    def _outliers(self) -> Tensor:
+        return outlying(self.rows)
 
-    def make(self, step: int, link: Link, second: Tensor, penalty: Tensor) -> Preconditioner:
-        logits, width = second.shape[0] * second.shape[1], len(self.scatter)
-        # In steps. A step is bound by memory until about 8 logits share it.
-        price = width * logits / (8 + logits) / 6
-        slow = step >= (_REFRESH if logits <= self._hard_logits else max(price, _REFRESH))
-        self._exact_since = None
-        if slow and logits * width**2 <= _MOST_NUMBERS and not self._spoilt:
-            if found := by_logit(self.rows, link, second, penalty):
-                self._hard_logits, self._exact_since = max(self._hard_logits, logits), step
-                return found
-            self._spoilt = True
-        return separable(link, second, self.scatter, penalty)
+    def start(self, link: Link, second: Tensor) -> None:
+        self.live = list(range(len(second)))  # the label sets that still descend
+        self._link, self._curvatures = link, link.own_curvature(second)
+        self._hessians: dict[int, ByLogit] = {}
+        self._spent = 0.0  # on each of them so far, in multiplications
+        self._due: dict[int, tuple[int, float]] = {}  # the step and the spending to wait for
 
-    @property
-    def is_exact(self) -> bool:
-        return self._exact_since is not None
+    def keep(self, going: Tensor) -> None:
+        self.live = [self.live[at] for at in going.tolist()]
+        self._cheap, self._curvatures = self._cheap[going], self._curvatures[going]
+
+    def update(self, step: int, second: Tensor, penalty: Tensor) -> list[int]:
+        """Returns the places of the label sets with new Hessians."""
+        link, (label_sets, logits, _) = self._link, second.shape
+        if step % _REFRESH == 0:
+            self._cheap = separable(link, second, self.rows.scatter, penalty)
+            if isinstance(link, Binary) and second.amin() < second.mean() / 2:
+                self._cheap = with_outliers(self._cheap, self.rows, second, self._outliers)
+        # A row that has lost its curvature often comes back, and would then block every step.
+        self._curvatures = link.own_curvature(second).maximum(self._curvatures * _FADING)
+        # A step is bound by memory until about 8 logits share it.
+        work = (
+            2 * len(self.rows) * len(self.rows.scatter) * (8 + label_sets * logits) + _STEP_OVERHEAD
+        )
+        self._spent += work / label_sets
+        if self._spent >= expected_work(self.rows, logits):
+            self._hard.update(self.live)
+        renewed = [at for at, own in enumerate(self.live) if self._is_due(own, step)]
+        most_axes = math.isqrt(_MOST_NUMBERS // (label_sets * logits))
+        for at in renewed:
+            own = self.live[at]
+            self._hessians.pop(own, None)  # to free its memory first
+            made = by_logit(self.rows, self._curvatures[at], penalty[at, 0], most_axes)
+            self._due[own] = step + max(_REFRESH, step // 2), self._spent + made.work
+            if made.factors:
+                self._hessians[own] = made
+        return [at for at in renewed if self.live[at] in self._hessians]
+
+    def _is_due(self, label_set: int, step: int) -> bool:
+        at_step, at_spending = self._due.get(label_set, (0, 0))
+        return label_set in self._hard and step >= at_step and self._spent >= at_spending
+
+    def precondition(self, gradient: Tensor) -> Tensor:
+        newton = self._cheap(gradient)
+        for at, own in enumerate(self.live):
+            if own in self._hessians:
+                newton[at] = self._link.centred(self._hessians[own](gradient[at]))
+        return newton

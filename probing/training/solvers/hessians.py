@@ -1,0 +1,70 @@
+"""The dear preconditioner: for one label set, each logit's own Hessian."""
+
+from dataclasses import dataclass
+
+import torch
+from torch import Tensor
+from torch.linalg import solve_triangular
+
+from probing.training.solvers.preconditioners import TINY
+from probing.training.solvers.rows import Rows
+
+_ROUNDING = 2e-5  # of float32's sums, which could leave a Hessian indefinite
+_EVEN = 0.7  # curvature that is spread over this share of the rows is as good as its mean
+_FAINT = 0.02  # of the mean curvature; rows with less are only sampled
+_ROWS_AN_AXIS = 16  # a sample of this size gives a Hessian well enough
+
+
+@dataclass(frozen=True)
+class ByLogit:
+    """Whole on the leading axes, which come last, and separable on the rest.
+
+    Under a weak penalty few rows hold the curvature, and the mean says little of them.
+    """
+
+    diagonal: Tensor  # [K, r]
+    factors: dict[int, Tensor]  # Cholesky's, by logit
+    work: int  # the multiplications that it took
+
+    def __call__(self, gradient: Tensor) -> Tensor:
+        solved = gradient / self.diagonal
+        for logit, factor in self.factors.items():
+            half = solve_triangular(factor, gradient[logit, -len(factor) :, None], upper=False)
+            solved[logit, -len(factor) :] = solve_triangular(factor.T, half, upper=True)[:, 0]
+        return solved
+
+
+def by_logit(rows: Rows, curvatures: Tensor, penalty: Tensor, most_axes: int) -> ByLogit:
+    """From each logit's curvature in each row [K, n], and the penalty [r]."""
+    scatter, means = rows.scatter, curvatures.mean(1, keepdim=True)
+    # The number of rows that the curvature is in effect spread over.
+    spread = (len(rows) * means / curvatures.norm(dim=1, keepdim=True)).square()
+    # About the greatest curvature within the axes up to each. Below the penalty it does not matter.
+    greatest = means * (scatter + scatter.cumsum(0) / spread)
+    widths = (greatest > penalty[0]).sum(1).clamp(max=most_axes)
+    widths[spread[:, 0] > _EVEN * len(rows)] = 0
+    factors, work = {}, 0
+    for logit, width in enumerate(widths.tolist()):
+        if width:
+            chosen, weights = _sample(curvatures[logit], _ROWS_AN_AXIS * width)
+            hessian = rows.products(chosen, weights, width)
+            hessian.diagonal().add_(penalty[-width:]).mul_(1 + _ROUNDING).add_(TINY)
+            factor, failed = torch.linalg.cholesky_ex(hessian)
+            work += (len(chosen) + width) * width**2
+            if not failed:
+                factors[logit] = factor
+    return ByLogit(torch.addcmul(penalty, means, scatter).clamp_(min=TINY), factors, work)
+
+
+def _sample(curvatures: Tensor, most: int) -> tuple[Tensor, Tensor]:
+    """Rows and their weights. Of a run of faint rows one is taken, and stands for all of them."""
+    least = curvatures.sum() / min(most, len(curvatures) / _FAINT)
+    taken = (curvatures / least).clamp_(max=1).cumsum(0, dtype=torch.float64).round_()
+    chosen = taken.diff(prepend=taken.new_zeros(1)).nonzero()[:, 0]
+    return chosen, curvatures[chosen].maximum(least)
+
+
+def expected_work(rows: Rows, logits: int) -> int:
+    """Of `by_logit`, if each row holds curvature for about one logit."""
+    count, width = len(rows), len(rows.scatter)
+    return min(count, _ROWS_AN_AXIS * width * logits) * width**2 // 2

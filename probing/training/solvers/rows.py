@@ -1,0 +1,100 @@
+"""A training set along its principal axes: n rows of r coordinates, the last of which is 1."""
+
+from collections.abc import Iterator
+
+import torch
+from torch import Tensor
+from torch.nn.functional import pad
+
+from probing.training.solvers.axes import Axes, products
+from probing.training.tables import BATCH_ROWS, Table, batches
+
+MOST_COPIED = 2**25  # numbers
+
+
+class Copied:
+    """Turned onto the axes once."""
+
+    def __init__(self, table: Table, examples: Tensor, axes: Axes) -> None:
+        self.scatter = pad(axes.scatter, (0, 1), value=len(examples))  # each axis's sum of squares
+        self._rows = axes.mean.new_ones(len(examples), len(self.scatter))
+        for part, into in zip(batches(table, examples), self._rows.split(BATCH_ROWS), strict=True):
+            into[:, :-1] = part.sub_(axes.mean) @ axes.directions.T
+
+    def __len__(self) -> int:
+        return len(self._rows)
+
+    def __getitem__(self, chosen: Tensor) -> Tensor:
+        return self._rows.index_select(0, chosen)
+
+    def logits(self, weights: Tensor) -> Tensor:
+        """[L, K, n] for weights [L, K, r]."""
+        return weights @ self._rows.T
+
+    def sums(self, shares: Tensor) -> Tensor:
+        """[L, K, r]: of the rows, each weighted by its share [L, K, n]."""
+        return shares @ self._rows
+
+    def products(self, chosen: Tensor, shares: Tensor, width: int) -> Tensor:
+        """The chosen rows' weighted outer products, summed, on the last `width` axes."""
+        rows = self._rows[:, -width:]
+        return products(rows.index_select(0, some).mul_(by) for some, by in _roots(chosen, shares))
+
+
+class Streamed:
+    """The same for a table that is too large to copy. The weights are turned instead of the rows.
+
+    Half of the rows are held and the rest read at each use, which leaves room for the descent.
+    """
+
+    def __init__(self, table: Table, examples: Tensor, axes: Axes) -> None:
+        self.scatter = pad(axes.scatter, (0, 1), value=len(examples))
+        self._table, self._examples, self._axes = table, examples, axes
+        self._parts = examples.split(BATCH_ROWS)
+        self._held = [self._read(part) for part in self._parts[: len(self._parts) // 2]]
+
+    def __len__(self) -> int:
+        return len(self._examples)
+
+    def __getitem__(self, chosen: Tensor) -> Tensor:
+        return pad(self._read(self._examples[chosen]) @ self._axes.directions.T, (0, 1), value=1)
+
+    def logits(self, weights: Tensor) -> Tensor:
+        turned = weights[..., :-1] @ self._axes.directions
+        logits = weights.new_empty(*weights.shape[:2], len(self))
+        for into, block in zip(logits.split(BATCH_ROWS, 2), self._blocks(), strict=True):
+            torch.add(turned @ block.T, weights[..., -1:], out=into)
+        return logits
+
+    def sums(self, shares: Tensor) -> Tensor:
+        sums = shares.new_zeros(*shares.shape[:2], self._table.width)
+        for own, block in zip(shares.split(BATCH_ROWS, 2), self._blocks(), strict=True):
+            sums += own @ block
+        return torch.cat([sums @ self._axes.directions.T, shares.sum(2, keepdim=True)], 2)
+
+    def products(self, chosen: Tensor, shares: Tensor, width: int) -> Tensor:
+        unturned = products(
+            pad(self._read(some), (0, 1), value=1).mul_(by)
+            for some, by in _roots(self._examples[chosen], shares)
+        )
+        turn = torch.block_diag(self._axes.directions, unturned.new_ones(1, 1))[-width:]
+        return turn @ unturned @ turn.T
+
+    def _read(self, examples: Tensor) -> Tensor:
+        return self._table[examples].sub_(self._axes.mean)
+
+    def _blocks(self) -> Iterator[Tensor]:
+        yield from self._held
+        yield from map(self._read, self._parts[len(self._held) :])
+
+
+Rows = Copied | Streamed
+
+
+def rows_of(table: Table, examples: Tensor, axes: Axes) -> Rows:
+    kind = Copied if len(examples) * len(axes.scatter) <= MOST_COPIED else Streamed
+    return kind(table, examples, axes)
+
+
+def _roots(chosen: Tensor, shares: Tensor) -> Iterator[tuple[Tensor, Tensor]]:
+    return zip(chosen.split(BATCH_ROWS), shares.sqrt()[:, None].split(BATCH_ROWS), strict=True)

@@ -1,0 +1,101 @@
+"""The logistic solver's own parts and hard cases, judged in float64."""
+
+import numpy as np
+import pytest
+import torch
+from scipy import special
+from sklearn.linear_model import LogisticRegression
+
+from probing.training.solvers import logistic, means, ridge, rows, schedule
+from probing.training.solvers.axes import principal_axes
+from probing.training.solvers.linear import Problem
+from probing.training.tables import Gathered
+
+PATH = [1e-3, 0.1, 1, 10, 100]
+
+
+def table_of(vectors):
+    return Gathered([torch.from_numpy(vectors)], torch.arange(len(vectors))[:, None])
+
+
+def drawn(count, width, classes, apart):
+    """Correlated columns away from zero, and a few rows that have a direction to themselves."""
+    random = np.random.default_rng(0)
+    labels = random.integers(classes, size=count)
+    vectors = random.standard_normal((count, width))
+    vectors += apart * random.standard_normal((classes, width))[labels] / width**0.5
+    vectors[:4] *= 8
+    mixing = random.standard_normal((width, width)) / np.arange(1, width + 1)[:, None]
+    return (vectors @ mixing + 3).astype(np.float32), labels
+
+
+def assert_solved(vectors, label_sets):
+    targets, classes = torch.from_numpy(np.stack(label_sets)), label_sets[0].max() + 1
+    problem = Problem(table_of(vectors), torch.arange(len(vectors)), targets, classes, PATH)
+    weights, biases = (each.numpy() for each in logistic.solve(problem))
+    inputs = vectors.astype(float)
+    for at, labels in enumerate(label_sets):
+        for on, strength in enumerate(PATH):
+            ours = special.softmax(inputs @ weights[at, on].T + biases[at, on], 1)
+            judge = LogisticRegression(C=strength, solver="newton-cholesky", tol=1e-10)
+            theirs = judge.fit(inputs, labels).predict_proba(inputs)
+            assert np.abs(ours - theirs).max() < 1e-3
+
+
+@pytest.mark.parametrize("kind", [rows.Copied, rows.Streamed])
+def test_rows_give_the_products_of_the_turned_table(kind):
+    vectors, _ = drawn(6000, 140, 2, 1)
+    table, examples = table_of(vectors), torch.arange(5999, 1000, -1)
+    axes = principal_axes(table, examples, torch.float32)
+    ours, random = kind(table, examples, axes), torch.Generator().manual_seed(0)
+    turned = (table[examples].double() - axes.mean) @ axes.directions.double().T
+    turned = torch.cat([turned, turned.new_ones(len(turned), 1)], 1)
+    weights, shares = (torch.rand(2, 3, size, generator=random) for size in turned.shape[::-1])
+    chosen = torch.arange(0, len(examples), 2)
+    some, own = turned[chosen, -135:], shares[0, 0, chosen]
+    for found, wanted in [
+        (ours.scatter, turned.square().sum(0)),
+        (ours[chosen], turned[chosen]),
+        (ours.logits(weights), weights.double() @ turned.T),
+        (ours.sums(shares), shares.double() @ turned),
+        (ours.products(chosen, own, 135), some.T * own @ some),
+    ]:
+        assert (found - wanted).abs().max() < 1e-5 * wanted.abs().max()
+
+
+@pytest.mark.parametrize("classes", [2, 4])
+def test_a_table_too_large_to_copy_is_solved(classes, monkeypatch):
+    monkeypatch.setattr(rows, "MOST_COPIED", 0)
+    monkeypatch.setattr(rows, "Copied", None)
+    vectors, labels = drawn(4200, 16, classes, 4)
+    assert_solved(vectors, [labels])
+
+
+@pytest.mark.parametrize("classes", [2, 4])
+def test_separable_and_shuffled_labels_descend_together(classes, monkeypatch, caplog):
+    made, by_logit = [], schedule.by_logit
+    monkeypatch.setattr(schedule, "by_logit", lambda *a: made.append(by_logit(*a)) or made[-1])
+    monkeypatch.setattr(logistic, "CHEAP_STEP", 0)
+    vectors, labels = drawn(200, 50, classes, 3)
+    assert_solved(vectors, [labels, np.random.default_rng(0).permutation(labels), labels[::-1]])
+    assert any(each.factors for each in made)
+    assert not caplog.text
+
+
+@pytest.mark.parametrize(
+    ("solver", "classes"), [(logistic, 2), (logistic, 3), (means, 3), (ridge, 1)]
+)
+@pytest.mark.parametrize("default", [torch.float64, torch.bfloat16])
+@pytest.mark.parametrize("mode", [torch.enable_grad, torch.no_grad, torch.inference_mode])
+def test_the_callers_default_dtype_and_grad_mode_change_nothing(solver, classes, default, mode):
+    vectors, labels = drawn(100, 30, classes, 3)
+    targets = torch.from_numpy(vectors[None, :, :1] if solver is ridge else labels[None])
+    problem = Problem(table_of(vectors), torch.arange(100), targets, classes, PATH)
+    usual = solver.solve(problem)
+    torch.set_default_dtype(default)
+    try:
+        with mode():
+            found = solver.solve(problem)
+    finally:
+        torch.set_default_dtype(torch.float32)
+    torch.testing.assert_close(found, usual, rtol=0, atol=0)

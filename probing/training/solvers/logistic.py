@@ -49,9 +49,7 @@ def _path(rows: Rows, labels: Tensor, classes: int, problem: Problem) -> Tensor:
     biases = link.prior_logits()
     weights = scatter.new_zeros(*biases.shape, len(scatter))
     weights[..., -1] = biases
-    penalties = (1 / scatter.new_tensor(problem.strengths))[:, None, None].repeat(
-        1, 1, len(scatter)
-    )
+    penalties = torch.ones_like(scatter) / scatter.new_tensor(problem.strengths)[:, None, None]
     penalties[..., -1] = 0
     work = biases.numel() * len(rows) * (len(scatter) + 100)  # the loss costs about 100 columns
     path: list[Tensor] = []

@@ -77,7 +77,8 @@ class Streamed:
             pad(self._read(some), (0, 1), value=1).mul_(by)
             for some, by in _roots(self._examples[chosen], shares)
         )
-        turn = torch.block_diag(self._axes.directions, unturned.new_ones(1, 1))[-width:]
+        turn = pad(self._axes.directions, (0, 1, 0, 1))[-width:]
+        turn[-1, -1] = 1
         return turn @ unturned @ turn.T
 
     def _read(self, examples: Tensor) -> Tensor:

@@ -53,10 +53,8 @@ class Schedule:
         # A row that has lost its curvature often comes back, and would then block every step.
         self._curvatures = link.own_curvature(second).maximum(self._curvatures * _FADING)
         # A step is bound by memory until about 8 logits share it.
-        work = (
-            2 * len(self.rows) * len(self.rows.scatter) * (8 + label_sets * logits) + _STEP_OVERHEAD
-        )
-        self._spent += work / label_sets
+        work = 2 * len(self.rows) * len(self.rows.scatter) * (8 + label_sets * logits)
+        self._spent += (work + _STEP_OVERHEAD) / label_sets
         if self._spent >= expected_work(self.rows, logits):
             self._hard.update(self.live)
         renewed = [at for at, own in enumerate(self.live) if self._is_due(own, step)]

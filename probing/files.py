@@ -1,23 +1,53 @@
-"""Writing a file so that readers see all of it or none."""
+"""Writing a file so that readers see all of it or none, and clearing up after killed writes."""
 
 import os
+import sys
+import time
 import uuid
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
+from functools import cache
 from pathlib import Path
 from typing import BinaryIO
+
+_TEMPORARY = ".probing.tmp"  # a name that no other program gives, as we write into users' folders
+_UNLOCKED_SECONDS = 60  # far longer than a writer takes to lock its file, or to rename it
 
 
 @contextmanager
 def publish(path: Path) -> Iterator[BinaryIO]:
     """Write under a unique temporary name, and rename to `path` if all went well."""
     path.parent.mkdir(parents=True, exist_ok=True)
-    temporary = path.with_name(f".{uuid.uuid4().hex}.tmp")
+    _remove_abandoned_once(path.parent.absolute())
+    temporary = path.with_name(f".{uuid.uuid4().hex}{_TEMPORARY}")
     try:
         with temporary.open("wb") as file:
+            with suppress(OSError):  # where nothing can be locked, nothing is removed either
+                _lock(file)
             yield file
             file.flush()
             os.fsync(file.fileno())
         temporary.replace(path)
     finally:
         temporary.unlink(missing_ok=True)
+
+
+def remove_abandoned(folder: Path, suffix: str = _TEMPORARY) -> None:
+    """The temporary files of writers that were killed. A live writer holds a lock on its own."""
+    for path in folder.glob(f".{'[0-9a-f]' * 32}{suffix}"):
+        with suppress(OSError):
+            if time.time() - path.stat().st_mtime > _UNLOCKED_SECONDS:
+                with path.open("r+b") as file:
+                    _lock(file)
+                path.unlink()
+
+
+_remove_abandoned_once = cache(remove_abandoned)
+
+
+def _lock(file: BinaryIO) -> None:
+    """Until the file is closed. Windows needs no lock: it removes no file that is open."""
+    if sys.platform != "win32":
+        import fcntl
+
+        fcntl.flock(file, fcntl.LOCK_EX | fcntl.LOCK_NB)

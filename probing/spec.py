@@ -49,10 +49,13 @@ def _uses_added(value: Any) -> bool:
     )
 
 
+def canonical(value: object) -> bytes:
+    return json.dumps(value, sort_keys=True, separators=(",", ":"), allow_nan=False).encode()
+
+
 def digest(value: object) -> str:
     """128 bits that identify any JSON value."""
-    text = json.dumps(value, sort_keys=True, separators=(",", ":"), allow_nan=False)
-    return hashlib.sha256(text.encode()).hexdigest()[:32]
+    return hashlib.sha256(canonical(value)).hexdigest()[:32]
 
 
 def content_hash(array: Any) -> str:

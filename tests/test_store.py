@@ -68,15 +68,15 @@ def test_file_resaved_on_windows_reads_the_same(results, tmp_path):
 
 def test_newer_format_asks_for_an_upgrade(results, tmp_path):
     path = Store(tmp_path).write(results[:1])
-    path.write_text(json.dumps(json.loads(path.read_text()) | {"format": 3}))
+    path.write_text(json.dumps(json.loads(path.read_text()) | {"format": 3, "checksum": "new"}))
     with pytest.raises(InputError, match=r"format 3.*Upgrade"):
         Store(tmp_path).read()
 
 
 def test_latest_sweep_is_the_last_one_that_asked_for_fits(tmp_path):
-    record_request(tmp_path / "sweeps/2030-01-01", ["a"])
-    record_request(tmp_path / "sweeps/2030-01-02/0", ["b"])
-    record_request(tmp_path / "sweeps/2030-01-02/1", ["c"])
+    record_request(tmp_path / "sweeps/2030-01-01", ["a" * 32])
+    record_request(tmp_path / "sweeps/2030-01-02/0", ["b" * 32])
+    record_request(tmp_path / "sweeps/2030-01-02/1", ["c" * 32])
     (tmp_path / "sweeps/2030-01-03").mkdir()  # a dry run
-    assert Store(tmp_path).requested("latest")[1] == {"b", "c"}
-    assert Store(tmp_path).requested(str(tmp_path / "sweeps/2030-01-01"))[1] == {"a"}
+    assert Store(tmp_path).requested("latest")[1] == {"b" * 32, "c" * 32}
+    assert Store(tmp_path).requested(str(tmp_path / "sweeps/2030-01-01"))[1] == {"a" * 32}

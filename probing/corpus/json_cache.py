@@ -2,6 +2,7 @@
 
 import hashlib
 import json
+import logging
 from collections.abc import Callable
 from pathlib import Path
 from typing import TypeVar, cast
@@ -12,6 +13,8 @@ from probing.files import publish
 
 Value = TypeVar("Value")
 
+log = logging.getLogger(__name__)
+
 
 def cached(path: Path, build: Callable[[], Value]) -> Value:
     """The value kept at `path`. One process builds it if it is absent or damaged."""
@@ -19,6 +22,8 @@ def cached(path: Path, build: Callable[[], Value]) -> Value:
         path.parent.mkdir(parents=True, exist_ok=True)
         with FileLock(path.with_suffix(".lock")):
             if (body := _read(path)) is None:
+                if path.exists():
+                    log.warning("The cached file %s is damaged, and is made again", path)
                 body = json.dumps(build(), separators=(",", ":")).encode()
                 with publish(path) as file:
                     file.write(_checksum(body) + b"\n" + body)

@@ -17,6 +17,7 @@ from probing.store import Store
 from probing.tasks import reads
 from probing.training.options import TrainerOptions, device_name
 from probing.training.packing import pack
+from probing.training.probe_file import holds_probe
 from probing.training.workload import Workload
 
 if TYPE_CHECKING:  # these import torch
@@ -55,13 +56,13 @@ def probe_path(root: Path, fit: Fit) -> Path:
 
 
 def pending(plan: Plan, fits: Sequence[Fit]) -> list[Fit]:
-    """Those with no result, or with no saved probe though one is asked for."""
+    """Those with no result, or with no sound probe though one is asked for."""
     if (root := plan.root) is None:
         return list(fits)
     stored = open_store(root).read()
 
     def lacks_probe(fit: Fit) -> bool:
-        return stored[fit.key].test is not None and not probe_path(root, fit).exists()
+        return stored[fit.key].test is not None and not holds_probe(probe_path(root, fit), fit)
 
     return [f for f in fits if f.key not in stored or (plan.keep_probes and lacks_probe(f))]
 

@@ -3,38 +3,24 @@
 import json
 import os
 import sys
-from dataclasses import dataclass
 from importlib.machinery import PathFinder
 from importlib.util import find_spec
 from pathlib import Path
-from typing import Any, Literal
+from typing import Any
 
 import torch
-from pydantic import StrictBool, StrictFloat, StrictInt, TypeAdapter, ValidationError
-from safetensors import SafetensorError, safe_open
 from safetensors.torch import load_file
 from torch import Tensor, nn
 from torch.nn.parameter import is_lazy
 
 from probing.errors import InputError
 from probing.objectives import OBJECTIVES
-from probing.spec import MLP, Fit
+from probing.spec import MLP
+from probing.training.probe_file import Header, read_header
 from probing.training.probes import make_probe
 from probing.training.trained import INPUT_SCALING, OUTPUT_SCALING, SCALING, TrainedProbe, as_tensor
 
 MOST_LAYERS = 32  # as in training
-
-
-@dataclass(frozen=True)
-class _Header:
-    format: Literal[1, 2]
-    fit: Fit
-    features: int
-    classes: tuple[str | StrictBool | StrictInt | StrictFloat, ...]
-    reader: str | None = None
-
-
-_HEADER = TypeAdapter(_Header)
 
 
 def load_probe(path: str | Path, *, trust_code: bool = False, built_in_only: bool = False) -> Any:
@@ -46,12 +32,7 @@ def load_probe(path: str | Path, *, trust_code: bool = False, built_in_only: boo
         built_in_only: refuse every class but the package's own, so that nothing is imported.
     """
     path = Path(path).expanduser()
-    try:
-        with safe_open(path, "pt") as file:
-            header = _HEADER.validate_json((file.metadata() or {}).get("probe", ""))
-        tensors = load_file(path)
-    except (SafetensorError, ValidationError) as error:
-        raise InputError(f"{path} is not a saved probe of format 1 or 2: {error}") from None
+    header, tensors = read_header(path), load_file(path)
     target = header.fit.probe.target
     if target != MLP and built_in_only:
         raise InputError(f"{path} needs the class {target!r}, but built_in_only=True")
@@ -97,7 +78,7 @@ def _find_top(name: str) -> Any:
 
 
 def _check_shapes(
-    path: Path, header: _Header, weights: dict[str, Tensor], scaling: dict[str, Tensor]
+    path: Path, header: Header, weights: dict[str, Tensor], scaling: dict[str, Tensor]
 ) -> None:
     """On the meta device, where a header that claims a huge probe costs no memory."""
     fit, outputs = header.fit, len(header.classes)
@@ -119,7 +100,7 @@ def _check_shapes(
             )
 
 
-def _on_meta(path: Path, header: _Header) -> nn.Module | None:
+def _on_meta(path: Path, header: Header) -> nn.Module | None:
     fit = header.fit
     try:
         if fit.data.objective not in OBJECTIVES or not 0 <= fit.probe.layers <= MOST_LAYERS:
@@ -128,8 +109,6 @@ def _on_meta(path: Path, header: _Header) -> nn.Module | None:
             raise ValueError("its options must be a mapping that names no device")
         with torch.device("meta"):
             return make_probe(fit.probe, header.features, len(header.classes), fit.seed)
-    except InputError:
-        raise
     except Exception as error:  # a user's class can raise anything
         if fit.probe.target != MLP and _needs_values(error):
             return None

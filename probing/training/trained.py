@@ -1,6 +1,5 @@
 """A trained probe as users hold it: raw vectors or texts in, predictions out."""
 
-import json
 from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any, Self
@@ -16,6 +15,7 @@ from probing.features.vectors import as_table
 from probing.files import publish
 from probing.objectives import OBJECTIVES
 from probing.spec import Fit, plain
+from probing.training.probe_file import metadata
 from probing.training.probes import make_probe
 
 SCALING = "scaling/"  # starts the names of the tensors that are not the network's
@@ -121,7 +121,7 @@ class TrainedProbe(nn.Module):
         tensors = self.network.state_dict()
         tensors |= {SCALING + name: tensor for name, tensor in self.named_buffers(recurse=False)}
         tensors = {name: tensor.cpu().contiguous().clone() for name, tensor in tensors.items()}
-        return save(tensors, {"probe": json.dumps(header | {"classes": classes})})
+        return save(tensors, metadata(header | {"classes": classes}, save(tensors)))
 
     def _linear(self) -> tuple[NDArray[np.float64], Any]:
         layers = list(self.network.children()) or [self.network]

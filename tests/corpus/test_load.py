@@ -10,6 +10,7 @@ from probing.corpus import CorpusSpec, LangSpec, TargetSpec, identify, load_corp
 from probing.corpus.flair_import import import_flair
 from probing.corpus.json_cache import cached
 from probing.errors import InputError
+from tests.damage import cuts, flips
 
 
 def python(code, *arguments):
@@ -55,16 +56,16 @@ def test_an_edited_file_is_read_again(load, conllu):
     assert load(conllu("cow")).words[0] == ("cow",)
 
 
-@pytest.mark.parametrize(
-    "damage", [lambda b: b"", lambda b: b[:-9], lambda b: b.replace(b"Dogs", b"Cats")]
-)
-def test_a_damaged_cache_is_rebuilt(load, conllu, cache, damage):
+def test_a_damaged_cache_is_named_and_rebuilt(load, conllu, cache, caplog):
     words = load(conllu()).words
     [path] = cache.rglob("*.jsonl")
     whole = path.read_bytes()
-    path.write_bytes(damage(whole))
-    assert load(conllu()).words == words
-    assert path.read_bytes() == whole
+    for damaged in whole.replace(b"Dogs", b"Cats"), *cuts(whole, 10), *flips(whole, 30):
+        caplog.clear()
+        path.write_bytes(damaged)
+        assert load(conllu()).words == words
+        assert path.read_bytes() == whole
+        assert f"{path} is damaged" in caplog.text
 
 
 def test_racing_jobs_build_once(cache):

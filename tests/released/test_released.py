@@ -49,5 +49,6 @@ def test_only_a_recipe_that_the_first_release_could_not_read_gets_format_2(tmp_p
         path = Store(tmp_path).write(Store(folder).read().values())
         original = (folder / "results/every-task.jsonl").read_text().splitlines()
         written = [json.loads(line) for line in path.read_text().splitlines()]
+        assert all(row.pop("checksum") for row in written)
         assert written == [json.loads(line) for line in original]
         assert {row["format"] for row in written} == {number}

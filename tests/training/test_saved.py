@@ -13,6 +13,7 @@ from safetensors.torch import load_file, save_file
 
 import probing
 from probing.errors import InputError
+from tests.damage import cuts, flips
 
 RELEASED = Path(__file__).parents[1] / "released/format_1/probe.safetensors"
 CODE = """
@@ -124,3 +125,29 @@ def test_a_released_probe_gains_the_methods_and_still_pickles():
     probe, vectors = pickle.loads(pickle.dumps(probing.load_probe(RELEASED))), np.eye(4)
     assert probe.predict(vectors).tolist() == [probe.classes[at] for at in probe(vectors).argmax(1)]
     assert list(probe.state_dict()) == ["0.weight", "0.bias", "2.weight", "2.bias"]
+
+
+def test_a_cut_or_a_flip_is_named_or_changes_nothing(tmp_path):
+    whole, path = probing.load_probe(RELEASED), tmp_path / "p.safetensors"
+    content = whole.save(path).read_bytes()
+    for damaged in *cuts(content), *flips(content, 400):
+        path.write_bytes(damaged)
+        try:
+            probe = probing.load_probe(path)
+        except InputError as error:
+            assert f"{path} is damaged" in str(error)
+        else:
+            assert probe.save(tmp_path / "again.safetensors").read_bytes() == content
+
+
+def test_damage_to_a_probe_without_a_checksum_gives_no_traceback(tmp_path):
+    content, path = RELEASED.read_bytes(), tmp_path / "p.safetensors"
+    for damaged in *cuts(content), *flips(content, 400):
+        path.write_bytes(damaged)
+        try:
+            assert len(probing.load_probe(path).classes) == 3
+        except InputError as error:
+            assert str(path) in str(error)
+    path.write_bytes(content[:-4] + np.float32("nan").tobytes())
+    with pytest.raises(InputError, match="not finite"):
+        probing.load_probe(path)

@@ -1,0 +1,95 @@
+"""The header of a saved probe, and whether the file is whole. It needs no torch."""
+
+import hashlib
+import json
+import logging
+from dataclasses import dataclass
+from functools import cache
+from pathlib import Path
+from typing import Any, Literal
+
+import numpy as np
+from pydantic import StrictBool, StrictFloat, StrictInt, TypeAdapter, ValidationError
+from safetensors import SafetensorError, deserialize, safe_open
+
+from probing.errors import InputError
+from probing.spec import MLP, Fit, digest
+
+log = logging.getLogger(__name__)
+
+
+@dataclass(frozen=True)
+class Header:
+    format: Literal[1, 2]
+    fit: Fit
+    features: int
+    classes: tuple[str | StrictBool | StrictInt | StrictFloat, ...]
+    reader: str | None = None
+    checksum: str | None = None  # the first release wrote none, and ignores ours
+
+
+_HEADER = TypeAdapter(Header)
+_Tensors = dict[str, dict[str, Any]]  # each one's dtype, shape and data
+
+
+def metadata(header: dict[str, Any], tensors: bytes) -> dict[str, str]:
+    """For a file of these serialised tensors: the header, with a checksum of both."""
+    checksum = _checksum(header, dict(deserialize(tensors)))
+    return {"probe": json.dumps(header | {"checksum": checksum})}
+
+
+def read_header(path: Path) -> Header:
+    """Of a file that shows no damage."""
+    try:
+        with safe_open(path, "numpy") as file:
+            text = (file.metadata() or {}).get("probe", "")
+        header = _HEADER.validate_json(text)
+        tensors = dict(deserialize(path.read_bytes()))
+    except (SafetensorError, ValidationError) as error:
+        raise InputError(
+            f"{path} is damaged, or is not a saved probe of format 1 or 2: {_cause(error)}"
+        ) from None
+    if header.checksum is not None:
+        if header.checksum != _checksum(json.loads(text), tensors):
+            raise InputError(f"{path} is damaged: its contents are not those that were saved")
+    elif header.fit.probe.target == MLP:  # a user's class may hold any values
+        for name, tensor in tensors.items():
+            data = tensor["data"] if tensor["dtype"] == "F32" else b""
+            if not np.isfinite(np.frombuffer(data, "<f4")).all():
+                raise InputError(f"{path} is damaged: {name} has a value that is not finite")
+    return header
+
+
+def holds_probe(path: Path, fit: Fit) -> bool:
+    """Whether the fit's probe is there and whole. Damage is named, once."""
+    if not path.exists():
+        return False
+    status = path.stat()
+    return _holds(path, fit, (status.st_ino, status.st_size, status.st_ctime_ns))
+
+
+@cache
+def _holds(path: Path, fit: Fit, _version: tuple[int, ...]) -> bool:
+    try:
+        if read_header(path).fit != fit:
+            raise InputError(f"{path} is damaged: its recipe is not the one that its name gives")
+    except InputError as error:
+        log.warning("%s. Its fit is trained again", error)
+        return False
+    return True
+
+
+def _checksum(header: dict[str, Any], tensors: _Tensors) -> str:
+    described = {
+        name: [each["dtype"], each["shape"], hashlib.sha256(each["data"]).hexdigest()]
+        for name, each in tensors.items()
+    }
+    values = {name: value for name, value in header.items() if name != "checksum"}
+    return digest([json.dumps(values, sort_keys=True), described])  # a class may be infinite
+
+
+def _cause(error: Exception) -> str:
+    if not isinstance(error, ValidationError):
+        return str(error)
+    first = error.errors()[0]
+    return f"{'.'.join(map(str, ('header', *first['loc'])))}: {first['msg']}"

@@ -1,4 +1,4 @@
-"""Turn stored results into criteria, correlations and a report. See `python analyze.py --help`."""
+"""Say what the stored results show, and write the report. See `python analyze.py --help`."""
 
 from probing.cli.analyze import main
 

@@ -24,6 +24,7 @@ paths:
   root: outputs
   cache: ${paths.root}/cache
 save_probes: false
+mistakes: null # list this many test examples that each job's best probe gets most wrong
 dry_run: false
 
 hydra:

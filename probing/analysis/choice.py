@@ -10,6 +10,7 @@ from probing.analysis.measured import Measured
 from probing.analysis.names import recipe_name
 from probing.analysis.paper.agreement import by_mean_rank
 from probing.analysis.settings import Draw
+from probing.analysis.text import joined
 from probing.measures import CRITERIA, MEASURES, NEGLIGIBLE, LossUnit
 from probing.spec import Data, Fit, Optimizer, Probe, Representation
 
@@ -49,6 +50,14 @@ class Recommendation:
     decodable: bool  # the recommended probe's information is clearly above 0
     loss_unit: LossUnit
     draw: Draw = field(default=Draw(None, ()), repr=False)
+    compared: bool = True  # whether these controls were run for it and for another setting
+
+    @property
+    def outcome(self) -> str:
+        """The verdict, with its two ways of being inconclusive kept apart."""
+        if self.verdict != "inconclusive":
+            return self.verdict
+        return "too uncertain" if self.compared else "never run"
 
 
 def picks_of(group: Group) -> dict[str, Measured]:
@@ -70,7 +79,7 @@ def recommend(
         return Choice(
             *(member.setting.id, recipe_name(fit), fit.probe, fit.optimizer, fit.max_steps),
             seeds=member.setting.seeds,
-            test={name: member.estimate(name) * MEASURES[name].scale(units) for name in names},
+            test={name: member.shown(name, units) for name in names},
             inflated=tuple(filter(member.inflated, names)),
             model=models.get(fit),
         )
@@ -90,6 +99,7 @@ def recommend(
         decodable=is_decodable(leader),
         loss_unit=units,
         draw=group.first.draw,
+        compared=bool(group.first.unit) and chosen in group.members and len(group.members) > 1,
     )
 
 
@@ -114,7 +124,7 @@ def _judge(group: Group, picks: Mapping[str, Measured], chosen: Measured) -> tup
         return "agree", "Every criterion picks this probe too."
     for sign, word in ((1, "better"), (-1, "worse")):
         if clear := _clear({name: gap * sign for name, gap in gaps.items()}):
-            by = " and by ".join(clear)
+            by = joined(MEASURES[name].title for name in clear)
             return "disagree", f"By {by}, the criterion's own pick is clearly {word} on test."
     if all(gap.low > -NEGLIGIBLE and gap.high < NEGLIGIBLE for gap in gaps.values()):
         return "agree", "The criteria pick different probes, but the differences are negligible."

@@ -3,13 +3,14 @@
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import replace
 from itertools import combinations
+from math import isnan
 
-from probing.analysis.groups import Group, best
+from probing.analysis.groups import Group, best, competing
 from probing.analysis.measured import Measured
 from probing.grouping import group_by
 from probing.measures import MEASURES
 from probing.spec import Fit, Representation
-from probing.tasks import TASKS
+from probing.tasks import CONDITIONAL, TASKS
 
 _ANY = Representation(encoder="", revision="", width=0)
 
@@ -27,8 +28,10 @@ def equally_tuned(groups: Sequence[Group], name: str = "loss") -> list[Measured]
     Otherwise a representation would win for having been given a larger grid.
     """
     candidates = [group.having(name) for group in groups]
-    shared = set.intersection(*({_recipe(member) for member in found} for found in candidates))
-    return [best([m for m in found if _recipe(m) in shared] or found, name) for found in candidates]
+    shared = set.intersection(*({recipe_of(member) for member in found} for found in candidates))
+    return [
+        best([m for m in found if recipe_of(m) in shared] or found, name) for found in candidates
+    ]
 
 
 def compared_pairs(groups: Iterable[Group]) -> Iterator[list[Measured]]:
@@ -42,5 +45,22 @@ def is_comparable(a: Measured, b: Measured, name: str) -> bool:
     return same_width or not (control and TASKS[control].random_vectors)
 
 
-def _recipe(member: Measured) -> Fit:
+def shortest_codes(groups: Iterable[Group]) -> list[Measured]:
+    """For each data, representation and order of the training labels."""
+    coded = (m for group in groups for m in group.members if not isnan(m.codelength))
+    alike = group_by(coded, lambda m: (m.fit.data, m.fit.representation, m.setting.task_seed))
+    return [min(competing(own, "codelength"), key=lambda m: m.codelength) for own in alike.values()]
+
+
+def conditioned(groups: Iterable[Group]) -> list[Measured]:
+    """For each data, representation and baseline. Not by the gap, which a poor baseline widens."""
+    found = (member for group in groups for member in group.having("conditional_bits"))
+    alike = group_by(found, lambda m: (m.fit.data, m.fit.representation, m.setting.baseline))
+    return [
+        min(competing(own, *CONDITIONAL), key=lambda member: member.dev_loss("conditional"))
+        for own in alike.values()
+    ]
+
+
+def recipe_of(member: Measured) -> Fit:
     return replace(member.fit, representation=_ANY)

@@ -1,13 +1,14 @@
 """The sets of settings that may be ranked against each other."""
 
 from collections.abc import Iterable, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 
 from probing.analysis.measured import Measured
+from probing.analysis.names import Names
 from probing.analysis.settings import Setting
 from probing.grouping import group_by
 from probing.measures import MEASURES
-from probing.spec import Fit
+from probing.spec import Data, Fit, Representation
 
 
 @dataclass(frozen=True, eq=False)
@@ -55,13 +56,13 @@ def best(members: Sequence[Measured], name: str) -> Measured:
     return max(competing(members, *tasks), key=lambda member: member.dev[name])
 
 
-def by_encoder(groups: Iterable[Group]) -> list[list[Group]]:
-    """The groups of each data and encoder, whatever their layers and controls."""
-    return list(
-        group_by(
-            (group for group in groups if not group.first.extra),
-            lambda g: (g.first.fit.data, replace(g.first.fit.representation, layer=None)),
-        ).values()
+def by_model(
+    groups: Iterable[Group], names: Names
+) -> dict[tuple[Data, Representation], list[Group]]:
+    """The groups of each data and model, whatever their layers and controls."""
+    return group_by(
+        (group for group in groups if not group.first.extra),
+        lambda group: (group.first.fit.data, names.model_of[group.first.fit.representation]),
     )
 
 

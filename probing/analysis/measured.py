@@ -6,7 +6,7 @@ from math import inf, isnan, nan
 
 import numpy as np
 
-from probing.analysis.intervals import Estimate, Tally, contrast
+from probing.analysis.intervals import UNKNOWN, Estimate, Tally, contrast
 from probing.analysis.scores import (
     Evidence,
     HeldOut,
@@ -17,8 +17,8 @@ from probing.analysis.scores import (
     scores_of,
 )
 from probing.analysis.settings import Setting
-from probing.measures import MEASURES, NEGLIGIBLE, Measure
-from probing.spec import Result
+from probing.measures import MEASURES, NEGLIGIBLE, LossUnit, Measure
+from probing.spec import Result, Scores
 from probing.tasks import CONDITIONAL
 
 
@@ -29,6 +29,7 @@ class Measured:
         self.setting, self.fit = setting, setting.fit
         self.dev, self.test = self._means("dev"), self._means("test")
         self._tallies: dict[str, Tally] = {}
+        self._estimates: dict[str, Estimate] = {}
         self.codelength = self.bits_saved = nan
         if seeds := setting.finished("codelength") * (not setting.pooled):
             runs = [setting.runs["codelength"][seed] for seed in seeds]
@@ -50,9 +51,26 @@ class Measured:
         return self._tallies[name]
 
     def estimate(self, name: str) -> Estimate:
-        scores = scores_of(self._runs(self.setting, MEASURES[name], 0)[0], "test")
-        information = self.test.get("information", 0.0)
-        return self.evidence.interval(MEASURES[name], self.tally(name), scores, information)
+        if name not in self._estimates:
+            scores = scores_of(self._runs(self.setting, MEASURES[name], 0)[0], "test")
+            information = self.test.get("information", 0.0)
+            found = self.evidence.interval(MEASURES[name], self.tally(name), scores, information)
+            self._estimates[name] = found
+        return self._estimates[name]
+
+    def shown(self, name: str, units: LossUnit) -> Estimate:
+        """In the reader's units; unknown if this setting lacks the measure."""
+        return self.estimate(name) * MEASURES[name].scale(units) if name in self.test else UNKNOWN
+
+    @property
+    def measures(self) -> list[str]:
+        """Those that it has an interval for."""
+        return [name for name in self.test if name in MEASURES]
+
+    def test_scores(self, task: str) -> list[Scores]:
+        """On test, for each draw and seed; none if the task was not run."""
+        draws = [draw.runs[task] for draw in self.setting.averaged if task in draw.runs]
+        return [scores_of(runs[seed], "test") for runs in draws for seed in self.setting.seeds]
 
     def minus(self, other: "Measured", name: str) -> Estimate:
         """On test, paired. The prior is the same on both sides, and drops out of `information`."""
@@ -65,6 +83,11 @@ class Measured:
     @cached_property
     def evidence(self) -> Evidence:
         return Evidence.of(self.setting.any_result)
+
+    @cached_property
+    def trajectory(self) -> str:
+        """Equal for settings that differ in step budget alone, and so share a training run."""
+        return replace(self.fit, max_steps=None).key
 
     def excess(self, criterion: str) -> float:
         """How much of a criterion's value is its control doing worse than the prior."""

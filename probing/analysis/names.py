@@ -1,44 +1,76 @@
 """Short names that still tell apart everything in one analysis."""
 
-from collections.abc import Callable, Iterable, Sequence
-from typing import TypeVar
+import re
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from dataclasses import fields, replace
+from functools import partial
+from typing import Any, TypeVar
 
+from probing.analysis.models import models_of, place
 from probing.analysis.settings import Draw, Setting
+from probing.analysis.text import joined, layer_runs
 from probing.grouping import group_by
 from probing.solvers import SOLVERS, is_stepped
 from probing.spec import ADAM, MLP, Data, Fit, Optimizer, Probe, Representation, Result
 
 Thing = TypeVar("Thing", Data, Representation)
 
+_DIGEST = re.compile("[0-9a-f]{32,}")
+LANGUAGES = {"en": "English", "fr": "French", "es": "Spanish"}
+NICKNAMES = {"google-bert/bert-base-multilingual-cased": "mBERT"}
+TARGETS = {
+    "upos": "part of speech",
+    "spacy_pos": "part of speech",
+    "xpos": "fine part of speech",
+    "deprel": "dependency relation",
+    "depth": "tree depth",
+}
+
 
 class Names:
+    """`data` and `representation` are keys for CSV files; `title` and `model` are for readers."""
+
     def __init__(self, results: Sequence[Result]) -> None:
         self.summaries = {result.fit.data: result.summary for result in results}
-        self.data = _distinct(
-            self.summaries,
-            lambda data: f"{data.lang} {data.target} ({data.corpus})",
+        details: list[Callable[[Data], str]] = [
             lambda data: f"{self.summaries[data].train.sentences:,} training sentences",
             lambda data: data.labeller and f"labels by {data.labeller}",
             lambda data: "" if data.split_seed is None else f"split seed {data.split_seed}",
             lambda data: f"as {data.objective}",
+            *_each_field(Data, but=("digest",)),
             lambda data: f"digest {data.digest[:8]}",
             lambda data: data.digest,
+        ]
+        self.data = _distinct(
+            self.summaries, lambda data: f"{data.lang} {data.target} ({data.corpus})", *details
         )
-        vectors = {result.fit.representation for result in results}
-        vectors |= {result.fit.baseline for result in results if result.fit.baseline}
-        self.representation = _distinct(
-            vectors,
-            _representation,
-            lambda vectors: vectors.encoder,
-            lambda vectors: vectors.pooling and f"{vectors.pooling} pooling",
-            lambda vectors: "after a start token" * vectors.bos,
-            lambda vectors: "truncated" * vectors.truncate,
-            lambda vectors: f"width {vectors.width}",
-            lambda vectors: f"revision {vectors.revision[:8]}",
-            lambda vectors: vectors.revision,
-        )
+        self.title = _distinct(self.summaries, _title, lambda data: data.corpus, *details)
+        # Where several data sets have the same kind of label, a table says so once.
+        target, *others = {target_name(d) * (d.target in TARGETS) for d in self.summaries} or {""}
+        self.target = "" if others or len(self.summaries) == 1 else target
+        self.short = {
+            d: name.replace(f" {self.target}", "", bool(self.target))
+            for d, name in self.title.items()
+        }
+        fits = {(r.fit.data, v) for r in results for v in (r.fit.representation, r.fit.baseline)}
+        self.representation = _representations({v for _, v in fits if v}, _representation)
+        self.model_of = models_of((data, vectors) for data, vectors in fits if vectors)
+        models = set(self.model_of.values())
+        one_seed = len({model.untrained_seed for model in models} - {None}) == 1
+        self.model = _representations(models, partial(_model, seeds=not one_seed))
         controls = {result.fit.task_seed for result in results} - {None}
         self._several_draws = len(controls) > 1
+
+    def layers(self, data: Data, found: Iterable[Representation]) -> str:
+        """As in "gpt2 layers 0-3, 7"."""
+        return joined(
+            f"{self.model[model]} {layer_runs(list(layers)) if layers else ''}".strip()
+            for model, own in group_by(found, self.model_of.__getitem__).items()
+            for layers in [{place(data, vectors).layer for vectors in own} - {None}]
+        )
+
+    def vectors(self, fit: Fit) -> str:
+        return self.layers(fit.data, [fit.representation])
 
     def draw(self, draw: Draw) -> str:
         """The controls' unit, and their seeds where there is more than one."""
@@ -50,7 +82,10 @@ class Names:
 
     def source(self, setting: Setting) -> str:
         """The data and the representation."""
-        fit = setting.fit
+        return f"{self.title[setting.fit.data]}, {self.vectors(setting.fit)}"
+
+    def key(self, fit: Fit) -> str:
+        """The same, for a file's name."""
         return f"{self.data[fit.data]}, {self.representation[fit.representation]}"
 
     def group(self, setting: Setting) -> str:
@@ -102,13 +137,66 @@ def _custom(part: Probe | Optimizer, usual: str) -> str:
     return "".join(f" {detail}" for detail in details if detail)
 
 
-def _representation(vectors: Representation) -> str:
+def target_name(data: Data) -> str:
+    return TARGETS.get(data.target, data.target.partition(":")[2] or data.target)
+
+
+def _title(data: Data) -> str:
+    if data.corpus == "arrays":
+        return "your data"
+    if data.corpus == "synthetic":
+        return f"synthetic ({data.lang})"
+    corpus = LANGUAGES.get(data.lang, data.lang.removeprefix("UD_"))
+    aside = ["sample"] * (data.corpus == "sample") + ["spaCy"] * (data.target == "spacy_pos")
+    return f"{corpus} {target_name(data)}" + f" ({', '.join(aside)})" * bool(aside)
+
+
+def _representations(
+    found: set[Representation], name: Callable[[Representation], str]
+) -> dict[Representation, str]:
+    kinds = {type(vectors) for vectors in found}
+    return _distinct(
+        found,
+        name,
+        lambda vectors: vectors.encoder,
+        lambda vectors: vectors.pooling and f"{vectors.pooling} pooling",
+        lambda vectors: "after a start token" * vectors.bos,
+        lambda vectors: "truncated" * vectors.truncate,
+        *(say for kind in kinds for say in _each_field(kind, but=("revision",))),
+        lambda vectors: f"revision {vectors.revision[:8]}",
+        lambda vectors: vectors.revision,
+    )
+
+
+def _model(model: Representation, *, seeds: bool) -> str:
+    known = replace(model, encoder=NICKNAMES.get(model.encoder, model.encoder))
+    return _representation(known, seeds=seeds)
+
+
+def _representation(vectors: Representation, *, seeds: bool = True) -> str:
     if not vectors.encoder:
         return f"random vectors of width {vectors.width}"
     name = vectors.encoder.rstrip("/").rsplit("/", 1)[-1]
     if vectors.untrained_seed is not None:
-        name += f" (untrained, seed {vectors.untrained_seed})"
+        name += f" (untrained, seed {vectors.untrained_seed})" if seeds else " (untrained)"
     return name if vectors.layer is None else f"{name} layer {vectors.layer}"
+
+
+def further_fields(vectors: Representation, but: Sequence[str]) -> list[str]:
+    """In words, each field that does not have its default."""
+    return [said for say in _each_field(type(vectors), but) if (said := say(vectors))]
+
+
+def _each_field(kind: Any, but: Sequence[str]) -> Iterator[Callable[[Any], str]]:
+    """So that a field shows from the day that it is added to the recipe."""
+
+    def say(name: str, default: object, thing: Any) -> str:
+        value, words = getattr(thing, name), name.replace("_", " ")
+        if value == default or isinstance(value, bool):
+            return "" if value == default else words if value else f"no {words}"
+        return f"{words} {str(value)[:8] if _DIGEST.fullmatch(str(value)) else value}"
+
+    return (partial(say, each.name, each.default) for each in fields(kind) if each.name not in but)
 
 
 def _distinct(

@@ -1,21 +1,23 @@
 """What a reader is told beside the numbers, though nothing is wrong: notes, and the methods."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Collection, Iterable, Sequence
 
-from probing.analysis.names import Names, budget_name, shape_name
+from probing.analysis.models import place
+from probing.analysis.names import Names, budget_name, further_fields, shape_name
 from probing.analysis.tables import still_improving
-from probing.analysis.text import count, values
+from probing.analysis.text import count, joined, layer_runs, values
 from probing.grouping import group_by
 from probing.solvers import SOLVERS, is_stepped
-from probing.spec import Fit, Result
+from probing.spec import Data, Fit, Representation, Result
 
 
-def model_labelled(names: Names) -> list[str]:
-    by_labeller = group_by((data for data in names.data if data.labeller), lambda d: d.labeller)
-    return [
-        f"{', '.join(sorted(names.data[data] for data in found))}: model-labelled by {labeller}."
-        for labeller, found in sorted(by_labeller.items())
-    ]
+def model_labelled(names: Names, data: Collection[Data] | None = None) -> str:
+    """One sentence for those of `data` (by default, all) whose labels a model made."""
+    shown = dict.fromkeys(names.data if data is None else data)
+    if not (own := [each for each in shown if each.labeller]):
+        return ""
+    which = "The data are" if len(own) == len(shown) else "Some of the data are"
+    return f"{which} model-labelled by {joined(each.labeller for each in own)}."
 
 
 def cut_short(results: Sequence[Result]) -> list[str]:
@@ -32,29 +34,15 @@ def cut_short(results: Sequence[Result]) -> list[str]:
 def methods(results: Sequence[Result], names: Names, units: str) -> str:
     """A paragraph for a paper's methods section."""
     fits = [result.fit for result in results]
-    corpora = [
-        f"{names.data[data]}, {len(summary.classes)} "
-        + ("labels, " if summary.test.majority_accuracy is not None else "numeric column(s), ")
-        + " / ".join(f"{sum(s.label_counts):,}" for s in (summary.train, summary.dev, summary.test))
-        + f" train / dev / test examples, digest {data.digest[:8]}"
-        + (f", split at random with seed {data.split_seed}" if data.split_seed is not None else "")
-        + (f", model-labelled by {data.labeller}" if data.labeller else "")
-        for data, summary in names.summaries.items()
+    corpora = [_corpus(own, names) for own in group_by(results, lambda r: r.fit.data).values()]
+    layers = {f.representation: place(f.data, f.representation).layer for f in fits}
+    encoders = [
+        _encoder(model, [layer for vectors in own if (layer := layers[vectors]) is not None])
+        for model, own in group_by(layers, names.model_of.__getitem__).items()
+        if model.encoder
     ]
-    encoders = []
-    representations = dict.fromkeys(f.representation for f in fits if f.representation.encoder)
-    for (encoder, revision, pooling, untrained), found in group_by(
-        representations, lambda r: (r.encoder, r.revision, r.pooling, r.untrained_seed)
-    ).items():
-        layers = [vectors.layer for vectors in found if vectors.layer is not None]
-        details = [
-            revision and f"revision {revision[:12]}",
-            "" if untrained is None else f"random weights from seed {untrained}",
-            f"layer {values(layers)}" if layers else "",
-            pooling and f"{pooling} pooling",
-        ]
-        encoders.append(", ".join(filter(None, [encoder, *details])))
-    versions = group_by({item for r in results for item in r.provenance.items()}, lambda i: i[0])
+    used = {item for r in results for item in r.provenance.items() if item[0] != "corpus"}
+    versions = group_by(used, lambda item: item[0])
     software = "; ".join(
         f"{name} {values(value for _, value in found)}" for name, found in sorted(versions.items())
     )
@@ -63,7 +51,7 @@ def methods(results: Sequence[Result], names: Names, units: str) -> str:
     scaled = [shape_name(fit.probe) for fit in fits if fit.standardize]
     sentences = [
         f"We trained {count(len(fits), 'probe')} with probe-select, which implements Zhu and "
-        f"Rudzicz (2020). Data: {'; '.join(corpora)}.",
+        f"Rudzicz (2020). Data: {', '.join(corpora)}.",
         encoders and f"Representations: {'; '.join(encoders)}.",
         *(
             _stepped(own) if is_stepped(own[0]) else _solved(solver, own)
@@ -79,6 +67,41 @@ def methods(results: Sequence[Result], names: Names, units: str) -> str:
         software and f"Run with: {software}.",
     ]
     return " ".join(sentence for sentence in sentences if isinstance(sentence, str) and sentence)
+
+
+def _corpus(results: Sequence[Result], names: Names) -> str:
+    """Of the results on one data set."""
+    data, summary = results[0].fit.data, results[0].summary
+    splits = summary.train, summary.dev, summary.test
+    origin = next(filter(None, (result.provenance.get("corpus") for result in results)), "")
+    if not origin and data.corpus == "ud":
+        origin = "a treebank whose release and cut these results do not record"
+    classes = summary.test.majority_accuracy is not None
+    details = [
+        origin,
+        count(len(summary.classes), "label" if classes else "numeric column"),
+        " / ".join(f"{sum(split.label_counts):,}" for split in splits)
+        + " train / dev / test examples in "
+        + " / ".join(f"{split.sentences:,}" for split in splits)
+        + (" groups" if data.corpus in ("table", "arrays") else " sentences"),
+        "" if data.split_seed is None else f"split at random with seed {data.split_seed}",
+        data.labeller and f"model-labelled by {data.labeller}",
+        f"digest {data.digest[:8]}",
+    ]
+    return f"{names.title[data]} ({'; '.join(filter(None, details))})"
+
+
+def _encoder(model: Representation, layers: Sequence[int]) -> str:
+    spelt_out = ("encoder", "revision", "width", "pooling", "untrained_seed", "bos")
+    details = [
+        model.revision and f"revision {model.revision[:12]}",
+        "" if model.untrained_seed is None else f"random weights from seed {model.untrained_seed}",
+        layer_runs(sorted(set(layers))) if layers else "",
+        model.pooling and f"{model.pooling} pooling",
+        "after a start token" * model.bos,
+        *further_fields(model, but=spelt_out),
+    ]
+    return ", ".join(filter(None, [model.encoder, *details]))
 
 
 def _stepped(fits: Sequence[Fit]) -> str:

@@ -6,6 +6,7 @@ from functools import cached_property
 from math import inf
 from typing import NamedTuple
 
+from probing.analysis.models import natural
 from probing.solvers import SOLVERS
 from probing.spec import Fit, Representation, Result, Summary, digest, plain
 from probing.tasks import TRIPLE
@@ -86,7 +87,8 @@ def order(fit: Fit) -> tuple[object, ...]:
     weaker = -1 if path and path[0] > path[-1] else 1  # paths run from strong penalties to weak
     return (
         (data.lang, data.corpus, data.target, data.digest, data.labeller, str(data.split_seed)),
-        (not vectors.encoder, vectors.encoder, vectors.revision, str(vectors.untrained_seed)),
+        (not vectors.encoder, natural(vectors.encoder), vectors.revision),
+        -1 if vectors.untrained_seed is None else vectors.untrained_seed,
         (vectors.pooling, -1 if vectors.layer is None else vectors.layer, vectors.width),
         (probe.layers, probe.width, probe.solver, weaker * (probe.strength or 0)),
         (fit.max_steps or inf, fit.optimizer.weight_decay, fit.optimizer.lr),

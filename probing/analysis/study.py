@@ -10,14 +10,16 @@ from probing.analysis import tables
 from probing.analysis.choice import Recommendation, recommend
 from probing.analysis.comparisons import compared_pairs
 from probing.analysis.gaps import Gap, gaps
-from probing.analysis.groups import Group, best, by_encoder, groups_of, main_layer
+from probing.analysis.groups import Group, best, by_model, groups_of, main_layer
 from probing.analysis.measured import Measured
+from probing.analysis.mistakes import Mistakes
 from probing.analysis.names import Names
 from probing.analysis.pairing import pair, scored
 from probing.analysis.paper.rules import Finding, findings
 from probing.analysis.paper.tables import correlations_table
 from probing.analysis.settings import Setting, order
-from probing.analysis.warnings import warnings
+from probing.analysis.standings import Standing, standings_of
+from probing.analysis.warnings import Caution, Requests, cautions, unfinished
 from probing.errors import InputError
 from probing.grouping import group_by
 from probing.measures import LossUnit
@@ -31,12 +33,15 @@ class Analysis:
     """Losses are in `units` per word, intervals are 95%, and every choice is made on dev."""
 
     def __init__(
-        self, results: Iterable[Result], units: LossUnit, models: Mapping[Fit, Any]
-    ) -> None:
+        self, results: Iterable[Result], units: LossUnit, models: Mapping[Fit, Any],
+        requests: Requests | None = None, mistakes: Mistakes | None = None,
+    ) -> None:  # fmt: skip
         # One order whatever the files' order, so that the same results give the same report.
         unique = {result.fit.key: result for result in results}
         self.results = sorted(unique.values(), key=lambda result: order(result.fit))
         self.units, self._models = units, models
+        self.unfinished = unfinished(requests or {}, self.results)
+        self.mistakes = mistakes or {}
 
     @cached_property
     def fits(self) -> pd.DataFrame:
@@ -87,10 +92,18 @@ class Analysis:
         return tuple(self.answers.values())
 
     @cached_property
+    def standings(self) -> list[Standing]:
+        """One for each data set and model."""
+        return standings_of(self.distinct_groups, self.names)
+
+    @cached_property
+    def cautions(self) -> list[Caution]:
+        found = cautions(self.results, self.standings, self.gaps, self.names, self.units)
+        return [Caution(self.unfinished), *found] if self.unfinished else found
+
+    @cached_property
     def warnings(self) -> list[str]:
-        groups = group_by(self.distinct_groups, lambda group: source_of(group.first))
-        sources = [(leader, groups[source]) for source, leader in self.leaders.items()]
-        return warnings(self.results, sources, self.gaps, self.names, self.units)
+        return [caution.line for caution in self.cautions]
 
     def difference(self, id_a: str, id_b: str) -> pd.DataFrame:
         """One setting minus another on test: a row for each measure, with a paired interval."""
@@ -122,16 +135,10 @@ class Analysis:
     @cached_property
     def main_groups(self) -> list[Group]:
         """What the page shows in full: one layer of each data and encoder, larger grids first."""
-        layers = [main_layer(encoder) for encoder in by_encoder(self.distinct_groups)]
+        layers = [main_layer(own) for own in by_model(self.distinct_groups, self.names).values()]
         place = {data: index for index, data in enumerate(self.names.summaries)}
         layers.sort(key=lambda of: (place[of[0].first.fit.data], -max(len(g.members) for g in of)))
         return [group for layer in layers for group in layer]
-
-    @cached_property
-    def headline(self) -> dict[Source, list[Recommendation]]:
-        """The recommendations for the main groups."""
-        answers = (self.answers[group] for group in self.main_groups if group in self.answers)
-        return group_by(answers, lambda answer: (answer.data, answer.representation))
 
     @cached_property
     def findings(self) -> dict[Group, list[Finding]]:
@@ -160,9 +167,20 @@ def source_of(member: Measured | Setting) -> Source:
 
 
 def analyse(
-    results: Iterable[Result], *, units: LossUnit = "nats", models: Mapping[Fit, Any] | None = None
+    results: Iterable[Result],
+    *,
+    units: LossUnit = "nats",
+    models: Mapping[Fit, Any] | None = None,
+    requests: Requests | None = None,
+    mistakes: Mistakes | None = None,
 ) -> Analysis:
-    """Pair results into settings. `models` are trained probes, by their fit with seed 0."""
+    """Pair results into settings.
+
+    Args:
+        models: trained probes, by their fit with seed 0.
+        requests: the keys that each sweep asked for; any without a result make it incomplete.
+        mistakes: the examples that some fits got most wrong, by their keys.
+    """
     if units not in ("nats", "bits"):
         raise InputError(f"units={units!r}: use nats or bits")
-    return Analysis(results, units, models or {})
+    return Analysis(results, units, models or {}, requests, mistakes)

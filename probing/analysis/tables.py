@@ -10,7 +10,7 @@ import pandas as pd
 
 from probing.analysis.comparisons import is_comparable
 from probing.analysis.gaps import Gap
-from probing.analysis.intervals import UNKNOWN, Estimate
+from probing.analysis.intervals import Estimate
 from probing.analysis.measured import Measured
 from probing.analysis.names import Names, recipe_name
 from probing.analysis.scores import code_bits, compression, result_value, scores_of, statistic
@@ -142,8 +142,7 @@ def criteria_table(members: Sequence[Measured], names: Names, units: LossUnit) -
         columns = {"id": setting.id, **group_columns(setting), **recipe_columns(fit)}
         columns["seeds"] = len(setting.seeds)
         for name in shown:
-            found = member.estimate(name) if name in member.test else UNKNOWN
-            columns |= estimate_columns(MEASURES[name].column, found * MEASURES[name].scale(units))
+            columns |= estimate_columns(MEASURES[name].column, member.shown(name, units))
         for name in (name for name in shown if not MEASURES[name].compute):
             columns[f"dev_{name}"] = member.dev.get(name, nan) * MEASURES[name].scale(units)
         if conditioned:
@@ -153,8 +152,7 @@ def criteria_table(members: Sequence[Measured], names: Names, units: LossUnit) -
             columns["compression"] = member.test.get("compression", nan)
             columns["bits_saved"] = member.bits_saved
         for task in CONTROL_TASKS:
-            draws = [draw.runs[task] for draw in setting.averaged if task in draw.runs]
-            tests = [scores_of(runs[seed], "test") for runs in draws for seed in setting.seeds]
+            tests = member.test_scores(task)
             columns[f"{task}_acc"] = _mean([test.accuracy for test in tests])
             columns[f"{task}_loss"] = _mean([test.loss for test in tests]) * per_nat(units)
         columns |= {f"{name}_inflated": member.inflated(name) for name in CRITERIA}

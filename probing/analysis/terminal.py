@@ -1,6 +1,6 @@
 """What a terminal shows of an analysis: the answer, a short table, and the warnings."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from itertools import chain, islice, zip_longest
 from math import inf
 from statistics import fmean
@@ -12,50 +12,45 @@ from probing.analysis.notes import model_labelled
 from probing.analysis.pairing import pair
 from probing.analysis.scores import scores_of
 from probing.analysis.settings import Setting
+from probing.analysis.sheet import INFLATED, Cell, Sheet, Value
 from probing.analysis.study import Analysis
-from probing.analysis.text import BLANK, MARK, MARK_NOTE, Sheet, number
+from probing.analysis.text import BLANK, lines, visible
 from probing.grouping import group_by
 from probing.measures import CRITERIA, MEASURES, LossUnit, per_nat
 from probing.spec import Result
 from probing.tasks import TASKS
 
 MAX_ROWS = 20
-MAX_ANSWERS = 12
 
 
 def summary(analysis: Analysis) -> str:
-    table = summary_table(analysis.results, analysis.units)
-    return "\n\n".join(
-        filter(None, [table, answer_lines(analysis), warning_lines(analysis.warnings)])
-    )
+    """After training: the answer, the settings behind it, and the warnings."""
+    parts = [answer(analysis), _settings(analysis.results, analysis.units)]
+    return "\n\n".join(filter(None, [*parts, warning_lines(analysis.warnings)]))
 
 
-def answer_lines(analysis: Analysis) -> str:
-    """The recommended probe of each data and encoder, and what its controls say of it."""
-    names, lines = analysis.names, []
-    shown = list(analysis.headline.items())[:MAX_ANSWERS]
-    for (data, vectors), own in shown:
-        choice = own[0].recommended
-        lines += [
-            f"{names.data[data]}, {names.representation[vectors]}",
-            f"  {answers.finding(own[0])}",
-            f"  Probe: {choice.name} (id {choice.id}), {answers.chosen_among(own)}.",
-            *(f"  {line}" for each in own if (line := answers.meaning(each, names))),
-        ]
-    if any(MARK in line for line in lines if line.startswith("  ")):
-        lines.append(MARK_NOTE)
-    if len(analysis.leaders) > len(shown):
-        lines.append("The other layers and encoders are in the report's recommendations.csv.")
-    return "\n".join(lines)
+def answer(analysis: Analysis) -> str:
+    sentences = [answers.verdict(analysis), *answers.findings(analysis)]
+    table = answers.overview(analysis)
+    labelled = lines([model_labelled(analysis.names)])
+    shown = f"\n{lines([table.caption])}\n{table}" * bool(table.rows)
+    return "\n".join(filter(None, [lines(sentences), shown, labelled]))
 
 
-def warning_lines(warnings: Iterable[str]) -> str:
-    return "\n".join(f"Warning: {line}" for line in warnings)
+def warning_lines(warnings: Sequence[str]) -> str:
+    """Several are numbered, as the answer's table refers to them."""
+    several = len(warnings) > 1
+    return lines(f"Warning{f' {at}' * several}: {line}" for at, line in enumerate(warnings, 1))
 
 
 def summary_table(results: Iterable[Result], units: LossUnit = "nats") -> str:
     """Test scores by task, and the criteria where complete, for at most 20 settings."""
     results = list(results)
+    labelled = lines([model_labelled(Names(results))])
+    return "\n".join(filter(None, [_settings(results, units), labelled]))
+
+
+def _settings(results: Sequence[Result], units: LossUnit) -> str:
     settings = pair(results)
     if not settings:
         return "No results."
@@ -66,9 +61,9 @@ def summary_table(results: Iterable[Result], units: LossUnit = "nats") -> str:
     kept = set(islice(chain.from_iterable(turns), MAX_ROWS))
     shown = [setting for setting in settings if setting in kept]
 
-    labels = {
-        "data": [names.data[s.fit.data] for s in shown],
-        "representation": [names.representation[s.fit.representation] for s in shown],
+    labels: dict[str, Sequence[Cell]] = {
+        "data": [names.title[s.fit.data] for s in shown],
+        "representation": [names.vectors(s.fit) for s in shown],
         "probe": [recipe_name(s.fit) for s in shown],
         "controls": [names.draw(s.draw) for s in shown],
     }
@@ -80,19 +75,13 @@ def summary_table(results: Iterable[Result], units: LossUnit = "nats") -> str:
     }
     classes = any(result.summary.test.majority_accuracy is not None for result in results)
     words = any(result.fit.data.corpus != "table" for result in results)
-    lines = [
-        f"Test {'accuracy / ' * classes}loss in {units} per "
-        f"{'word' if words else 'text'}, mean over seeds"
-        + (f": {', '.join(common)}" if common else ""),
-        str(Sheet(list(columns), list(zip(*columns.values(), strict=True)), len(labels))),
-    ]
-    if len(shown) < len(settings):
-        lines.append(
-            f"The best {len(shown)} of {len(settings):,} by dev loss; analyze.py gives them all."
-        )
-    if any(MARK in cell for row in cells for cell in row.values()):
-        lines.append(MARK_NOTE)
-    return "\n".join(lines + model_labelled(names))
+    caption = (
+        f"Test {'accuracy / ' * classes}loss in {units} per {'word' if words else 'text'}, "
+        f"mean over seeds{': ' * bool(common)}{', '.join(map(str, common))}"
+    )
+    sheet = Sheet(list(columns), list(zip(*columns.values(), strict=True)), len(labels))
+    more = f"\nThe best {len(shown)} of {len(settings):,} by dev loss; analyze.py gives them all."
+    return f"{visible(caption)}\n{sheet}{more * (len(shown) < len(settings))}"
 
 
 def _dev_loss(setting: Setting) -> float:
@@ -100,13 +89,13 @@ def _dev_loss(setting: Setting) -> float:
     return fmean([result.dev.loss for result in runs if result.dev] or [inf])
 
 
-def _cells(setting: Setting, names: Names, units: LossUnit) -> dict[str, str]:
+def _cells(setting: Setting, names: Names, units: LossUnit) -> dict[str, Cell]:
     def seeds(task: str) -> tuple[int, ...]:
         """Those that the task shares with its partners, so that the row adds up."""
         return setting.finished(*TASKS[task].partners) or setting.finished(task)
 
     counts = sorted({len(seeds(task)) for task in setting.runs})
-    cells = {"seeds": "/".join(map(str, counts))}
+    cells: dict[str, Cell] = {"seeds": "/".join(map(str, counts))}
     for task, runs in setting.runs.items():
         if not seeds(task):
             cells[task] = "diverged"
@@ -119,10 +108,10 @@ def _cells(setting: Setting, names: Names, units: LossUnit) -> dict[str, str]:
     member = Measured(setting)
     for name in ("information", "r2", *CRITERIA, "conditional_bits"):
         if name in member.test:
-            value = number(member.test[name] * MEASURES[name].scale(units))
-            cells[name] = value + MARK * member.inflated(name)
+            value = member.test[name] * MEASURES[name].scale(units)
+            cells[name] = Value(value, mark=INFLATED * member.inflated(name))
     if "compression" in member.test:
-        cells["compression"] = number(member.test["compression"])
+        cells["compression"] = Value(member.test["compression"])
     if setting.extra and setting.baseline:
         cells["conditioned on"] = names.representation[setting.baseline]
     return cells

@@ -4,7 +4,7 @@ from collections.abc import Mapping, Sequence
 from itertools import pairwise
 
 from probing.analysis.scores import Evidence
-from probing.analysis.text import count, number
+from probing.analysis.text import count, number, some
 from probing.solvers import SOLVERS
 
 Facts = Mapping[str, float]
@@ -45,6 +45,7 @@ def not_the_text(facts: Facts) -> str | None:
 
 
 def badly_scaled(facts: Facts) -> str | None:
+    """Of vectors that some probe reads as they are."""
     if not (scale := facts.get("scale")) or USUAL_SCALE[0] <= scale <= USUAL_SCALE[1]:
         return None
     return (
@@ -75,6 +76,14 @@ def no_better(accuracy: float, baseline: float | None, name: str) -> str | None:
     if baseline is None or accuracy > baseline + 1e-9:
         return None
     return f"the probe does not beat {name}, whose accuracy is {number(baseline)}."
+
+
+def no_better_than_the_mean(information: float) -> str | None:
+    return "the probe does not beat guessing the training mean." if information <= 0 else None
+
+
+def new_labels(labels: Sequence[str]) -> str | None:
+    return f"labels in test but not in training: {some(labels)}." if labels else None
 
 
 def measurement(classes: Sequence[str], confusion: Confusion) -> str | None:

@@ -1,119 +1,167 @@
 """Why a number may not mean what it seems to. Sound results on clean data give no line."""
 
-from collections.abc import Iterable, Iterator, Sequence
-from dataclasses import replace
+from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
+from dataclasses import dataclass, replace
 from math import isfinite
+from typing import NamedTuple
 
 from probing.analysis import traps
 from probing.analysis.gaps import Gap
-from probing.analysis.groups import Group
-from probing.analysis.measured import Measured
+from probing.analysis.groups import Group, best
 from probing.analysis.names import Names, recipe_name
 from probing.analysis.scores import Evidence
+from probing.analysis.standings import Standing
 from probing.analysis.text import NAMED, count, number, some, values
 from probing.grouping import group_by
 from probing.measures import LossUnit, per_nat
-from probing.spec import Result
+from probing.spec import Data, Representation, Result
 from probing.tasks import TASKS
 
 MOSTLY_EXCESS = 0.25  # the share of the recommended probe's gain from which a mark is not enough
 
-
-def warnings(
-    results: Sequence[Result], sources: Iterable[tuple[Measured, Sequence[Group]]],
-    gaps: Sequence[Gap], names: Names, units: LossUnit,
-) -> list[str]:  # fmt: skip
-    """`sources` has each recommended probe, with the groups of its data and representation."""
-    found = list(_about_inputs(results, names))
-    for leader, groups in sources:
-        found += [
-            (names.source(leader.setting), line) for line in _about_answer(leader, groups, units)
-        ]
-        run = leader.setting.runs["probing"][leader.setting.seeds[0]]
-        if run.test and run.test.hits:
-            line = traps.measurement(run.summary.classes, run.test.confusion)
-            found.append((names.data[run.fit.data], line))
-    by_line = group_by((pair for pair in found if pair[1]), lambda pair: pair[1])
-    lines = [f"{some(subject for subject, _ in pairs)}: {line}" for line, pairs in by_line.items()]
-    return [*lines, *_failures(results, names), *_incomplete(gaps, names)]
+Requests = Mapping[str, Collection[str]]  # by a command's folder, the keys that it asked for
 
 
-def _about_inputs(results: Sequence[Result], names: Names) -> Iterator[tuple[str, str | None]]:
-    for data, own in group_by(results, lambda result: result.fit.data).items():
-        facts, summary = next((r.facts for r in own if r.facts), {}), own[0].summary
-        lines = [trap(facts) for trap in (traps.repeated, traps.left_out, traps.not_the_text)]
-        lines.append(traps.too_few(Evidence.of(own[0])))
-        counts = zip(
-            summary.classes, summary.train.label_counts, summary.test.label_counts, strict=False
-        )
-        if new := [name for name, in_train, in_test in counts if in_test and not in_train]:
-            lines.append(f"labels in test but not in training: {some(new)}.")
-        yield from ((names.data[data], line) for line in lines)
-
-        with_facts = group_by((r for r in own if r.facts), lambda result: result.fit.representation)
-        for trap in traps.badly_scaled, traps.first_words:
-            said = {
-                names.representation[vectors]: line
-                for vectors, runs in with_facts.items()
-                if trap is not traps.badly_scaled or not all(run.fit.standardize for run in runs)
-                if (line := trap(runs[0].facts or {}))
-            }
-            if said:  # one line for all layers, with the first one's figure
-                yield f"{names.data[data]}, {some(said)}", next(iter(said.values()))
+class Subject(NamedTuple):
+    data: Data
+    vectors: Representation | None = None  # None for all that read the data
 
 
-def _about_answer(
-    leader: Measured, groups: Sequence[Group], units: LossUnit
-) -> Iterator[str | None]:
-    test, fit = leader.setting.summary.test, leader.fit
-    if leader.setting.diverged("probing"):
-        yield "every setting has a seed that diverged, so the recommended one is not to be trusted."
-    if "acc" in leader.test:
-        yield traps.no_better(leader.test["acc"], test.majority_accuracy, "the majority class")
-        yield traps.no_better(leader.test["acc"], test.lookup_accuracy, "the form lookup")
-    elif leader.test["information"] <= 0:
-        yield "the probe does not beat guessing the training mean."
-    for group in groups:
-        member = group.with_recipe(fit)
-        if (
-            member
-            and member.inflated("f_ent")
-            and member.excess("f_ent") > MOSTLY_EXCESS * member.test["f_ent"]
-        ):
-            excess = number(member.excess("f_ent") * per_nat(units))
+Found = Iterator[tuple[Subject, str | None]]
+
+
+@dataclass(frozen=True)
+class Caution:
+    line: str
+    subjects: Collection[Subject] = ()
+
+    def concerns(self, standing: Standing) -> bool:
+        read = (None, *standing.by_layer)
+        return any(Subject(standing.data, vectors) in self.subjects for vectors in read)
+
+
+def cautions(
+    results: Sequence[Result], standings: Sequence[Standing], gaps: Sequence[Gap], names: Names,
+    units: LossUnit,
+) -> list[Caution]:  # fmt: skip
+    found = [pair for own in group_by(results, _data).values() for pair in _about_inputs(own)]
+    found += [pair for standing in standings for pair in _about_answer(standing, units)]
+    merged = [
+        Caution(f"{some(_named(subjects, names))}: {line}", subjects)
+        for line, pairs in group_by(found, lambda pair: pair[1]).items()
+        if line and (subjects := [subject for subject, _ in pairs])
+    ]
+    return [*merged, *_failures(results, names), *_incomplete(gaps, names)]
+
+
+def unfinished(requests: Requests, results: Iterable[Result]) -> str | None:
+    stored = {result.fit.key for result in results}
+    lacking = {name: set(keys) - stored for name, keys in requests.items()}
+    if not (missing := set().union(*lacking.values())):
+        return None
+    cases = (
+        f"{len(of):,} of {len(requests[name]):,} in {name}" for name, of in lacking.items() if of
+    )
+    return (
+        f"Incomplete: there is no result for {count(len(missing), 'fit')} that a sweep asked for "
+        f"({some(cases)}). Its jobs failed, were stopped or are still running. Repeat its command "
+        "to finish it, or delete its folder to give it up."
+    )
+
+
+def _data(result: Result) -> Data:
+    return result.fit.data
+
+
+def _named(subjects: Sequence[Subject], names: Names) -> Iterator[str]:
+    for data, own in group_by(subjects, lambda subject: subject.data).items():
+        layers = names.layers(data, [each.vectors for each in own if each.vectors])
+        title = names.short[data] if len(names.title) > 1 or not layers else ""
+        yield ", ".join(filter(None, [title, layers]))
+
+
+def _about_inputs(results: Sequence[Result]) -> Found:
+    """Of the results on one data set."""
+    data, summary = results[0].fit.data, results[0].summary
+    with_facts = [result for result in results if result.facts]
+    facts = next((result.facts or {} for result in with_facts), {})
+    for trap in traps.repeated, traps.left_out, traps.not_the_text:
+        yield Subject(data), trap(facts)
+    yield Subject(data), traps.too_few(Evidence.of(results[0]))
+    counts = summary.train.label_counts, summary.test.label_counts
+    labels = zip(summary.classes, *counts, strict=False)
+    yield Subject(data), traps.new_labels([name for name, seen, n in labels if n and not seen])
+
+    unscaled = [result for result in with_facts if not result.fit.standardize]
+    for trap, runs in (traps.badly_scaled, unscaled), (traps.first_words, with_facts):
+        layers = {run.fit.representation: run.facts or {} for run in runs}
+        said = {vectors: line for vectors, own in layers.items() if (line := trap(own))}
+        # One line for all layers, with the first one's figure.
+        yield from ((Subject(data, vectors), next(iter(said.values()))) for vectors in said)
+
+
+def _about_answer(standing: Standing, units: LossUnit) -> Found:
+    """A weak layer beside the best is a finding, not a fault. A badly tuned one bends the curve."""
+    leader = standing.best
+    for line in _about_best(standing, units):
+        yield Subject(standing.data, leader.fit.representation), line
+    run = leader.setting.runs["probing"][leader.setting.seeds[0]]
+    if run.test and run.test.hits:
+        yield Subject(standing.data), traps.measurement(run.summary.classes, run.test.confusion)
+    for vectors, layer in standing.by_layer.items():
+        yield Subject(standing.data, vectors), _about_tuning(layer)
+
+
+def _about_best(standing: Standing, units: LossUnit) -> Iterator[str | None]:
+    leader = standing.best
+    for name, accuracy in standing.baselines.items():
+        yield traps.no_better(leader.test["acc"], accuracy, f"the {name}")
+    if "acc" not in leader.test:
+        yield traps.no_better_than_the_mean(leader.test["information"])
+    for member in filter(lambda member: member.inflated("f_ent"), standing.controlled):
+        if (excess := member.excess("f_ent")) > MOSTLY_EXCESS * member.test["f_ent"]:
             yield (
-                f"the control function does {excess} {units} worse than guessing from the prior, "
-                "which inflates the gain (f_ent). Read information instead."
+                f"the control function does {number(excess * per_nat(units))} {units} worse than "
+                "guessing from the prior, which inflates the gain. Read information instead."
             )
             break
-    if fit.probe.strength:
-        path = {
-            member.fit.probe.strength or 0.0: member.dev_loss()
-            for group in groups
-            for member in group.having("loss")
-            if replace(member.fit, probe=fit.probe) == fit
-            and member.fit.probe.solver == fit.probe.solver
-        }
-        yield traps.path_end(fit.probe.solver, path, leader.dev["information"])
 
 
-def _failures(results: Sequence[Result], names: Names) -> Iterator[str]:
-    def cases(failed: Sequence[Result]) -> str:
-        return some(f"{names.data[each.fit.data]}, {recipe_name(each.fit)}" for each in failed)
-
-    if diverged := [result for result in results if result.stop == "diverged"]:
-        yield (
-            f"{count(len(diverged), 'fit')} diverged and gave no scores, and such a setting "
-            f"does not compete: {cases(diverged)}."
+def _about_tuning(layer: Group) -> str | None:
+    leader = best(layer.members, "loss")
+    fit = leader.fit
+    if leader.setting.diverged("probing"):
+        return (
+            "every setting has a seed that diverged, so the recommended one is not to be trusted."
         )
-    if overflowed := [r for r in results if r.test and not isfinite(r.test.loss)]:
-        yield (
-            f"{count(len(overflowed), 'fit')} had a finite dev loss but no finite test loss; look "
-            f"for extreme test vectors: {cases(overflowed)}."
-        )
+    if not fit.probe.strength:
+        return None
+    path = {
+        member.fit.probe.strength or 0.0: member.dev_loss()
+        for member in layer.members
+        if replace(member.fit, probe=fit.probe) == fit
+        and member.fit.probe.solver == fit.probe.solver
+    }
+    return traps.path_end(fit.probe.solver, path, leader.dev["information"])
 
 
-def _incomplete(gaps: Sequence[Gap], names: Names) -> Iterator[str]:
+def _failures(results: Sequence[Result], names: Names) -> Iterator[Caution]:
+    diverged = [result for result in results if result.stop == "diverged"]
+    overflowed = [result for result in results if result.test and not isfinite(result.test.loss)]
+    for failed, how in (
+        (diverged, "diverged and gave no scores, and such a setting does not compete"),
+        (
+            overflowed,
+            "had a finite dev loss but no finite test loss; look for extreme test vectors",
+        ),
+    ):
+        if fits := [result.fit for result in failed]:
+            cases = some(f"{names.title[fit.data]}, {recipe_name(fit)}" for fit in fits)
+            subjects = {Subject(fit.data, fit.representation) for fit in fits}
+            yield Caution(f"{count(len(fits), 'fit')} {how}: {cases}.", subjects)
+
+
+def _incomplete(gaps: Sequence[Gap], names: Names) -> Iterator[Caution]:
     # A task that was run without its partners is the user's choice; missing.csv still lists it.
     by_setting = {
         setting: found
@@ -126,11 +174,13 @@ def _incomplete(gaps: Sequence[Gap], names: Names) -> Iterator[str]:
             f"{' and '.join(tasks)} for seed {which}"
             for which, tasks in group_by(seeds, seeds.__getitem__).items()
         )
-        yield f"Incomplete: {names.group(setting)}, {recipe_name(setting.fit)} lacks {lacks}."
+        line = f"Incomplete: {names.group(setting)}, {recipe_name(setting.fit)} lacks {lacks}."
+        yield Caution(line, [Subject(setting.fit.data, setting.fit.representation)])
     if len(by_setting) > NAMED:
-        yield f"{len(by_setting):,} settings are incomplete in all; missing.csv lists them."
+        line = f"{len(by_setting):,} settings are incomplete in all; missing.csv lists them."
+        yield Caution(line, {Subject(s.fit.data, s.fit.representation) for s in by_setting})
     if by_setting:
-        yield "A setting's criteria use only the seeds that have all three tasks."
+        yield Caution("A setting's criteria use only the seeds that have all three tasks.")
 
 
 def _task(gap: Gap) -> str:

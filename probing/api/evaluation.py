@@ -1,12 +1,10 @@
 """`probing.evaluate` and its result."""
 
 import logging
-import shutil
 from collections.abc import Hashable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from math import inf
 from pathlib import Path
-from tempfile import TemporaryDirectory
 from typing import Any, Literal
 
 import pandas as pd
@@ -14,6 +12,7 @@ from pydantic import BaseModel, StrictBool
 
 from probing.analysis import Analysis, Choice, Recommendation, analyse, summary, write_report
 from probing.analysis.groups import best
+from probing.analysis.report.folder import write_page
 from probing.api.arrays import (
     ArraySource,
     as_examples,
@@ -125,12 +124,9 @@ class Evaluation:
     def report(self, path: str | Path) -> Path:
         """Write the report into a folder, or its page alone to a .html file. Returns the page."""
         path, source = Path(path).expanduser(), "the fits of one call of probing.evaluate."
-        if path.suffix != ".html":
-            return write_report(self._analysis, path, source=source).page
-        path.parent.mkdir(parents=True, exist_ok=True)
-        with TemporaryDirectory() as folder:
-            page = write_report(self._analysis, Path(folder), source=source).page
-            return shutil.copyfile(page, path)
+        if path.suffix == ".html":
+            return write_page(self._analysis, path, source=source)
+        return write_report(self._analysis, path, source=source).page
 
     def __repr__(self) -> str:
         return summary(self._analysis)

@@ -8,10 +8,10 @@ from typing import TYPE_CHECKING
 import pandas as pd
 
 from probing.analysis.intervals import Estimate
-from probing.analysis.report.folder import write_files
+from probing.analysis.report.folder import write_alone, write_files
 from probing.analysis.terminal import warning_lines
-from probing.files import publish
-from probing.scanning import tables, wording
+from probing.analysis.text import lines
+from probing.scanning import exhibits, page, tables, wording
 from probing.scanning.cautions import cautions
 from probing.scanning.findings import Findings
 from probing.training.trained import TrainedProbe
@@ -81,29 +81,21 @@ class Scan:
 
     def plot(self) -> "Figure":
         """Scores by layer. A notebook shows it; elsewhere, call its `savefig`."""
-        from probing.scanning.figure import draw
+        from probing.analysis.report.drawing import draw
 
-        return draw(self._found)
+        return draw(exhibits.main_chart(self._found))
 
     def report(self, path: str | Path) -> Path:
         """Write the page, tables and probe into a folder, or the page alone to a .html file."""
-        from probing.scanning import page
-
-        if (path := Path(path).expanduser()).suffix != ".html":
-            return write_files(path, page.files(self._found))
-        with publish(path) as file:
-            file.write(self._html(whole=True).encode())
-        return path
+        if (path := Path(path).expanduser()).suffix == ".html":
+            return write_alone(page.document(self._found), path)
+        return write_files(path, page.files(self._found))
 
     def __repr__(self) -> str:
-        return "\n".join(
-            filter(None, [*wording.sentences(self._found), warning_lines(self.warnings)])
-        )
+        parts = lines(wording.sentences(self._found)), warning_lines(self.warnings)
+        return "\n".join(filter(None, parts))
 
     def _repr_html_(self) -> str:
-        return self._html(whole=False)
+        from probing.analysis.report.page import fragment
 
-    def _html(self, *, whole: bool) -> str:
-        from probing.scanning import figure, page
-
-        return page.render(self._found, figure.draw(self._found).as_bytes("png"), whole=whole)
+        return fragment(page.document(self._found))

@@ -1,5 +1,8 @@
-"""The analyze command: read the stored results, print Table 1 and write the report."""
+"""The analyze command: read the stored results, print the answer and write the report."""
 
+import sys
+from collections.abc import Iterator
+from contextlib import suppress
 from pathlib import Path
 from typing import Literal
 
@@ -22,6 +25,7 @@ class _Section(BaseModel):
 class _Paths(_Section):
     root: str
     cache: str | None
+    report: str | None = None
 
 
 class _Options(_Section):
@@ -32,8 +36,15 @@ class _Options(_Section):
     compare: list[str] | None = Field(min_length=2, max_length=2)
 
 
-@hydra.main(config_path=CONFIG_PATH, config_name="analyze", version_base="1.3")
-def main(config: DictConfig) -> None:
+def main() -> None:
+    try:
+        hydra.main(config_path=CONFIG_PATH, config_name="analyze", version_base="1.3")(analyze)()
+    except KeyboardInterrupt:
+        print("\nInterrupted. The results are as they were.", file=sys.stderr)
+        raise SystemExit(130) from None
+
+
+def analyze(config: DictConfig) -> None:
     with friendly_errors():
         try:
             values = OmegaConf.to_container(config, resolve=True, throw_on_missing=True)
@@ -45,41 +56,54 @@ def main(config: DictConfig) -> None:
 def _run(options: _Options) -> None:
     check_login(options.logger)
     root = Path(options.paths.root).expanduser()
-    results, source = _read(Store(root), options.sweep)
+    folder = Path(options.paths.report).expanduser() if options.paths.report else root / "report"
+    results, requests, source = _read(Store(root), options.sweep)
 
     from probing.analysis import analyse, write_report  # pandas is slow to import
+    from probing.analysis.mistakes import read_mistakes
     from probing.analysis.report import console
+    from probing.analysis.text import lines
 
-    analysis = analyse(results, units=options.units)
+    analysis = analyse(
+        results, units=options.units, requests=requests, mistakes=read_mistakes(root)
+    )
     difference = analysis.difference(*options.compare) if options.compare else None
     try:
-        report = write_report(analysis, root / "report", source=source)
+        report = write_report(analysis, folder, source=source)
     except OSError as error:
-        raise InputError(f"cannot write the report in {root / 'report'}: {error}") from None
+        raise InputError(
+            f"cannot write the report in {folder}: {error}. paths.report=DIR writes it elsewhere"
+        ) from None
     # Printed last, so that a closed pipe cannot cost the report.
-    print(f"Read {source}\n\n{console.overview(analysis)}\n")
+    print(f"{console.overview(analysis)}\n")
     if difference is not None:
         print(f"{console.difference(difference)}\n")
-    print(f"Report: {report.page}", flush=True)
-    track_report(options.logger, analysis, report, folder=root)
+    print(lines([f"Read {source}", f"Report: {report.page}"]), flush=True)
+    track_report(options.logger, analysis, report, folder=folder if options.paths.report else root)
 
 
-def _read(store: Store, sweep: str | None) -> tuple[list[Result], str]:
-    """The results to analyse, and the words that say which they are."""
+def _read(store: Store, sweep: str | None) -> tuple[list[Result], dict[str, set[str]], str]:
+    """The results to analyse, what their sweeps asked for, and words that say which they are."""
     stored, folder = store.read(), store.root / "results"
     if not stored:
         raise InputError(
             f"no results in {folder}. Run train.py first, or set paths.root to where it stored them"
         )
     if sweep is None:
-        results = list(stored.values())
+        results, requests = list(stored.values()), dict(_requests(store))
         source = f"everything stored in {folder} ({len(results):,} fits)."
     else:
         command, keys = store.requested(sweep)
-        results = [stored[key] for key in keys if key in stored]
+        results, requests = [stored[key] for key in keys if key in stored], {str(command): keys}
         if not results:
             raise InputError(f"sweep={sweep}: none of the fits that {command} asked for is stored")
         source = f"{len(results):,} of the {len(keys):,} fits that {command} asked for."
     if store.damaged:
         source += f" Skipped the damage in {', '.join(path.name for path in store.damaged)}."
-    return results, source
+    return results, requests, source
+
+
+def _requests(store: Store) -> Iterator[tuple[str, set[str]]]:
+    for folder in sorted((store.root / "sweeps").glob("*/")):
+        with suppress(InputError):  # a command that was refused, or a dry run, asked for nothing
+            yield f"sweeps/{folder.name}", store.requested(str(folder.absolute()))[1]

@@ -86,6 +86,11 @@ def run_job(config: DictConfig) -> float:
         from probing.analysis import analyse, summary  # pandas is slow to import
 
         print(f"{summary(analyse(results))}\n", flush=True)
+    if results and job.mistakes:
+        from probing.jobs.mistakes import list_mistakes  # imports torch
+
+        with compact_errors():
+            print(f"{list_mistakes(planned, results, job.mistakes)}\n", flush=True)
     losses = [r.dev.loss if r.dev else math.inf for r in results if r.fit.task == "probing"]
     return fmean(losses) if losses else math.nan
 

@@ -23,6 +23,8 @@ from probing.spec import SPLITS, Data, digest
 # A label for each word: MISSING if it lacks one, or None for a root, which is skipped by design.
 WordLabels = Sequence[str | tuple[str, ...] | None]
 
+_NAMED = 5  # labels that a warning spells out; lemmas would fill the screen
+
 log = logging.getLogger(__name__)
 
 
@@ -203,10 +205,15 @@ def _warn(subject: str, examples: Examples) -> None:
         return
     spellings = Counter(name.casefold() for name in examples.classes)
     if alike := [name for name in examples.classes if spellings[name.casefold()] > 1]:
-        log.warning("%s: these differ only in case, yet are separate classes: %s", subject, alike)
+        log.warning(
+            "%s: %d labels differ only in case, yet are separate classes: %s",
+            *(subject, len(alike), alike[:_NAMED]),
+        )
     untrained = examples.label_counts("train") == 0
     for split in SPLITS[1:]:
         found = examples.label_counts(split) * untrained
-        if found.any():
-            names = ", ".join(f"{examples.classes[i]} ({found[i]})" for i in np.flatnonzero(found))
+        if total := int(np.count_nonzero(found)):
+            commonest = np.argsort(-found, kind="stable")[: min(total, _NAMED)]
+            names = ", ".join(f"{examples.classes[i]} ({found[i]})" for i in commonest)
+            names += f", and {total - _NAMED:,} more" * (total > _NAMED)
             log.warning("%s: labels in %s but not in train are scored: %s", subject, split, names)

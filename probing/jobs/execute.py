@@ -2,9 +2,9 @@
 
 import logging
 import shutil
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import cache
 from pathlib import Path
 from typing import TYPE_CHECKING, Protocol
@@ -44,6 +44,7 @@ class Plan:
     trainer: TrainerOptions = field(default_factory=TrainerOptions)
     root: Path | None = None  # of the store; with none, nothing is read or written
     keep_probes: bool = False
+    provenance: Mapping[str, str] = field(default_factory=dict)  # added to each result's
 
 
 def representations(fits: Iterable[Fit]) -> list[Representation]:
@@ -108,12 +109,18 @@ def _train_pending(plan: Plan, watcher: "DevWatcher | None") -> Iterator["Traine
             run = BankRun(bank, workload, plan.trainer, checkpoints, plan.keep_probes, watcher)
             if not (trained := run.train()) and not plan.trainer.trial:
                 raise InputError("trainer.max_time ran out. The same command carries on")
+            trained = [_with_provenance(each, plan) for each in trained]
             if plan.root:
                 _store(plan.root, trained)
         if not trained:
             log.warning("This is a trial run, so nothing is stored")
             return
         yield from trained
+
+
+def _with_provenance(trained: "Trained", plan: Plan) -> "Trained":
+    provenance = {**trained.result.provenance, **plan.provenance}
+    return replace(trained, result=replace(trained.result, provenance=provenance))
 
 
 @contextmanager

@@ -143,4 +143,5 @@ class Job(_Group):
     logger: LoggerSpec
     paths: Paths
     save_probes: bool
+    mistakes: Count | None = None
     dry_run: bool

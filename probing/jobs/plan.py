@@ -6,6 +6,7 @@ from probing.jobs.components import components
 from probing.jobs.execute import Plan
 from probing.jobs.grid import Grid, optimizers
 from probing.jobs.job import Job
+from probing.jobs.origin import origin
 from probing.jobs.source import CorpusSource, read
 from probing.jobs.synthetic import SyntheticSource, SyntheticSpec
 from probing.jobs.table_source import TableSource, TableSpec
@@ -32,7 +33,7 @@ def plan(job: Job) -> Plan:
     )
     baseline = source.describe([job.task.baseline_layer])[0] if grid.needs_baseline else None
     fits = grid.fits(source.data, vectors, baseline)
-    return Plan(source, fits, job.trainer, job.paths.root, job.save_probes)
+    return Plan(source, fits, job.trainer, job.paths.root, job.save_probes, origin(job))
 
 
 def _source(job: Job) -> CorpusSource | SyntheticSource | TableSource:

@@ -5,7 +5,7 @@ from collections.abc import Iterator
 import numpy as np
 
 from probing.analysis import traps
-from probing.analysis.text import count, some
+from probing.analysis.text import capital, count
 from probing.scanning.findings import SIGNIFICANT, Findings
 from probing.scanning.judged import Judged
 
@@ -13,7 +13,7 @@ FEWEST_NEGATIVES = 100  # below this, 1% false positives is none at all
 
 
 def cautions(found: Findings) -> list[str]:
-    return [line[0].upper() + line[1:] for line in _cautions(found) if line]
+    return [capital(line) for line in _cautions(found) if line]
 
 
 def _cautions(found: Findings) -> Iterator[str | None]:
@@ -30,8 +30,8 @@ def _cautions(found: Findings) -> Iterator[str | None]:
         yield traps.no_better(test.estimates["acc"].value, guesses, "the majority class")
         yield traps.measurement(examples.classes, test.scores[0].confusion)
         yield _untrained_labels(found) if len(counts) > 1 else None
-    elif information.value <= 0:
-        yield "the probe does not beat guessing the training mean."
+    else:
+        yield traps.no_better_than_the_mean(information.value)
     if fit.probe.strength:
         yield traps.path_end(fit.probe.solver, found.path, information.value)
     if (
@@ -57,8 +57,7 @@ def _untrained_labels(found: Findings) -> str | None:
     for each in design.rounds:
         tested, train = design.rows(each.outer.held_out), design.rows(*each.outer.train)
         new.update(np.setdiff1d(design.examples.labels[tested], design.examples.labels[train]))
-    names = some(design.examples.classes[label] for label in sorted(new))
-    return f"labels in test but not in training: {names}." if new else None
+    return traps.new_labels([design.examples.classes[label] for label in sorted(new)])
 
 
 def _few_negatives(name: str, judged: Judged) -> str | None:

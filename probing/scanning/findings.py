@@ -5,6 +5,7 @@ from dataclasses import dataclass
 from typing import Any
 
 from probing.analysis.intervals import Estimate
+from probing.analysis.standings import main_score
 from probing.corpus.rows import Rows
 from probing.scanning.design import Design
 from probing.scanning.judged import Judged
@@ -54,8 +55,7 @@ class Findings:
 
     @property
     def score(self) -> str:
-        """The measure that readers know best."""
-        return next((name for name in ("acc", "r2") if name in self.test.estimates), "loss")
+        return main_score(self.test.estimates)
 
     def lead(self, other: Judged, name: str = "information") -> Estimate:
         return self.test.minus(other, name)

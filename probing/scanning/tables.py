@@ -8,6 +8,7 @@ import pandas as pd
 from scipy import special
 
 from probing.analysis.intervals import Estimate
+from probing.analysis.mistakes import Mistake, worst
 from probing.analysis.tables import Row, estimate_columns
 from probing.scanning.findings import Findings, LayerScores
 from probing.solvers import SOLVERS
@@ -48,10 +49,18 @@ def transfer(found: Findings) -> pd.DataFrame:
     )
 
 
-def confusion(found: Findings) -> pd.DataFrame:
+def confusion(found: Findings) -> dict[tuple[str, str], float]:
     names = found.design.examples.classes
-    cells = [(names[a], names[b], n) for a, b, n in found.test.scores[0].confusion]
-    return pd.DataFrame(cells, columns=["label", "predicted", "count"])
+    return {(names[label], names[guess]): n for label, guess, n in found.test.scores[0].confusion}
+
+
+def mistakes(found: Findings, most: int) -> list[Mistake]:
+    """Without texts, an example goes by its row."""
+    examples, (run,) = found.design.examples, found.test.runs
+    rows = examples.rows[found.design.tested, 0].tolist()
+    names = range(found.rows.total) if found.index is None else found.index
+    texts = (f"row {names[row]}" if found.texts is None else found.texts[row] for row in rows)
+    return worst(run.predictions, run.losses, examples.classes, texts, most)
 
 
 def predictions(found: Findings) -> pd.DataFrame:

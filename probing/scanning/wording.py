@@ -1,11 +1,10 @@
 """A scan's answer in plain sentences."""
 
 from collections.abc import Iterator, Mapping, Sequence
-from itertools import groupby
 
 from probing.analysis.intervals import Estimate
 from probing.analysis.names import recipe_name
-from probing.analysis.text import number, with_interval
+from probing.analysis.text import layer_runs, number, with_interval
 from probing.grouping import group_by
 from probing.measures import MEASURES
 from probing.scanning.findings import SIGNIFICANT, Findings, LayerScores
@@ -80,20 +79,11 @@ def _where(found: Findings) -> str:
     ]
     several = len({each.model for each in found.layers}) > 1
     rest = "; ".join(
-        _runs([each.key for each in own]) + f" of {model}" * several
+        layer_runs([each.key for each in own]) + f" of {model}" * several
         for model, own in group_by(close, lambda each: each.model).items()
     )
     others = f"Not clearly worse: {rest}." if close else "Every other layer is clearly worse."
     return f"It is clearest at {place(found.best, found)}: {shown}. {others}"
-
-
-def _runs(keys: Sequence[object]) -> str:
-    numbers = [key for key in keys if isinstance(key, int)]
-    if len(numbers) < len(keys):
-        return ", ".join(map(str, keys))
-    runs = [[n for _, n in run] for _, run in groupby(enumerate(numbers), lambda p: p[1] - p[0])]
-    spans = [f"{run[0]}-{run[-1]}" if len(run) > 1 else str(run[0]) for run in runs]
-    return f"layer{'s' * (len(numbers) > 1)} {', '.join(spans)}"
 
 
 def _baselines(found: Findings) -> Iterator[str]:

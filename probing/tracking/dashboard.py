@@ -57,50 +57,59 @@ def _training() -> Sections:
         return panels.BarPlot(title=title, metrics=list(metrics))
 
     return {
+        "The answer of each job": _tables("answer", "overview"),
+        "Each job's setting with the lowest dev loss, on test": [
+            bars("information (nats)", "best/information"),
+            bars("accuracy", "best/test_acc"),
+            bars("Fits to look at", "warning_count", "diverged", "still_improving"),
+        ],
+        "Beyond its controls": [
+            bars(_title(name), *(f"best/{unit}/{name}" for unit in UNITS)) for name in CRITERIA
+        ],
         "Dev curves": [
             curves("Mean loss (nats per word)", "loss"),
             curves("Lowest loss (nats per word)", "lowest_loss"),
             curves("Mean accuracy", "acc"),
         ],
-        "Each job's setting with the lowest dev loss, on test": [
-            bars("information", "best/information"),
-            bars("accuracy", "best/test_acc"),
-            bars("loss", "best/test_loss"),
-            *(bars(_title(name), *(f"best/{unit}/{name}" for unit in UNITS)) for name in CRITERIA),
-        ],
-        "Fits": [
-            bars("Fits to look at", "warning_count", "diverged", "still_improving"),
-            *_tables("criteria", "fits"),
-        ],
+        "All settings": _tables("criteria", "fits"),
     }
 
 
 def _report() -> Sections:
     return {
-        "Which probe": _tables("recommendations", "correlations"),
+        "The answer": [
+            *_tables("answer", "overview"),
+            panels.MediaBrowser(title="The main figure", media_keys=["main_figure"]),
+        ],
         "Figures": [
             panels.MediaBrowser(media_keys=["figures"], mode="gallery", gallery_axis="step")
         ],
         "Page": [panels.MediaBrowser(title="The whole report", media_keys=["page"])],
-        "Data": _tables("criteria", "fits"),
+        "Do the criteria agree?": _tables("recommendations", "correlations"),
+        "All settings": _tables("criteria", "fits"),
     }
 
 
 def _settings() -> Sections:
+    def scatter(title: str, x: Any, y: str) -> Any:
+        return panels.ScatterPlot(title=title, x=x, y=panels.SummaryMetric(y))
+
     column = panels.ParallelCoordinatesPlotColumn
     columns = [column(panels.Config(name), log=name == "lr") for name in PARAMETERS]
-    columns += [column(panels.SummaryMetric(f"dev_{name}")) for name in ("acc", *CRITERIA)]
+    columns += [column(panels.SummaryMetric(f"dev_{name}")) for name in ("acc", "information")]
     return {
-        "Choosing, on dev": [
-            panels.ParallelCoordinatesPlot(title="Settings and their criteria", columns=columns),
-            *(panels.ParameterImportancePlot(with_respect_to=f"dev_{name}") for name in CRITERIA),
-        ],
-        "Agreement, on test": [
-            panels.ScatterPlot(
-                title=f"{_title(y)} against {_title(x)}",
-                x=panels.SummaryMetric(x),
-                y=panels.SummaryMetric(y),
+        "At which layer? On test": [
+            scatter(
+                f"{MEASURES[name].title} by layer", panels.Config("layer"), MEASURES[name].column
             )
+            for name in ("information", "acc", "t_acc")
+        ],
+        "Which probe? On dev": [
+            panels.ParallelCoordinatesPlot(title="Settings and their scores", columns=columns),
+            panels.ParameterImportancePlot(with_respect_to="dev_information"),
+        ],
+        "Do the criteria agree? On test": [
+            scatter(f"{_title(y)} against {_title(x)}", panels.SummaryMetric(x), y)
             for x, y in (("f_ent", "t_acc"), ("t_ent", "t_acc"), ("f_ent", "f_acc"))
         ],
     }

@@ -11,7 +11,7 @@ from probing.spec import Fit, Result, Scores
 from probing.tracking.curves import X_AXIS, Curves
 from probing.tracking.options import LoggerSpec
 from probing.tracking.runs import open_run, tolerated
-from probing.tracking.tables import log_tables, log_warnings, plain
+from probing.tracking.tables import log_answer, log_tables, plain
 
 if TYPE_CHECKING:
     from wandb import Run
@@ -53,7 +53,7 @@ class Tracker:
             analysis = analyse(results)
             self._run.summary.update(_summary(analysis))
             frames = {"fits": analysis.fits, "criteria": analysis.criteria}
-            log_warnings(self._run, analysis.warnings)
+            log_answer(self._run, analysis, self._folder)
             log_tables(self._run, frames, self._folder)
 
 

@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING
 from probing.solvers import STRENGTHS
 from probing.tracking.options import LoggerSpec
 from probing.tracking.runs import open_run, tolerated
-from probing.tracking.tables import log_tables, log_warnings, plain
+from probing.tracking.tables import log_answer, log_tables, log_warnings, plain
 
 if TYPE_CHECKING:
     from wandb import Run
@@ -41,8 +41,8 @@ def track_report(spec: LoggerSpec, analysis: "Analysis", report: "Report", *, fo
             # After one failure to connect, the settings must not each wait for their own.
             spec = spec.model_copy(update={"offline": run.offline})
             run.summary.update({"fits": len(analysis.results), "settings": len(analysis.criteria)})
-            log_warnings(run, analysis.warnings)
-            log_tables(run, report.tables, folder)
+            log_answer(run, analysis, folder)
+            log_tables(run, {n: t for n, t in report.tables.items() if n != "overview"}, folder)
             _log_media(run, report)
     if spec.settings:
         with tolerated("log the settings"):
@@ -52,6 +52,8 @@ def track_report(spec: LoggerSpec, analysis: "Analysis", report: "Report", *, fo
 def _log_media(run: "Run", report: "Report") -> None:
     import wandb
 
+    for name, path in list(report.figures.items())[:1]:
+        run.log({"main_figure": wandb.Image(str(path), caption=name)})
     # One a step: a list would be cut at 108 images, and wants them all of one size.
     for name, path in report.figures.items():
         run.log({"figures": wandb.Image(str(path), caption=name)})

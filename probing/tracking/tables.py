@@ -13,6 +13,8 @@ if TYPE_CHECKING:
     import pandas as pd
     from wandb import Run, Table
 
+    from probing.analysis import Analysis
+
 
 def plain(frame: "pd.DataFrame") -> "pd.DataFrame":
     """Python's own values, with None for what JSON cannot hold: missing or infinite numbers."""
@@ -29,6 +31,20 @@ def log_tables(run: "Run", frames: Mapping[str, "pd.DataFrame"], folder: Path) -
             for part, start in enumerate(range(0, max(len(frame), 1), most), 1):
                 key = f"tables/{name}" if part == 1 else f"tables/{name}_{part}"
                 run.log({key: _table(frame.iloc[start : start + most])})
+
+
+def log_answer(run: "Run", analysis: "Analysis", folder: Path) -> None:
+    """The report's first screen. Its sentences are also a table, since no panel shows a string."""
+    import pandas as pd
+
+    from probing.analysis import answers
+    from probing.analysis.report.catalogue import overview_table
+
+    sentences = [answers.verdict(analysis), *answers.findings(analysis)]
+    run.summary.update({"answer": " ".join(sentences)})
+    log_warnings(run, analysis.warnings)
+    said = pd.DataFrame({"answer": [*sentences, *(f"Warning: {w}" for w in analysis.warnings)]})
+    log_tables(run, {"answer": said, "overview": overview_table(analysis)}, folder)
 
 
 def log_warnings(run: "Run", warnings: Sequence[str]) -> None:

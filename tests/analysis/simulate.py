@@ -6,6 +6,8 @@ from math import inf, log, log2
 
 import numpy as np
 
+from probing.analysis.report.document import pruned, unfolded
+from probing.analysis.report.sections.contents import document
 from probing.spec import (
     Data,
     Fit,
@@ -120,3 +122,10 @@ def _simulate(fit, generator, difficulty, with_truth, summary):
         )
     stop = "budget" if effort < 1 and fit.max_steps else "patience"
     return result(fit, splits[1], splits[0], stop, summary)
+
+
+def shown(analysis, kind):
+    """The page's blocks of one kind, such as its charts, in their order."""
+    page = document(analysis)
+    blocks = [page.answer.table, page.answer.chart, *(b for s in page.sections for b in s.blocks)]
+    return [block for block in unfolded(pruned(blocks)) if isinstance(block, kind)]

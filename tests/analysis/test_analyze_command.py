@@ -28,7 +28,7 @@ def analyze(folder, *overrides):
     return done
 
 
-def test_the_command_prints_table_1_and_leaves_only_the_report(tmp_path):
+def test_the_command_prints_the_answer_and_leaves_only_the_report(tmp_path):
     data = replace(ENGLISH, labeller="a tagger")
     results = triple(recipe(data=data), (0.9, 0.3))
     results += triple(recipe(data=data), (0.9, 0.3), (0.5, 1.4), unit="type")
@@ -36,8 +36,10 @@ def test_the_command_prints_table_1_and_leaves_only_the_report(tmp_path):
     token, word_type = analyse(results).criteria.id
     done = analyze(tmp_path, "units=bits", "paths.cache=unused", f"compare=[{token},{word_type}]")
     assert (done.returncode, done.errors) == (0, [])
-    for words in ("Table 1", "at least 3 settings", "model-labelled by a tagger", "0.2500 [0.2"):
+    assert done.stdout.startswith("The part-of-speech labels are decodable from mBERT.")
+    for words in ("accuracy is 0.900 [", "model-labelled by a tagger", "0.2500 [0.2"):
         assert words in done.stdout
+    assert "Table 1" not in done.stdout  # of one setting, there is nothing to correlate
     assert "pandas" in done.imports
     assert not done.imports & {"torch", "wandb", "pytorch_lightning"}
     assert [path.name for path in tmp_path.iterdir()] == ["outputs"]

@@ -6,8 +6,8 @@ import pytest
 from probing.analysis import analyse
 from probing.analysis.paper.equations import information_rows, regret_rows, truth_rows
 from probing.analysis.paper.sweeps import sweep
-from probing.analysis.report.charts import charts
-from probing.spec import Probe, Scores, Truth
+from probing.analysis.report.chart import Chart
+from probing.spec import Scores, Truth
 from tests.analysis.simulate import (
     BERT,
     RATES,
@@ -16,6 +16,7 @@ from tests.analysis.simulate import (
     grid,
     recipe,
     scores,
+    shown,
     simulate,
     triple,
 )
@@ -61,7 +62,7 @@ def test_each_criterion_picks_its_own_best_and_they_can_disagree():
     assert answer.recommended.probe.width == 160
     assert answer.recommended.test["t_acc"].value == pytest.approx(0.15)
     assert (answer.verdict, answer.decodable) == ("disagree", True)
-    assert "t_acc" in answer.reason
+    assert "selectivity" in answer.reason
 
 
 def test_a_tie_goes_to_the_simpler_probe():
@@ -98,7 +99,7 @@ def test_the_rules_of_thumb_can_hold_fail_or_lack_data():
     rules = ["1a", "1b", "2a", "2b", "3"]
     assert agreeing == dict.fromkeys(rules, "holds")
     assert opposed == dict.fromkeys(rules, "does not hold")
-    assert outcomes({recipe(): 0.9}) == dict.fromkeys(rules, "too little data")
+    assert outcomes({recipe(): 0.9}) == dict.fromkeys(rules, "never run")
 
 
 def test_a_rate_tried_on_one_side_only_does_not_decide_a_rule():
@@ -106,19 +107,23 @@ def test_a_rate_tried_on_one_side_only_does_not_decide_a_rule():
     assert found["3"] == "holds"
 
 
-def test_a_figure_plots_the_best_dev_rate_with_the_range_of_the_seeds():
+def test_a_figure_plots_the_best_dev_rate_with_its_95_per_cent_interval():
     results = []
     for steps, lr, accuracy in [(1500, 1, 0.7), (1500, 2, 0.6), (None, 1, 0.8), (None, 2, 0.9)]:
         for seed, shift in ((1, -0.01), (2, 0.01)):
             results += triple(recipe(lr=lr, max_steps=steps), (accuracy + shift, 0.3), seeds=[seed])
-    (chart,) = [chart for chart in charts(analyse(results, units="bits")) if chart.number == 1]
-    (selectivity,), (loss,) = chart.panels[0][1].series, chart.panels[1][0].series
-    assert list(chart.panels[0][1].ticks.values()) == ["1.5k", "∞"]
-    assert selectivity.probe == Probe(1, 40)
-    assert selectivity.y == pytest.approx([0.45, 0.65])
-    assert selectivity.band == (pytest.approx([0.44, 0.64]), pytest.approx([0.46, 0.66]))
-    assert loss.y == pytest.approx([0.3 / log(2)] * 2)
-    assert "bits" in chart.panels[1][0].y_label
+    analysis = analyse(results, units="bits")
+    (chart,) = [chart for chart in shown(analysis, Chart) if chart.number == 1]
+    panels = {panel.y_label: panel for panel in chart.panels}
+    (selectivity,), (loss,) = panels["selectivity"].series, panels["loss (bits)"].series
+    assert list(panels["selectivity"].ticks.values()) == ["1.5k", "∞"]
+    assert selectivity.label == "1x40"
+    assert [each.value for each in selectivity.y] == pytest.approx([0.45, 0.65])
+    first = analysis.criteria.query("lr == 1 and max_steps == 1500").iloc[0]
+    assert (selectivity.y[0].low, selectivity.y[0].high) == (first.t_acc_low, first.t_acc_high)
+    assert first.t_acc_high - first.t_acc_low > 0.2  # the seeds' range is a tenth of that
+    assert [each.value for each in loss.y] == pytest.approx([0.3 / log(2)] * 2)
+    assert chart.notes[0] == "Bands are 95% intervals."
 
 
 def test_the_information_bound_and_equation_3():

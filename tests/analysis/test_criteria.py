@@ -211,4 +211,4 @@ def test_the_closing_table_shows_a_task_that_ran_alone(task):
 def test_the_closing_table_stays_short():
     lines = summary_table(simulate(grid(regimes=[(0, 1500)]), seeds=[1])).splitlines()
     assert len(lines) == 24
-    assert "20 of 66" in lines[-2]
+    assert "20 of 66" in lines[-1]

@@ -8,7 +8,7 @@ import pytest
 
 from probing.analysis import analyse, write_report
 from probing.analysis.paper.figures import undrawn
-from probing.analysis.report.charts import charts
+from probing.analysis.report.chart import Chart
 from probing.spec import Representation
 from tests.analysis.simulate import (
     BERT,
@@ -21,6 +21,7 @@ from tests.analysis.simulate import (
     grid,
     recipe,
     result,
+    shown,
     simulate,
     triple,
 )
@@ -56,7 +57,7 @@ def test_the_page_leads_with_the_answer_and_says_what_a_reader_must_know(report)
     for words in [
         "model-labelled by &lt;b&gt;tagger_1",
         "merely re-rank probes by plain accuracy",
-        "task.unit=type",
+        "task.unit=token,type",
         "1 fit diverged",
         "Still improving",
         "lacks probing (diverged) for seed 1",
@@ -64,10 +65,10 @@ def test_the_page_leads_with_the_answer_and_says_what_a_reader_must_know(report)
         "torch 2.13.0",
         "compression",
         "Regret",
-        "experiment=paper_fasttext",
     ]:
         assert words in page
     assert not re.search(r"<(script|b|i)>|\bnan\b|\bNone\b", re.sub('base64,[^"]*', "", page))
+    assert "experiment=paper" not in page  # this is not the paper's corpus
 
 
 def test_every_link_leads_somewhere(report):
@@ -76,7 +77,7 @@ def test_every_link_leads_somewhere(report):
         assert (
             f'id="{link[1:]}"' in page if link[0] == "#" else (report.page.parent / link).is_file()
         )
-    assert len(report.figures) == 3
+    assert len(report.figures) == 4
     for path in report.figures.values():
         assert path.read_bytes().startswith(b"\x89PNG")
         assert path.with_suffix(".pdf").read_bytes().startswith(b"%PDF")
@@ -97,9 +98,12 @@ def test_no_csv_cell_is_a_formula(report):
 @pytest.mark.skipif(not shutil.which("pdflatex"), reason="needs pdflatex on PATH")
 def test_the_latex_compiles(report, tmp_path):
     tables = [path.read_text() for path in sorted(report.page.parent.glob("latex/*.tex"))]
-    assert len(tables) == 9
+    assert len(tables) == 17
     assert all(r"model-labelled by \textless{}b" in table for table in tables)
-    preamble = r"\documentclass{article}\usepackage{booktabs,graphicx}\begin{document}"
+    preamble = (  # ACL's page
+        r"\documentclass[11pt,twocolumn]{article}\usepackage{booktabs,graphicx}"
+        r"\textwidth=16cm \columnsep=6mm \textheight=24.7cm \begin{document}"
+    )
     (tmp_path / "paper.tex").write_text("\n".join([preamble, *tables, r"\end{document}"]))
     command = ["pdflatex", "-halt-on-error", "-interaction=nonstopmode", "paper.tex"]
     done = subprocess.run(command, cwd=tmp_path, capture_output=True, text=True)
@@ -122,7 +126,7 @@ def test_a_browser_shows_the_page_alone_without_errors(report, tmp_path):
         page.on("request", lambda request: requests.append(request.url))
         page.goto(address)
         assert AWKWARD in page.inner_text("#answer")
-        assert page.evaluate("[...document.images].map(i => i.naturalWidth > 0)") == [True] * 3
+        assert page.evaluate("[...document.images].map(i => i.naturalWidth > 0)") == [True] * 7
         page.evaluate("document.querySelectorAll('details').forEach(d => d.open = true)")
         for width in (1280, 375):
             page.set_viewport_size({"width": width, "height": 800})
@@ -139,7 +143,7 @@ def test_a_new_report_removes_our_old_files_and_no_others(report, tmp_path):
     with (folder / ".report-files").open("a") as manifest:
         manifest.write("\n../outside.txt")
     write_report(analyse(triple(recipe(), (0.9, 0.3))), folder)
-    assert [path.name for path in (folder / "figures").iterdir()] == ["mine.png"]
+    assert {path.stem for path in (folder / "figures").iterdir()} == {"mine", "overview"}
     assert not (folder / "truth.csv").exists()
     assert (tmp_path / "outside.txt").exists()
 
@@ -162,7 +166,9 @@ def test_any_part_of_a_study_gives_a_report(tasks, diverged, tmp_path):
         results = [result(r.fit, None, stop="diverged") for r in results]
     report = write_report(analyse(results), tmp_path)
     assert len(report.tables["fits"]) == len(results)
-    assert "No Table 1" in report.page.read_text(encoding="utf-8")
+    page = report.page.read_text(encoding="utf-8")
+    assert ("are decodable" in page) == (tasks == ["probing"] and not diverged)
+    assert "criteria agree" not in page
 
 
 def test_arrays_without_layers_or_forms_are_compared(tmp_path):
@@ -171,7 +177,7 @@ def test_arrays_without_layers_or_forms_are_compared(tmp_path):
     recipes = [recipe(data=data, vectors=Representation(n, n, 8)) for n in ("old", "new")]
     report = write_report(analyse(simulate(recipes, summary=formless)), tmp_path)
     assert set(report.tables["comparisons"].a) == {"new"}
-    assert "Layers and encoders compared" in report.page.read_text(encoding="utf-8")
+    assert "In which model?" in report.page.read_text(encoding="utf-8")
 
 
 def test_each_of_the_papers_figures_is_drawn_or_replaced_by_a_command():
@@ -180,19 +186,11 @@ def test_each_of_the_papers_figures_is_drawn_or_replaced_by_a_command():
         fit for lang in ("en", "fr", "te") for fit in grid(replace(ENGLISH, lang=lang), **small)
     ]
     recipes += grid(vectors=FASTTEXT, **small | {"regimes": [(0, 96000)]})
-    found = charts(analyse(simulate(recipes, seeds=[1])))
+    found = shown(analyse(simulate(recipes, seeds=[1])), Chart)
     assert sorted(chart.number for chart in found if chart.number) == [1, 2, 3, 5, 6, 8, 9]
-    assert {c.kind for c in found if c.source.startswith("te ")} == {
-        "budget",
-        "decay",
-        "rate",
-        "scatter",
-    }
-    assert dict(undrawn(found)) == {
-        "Figure 4 (weight decay, Spanish)": "python train.py -m experiment=paper_cpu lang=es",
-        "Figure 7 (learning rate, Spanish)": "python train.py -m experiment=paper_cpu lang=es",
-        "Criteria by encoder layer": "python train.py -m 'encoder.layer=range(0,13)'",
-    }
+    telugu = {chart.name.split()[0] for chart in found if chart.heading.startswith("te ")}
+    assert telugu == {"budget", "decay", "rate", "scatter"}
+    assert undrawn(found) == {"python train.py -m experiment=paper_cpu lang=es": "Figures 4, 7"}
 
 
 def test_a_gain_that_comes_from_an_overfit_control_is_called_out(tmp_path):

@@ -179,7 +179,7 @@ def test_the_command_writes_the_report_the_predictions_and_the_probe(report):
     )
     page = (report / "index.html").read_text("utf-8")
     assert not re.search(r"<(script|b|i)>|\bnan\b|\bNone\b", re.sub('base64,[^"]*', "", page))
-    assert all((report / link).is_file() for link in re.findall(r'href="(?!data:)([^"]+)"', page))
+    assert all((report / link).is_file() for link in re.findall(r'href="(?!data:|#)([^"]+)"', page))
 
 
 @pytest.mark.skipif(not shutil.which("chromium"), reason="needs chromium on PATH")
@@ -194,7 +194,7 @@ def test_a_browser_shows_the_answer_on_the_first_screen(report):
             page.on(event, lambda problem: problems.append(problem))
         page.goto((report / "index.html").as_uri())
         assert "On <i>more" in page.inner_text("#answer")
-        assert page.locator("#answer img").bounding_box()["y"] < 800
+        assert page.locator("#answer img").last.bounding_box()["y"] < 800
         page.set_viewport_size({"width": 375, "height": 800})
         assert page.evaluate("document.documentElement.scrollWidth") <= 375
         browser.close()

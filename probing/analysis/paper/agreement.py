@@ -1,7 +1,7 @@
 """How far the measures agree on the order of a group's settings."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from math import atanh, nan, sqrt, tanh
 
 import numpy as np
@@ -34,7 +34,7 @@ def spearman(x: ArrayLike, y: ArrayLike) -> float:
     sides = np.array([x, y], dtype=np.float64)
     if (sides == sides[:, :1]).all(axis=1).any():
         return nan
-    rho = float(stats.spearmanr(*sides).statistic)
+    rho = float(np.asarray(np.corrcoef(stats.rankdata(sides, axis=1)))[0, 1])
     return float(np.sign(rho)) if abs(rho) > 1 - 1e-12 else rho
 
 
@@ -79,7 +79,7 @@ def id_list_correlation(x: Sequence[float], y: Sequence[float]) -> tuple[float, 
 
 def _correlate(members: Sequence[Measured], x: Sequence[float], y: Sequence[float]) -> Correlation:
     n = len(members)
-    trajectories = len({replace(member.fit, max_steps=None) for member in members})
+    trajectories = len({member.trajectory for member in members})
     if n < 3:
         return Correlation(nan, nan, nan, n, trajectories, "undefined: needs at least 3 settings")
     rho = spearman(x, y)

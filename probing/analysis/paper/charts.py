@@ -6,101 +6,114 @@ from dataclasses import replace
 from math import inf, log10
 
 from probing.analysis.groups import Group
+from probing.analysis.measured import Measured
+from probing.analysis.names import shape_name
+from probing.analysis.notes import model_labelled
 from probing.analysis.paper.figures import is_fasttext, paper_number
 from probing.analysis.paper.sweeps import Factor, sweep
-from probing.analysis.report.chart import (
-    BANDS,
-    Chart,
-    Panel,
-    Series,
-    axis_label,
-    line_panel,
-    make_chart,
-)
-from probing.analysis.study import Analysis, source_of
-from probing.analysis.text import MARK
+from probing.analysis.report.chart import Chart, Look, Panel, Series
+from probing.analysis.sheet import INFLATED
+from probing.analysis.study import Analysis
+from probing.analysis.text import heading
 from probing.grouping import group_by
-from probing.measures import MEASURES, LossUnit
+from probing.measures import MEASURES
+from probing.spec import Probe
 
 TUNED = "Each point uses the learning rate with the best dev accuracy."
 _AXES = {"budget": "step budget", "decay": "weight decay", "rate": "learning rate"}
 
 
-def paper_charts(analysis: Analysis) -> Iterator[Chart]:
-    classifiers = (group for group in analysis.main_groups if group.having("acc"))
-    for groups in group_by(classifiers, lambda group: source_of(group.first)).values():
-        for chart in _of_source(groups, analysis):
-            yield replace(chart, number=paper_number(chart.kind, groups[0].first.fit))
-
-
-def _of_source(groups: Sequence[Group], analysis: Analysis) -> Iterator[Chart]:
-    names, units = analysis.names, analysis.units
-    source = names.source(groups[0].first)
+def sweep_charts(analysis: Analysis, groups: Sequence[Group]) -> Iterator[Chart]:
+    """Of the groups of one data and representation, for each factor that varies."""
     controlled = [group for group in groups if group.first.unit]
-    largest = max(groups, key=lambda group: len(group.members))
+    largest, looks = max(groups, key=lambda group: len(group.members)), _looks(groups)
 
-    def controls(group: Group) -> str:
-        return names.controls(group.first.draw)
-
-    def row(group: Group, factor: Factor, measures: Sequence[str]) -> list[Panel]:
-        """Empty if the factor does not vary."""
-        if not (found := sweep(group, factor)):
-            return []
-        values = found.values
-        logarithmic = factor == "rate" and values[0] > 0
-        places = {v: log10(v) if logarithmic else float(values.index(v)) for v in values}
-        ticks = {place: _tick(value, factor) for value, place in places.items()}
-        lines = {
-            probe: {places[value]: line[value] for value in sorted(line)}
-            for probe, line in found.lines.items()
-        }
-        axis = f"{_AXES[factor]} ({found.fixed})"
-        return [line_panel(name, controls(group), axis, ticks, lines, units) for name in measures]
+    def panels(own: Sequence[Group], factor: Factor, *measures: str) -> list[Panel]:
+        return [p for group in own for p in _panels(analysis, group, factor, measures, looks)]
 
     for group in controlled or [largest]:
-        layout = [("acc", "t_acc", "f_acc"), ("loss", "t_ent", "f_ent")]
-        rows = [
-            row(group, "budget", line) for line in (layout if controlled else [("acc", "loss")])
-        ]
-        if rows[0]:
-            title = f"Scores against step budget, {controls(group)}"
-            caption = f"{TUNED} {BANDS}"
-            yield make_chart("budget", title, caption, rows, [group], source, controls(group))
+        measures = "acc", "loss", *("t_acc", "t_ent", "f_acc", "f_ent") * bool(controlled)
+        if found := panels([group], "budget", *measures):
+            controls = analysis.names.controls(group.first.draw)
+            caption = f"Test scores against the step budget, with {controls}. {TUNED}"
+            yield _chart(analysis, group, "budget", caption, found, controls)
     factors: tuple[Factor, ...] = ("decay", "rate")
     for factor in factors:
-        drawn = {g: found for g in controlled if (found := row(g, factor, ("t_acc", "f_ent")))}
-        if drawn:
-            caption = f"{TUNED} {BANDS}" if factor == "decay" else BANDS
-            title = f"Criteria against {_AXES[factor]}"
-            yield make_chart(factor, title, caption, list(drawn.values()), list(drawn), source)
+        if found := panels(controlled, factor, "t_acc", "f_ent"):
+            caption = f"Criteria against the {_AXES[factor]}." + f" {TUNED}" * (factor == "decay")
+            yield _chart(analysis, largest, factor, caption, found)
     plain = is_fasttext(largest.first.fit.representation) or not controlled
-    if plain and (scores := row(largest, "rate", ("acc", "loss"))):
-        title = "Accuracy and loss against learning rate"
-        yield make_chart("scores", title, BANDS, [scores], [largest], source)
-    if spread := [group for group in controlled if len(group.members) > 1]:
-        panels = _in_pairs([_scatter(group, controls(group), units) for group in spread])
-        caption = "One point for each setting: its test values, as means over seeds."
-        yield make_chart("scatter", "Selectivity against gain", caption, panels, spread, source)
+    if plain and (found := panels([largest], "rate", "acc", "loss")):
+        caption = "Test accuracy and loss against the learning rate."
+        yield _chart(analysis, largest, "scores", caption, found)
 
 
-def _scatter(group: Group, controls: str, units: LossUnit) -> Panel:
-    series = [
-        Series(
-            probe,
-            [member.test["t_acc"] for member in members],
-            [member.test["f_ent"] * MEASURES["f_ent"].scale(units) for member in members],
-            band=None,
-        )
-        for probe, members in group_by(
-            group.members, lambda m: replace(m.fit.probe, strength=None)
-        ).items()
-    ]
-    controls += MARK * any(m.inflated(name) for m in group.members for name in ("t_acc", "f_ent"))
-    return Panel(controls, axis_label("t_acc", units), axis_label("f_ent", units), {}, series)
+def scatter_chart(analysis: Analysis, groups: Sequence[Group]) -> Chart:
+    """Of the groups of one data and representation."""
+    units, looks, panels = analysis.units, _looks(groups), []
+    for group in groups:
+        series = [
+            Series.exact(
+                shape_name(shape),
+                looks[shape]._replace(dashes=None),
+                [member.test["t_acc"] for member in own],
+                [member.test["f_ent"] * MEASURES["f_ent"].scale(units) for member in own],
+            )
+            for shape, own in group_by(group.members, _shape).items()
+        ]
+        inflated = any(m.inflated(name) for m in group.members for name in ("t_acc", "f_ent"))
+        title = analysis.names.controls(group.first.draw) + INFLATED * inflated
+        panels.append(Panel(title, heading("t_acc", units), heading("f_ent", units), {}, series))
+    caption = "Selectivity against information gain on test, with a point for each setting."
+    return _chart(analysis, groups[0], "scatter", caption, panels)
 
 
-def _in_pairs(panels: Sequence[Panel]) -> list[Sequence[Panel]]:
-    return [panels[start : start + 2] for start in range(0, len(panels), 2)]
+def _chart(
+    analysis: Analysis, group: Group, kind: str, caption: str, panels: Sequence[Panel],
+    suffix: str = "",
+) -> Chart:  # fmt: skip
+    names, fit = analysis.names, group.first.fit
+    source, number = names.source(group.first), paper_number(kind, fit)
+    caption = f"{source}. {caption}" + f" This is the paper's Figure {number}." * bool(number)
+    name, remark = f"{kind} {names.key(fit)} {suffix}", model_labelled(names, [fit.data])
+    return Chart(name, source, caption, panels, remark, number)
+
+
+def _panels(
+    analysis: Analysis, group: Group, factor: Factor, measures: Sequence[str],
+    looks: dict[Probe, Look],
+) -> Iterator[Panel]:  # fmt: skip
+    """None if the factor does not vary."""
+    if not (found := sweep(group, factor)):
+        return
+    values, units = found.values, analysis.units
+    logarithmic = factor == "rate" and values[0] > 0
+    places = {v: log10(v) if logarithmic else float(values.index(v)) for v in values}
+    ticks = {place: _tick(value, factor) for value, place in places.items()}
+    for name in measures:
+        series = [
+            Series(
+                shape_name(probe),
+                looks[probe],
+                [places[value] for value in sorted(line)],
+                [line[value].shown(name, units) for value in sorted(line)],
+            )
+            for probe, line in found.lines.items()
+        ]
+        inflated = any(m.inflated(name) for line in found.lines.values() for m in line.values())
+        title = analysis.names.controls(group.first.draw) if MEASURES[name].control else "probing"
+        axis = f"{_AXES[factor]} ({found.fixed})"
+        yield Panel(title + INFLATED * inflated, axis, heading(name, units), ticks, series)
+
+
+def _shape(member: Measured) -> Probe:
+    return replace(member.fit.probe, strength=None)
+
+
+def _looks(groups: Sequence[Group]) -> dict[Probe, Look]:
+    """Each shape has a colour and a marker of its own. Dashes and hollow markers tell the depth."""
+    shapes = dict.fromkeys(_shape(member) for group in groups for member in group.members)
+    return {shape: Look.of(at, max(shape.layers - 1, 0)) for at, shape in enumerate(shapes)}
 
 
 def _tick(value: float, factor: Factor) -> str:

@@ -9,7 +9,7 @@ from probing.analysis.groups import Group, best
 from probing.analysis.intervals import UNKNOWN, Estimate, contrast
 from probing.analysis.measured import Measured
 from probing.analysis.names import Names, recipe_name
-from probing.analysis.scores import label_entropy, scores_of
+from probing.analysis.scores import label_entropy
 from probing.analysis.tables import (
     Row,
     estimate_columns,
@@ -49,14 +49,14 @@ def information_rows(groups: Sequence[Group], names: Names, units: LossUnit) -> 
 
 def truth_rows(groups: Sequence[Group], names: Names, units: LossUnit) -> Iterator[Row]:
     for member in (member for group in groups for member in group.members):
-        if not (truth := _truth(member, "probing")):
+        if not (truth := truth_of(member, "probing")):
             continue
-        information = _information(truth)
+        information = true_information(truth)
         values = {"true_information": information, "kl": truth.kl}
-        task, function = (_truth(member, control) for control in CONTROL_TASKS)
+        task, function = (truth_of(member, control) for control in CONTROL_TASKS)
         values["kl_control_task"] = task.kl if task else nan
         values["kl_control_function"] = function.kl if function else nan
-        values["true_gain"] = information - _information(function) if function else nan
+        values["true_gain"] = information - true_information(function) if function else nan
         values["delta_h"] = information - member.test.get("t_ent", nan)  # Equation 1
         values["delta_p"] = values["true_gain"] - member.test.get("f_ent", nan)  # Equation 2
         scaled = {name: value * per_nat(units) for name, value in values.items()}
@@ -66,14 +66,14 @@ def truth_rows(groups: Sequence[Group], names: Names, units: LossUnit) -> Iterat
 def regret_rows(groups: Sequence[Group], names: Names, units: LossUnit) -> Iterator[Row]:
     """How much further from p(T|R) each measure's pick on dev is than the group's best probe."""
     for group in groups:
-        truths = {m: truth for m in group.members if (truth := _truth(m, "probing"))}
+        truths = {m: truth for m in group.members if (truth := truth_of(m, "probing"))}
         if not truths:
             continue
         least = min(truth.kl for truth in truths.values())
         picks = picks_of(group)
         for name, member in (picks | {"recommended": picks["loss"]}).items():
             truth = truths[member]
-            values = {"true_information": _information(truth), "kl": truth.kl}
+            values = {"true_information": true_information(truth), "kl": truth.kl}
             values |= {"best_kl": least, "regret": truth.kl - least}
             yield (
                 _about(member)
@@ -90,16 +90,13 @@ def _about(member: Measured) -> Row:
     return {"id": setting.id} | group_columns(setting) | recipe
 
 
-def _information(truth: Truth) -> float:
+def true_information(truth: Truth) -> float:
     return truth.entropy - truth.conditional_entropy
 
 
-def _truth(member: Measured, task: str) -> Truth | None:
+def truth_of(member: Measured, task: str) -> Truth | None:
     """On test, as the mean over the setting's seeds."""
-    setting = member.setting
-    draws = [draw.runs[task] for draw in setting.averaged if task in draw.runs]
-    found = [scores_of(runs[seed], "test").truth for runs in draws for seed in setting.seeds]
-    if not (truths := [truth for truth in found if truth]):
+    if not (truths := [found.truth for found in member.test_scores(task) if found.truth]):
         return None
     return Truth(
         fmean(truth.entropy for truth in truths),

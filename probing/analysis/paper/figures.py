@@ -4,28 +4,34 @@ import re
 from collections.abc import Sequence
 
 from probing.analysis.report.chart import Chart
+from probing.analysis.text import runs
+from probing.grouping import group_by
 from probing.spec import Fit, Representation
 
 LANGUAGES = ("en", "fr", "es")
+# The experiment behind each of the paper's figures.
+EXPERIMENTS = {
+    1: "paper_cpu lang=en",
+    **{n + at: f"paper_cpu lang={lang}" for n in (2, 5) for at, lang in enumerate(LANGUAGES)},
+    **dict.fromkeys((8, 9), "paper_fasttext"),
+}
+RETRACING = 3  # of the paper's figures, from which the results are taken to follow its experiments
 
 
-def undrawn(found: Sequence[Chart]) -> list[tuple[str, str]]:
-    """Each figure that has no data, and the command that would give it some."""
-    numbers, kinds = {chart.number for chart in found}, {chart.kind for chart in found}
-    train = "python train.py -m"
-    wanted = {1: ("step budget, English", f"{train} experiment=paper_cpu lang=en")}
-    for first, axis in ((2, "weight decay"), (5, "learning rate")):
-        for index, language in enumerate(("English", "French", "Spanish")):
-            command = f"{train} experiment=paper_cpu lang={LANGUAGES[index]}"
-            wanted[first + index] = f"{axis}, {language}", command
-    wanted[8] = "accuracy and loss on FastText", f"{train} experiment=paper_fasttext"
-    wanted[9] = "criteria on FastText", f"{train} experiment=paper_fasttext"
-    missing = [(f"Figure {n} ({w})", how) for n, (w, how) in wanted.items() if n not in numbers]
-    if "scatter" not in kinds:
-        missing.append(("Selectivity against gain", f"{train} probe.layers=0,1,2"))
-    if "layers" not in kinds:
-        missing.append(("Criteria by encoder layer", f"{train} 'encoder.layer=range(0,13)'"))
-    return missing
+def is_the_papers(fit: Fit) -> bool:
+    """Whether it probes a treebank of one of the paper's languages for part of speech."""
+    data = fit.data
+    return data.corpus == "ud" and data.lang in LANGUAGES and data.target in ("upos", "spacy_pos")
+
+
+def undrawn(found: Sequence[Chart]) -> dict[str, str]:
+    """For those who retrace the paper: commands, and the missing figures that each would give."""
+    numbers = {chart.number for chart in found if chart.number}
+    missing = sorted(set(EXPERIMENTS) - numbers) if len(numbers) >= RETRACING else []
+    return {
+        f"python train.py -m experiment={experiment}": f"Figure{'s' * (len(own) > 1)} {runs(own)}"
+        for experiment, own in group_by(missing, EXPERIMENTS.__getitem__).items()
+    }
 
 
 def is_fasttext(vectors: Representation) -> bool:
@@ -34,10 +40,10 @@ def is_fasttext(vectors: Representation) -> bool:
 
 
 def paper_number(kind: str, fit: Fit) -> int | None:
+    if not is_the_papers(fit):
+        return None
     if is_fasttext(fit.representation):
         return {"scores": 8, "rate": 9}.get(kind)
-    if fit.data.lang not in LANGUAGES:
-        return None
     language = LANGUAGES.index(fit.data.lang)
     numbers = {"budget": None if language else 1, "decay": 2 + language, "rate": 5 + language}
     return numbers.get(kind)

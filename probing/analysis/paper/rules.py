@@ -13,7 +13,7 @@ from probing.analysis.text import count
 from probing.measures import NEGLIGIBLE
 from probing.spec import MLP, Probe
 
-Outcome = Literal["holds", "does not hold", "too little data"]
+Outcome = Literal["holds", "does not hold", "too uncertain", "never run"]
 JUDGES = ("t_acc", "f_ent")
 FAVOURITE = Probe(layers=1, width=40)
 
@@ -69,7 +69,7 @@ def findings(group: Group) -> Iterator[Finding]:
     for rule in RULES:
         for name in JUDGES:
             if not (found := arms.get(rule)):
-                yield Finding(rule, name, "too little data", f"needs {rule.needs}", None)
+                yield Finding(rule, name, "never run", f"needs {rule.needs}", None)
                 continue
             gain = contrast(*([m.tally(name) for m in arm] for arm in (found.these, found.those)))
             yield Finding(rule, name, _outcome(rule, gain), found.words, gain)
@@ -80,7 +80,7 @@ def _outcome(rule: Rule, gain: Estimate) -> Outcome:
         return "holds" if rule.claims_gain else "does not hold"
     if gain.high < NEGLIGIBLE:
         return "does not hold" if rule.claims_gain else "holds"
-    return "too little data"
+    return "too uncertain"
 
 
 def _arms(group: Group) -> dict[Rule, _Arms | None]:

@@ -1,107 +1,96 @@
 """The paper's Table 1 and its kin, as people read them."""
 
+from collections.abc import Sequence
 from math import isnan, nan
 
-import pandas as pd
-
 from probing.analysis.groups import Group
-from probing.analysis.intervals import Estimate
+from probing.analysis.notes import model_labelled
 from probing.analysis.paper import agreement
-from probing.analysis.paper.agreement import RANKINGS, TABLE_1, Correlation
-from probing.analysis.report.sheets import SOURCE, source_cells
+from probing.analysis.paper.agreement import RANKINGS, TABLE_1
+from probing.analysis.paper.tables import id_lists_table
+from probing.analysis.report.sections.common import Row, sheet_of
+from probing.analysis.sheet import DOUBTFUL, Cell, Sheet, Value
 from probing.analysis.study import Analysis
-from probing.analysis.text import Sheet, number, with_interval
 from probing.measures import MEASURES
 
-NO_TABLE_1 = "No Table 1: it needs class labels and all three tasks, as task=all trains by default."
 ECHO = 0.95  # from this rho up, a criterion says nothing that accuracy does not
 PAIRS = [f"({x}, {y})" for x, y in TABLE_1]
 PUBLISHED = Sheet(
-    ["language", "tags", "train / dev / test words", *PAIRS],
+    ["language", *PAIRS],
     [
-        ["English", "17", "177k / 22k / 22k", "0.1615", "0.1334", "0.1763"],
-        ["French", "15", "303k / 31k / 8k", "0.0906", "0.0606", "0.1295"],
-        ["Spanish", "16", "341k / 33k / 11k", "0.1360", "0.0560", "0.1254"],
+        ["English", *(Value(rho, digits=4) for rho in (0.1615, 0.1334, 0.1763))],
+        ["French", *(Value(rho, digits=4) for rho in (0.0906, 0.0606, 0.1295))],
+        ["Spanish", *(Value(rho, digits=4) for rho in (0.1360, 0.0560, 0.1254))],
     ],
     caption="As published by Zhu and Rudzicz (2020). These are not your results.",
+    name="published_table_1",
 )
 
 
+def ranked_groups(analysis: Analysis) -> list[Group]:
+    """Those with controls and settings enough for a rho. correlations.csv has every layer."""
+    return [group for group in analysis.main_groups if len(group.having("t_acc")) > 2]
+
+
 def table_1(analysis: Analysis) -> Sheet:
-    """Layers with too few settings for a rho are left to correlations.csv."""
-    rows = []
-    remarks: dict[str, None] = {}
-    for group in analysis.distinct_groups:
-        setting = group.first
-        minor = len(group.members) < 3 and group not in analysis.main_groups
-        if minor or not group.having("t_acc"):
-            continue
+    rows: list[Row] = []
+    for group in ranked_groups(analysis):
         found = [agreement.between(group, x, y) for x, y in TABLE_1]
-        remarks |= {correlation.note: None for correlation in found if correlation.note}
-        summary = setting.summary
-        words = (sum(split.label_counts) for split in (summary.train, summary.dev, summary.test))
-        rows.append(
-            [
-                *source_cells(setting, analysis.names),
-                str(len(summary.classes)),
-                " / ".join(f"{amount:,}" for amount in words),
-                str(found[0].n),
-                *(_rho(c) + " *" * bool(c.note) for c in found),
-            ]
-        )
-    caption = "Spearman's rho between the criteria's test values over n settings [95% interval]."
-    if remarks:
-        caption += f" * {'; '.join(remarks).capitalize()}."
-    return Sheet([*SOURCE, "tags", "train / dev / test words", "n", *PAIRS], rows, 3, caption)
+        cells: dict[str, Cell] = {"controls": analysis.names.draw(group.first.draw)}
+        cells["settings"] = Value(found[0].n, digits=0)
+        for pair, each in zip(PAIRS, found, strict=True):
+            doubt = DOUBTFUL * bool(each.note and not each.note.startswith("undefined"))
+            cells[pair] = Value(each.rho, each.low, each.high, doubt)
+        rows.append((group.first.fit, cells))
+    caption = (
+        "The paper's Table 1: Spearman's rho over settings [95% interval] between selectivity "
+        "(t_acc), loss gap (t_ent), accuracy gap (f_acc) and information gain (f_ent), on test."
+    )
+    return sheet_of(analysis, "table_1", caption, rows, labels=1)
 
 
-def matrix(group: Group) -> Sheet:
+def matrix(analysis: Analysis, group: Group) -> Sheet:
     """Loss is left out, being the one measure where less is better."""
+    names, fit = analysis.names, group.first.fit
     present = [name for name in RANKINGS if name != "loss" and len(group.having(name)) > 2]
-    labels = [{"acc": "accuracy", "conditional_bits": "conditional"}.get(n, n) for n in present]
-    rows = [
-        [label, *(number(agreement.between(group, x, y).rho) for y in present)]
+    labels = [MEASURES[name].title if name in MEASURES else name for name in present]
+    rows: list[list[Cell]] = [
+        [label, *(Value(agreement.between(group, x, y).rho) for y in present)]
         for label, x in zip(labels, present, strict=True)
     ]
-    halves = [
-        agreement.between_seed_halves(group, x).rho if x in MEASURES else nan for x in present
+    caption = f"{names.group(group.first)}: Spearman's rho over settings. {_echo(group)}"
+    if len(group.first.seeds) > 1:
+        halves = (
+            agreement.between_seed_halves(group, x).rho if x in MEASURES else nan for x in present
+        )
+        rows.append(["seed halves", *map(Value, halves)])
+        caption += " The last row sets each measure against itself, from two halves of the seeds."
+    name = f"agreement {names.key(fit)} {names.draw(group.first.draw)}"
+    return Sheet(["measure", *labels], rows, 1, caption, name, model_labelled(names, [fit.data]))
+
+
+def id_lists(analysis: Analysis, groups: Sequence[Group]) -> Sheet:
+    figures = {"Spearman": "rho", "ID lists": "id_list_rho"}
+    figures |= {"shuffled, least": "shuffled_min", "shuffled, most": "shuffled_max"}
+    rows: list[Row] = [
+        (
+            group.first.fit,
+            {"controls": row["controls"], "pair": f"({row['x']}, {row['y']})"}
+            | {name: Value(row[column]) for name, column in figures.items()},
+        )
+        for group in groups
+        for row in id_lists_table([group], analysis.names).to_dict("records")
     ]
-    return Sheet(["", *labels], [*rows, ["seed halves", *map(number, halves)]])
+    caption = "The notebook's statistic on your results, and its range over 200 orders of the rows."
+    return sheet_of(analysis, "id_lists", caption, rows, labels=2)
 
 
-def id_lists(table: pd.DataFrame) -> Sheet:
-    rows = [
-        [
-            *(row["data"], row["representation"], row["controls"], f"({row['x']}, {row['y']})"),
-            *(str(row["n"]), number(row["rho"]), number(row["id_list_rho"])),
-            f"{number(row['shuffled_min'])} to {number(row['shuffled_max'])}",
-        ]
-        for row in table.to_dict("records")
-    ]
-    return Sheet([*SOURCE, "pair", "n", "Spearman", "ID lists", "with rows shuffled"], rows, 4)
-
-
-def _rho(correlation: Correlation) -> str:
-    if isnan(correlation.rho):
-        return "undefined"
-    return with_interval(Estimate(correlation.rho, correlation.low, correlation.high))
-
-
-def echo(group: Group) -> str:
+def _echo(group: Group) -> str:
     """Whether the controls tell the user anything that plain accuracy does not."""
     found = {name: agreement.between(group, name, "acc") for name in ("t_acc", "f_ent")}
-    if not group.having("t_acc"):
-        return ""
-    if note := found["t_acc"].note or found["f_ent"].note:
-        return f"{note.capitalize()} (n = {len(group.members):,})."
-    rhos = (
-        f"rho with accuracy: t_acc {number(found['t_acc'].rho)}, f_ent {number(found['f_ent'].rho)}"
-    )
-    echoes = [name for name, correlation in found.items() if correlation.rho >= ECHO]
-    if not echoes:
-        return f"These controls rank probes differently from plain accuracy ({rhos})."
+    if isnan(found["t_acc"].rho + found["f_ent"].rho):
+        return "A dash is undefined, as the values are constant."
+    if not (echoes := [MEASURES[name].title for name, each in found.items() if each.rho >= ECHO]):
+        return "These controls rank probes differently from plain accuracy."
     which = "These controls" if len(echoes) > 1 else f"In {echoes[0]}, these controls"
-    advice = " For controls that a probe can learn, use task.unit=type."
-    return f"{which} merely re-rank probes by plain accuracy ({rhos})." + advice * (
-        group.first.unit == "token"
-    )
+    return f"{which} merely re-rank probes by plain accuracy."

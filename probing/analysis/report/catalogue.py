@@ -5,8 +5,10 @@ from collections.abc import Iterator
 import pandas as pd
 
 from probing.analysis import tables
+from probing.analysis.answers import overview
 from probing.analysis.paper import equations
 from probing.analysis.paper import tables as paper_tables
+from probing.analysis.report.export import as_frame
 from probing.analysis.study import Analysis
 from probing.analysis.tables import Row, estimate_columns, frame, label_columns
 from probing.measures import MEASURES
@@ -16,6 +18,7 @@ def all_tables(analysis: Analysis) -> dict[str, pd.DataFrame]:
     """The first three are always there; the others only if they have rows."""
     groups, names, units = analysis.groups, analysis.names, analysis.units
     further = {
+        "overview": overview_table(analysis),
         "recommendations": frame(_recommendation_rows(analysis)),
         "comparisons": analysis.comparisons,
         "agreement": paper_tables.agreement_table(groups, names),
@@ -36,6 +39,10 @@ def all_tables(analysis: Analysis) -> dict[str, pd.DataFrame]:
     } | {name: table for name, table in further.items() if not table.empty}
 
 
+def overview_table(analysis: Analysis) -> pd.DataFrame:
+    return as_frame(overview(analysis, compact=False))
+
+
 def _recommendation_rows(analysis: Analysis) -> Iterator[Row]:
     for group, answer in analysis.answers.items():
         for picker, choice in {"recommended": answer.recommended, **answer.picks}.items():
@@ -45,6 +52,7 @@ def _recommendation_rows(analysis: Analysis) -> Iterator[Row]:
             for name, found in choice.test.items():
                 row |= estimate_columns(MEASURES[name].column, found)
             row |= {"decodable": answer.decodable, "inflated": " ".join(choice.inflated)}
+            row |= {"outcome": answer.outcome, "reason": answer.reason}
             yield row | label_columns(group.first, analysis.names)
 
 

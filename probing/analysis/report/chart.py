@@ -1,89 +1,119 @@
 """What a figure shows. `drawing` puts it on paper."""
 
-import re
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
+from math import isnan, nan
+from typing import Any, NamedTuple, Self
 
-from probing.analysis.groups import Group
-from probing.analysis.measured import Measured
-from probing.analysis.text import MARK
-from probing.measures import MEASURES, LossUnit
-from probing.spec import Probe
+from probing.analysis.intervals import Estimate
+from probing.analysis.sheet import INFLATED, NOTES
 
-BANDS = "Lines are means over seeds on test; bands run from the lowest seed to the highest."
+# Okabe and Ito's colours, which readers with any common colour blindness can tell apart, and then
+# five more. The markers and dashes differ too, and the three lengths have no common factor.
+COLOURS = (
+    *("#0072B2", "#D55E00", "#009E73", "#CC79A7", "#E69F00", "#56B4E9", "#000000"),
+    *("#882255", "#8F9A27", "#6A3DE8", "#8C613C", "#8A8A8A", "#E41A5C"),
+)
+MARKERS = "osD^v<>phXP"
+DASHES = ((), (4, 2), (5, 1.5, 1, 1.5), (1, 1.5), (8, 2), (3, 1, 1, 1, 1, 1))
+GREY = "#555555"
+
+
+class Look(NamedTuple):
+    colour: str
+    marker: str = ""
+    dashes: tuple[float, ...] | None = ()  # None for no line
+    hollow: bool = False
+
+    @classmethod
+    def of(cls, index: int, variant: int = 0) -> Self:
+        """Series that belong together share an `index`."""
+        colour, marker = COLOURS[index % len(COLOURS)], MARKERS[index % len(MARKERS)]
+        return cls(colour, marker, DASHES[variant % len(DASHES)], bool(variant % 2))
+
+
+BEST = Look("#000000", "*", None)
 
 
 @dataclass(frozen=True)
 class Series:
-    probe: Probe | None
-    x: Sequence[float]
-    y: Sequence[float]
-    band: tuple[Sequence[float], Sequence[float]] | None  # None for loose points
+    label: str
+    look: Look
+    x: Sequence[float]  # empty for a level line, which has one value
+    y: Sequence[Estimate]
+
+    @classmethod
+    def exact(cls, label: str, look: Look, x: Sequence[float], y: Iterable[float]) -> Self:
+        return cls(label, look, x, [Estimate(value, nan, nan) for value in y])
 
 
 @dataclass(frozen=True)
 class Panel:
+    """Lines with bands, or points with bars. If `sideways`, x runs down the page, a row a tick."""
+
     title: str
     x_label: str
     y_label: str
     ticks: Mapping[float, str]
     series: Sequence[Series]
+    sideways: bool = False
+
+    def records(self) -> Iterator[dict[str, Any]]:
+        for series in self.series:
+            for x, y in zip(series.x or [nan], series.y, strict=True):
+                about = {"panel": self.title, "measure": self.y_label, "series": series.label}
+                point = {"x": self.ticks.get(x, x), "value": y.value, "low": y.low, "high": y.high}
+                yield about | point
+
+
+class Tile(NamedTuple):
+    value: float
+    shade: float  # from -1 (orange) through 0 (blank) to 1 (blue)
+    text: str
+
+
+@dataclass(frozen=True)
+class Matrix:
+    title: str
+    x_label: str
+    y_label: str
+    rows: Sequence[str]
+    columns: Sequence[str]
+    tiles: Mapping[tuple[int, int], Tile]  # by row and column
+    series: Sequence[Series] = ()
+
+    def records(self) -> Iterator[dict[str, Any]]:
+        for (row, column), tile in self.tiles.items():
+            place = {"series": self.rows[row], "x": self.columns[column]}
+            yield {"panel": self.title, "measure": "", **place, "value": tile.value}
 
 
 @dataclass(frozen=True)
 class Chart:
-    kind: str
-    name: str  # of its files
-    source: str
-    title: str
-    number: int | None  # of the paper's figure that it stands for
+    name: str  # of its files, and its LaTeX label
+    heading: str  # what it is of, for a picture that leaves the page
     caption: str
-    panels: Sequence[Sequence[Panel]]
-    groups: Sequence[Group]
+    panels: Sequence[Panel | Matrix]  # drawn two to a row
+    remark: str = ""  # as a sheet's
+    number: int | None = None  # of the paper's figure that it stands for
 
+    @property
+    def legend(self) -> dict[str, Look]:
+        return {series.label: series.look for panel in self.panels for series in panel.series}
 
-def make_chart(
-    kind: str,
-    title: str,
-    caption: str,
-    panels: Sequence[Sequence[Panel]],
-    groups: Sequence[Group],
-    source: str,
-    suffix: str = "",
-) -> Chart:
-    fit = groups[0].first.fit
-    if fit.data.labeller:
-        caption += f" The data are model-labelled by {fit.data.labeller}."
-    if any(MARK in panel.title for row in panels for panel in row):
-        caption += f" {MARK} Some values are inflated: their control does worse than the prior."
-    name = re.sub(r"[^a-z0-9]+", "_", f"{kind} {source} {suffix}".lower())[:120].strip("_")
-    return Chart(kind, name, source, title, None, caption, panels, groups)
+    @property
+    def notes(self) -> list[str]:
+        """What its bands, bars and marks mean."""
+        inflated = any(panel.title.endswith(INFLATED) for panel in self.panels)
+        return [*filter(None, [self.intervals]), *[f"{INFLATED} {NOTES[INFLATED]}"] * inflated]
 
-
-def line_panel(
-    name: str,
-    controls: str,
-    axis: str,
-    ticks: Mapping[float, str],
-    lines: Mapping[Probe, Mapping[float, Measured]] | Mapping[None, Mapping[float, Measured]],
-    units: LossUnit,
-) -> Panel:
-    series = []
-    for probe, line in lines.items():
-        seeds = [
-            member.tally(name).by_seed * MEASURES[name].scale(units) for member in line.values()
-        ]
-        band = [float(s.min()) for s in seeds], [float(s.max()) for s in seeds]
-        series.append(Series(probe, list(line), [float(s.mean()) for s in seeds], band))
-    measure = MEASURES[name]
-    title = f"{name}, {controls}" if measure.less else f"probing {measure.title}"
-    title += MARK * any(
-        member.inflated(name) for line in lines.values() for member in line.values()
-    )
-    return Panel(title, axis, axis_label(name, units), ticks, series)
-
-
-def axis_label(name: str, units: LossUnit) -> str:
-    measure = MEASURES[name]
-    unit = {"accuracy": "share of examples", "nats": f"{units} per example"}.get(measure.unit)
-    return f"{measure.title} ({unit})" if unit else measure.title
+    @property
+    def intervals(self) -> str:
+        """What the bands or bars are, if it has any."""
+        kinds = {
+            "bars" if series.look.dashes is None or len(series.x) == 1 else "bands"
+            for panel in self.panels
+            for series in panel.series
+            if any(not isnan(each.low) for each in series.y)
+        }
+        return f"{' and '.join(sorted(kinds)).capitalize()} are 95% intervals." * bool(kinds)

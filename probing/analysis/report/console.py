@@ -3,24 +3,41 @@
 import pandas as pd
 
 from probing.analysis import notes
-from probing.analysis.paper.table_1 import NO_TABLE_1, table_1
-from probing.analysis.report import sheets
+from probing.analysis.paper.table_1 import table_1
+from probing.analysis.sheet import Cell, Sheet, Value
 from probing.analysis.study import Analysis
-from probing.analysis.terminal import answer_lines, warning_lines
+from probing.analysis.terminal import answer, warning_lines
+from probing.analysis.text import lines
 
 
 def overview(analysis: Analysis) -> str:
-    """The answers, Table 1, the notes and the warnings."""
+    """The answer, the warnings and, where there are settings enough, the paper's Table 1."""
     table = table_1(analysis)
     parts = [
-        answer_lines(analysis),
-        f"Table 1. {table.caption}\n{table}" if table.rows else NO_TABLE_1,
-        "\n".join(notes.model_labelled(analysis.names) + notes.cut_short(analysis.results)),
+        answer(analysis),
         warning_lines(analysis.warnings),
+        f"{lines([table.caption])}\n{table}" * bool(table.rows),
+        lines(notes.cut_short(analysis.results)),
     ]
     return "\n\n".join(filter(None, parts))
 
 
 def difference(table: pd.DataFrame) -> str:
-    sheet = sheets.difference(table)
-    return f"{sheet.caption}\n{sheet}"
+    if not (records := table.to_dict("records")):
+        return "These two settings have no measure in common."
+    rows: list[list[Cell]] = [
+        [
+            r["measure"],
+            r["measured_in"],
+            Value(r["difference"], r["low"], r["high"], digits=4),
+            r["note"],
+        ]
+        for r in records
+    ]
+    a, b = (
+        f"{row[f'id_{side}']} ({row[side]}, {row[f'probe_{side}']}, {row[f'controls_{side}']})"
+        for row in records[:1]
+        for side in "ab"
+    )
+    sheet = Sheet(["measure", "in", "on test [paired 95% interval]", ""], rows, 2)
+    return f"{lines([a, f'minus {b}'])}\n{sheet}"

@@ -1,137 +1,185 @@
 """Drawing a chart with matplotlib, without pyplot's global state."""
 
 import io
+import logging
+import re
 import textwrap
 import warnings
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
-from dataclasses import replace
+from dataclasses import dataclass
 from math import ceil
 from typing import Any
 
+import numpy as np
 from matplotlib import rc_context, style
-from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 from matplotlib.lines import Line2D
-from matplotlib.ticker import MaxNLocator
+from matplotlib.markers import MarkerStyle
+from matplotlib.transforms import Affine2D, Bbox
 
-from probing.analysis.names import shape_name
-from probing.analysis.report.chart import Chart, Panel
-from probing.spec import MLP, Probe
+from probing.analysis.report.chart import Chart, Look, Matrix
+from probing.analysis.report.fonts import fonts_for
+from probing.analysis.report.panels import LETTER, draw_panel, room, style_of
+from probing.analysis.text import clipped, columns_taken, visible
 
-# Okabe and Ito's palette, which readers with any common colour blindness can tell apart.
-COLOURS = ("#000000", "#E69F00", "#56B4E9", "#009E73", "#0072B2", "#D55E00", "#CC79A7")
-MARKERS = "osD^vP<>X"
-DASHES = ("-", "--", "-.", ":")
-PLAIN: dict[str, Any] = {"color": COLOURS[4], "marker": "o", "markersize": 4}
-MAX_TICKS = 13
-PANEL = (4.3, 2.9)  # inches
+log = logging.getLogger(__name__)
+
+DPI = 160
 STYLE: dict[Any, Any] = {
-    "font.size": 9.5,
-    "axes.titlesize": 10,
+    "font.size": 8.5,
+    "axes.titlesize": 8.5,
+    "xtick.labelsize": 8,
+    "ytick.labelsize": 8,
+    "axes.linewidth": 0.6,
+    "axes.facecolor": "none",
+    "axes.axisbelow": True,
     "axes.spines.top": False,
     "axes.spines.right": False,
     "axes.formatter.useoffset": False,
-    "grid.color": "#e6e6e6",
+    "grid.color": "#dddddd",
+    "grid.linewidth": 0.5,
     "text.parse_math": False,  # a $ in a user's name is a dollar sign
     "pdf.fonttype": 42,  # publishers refuse Type 3 fonts
+    "svg.fonttype": "none",  # the browser sets the text, in any script that it has a font for
+    "svg.hashsalt": "probe-select",  # the same ids every time
 }
 
 
-@contextmanager
-def house_style() -> Iterator[None]:
-    with style.context("default"), rc_context(STYLE), warnings.catch_warnings():
-        warnings.filterwarnings("ignore", "Glyph .* missing")  # the caption has the name in full
-        yield
+class Drawing(Figure):
+    """A notebook shows it without pyplot, whose global state a library should leave alone."""
+
+    cells: Sequence[Bbox] = ()  # of the panels, in inches
+    body: Bbox | None = None  # all but the heading, which a paper's caption replaces
+    unwritten = ""  # the characters that no installed font has
+
+    def _repr_png_(self) -> bytes:
+        return self.as_bytes("png")
+
+    def as_bytes(self, kind: str, **options: Any) -> bytes:
+        content = io.BytesIO()
+        with _house_style():
+            self.savefig(content, format=kind, dpi=DPI, **options)
+        return content.getvalue()
+
+    def as_pdf(self) -> bytes:
+        self.texts[0].set_visible(False)
+        content = self.as_bytes("pdf", bbox_inches=self.body, metadata={"CreationDate": None})
+        self.texts[0].set_visible(True)
+        return content
+
+    def pictures(self) -> list["Picture"]:
+        """Each panel alone, so that a narrow page can stack them."""
+        everything, found = [*self.axes, *self.legends, *self.texts], []
+        for axes, cell in zip(self.axes, self.cells, strict=True):
+            for artist in everything:
+                artist.set_visible(artist is axes)
+            svg = self.as_bytes("svg", bbox_inches=cell, facecolor="none", metadata={"Date": None})
+            found.append(Picture(_for_a_page(svg.decode()), cell.width, cell.height))
+        for artist in everything:
+            artist.set_visible(True)
+        return found
 
 
-def render(chart: Chart) -> tuple[bytes, bytes]:
-    """The PNG and the PDF."""
-    png, pdf = io.BytesIO(), io.BytesIO()
-    with house_style():
+@dataclass(frozen=True)
+class Picture:
+    svg: str
+    width: float  # inches
+    height: float
+
+
+def draw(chart: Chart) -> Drawing:
+    families, unwritten = fonts_for(" ".join(_texts(chart)))
+    if unwritten:
+        log.warning("%s", font_warning(chart.name, unwritten))
+    with _house_style(), rc_context({"font.family": families}):
         figure = _draw(chart)
-        figure.savefig(png, format="png", dpi=140)
-        figure.savefig(pdf, format="pdf", metadata={"CreationDate": None})
-    return png.getvalue(), pdf.getvalue()
-
-
-def _draw(chart: Chart) -> Figure:
-    probes = [s.probe for row in chart.panels for panel in row for s in panel.series if s.probe]
-    looks = _looks(list(dict.fromkeys(probes)))
-    labels = [textwrap.shorten(shape_name(probe), 70, placeholder="...") for probe in looks]
-    rows, columns = len(chart.panels), max(map(len, chart.panels))
-    width = PANEL[0] * columns if columns < 3 else 11.0
-    across = max(
-        1, min(len(labels), 6, int(width / (0.7 + 0.08 * max(map(len, labels), default=0))))
-    )
-    heading = textwrap.wrap(chart.source, int(width * 11))
-    # Margins are set by hand, in inches: automatic layout draws every figure twice more.
-    top, bottom = 0.45 + 0.2 * len(heading), 0.65 + 0.22 * ceil(len(labels) / across)
-    height = PANEL[1] * rows - 0.6 + top + bottom
-    figure = Figure(figsize=(width, height))
-    grid = figure.add_gridspec(
-        rows,
-        columns,
-        left=0.85 / width,
-        right=1 - 0.2 / width,
-        top=1 - top / height,
-        bottom=bottom / height,
-        wspace=0.28 if columns < 3 else 0.33,
-        hspace=0.42,
-    )
-    figure.suptitle("\n".join(heading), y=1 - 0.08 / height, fontsize=10.5, fontweight="bold")
-    for row, panels in enumerate(chart.panels):
-        for column, panel in enumerate(panels):
-            _draw_panel(figure.add_subplot(grid[row, column]), panel, looks)
-    if looks:
-        joined = any(series.band for series in chart.panels[0][0].series)
-        handles = [
-            Line2D([], [], **(look if joined else look | {"linestyle": ""}))
-            for look in looks.values()
-        ]
-        figure.legend(
-            handles, labels, loc="lower center", ncols=across, frameon=False, handlelength=2.6
-        )
+        for axes in figure.axes:  # ticks are made when first drawn, under the fonts of that time
+            axes.tick_params(labelfontfamily=families)
+    figure.unwritten = unwritten
     return figure
 
 
-def _looks(probes: Sequence[Probe]) -> dict[Probe, dict[str, Any]]:
-    """Colour and marker tell the width; dashes and hollow markers tell the depth."""
-
-    def family(probe: Probe) -> tuple[int, bool, str]:
-        return probe.width, probe.target != MLP, shape_name(replace(probe, layers=1, width=1))
-
-    families = sorted({family(probe) for probe in probes})
-    looks = {}
-    for probe in sorted(probes, key=lambda probe: (family(probe), probe.layers)):
-        index, depth = families.index(family(probe)), max(probe.layers - 1, 0)
-        colour = COLOURS[index % len(COLOURS)]
-        looks[probe] = {
-            "color": colour,
-            "marker": MARKERS[index % len(MARKERS)],
-            "markerfacecolor": "none" if depth % 2 else colour,
-            "markersize": 4,
-            "linestyle": DASHES[depth % len(DASHES)],
-            "linewidth": 1.2,
-        }
-    return looks
+def font_warning(name: str, unwritten: str) -> str:
+    return (
+        f"No font known to matplotlib has {visible(clipped(unwritten, 20))}, so the PDF and PNG of "
+        f"{name} show boxes there. Install one, and delete matplotlib's font cache."
+    )
 
 
-def _draw_panel(axes: Axes, panel: Panel, looks: dict[Probe, dict[str, Any]]) -> None:
-    for series in panel.series:
-        look = looks[series.probe] if series.probe else PLAIN
-        if series.band:
-            axes.fill_between(series.x, *series.band, color=look["color"], alpha=0.15, linewidth=0)
-        (line,) = axes.plot(series.x, series.y, **look)
-        if not series.band:
-            line.set(linestyle="", alpha=0.8)
-    if panel.ticks:
-        places = sorted(panel.ticks)[:: ceil(len(panel.ticks) / MAX_TICKS)]
-        axes.set_xticks(places, [panel.ticks[place] for place in places])
-    else:
-        axes.xaxis.set_major_locator(MaxNLocator(6, steps=[1, 2, 5, 10]))
-    axes.yaxis.set_major_locator(MaxNLocator(7, steps=[1, 2, 5, 10]))
-    axes.set_title(panel.title, y=1.0)
-    axes.set_xlabel(textwrap.fill(panel.x_label, 52))
-    axes.set_ylabel(panel.y_label)
-    axes.grid(axis="y")
+def marker_path(look: Look) -> str:
+    """Its outline as an SVG path around the origin, for a legend on the page."""
+    if not look.marker:
+        return ""
+    marker = MarkerStyle(look.marker)
+    transform = marker.get_transform() + Affine2D().scale(13 if look.marker == "*" else 7)
+    points = np.asarray(marker.get_path().to_polygons(transform)[0])
+    return "M" + " ".join(f"{x:.1f},{-y:.1f}" for x, y in points) + "Z"
+
+
+@contextmanager
+def _house_style() -> Iterator[None]:
+    with style.context("default"), rc_context(STYLE), warnings.catch_warnings():
+        warnings.filterwarnings("ignore", "Glyph .* missing")  # `draw` says so once
+        yield
+
+
+def _draw(chart: Chart) -> Drawing:
+    rooms = [room(panel) for panel in chart.panels]
+    across, tall = max(each.width for each in rooms), max(each.height for each in rooms)
+    columns, rows = min(len(rooms), 2), ceil(len(rooms) / 2)
+    width, labels = across * columns, [clipped(visible(label), 48) for label in chart.legend]
+    entry = 0.6 + LETTER * max(map(columns_taken, labels), default=0)
+    in_a_row = max(1, min(len(labels), int(width / entry)))
+    heading = textwrap.wrap(visible(chart.heading), int(width * 12), max_lines=3)
+    below = 0.17 * (ceil(len(labels) / in_a_row) + bool(chart.intervals)) + 0.1
+    height = below + tall * rows + 0.08 + 0.17 * len(heading)
+
+    figure = Drawing(figsize=(width, height))
+    figure.text(0.5, 1 - 0.06 / height, "\n".join(heading), ha="center", va="top", size=9.5)
+    figure.body = Bbox.from_bounds(0, 0, width, below + tall * rows)
+    figure.cells = [
+        Bbox.from_bounds(at % 2 * across, below + (rows - 1 - at // 2) * tall, across, tall)
+        for at in range(len(rooms))
+    ]
+    top = max(each.top for each in rooms)
+    for panel, own, cell in zip(chart.panels, rooms, figure.cells, strict=True):
+        x, y = cell.x0 + own.left, cell.y0 + own.bottom
+        box = x / width, y / height, (cell.x1 - 0.12 - x) / width, (cell.y1 - top - y) / height
+        draw_panel(figure.add_axes(box), panel)
+    if labels:
+        handles = [Line2D([], [], **style_of(look)) for look in chart.legend.values()]
+        # matplotlib hides a label that starts with an underscore.
+        figure.legend(
+            handles, [f" {label}" for label in labels], loc="lower center", ncols=in_a_row,
+            frameon=False, title=chart.intervals or None, fontsize=8, title_fontsize=8,
+            handlelength=2.6, handletextpad=0.3, columnspacing=1.2, borderaxespad=0.2,
+            labelspacing=0.35,
+        )  # fmt: skip
+    return figure
+
+
+def _texts(chart: Chart) -> Iterator[str]:
+    yield from map(visible, (chart.heading, *chart.legend))
+    for panel in chart.panels:
+        names = [*panel.rows, *panel.columns] if isinstance(panel, Matrix) else panel.ticks.values()
+        yield from map(visible, (panel.title, panel.x_label, *names))
+
+
+def _for_a_page(svg: str) -> str:
+    """A third of the size, and in the page's font. Only tags change, so no user's text does."""
+    styles: dict[str, int] = {}
+
+    def as_class(found: re.Match[str]) -> str:
+        style = re.sub(r"font-family:[^;]*", "font-family: system-ui, sans-serif", found[1])
+        return f'class="s{styles.setdefault(style, len(styles))}"'
+
+    def tag(found: re.Match[str]) -> str:
+        text = re.sub(r"(\.\d\d)\d+", r"\1", " ".join(found[1].split()))
+        text = re.sub(r'(?<=^<g) id="[^"]*"| transform="rotate\(-0 [^"]*"|xlink:(?=href)', "", text)
+        return re.sub(r'style="([^"]*)"', as_class, text)
+
+    body = re.sub(r"<metadata>.*?</metadata>", "", svg[svg.index("<svg") :], count=1, flags=re.S)
+    body = re.sub(r"(?:(?<=>)\s+)?(<[^>]+>)", tag, body)
+    rules = "".join(f".s{number}{{{style}}}" for style, number in styles.items())
+    return body.replace("</style>", f"{rules}</style>", 1)

@@ -1,74 +1,51 @@
-"""Tables as CSV and LaTeX, in which a user's text stays text."""
+"""Tables as CSV, in which a user's text stays text."""
 
-import unicodedata
+import re
 from collections.abc import Sequence
+from typing import Any
 
 import pandas as pd
 
-from probing.analysis.text import Sheet
+from probing.analysis.sheet import Sheet, Value
 
-_FORMULA = r"^(?=\s*[=+\-@]|[\t\r])"
-_LATEX = {
-    **{character: "\\" + character for character in "&%$#_{}"},
-    "\\": r"\textbackslash{}",
-    "~": r"\textasciitilde{}",
-    "^": r"\textasciicircum{}",
-    "<": r"\textless{}",
-    ">": r"\textgreater{}",
-    "|": r"\textbar{}",
-    # At the start of a row, these would be read as arguments of the \\ before them.
-    "[": "{[}",
-    "*": "{*}",
-}
-_ACCENTS = dict(zip("\u0300\u0301\u0302\u0303\u0308\u030a\u030c\u0327", "`'^~\"rvc", strict=True))
+# Spreadsheets skip leading space, and some take the full-width signs for the usual ones.
+_FORMULA = re.compile(r"\s*[=+\-@\uff1d\uff0b\uff0d\uff20]|[\t\r\n]")
 
 
 def to_csv(table: pd.DataFrame) -> str:
     """Text that a spreadsheet would run as a formula gets a leading apostrophe."""
     table = table.copy()
-    for name in table.select_dtypes(exclude=["number", "bool"]):
-        texts = pd.Series([t for t in table[name].unique() if isinstance(t, str)], dtype=object)
-        if risky := {text: f"'{text}" for text in texts[texts.str.match(_FORMULA)]}:
-            table[name] = table[name].replace(risky)
-    return table.to_csv(index=False, float_format="%.12g", lineterminator="\n")
+    for at, kind in enumerate(table.dtypes):
+        if not pd.api.types.is_numeric_dtype(kind):
+            cells = table.iloc[:, at].tolist()
+            if safe := {text: f"'{text}" for text in _texts(cells) if _FORMULA.match(text)}:
+                own = [safe.get(cell, cell) if isinstance(cell, str) else cell for cell in cells]
+                table.isetitem(at, pd.array(own, dtype=object))
+    header = [f"'{name}" if _FORMULA.match(name) else name for name in map(str, table.columns)]
+    options: dict[str, Any] = {"index": False, "header": header, "float_format": "%.12g"}
+    text: str = table.to_csv(**options, lineterminator="\n")
+    # The csv module quotes a cell with a carriage return only if lines end in one.
+    return table.to_csv(**options, lineterminator="\r\n") if "\r" in text else text
 
 
-def to_latex(sheet: Sheet, remark: str = "") -> str:
-    """A `table` for the booktabs and graphicx packages, shrunk if it is wider than the text."""
-
-    def line(cells: Sequence[str], labels: int) -> str:
-        escaped = [_escape(cell) for cell in cells]
-        numbers = [cell if cell == "-" else cell.replace("-", "$-$") for cell in escaped[labels:]]
-        return " & ".join(escaped[:labels] + numbers) + r" \\"
-
-    columns, caption = len(sheet.header), _escape(f"{sheet.caption} {remark}")
-    return "\n".join(
-        [
-            r"\begin{table*}[t]",
-            r"\centering\small",
-            r"\resizebox{\ifdim\width>\linewidth\linewidth\else\width\fi}{!}{%",
-            rf"\begin{{tabular}}{{{'l' * sheet.labels}{'r' * (columns - sheet.labels)}}}",
-            r"\toprule",
-            line(sheet.header, columns),
-            r"\midrule",
-            *(line(row, sheet.labels) for row in sheet.rows),
-            r"\bottomrule",
-            r"\end{tabular}}",
-            rf"\caption{{{caption}}}",
-            r"\end{table*}",
-            "",
-        ]
-    )
+def csv_bytes(table: pd.DataFrame) -> bytes:
+    return to_csv(table).encode(errors="backslashreplace")  # for a name that was not UTF-8
 
 
-def _escape(text: str) -> str:
-    return "".join(map(_escape_character, " ".join(unicodedata.normalize("NFC", text).split())))
+def as_frame(sheet: Sheet) -> pd.DataFrame:
+    """Each number is unrounded, with its interval's ends and its mark in columns beside it."""
+    found: list[pd.Series[Any]] = []
+    for at, (name, cells) in enumerate(zip(sheet.header, sheet.columns, strict=True)):
+        if not sheet.is_numeric(at):
+            found.append(pd.Series(cells, name=name, dtype=object))
+            continue
+        for field in ("value", "low", "high", "mark"):
+            own = [getattr(cell, field) if isinstance(cell, Value) else None for cell in cells]
+            column = pd.Series(own, name=name if field == "value" else f"{name} {field}")
+            if field == "value" or (column.notna() & (column != "")).any():
+                found.append(column)
+    return pd.concat(found, axis=1) if found else pd.DataFrame()
 
 
-def _escape_character(character: str) -> str:
-    if character.isascii() and character.isprintable():
-        return _LATEX.get(character, character)
-    parts = unicodedata.normalize("NFD", character)
-    if parts[0].isascii() and parts[1:] in _ACCENTS:
-        return f"\\{_ACCENTS[parts[1:]]}{{{parts[0]}}}"
-    return f"(U+{ord(character):04X})"  # pdfLaTeX stops at most other scripts
+def _texts(cells: Sequence[object]) -> set[str]:
+    return {cell for cell in cells if isinstance(cell, str)}

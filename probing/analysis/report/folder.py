@@ -6,15 +6,11 @@ from pathlib import Path
 
 import pandas as pd
 
-from probing.analysis import notes
-from probing.analysis.paper import sheets as theory_sheets
-from probing.analysis.paper.table_1 import table_1
-from probing.analysis.report import sheets
 from probing.analysis.report.catalogue import all_tables
-from probing.analysis.report.charts import charts
-from probing.analysis.report.export import to_csv, to_latex
+from probing.analysis.report.document import Document
+from probing.analysis.report.export import csv_bytes
+from probing.analysis.report.sections.contents import document
 from probing.analysis.study import Analysis
-from probing.analysis.text import Sheet
 from probing.errors import InputError
 from probing.files import publish
 
@@ -26,7 +22,7 @@ MANIFEST = ".report-files"  # what we wrote last time, and so may remove
 class Report:
     page: Path
     tables: dict[str, pd.DataFrame]  # by the name of the CSV file, less its suffix
-    figures: dict[str, Path]  # PNG files; each has a PDF beside it
+    figures: dict[str, Path]  # PNG files, in the page's order; each has a PDF beside it
 
 
 def write_report(analysis: Analysis, folder: Path, *, source: str = "") -> Report:
@@ -34,50 +30,37 @@ def write_report(analysis: Analysis, folder: Path, *, source: str = "") -> Repor
 
     `source` completes the page's sentence "Read ...", which says what the report covers.
     """
-    from probing.analysis.report import drawing, page  # slow: matplotlib and jinja2
+    from probing.analysis.report import page  # slow: matplotlib and jinja2
 
-    if not analysis.results:
-        raise InputError("there are no results to report")
-    tables = all_tables(analysis)
-    shown = _sheets(analysis, tables)
-    files = {f"{name}.csv": to_csv(table).encode() for name, table in tables.items()}
-    labelled = " ".join(notes.model_labelled(analysis.names))
-    files |= {
-        f"latex/{name}.tex": to_latex(sheet, labelled).encode() for name, sheet in shown.items()
-    }
-    listed = list(files)
-    images, figures = [], {}
-    for chart in charts(analysis):
-        png, pdf = drawing.render(chart)
-        files |= {f"figures/{chart.name}.png": png, f"figures/{chart.name}.pdf": pdf}
-        images.append((chart, png))
-        figures[chart.name] = folder / "figures" / f"{chart.name}.png"
-    files[PAGE] = page.render(analysis, tables, shown, images, listed, source).encode()
+    content, tables = document(analysis, source), all_tables(analysis)
+    files = page.with_files(content, csv_files(tables))
+    figures = {Path(name).stem: folder / name for name in files if name.endswith(".png")}
     return Report(write_files(folder, files), tables, figures)
 
 
-def _sheets(analysis: Analysis, tables: Mapping[str, pd.DataFrame]) -> dict[str, Sheet]:
-    """The tables that go both on the page and into LaTeX."""
-    found = {
-        "table_1": table_1(analysis),
-        "recommended": sheets.recommended(analysis),
-        "scores": sheets.further_scores(analysis),
-        "baselines": sheets.baselines(analysis),
-        "codelength": sheets.codelength(analysis),
-        "conditional": sheets.conditional(analysis),
-    }
-    for number, sheet in enumerate(sheets.representations(analysis), 1):
-        found[f"comparisons_{number}"] = sheet
-    for number, (group, findings) in enumerate(analysis.findings.items(), 1):
-        caption = analysis.names.group(group.first)
-        found[f"rules_{number}"] = theory_sheets.rules(findings, analysis.units, caption)
-    if "information" in tables:
-        table = tables["information"]
-        main = [member.setting.id for group in analysis.main_groups for member in group.members]
-        found["information"] = theory_sheets.information(table[table.id.isin(main)], analysis.units)
-    if "regret" in tables:
-        found["regret"] = theory_sheets.regret(tables["regret"], analysis.units)
-    return {name: sheet for name, sheet in found.items() if sheet.rows}
+def write_page(analysis: Analysis, path: Path, *, source: str = "") -> Path:
+    """The page alone."""
+    return write_alone(document(analysis, source), path)
+
+
+def write_alone(content: Document, path: Path) -> Path:
+    from probing.analysis.report import page
+
+    with publish(path) as file:
+        file.write(page.alone(content).encode())
+    return path
+
+
+def csv_files(tables: Mapping[str, pd.DataFrame]) -> dict[str, bytes]:
+    return {f"{name}.csv": csv_bytes(table) for name, table in tables.items()}
+
+
+def exhibit_files(name: str, *, figure: bool) -> dict[str, str]:
+    """Of a figure or a table, by format."""
+    if not figure:
+        return {"CSV": f"tables/{name}.csv", "LaTeX": f"latex/{name}.tex"}
+    forms = {"PDF": "pdf", "PNG": "png", "CSV": "csv", "LaTeX": "tex"}
+    return {form: f"figures/{name}.{suffix}" for form, suffix in forms.items()}
 
 
 def check_writable(folder: Path, names: Iterable[str]) -> None:

@@ -1,106 +1,145 @@
-"""The report's one self-contained HTML page."""
+"""A document as one self-contained HTML page, with a file for each table and figure beside it."""
 
 from base64 import b64encode
-from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from collections import Counter
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from dataclasses import dataclass, field, replace
+from math import isfinite
+from typing import Any
 
 import pandas as pd
-from jinja2 import Environment, PackageLoader, StrictUndefined, Template
+from jinja2 import Environment, PackageLoader, StrictUndefined
+from markupsafe import Markup
 
-from probing.analysis import answers, notes
-from probing.analysis.choice import Recommendation
-from probing.analysis.paper import sheets as theory_sheets
-from probing.analysis.paper import table_1
-from probing.analysis.paper.figures import undrawn
-from probing.analysis.report import sheets
+from probing.analysis.report import drawing, latex
 from probing.analysis.report.chart import Chart
-from probing.analysis.study import Analysis, Source
-from probing.analysis.tables import still_improving
-from probing.analysis.text import MARK_NOTE, Sheet, count
-from probing.grouping import group_by
-from probing.solvers import is_stepped
-
-OPEN = 4  # with more groups than this, their details start folded
+from probing.analysis.report.document import Block, Document, Listing, pruned, unfolded
+from probing.analysis.report.export import as_frame, csv_bytes
+from probing.analysis.report.folder import PAGE, exhibit_files
+from probing.analysis.report.terms import Glossary
+from probing.analysis.sheet import Cell, Sheet
+from probing.analysis.text import slug, visible
 
 
 @dataclass(frozen=True)
-class _Answer:
-    probe: str
-    sentences: Sequence[str]
-    controls: Sequence[tuple[Recommendation, str | None, Sheet]]  # what each kind says, and picks
-    confusion: Sheet
+class Exhibit:
+    """A table or a figure in its place."""
+
+    number: str  # such as "Table 3"
+    name: str
+    links: Mapping[str, str]  # by format
+    pictures: Sequence[drawing.Picture] = ()
+    warning: str = ""
 
 
-def template(name: str) -> Template:
+@dataclass
+class _Exhibits:
+    """Numbers them in the order in which they are added, and makes their files if asked to."""
+
+    with_files: bool
+    placed: dict[int, Exhibit] = field(default_factory=dict)  # by the block's id
+    files: dict[str, bytes] = field(default_factory=dict)
+    _seen: Counter[str] = field(default_factory=Counter)
+
+    def add(self, block: Sheet | Chart) -> None:
+        kind = "Figure" if isinstance(block, Chart) else "Table"
+        name = slug(block.name)
+        self._seen.update([kind, f"{kind} {name}"])
+        # Names that differ only in what a file's name cannot hold are numbered.
+        name += f"-{namesakes}" if (namesakes := self._seen[f"{kind} {name}"]) > 1 else ""
+        links = exhibit_files(name, figure=kind == "Figure") if self.with_files else {}
+        exhibit = Exhibit(f"{kind} {self._seen[kind]}", name, links)
+        if isinstance(block, Chart):
+            drawn = drawing.draw(block)
+            warned = drawn.unwritten and links and drawing.font_warning(name, drawn.unwritten)
+            exhibit = replace(exhibit, pictures=drawn.pictures(), warning=warned or "")
+            content = _figure_files(block, drawn, name) if links else {}
+        else:
+            content = _table_files(block, name) if links else {}
+        self.files |= {links[form]: own for form, own in content.items()}
+        self.placed[id(block)] = exhibit
+
+
+def with_files(document: Document, beside: Mapping[str, bytes]) -> dict[str, bytes]:
+    """Every file of a report. `beside` are the data files, which the page lists."""
+    exhibits = _Exhibits(with_files=True)
+    html = _render("page.html", document, exhibits, list(beside))
+    return {**beside, **exhibits.files, PAGE: html.encode()}
+
+
+def alone(document: Document) -> str:
+    """With no link to a file."""
+    return _render("page.html", document, _Exhibits(with_files=False), [])
+
+
+def fragment(document: Document) -> str:
+    """The answer alone, for a notebook, which brings its own styles."""
+    return _render("notebook.html", replace(document, sections=()), _Exhibits(False), [])
+
+
+def _render(template: str, document: Document, exhibits: _Exhibits, files: Sequence[str]) -> str:
+    answer, glossary = document.answer, Glossary()
+    first = pruned([answer.table, *filter(None, [answer.chart])])
+    sections = [replace(each, blocks=pruned(each.blocks)) for each in document.sections]
+    sections = [section for section in sections if section.blocks]
+    for block in unfolded([*first, *(block for each in sections for block in each.blocks)]):
+        if isinstance(block, Sheet | Chart):
+            exhibits.add(block)
     environment = Environment(
         loader=PackageLoader("probing.analysis.report"),
         autoescape=True,
         undefined=StrictUndefined,
         trim_blocks=True,
         lstrip_blocks=True,
+        finalize=lambda v: visible(v) if isinstance(v, str) and not isinstance(v, Markup) else v,
     )
-    return environment.get_template(name)
-
-
-def render(
-    analysis: Analysis,
-    tables: Mapping[str, pd.DataFrame],
-    shown: Mapping[str, Sheet],
-    images: Sequence[tuple[Chart, bytes]],
-    files: Sequence[str],
-    source: str,
-) -> str:
-    names, units = analysis.names, analysis.units
-    ranked = [g for g in analysis.main_groups if len(g.having("loss")) > 2]
-    return template("page.html").render(
-        source=source or f"{count(len(analysis.results), 'fit')}.",
-        units=units,
-        unfold=len(analysis.main_groups) <= OPEN,
-        labelled=notes.model_labelled(names),
-        warnings=analysis.warnings,
-        cut_short=notes.cut_short(analysis.results),
-        mark_note=MARK_NOTE,
-        methods=notes.methods(analysis.results, names, units),
-        answers={
-            names.source(analysis.leaders[each].setting): _answer(each, analysis)
-            for each in analysis.headline
-        },
-        more_layers=len(analysis.leaders) > len(analysis.headline),
-        sheets=shown,
-        no_table_1=table_1.NO_TABLE_1,
-        published=table_1.PUBLISHED,
-        only_token={group.first.unit for group in analysis.groups} - {None} == {"token"},
-        matrices=[(names.group(g.first), table_1.matrix(g), table_1.echo(g)) for g in ranked],
-        id_lists=table_1.id_lists(tables["id_lists"]) if "id_lists" in tables else None,
-        rules=[
-            (
-                theory_sheets.rules(findings, units, names.group(group.first)),
-                [
-                    c
-                    for c, _ in images
-                    if group in c.groups and c.kind in {f.rule.factor for f in findings}
-                ],
-            )
-            for group, findings in analysis.findings.items()
-        ],
-        comparisons=[sheet for name, sheet in shown.items() if name.startswith("comparisons_")],
-        errors=theory_sheets.errors(tables["truth"], units) if "truth" in tables else [],
-        figures=group_by(
-            ((chart, b64encode(png).decode()) for chart, png in images), lambda item: item[0].source
-        ),
-        undrawn=group_by(undrawn([chart for chart, _ in images]), lambda item: item[1]),
+    environment.filters |= {
+        "kind": lambda block: type(block).__name__,
+        "exhibit": lambda block: exhibits.placed[id(block)],
+        "base64": lambda text: b64encode(text.encode()).decode(),
+        "slug": slug,
+        "marker": drawing.marker_path,
+        "cells": lambda sheet: [list(map(_listed, row)) for row in sheet.rows],
+    }
+    return environment.get_template(template).render(
+        answer=answer,
+        terms=glossary.new_in(" ".join(_words([*answer.findings, *first]))),
+        sections=[(s, glossary.new_in(" ".join(_words([s.intro, *s.blocks])))) for s in sections],
         files=files,
     )
 
 
-def _answer(source: Source, analysis: Analysis) -> _Answer:
-    own, setting = analysis.headline[source], analysis.leaders[source].setting
-    sentences = [answers.finding(own[0]), f"This probe has {answers.chosen_among(own)}."]
-    if any(still_improving(setting.runs["probing"][seed]) for seed in setting.seeds):
-        sentences.append("It was still improving at its step budget.")
-    if len(setting.seeds) == 1 and is_stepped(setting.fit):
-        sentences.append("With one seed, the intervals leave out the variation between seeds.")
-    controls = [(each, answers.meaning(each, analysis.names), sheets.picks(each)) for each in own]
-    cells = analysis.confusion[analysis.confusion["id"] == setting.id]
-    confusion = sheets.confusion(cells, "Test examples, as the mean over seeds.")
-    return _Answer(own[0].recommended.name, sentences, controls, confusion)
+def _table_files(sheet: Sheet, name: str) -> dict[str, bytes]:
+    return {"CSV": csv_bytes(as_frame(sheet)), "LaTeX": latex.table(sheet, name).encode()}
+
+
+def _figure_files(chart: Chart, drawn: drawing.Drawing, name: str) -> dict[str, bytes]:
+    points = pd.DataFrame(record for panel in chart.panels for record in panel.records())
+    return {
+        "PDF": drawn.as_pdf(),
+        "PNG": drawn.as_bytes("png"),
+        "CSV": csv_bytes(points),
+        "LaTeX": latex.figure(chart, name).encode(),
+    }
+
+
+def _listed(cell: Cell) -> Any:
+    """As the page's script takes it: a text, or what to sort by, to show, and to show on hover."""
+    if isinstance(cell, str):
+        return visible(cell)
+    key = round(cell.value, 6) if isfinite(cell.value) else None
+    return [key, cell.figure + cell.mark, cell.interval]
+
+
+def _words(blocks: Iterable[Block]) -> Iterator[str]:
+    """Those that may need explaining. A table's first column may be the corpus's own text."""
+    for block in unfolded(blocks):
+        if isinstance(block, str):
+            yield block
+        elif isinstance(block, Chart):
+            yield from (f"{panel.title} {panel.y_label}" for panel in block.panels)
+        elif isinstance(block, Sheet | Listing):
+            sheet = block.sheet if isinstance(block, Listing) else block
+            yield from (sheet.caption, *sheet.header)
+            for name, cells in zip(sheet.header, sheet.columns, strict=True):
+                yield from (f"{cell} {name}" for cell in cells if name in ("probe", "controls"))

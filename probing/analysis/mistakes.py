@@ -1,0 +1,82 @@
+"""The test examples that a probe gets most wrong.
+
+They hold the corpus's text, so they are kept apart from the results, and only on request.
+"""
+
+import logging
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+
+import numpy as np
+from pydantic import ConfigDict, TypeAdapter, ValidationError
+
+from probing.analysis.sheet import Sheet, Value
+from probing.analysis.text import clipped
+from probing.examples import Floats
+from probing.files import publish
+from probing.measures import LossUnit, per_nat
+from probing.objectives import Predictions
+
+log = logging.getLogger(__name__)
+
+FOLDER = "mistakes"
+LONGEST = 300  # characters of a text that are shown
+
+
+@dataclass(frozen=True)
+class Mistake:
+    text: str
+    label: str
+    prediction: str
+    loss: float  # nats
+
+
+Mistakes = Mapping[str, Sequence[Mistake]]  # by the key of their fit
+_FILE = TypeAdapter(list[Mistake], config=ConfigDict(ser_json_inf_nan="strings"))
+
+
+def worst(
+    scored: Predictions, losses: Floats, classes: Sequence[str], texts: Iterable[str], most: int
+) -> list[Mistake]:
+    """The highest losses first. A right guess of a class is no mistake, however unsure."""
+    named, wrong = list(texts), np.argsort(-losses, kind="stable")
+    if scored.labels.ndim == 1:
+        guesses = scored.outputs.argmax(1)
+        wrong = wrong[guesses[wrong] != scored.labels[wrong]][:most]
+        pairs = [(classes[scored.labels[at]], classes[guesses[at]]) for at in wrong]
+    else:
+        wrong = wrong[:most]
+        pairs = [(_numbers(scored.labels[at]), _numbers(scored.outputs[at])) for at in wrong]
+    return [
+        Mistake(named[at], *pair, float(losses[at])) for at, pair in zip(wrong, pairs, strict=True)
+    ]
+
+
+def mistakes_sheet(found: Sequence[Mistake], units: LossUnit, about: str, name: str) -> Sheet:
+    rows = [
+        (clipped(m.text, LONGEST), m.label, m.prediction, Value(m.loss * per_nat(units), digits=2))
+        for m in found
+    ]
+    caption = f"{about}: the wrong answers with the highest loss. Look for wrong labels among them."
+    return Sheet(["example", "label", "prediction", f"loss ({units})"], rows, 1, caption, name)
+
+
+def save_mistakes(root: Path, key: str, found: Sequence[Mistake]) -> Path:
+    with publish(path := root / FOLDER / f"{key}.json") as file:
+        file.write(_FILE.dump_json(list(found), indent=1))
+    return path
+
+
+def read_mistakes(root: Path) -> Mistakes:
+    found = {}
+    for path in sorted((root / FOLDER).glob("*.json")):
+        try:
+            found[path.stem] = _FILE.validate_json(path.read_bytes())
+        except (OSError, ValidationError):
+            log.warning("Skipped the damaged file %s; mistakes=N in train.py writes it anew", path)
+    return found
+
+
+def _numbers(row: Floats) -> str:
+    return ", ".join(f"{value:z.4g}" for value in row.tolist())

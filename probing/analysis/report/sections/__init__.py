@@ -1,0 +1,1 @@
+"""The sections of the page of an analysis. `contents` lists them."""

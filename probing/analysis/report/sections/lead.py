@@ -1,0 +1,81 @@
+"""The figure of the first screen, and the curves by layer that it is mostly made of."""
+
+from collections.abc import Hashable, Iterable, Sequence
+from dataclasses import replace
+from math import nan
+
+from probing.analysis.answers import row_name
+from probing.analysis.measured import Measured
+from probing.analysis.notes import model_labelled
+from probing.analysis.report.chart import Chart
+from probing.analysis.report.exhibits import Curve, Scores, curve_looks, curves_panel, dots_panel
+from probing.analysis.standings import Standing, by_data, layer_of
+from probing.analysis.study import Analysis
+
+MOST_PANELS = 2  # on the first screen
+BY_LAYER = "Test scores by layer, each with the probe that has its lowest dev loss."
+
+
+def main_chart(analysis: Analysis) -> Chart | None:
+    if not analysis.standings:
+        return None
+    rivals, units = list(by_data(analysis.standings).values()), analysis.units
+    if leads_by_layer(analysis):
+        return layer_chart(analysis, rivals[0])
+    if len(rivals) > MOST_PANELS or not all(map(has_layers, rivals)):
+        return _dots(analysis)
+    looks, panels = curve_looks([curve_of(analysis, row) for row in analysis.standings]), []
+    for own in rivals:
+        curves, title = [curve_of(analysis, row) for row in own], analysis.names.title[own[0].data]
+        panels.append(curves_panel(curves, own[0].score, own[0].baselines, units, title, looks))
+    return Chart("layers", "Scores by layer", BY_LAYER, panels, model_labelled(analysis.names))
+
+
+def leads_by_layer(analysis: Analysis) -> bool:
+    """Whether the first screen has the one data set's curves in full."""
+    return len(by_data(analysis.standings)) == 1 and has_layers(analysis.standings)
+
+
+def has_layers(rivals: Iterable[Standing]) -> bool:
+    return any(len(row.curve) > 1 for row in rivals)
+
+
+def layer_chart(analysis: Analysis, rivals: Sequence[Standing]) -> Chart:
+    """Of the models on one data set."""
+    names, first = analysis.names, rivals[0]
+    curves = [curve_of(analysis, row) for row in rivals]
+    prior = next(iter(first.baselines), "prior")  # for classes, it guesses the majority
+    panels = [
+        curves_panel(curves, first.score, first.baselines, analysis.units),
+        curves_panel(curves, "information", {prior: 0}, analysis.units),
+    ]
+    title = names.title[first.data]
+    name, remark = f"layers {names.data[first.data]}", model_labelled(names, [first.data])
+    return Chart(name, title, f"{BY_LAYER} Data: {title}.", panels, remark)
+
+
+def curve_of(analysis: Analysis, row: Standing, members: Sequence[Measured] = ()) -> Curve:
+    """By default of its own `curve`, with the best layer marked."""
+    names, units = analysis.names, analysis.units
+    scores: dict[Hashable, Scores] = {
+        layer_of(member): {name: member.shown(name, units) for name in member.measures}
+        for member in members or row.curve
+    }
+    twin = names.model.get(replace(row.model, untrained_seed=None), "") if row.untrained else ""
+    curve = Curve(names.model[row.model], scores, twin=twin)
+    if members or len(row.curve) == 1:
+        return curve
+    return replace(curve, best=layer_of(row.peak), ties=list(map(layer_of, row.ties)))
+
+
+def _dots(analysis: Analysis) -> Chart:
+    rows, units = analysis.standings, analysis.units
+    panels = []
+    for name in dict.fromkeys([*(row.score for row in rows), "information"]):
+        own = [row for row in rows if name in row.best.test]
+        scores = {row_name(row, analysis): {name: row.best.shown(name, units)} for row in own}
+        kinds = dict.fromkeys(kind for row in own for kind in row.baselines if name == "acc")
+        baselines = {kind: [row.baselines.get(kind, nan) for row in own] for kind in kinds}
+        panels.append(dots_panel(scores, name, baselines, units))
+    caption = "Test scores of each best layer and probe."
+    return Chart("overview", "The best probes", caption, panels, model_labelled(analysis.names))

@@ -1,0 +1,56 @@
+"""Every probe that was tried, and how."""
+
+from collections.abc import Sequence
+
+from probing.analysis import notes
+from probing.analysis.measured import Measured
+from probing.analysis.names import recipe_name, shape_name
+from probing.analysis.report.document import Advice, Block, Listing, Section
+from probing.analysis.report.sections.common import score_cells
+from probing.analysis.sheet import Cell, Sheet, Value
+from probing.analysis.study import Analysis
+from probing.grouping import group_by
+from probing.measures import per_nat
+from probing.solvers import is_stepped
+
+
+def settings(analysis: Analysis) -> Section:
+    members = (member for group in analysis.distinct_groups for member in group.having("loss"))
+    recipes = sorted(group_by(members, lambda m: m.fit).values(), key=lambda of: of[0].dev_loss())
+    caption = "Test scores, but for the dev loss. Point at one for its 95% interval."
+    sheet = Sheet.of([_row(analysis, own) for own in recipes], 4, caption, "settings")
+    blocks: list[Block] = [Listing(sheet.compact(), "criteria.csv")]
+    if any(data.corpus != "arrays" for data in analysis.names.data):
+        text = "For the paired difference between two rows on the same data, give analyze.py"
+        blocks.append(Advice(text, "'compare=[ID,ID]'"))
+    intro = "Click a heading to sort by it. Choose by dev loss, not by a test score."
+    return Section("All settings", "What else was tried?", intro, blocks * (len(recipes) > 1))
+
+
+def methods(analysis: Analysis, read: str) -> Section:
+    blocks = [notes.methods(analysis.results, analysis.names, analysis.units)]
+    blocks += notes.cut_short(analysis.results)
+    bests = [row.best for row in analysis.standings]
+    if any(len(member.setting.seeds) == 1 and is_stepped(member.fit) for member in bests):
+        blocks.append("With one seed, an interval leaves out the variation between seeds.")
+    return Section("Methods", "How was it measured?", "", [*blocks, f"Read {read}"])
+
+
+def _row(analysis: Analysis, members: Sequence[Measured]) -> dict[str, Cell]:
+    """Of one recipe, under each kind of control."""
+    names, first = analysis.names, members[0]
+    shape = shape_name(first.fit.probe)
+    cells: dict[str, Cell] = {
+        "probe": shape,
+        "data": names.short[first.fit.data],
+        "model": names.vectors(first.fit),
+        "training": recipe_name(first.fit).removeprefix(shape).lstrip(", "),
+        "id": first.setting.id,
+        "dev loss": Value(first.dev_loss() * per_nat(analysis.units)),
+    }
+    cells |= score_cells(analysis, first, ["acc", "r2", "information"])
+    for member in members:
+        for name, cell in score_cells(analysis, member, ["t_acc", "f_ent"]).items():
+            short = "gain" if name.startswith("information") else name
+            cells[f"{short}, {names.draw(member.setting.draw)}"] = cell
+    return cells

@@ -1,0 +1,70 @@
+"""The terms that a page explains, each where it first appears."""
+
+import re
+
+# By the pattern that finds it: the term, and what it means.
+TERMS = {
+    r"information": (
+        "Information",
+        "how much lower the probe's loss is than that of guessing from the training labels alone "
+        "(the prior), in nats or bits per example; 0 means that the vectors did not help",
+    ),
+    r"\bR2\b": ("R2", "the share of the labels' variance that the probe explains"),
+    r"AUROC": ("AUROC", "how well the probe ranks the examples; 0.5 is chance"),
+    r"majority class": ("Majority class", "always guessing the commonest training label"),
+    r"form lookup": ("Form lookup", "guessing each word's commonest training label"),
+    r"control task": (
+        "Control task",
+        "the same probe's accuracy on random labels, which is what it can memorise",
+    ),
+    r"\b\d+x\d+\b": ("1x40", "a probe with one hidden layer of 40 units"),
+    r"\blr \d": ("lr", "its learning rate"),
+    r"logistic, C": ("C", "the inverse of a linear probe's penalty"),
+    r"ridge, alpha": ("alpha", "a linear probe's penalty"),
+    "token controls|Controls: token": (
+        "Token controls",
+        "a random label or vector for each example",
+    ),
+    "type controls|Controls: type": (
+        "Type controls",
+        "a random label or vector for each word form, which a probe can learn",
+    ),
+    "shuffled (labels|controls)|Controls: shuffled": (
+        "Shuffled labels",
+        "the true ones in a random order",
+    ),
+    r"random vectors": (
+        "Random vectors",
+        "the same probe on noise in place of the representation (the control function)",
+    ),
+    r"selectivity": ("Selectivity", "the probe's accuracy minus its control task's (t_acc)"),
+    r"information gain": (
+        "Information gain",
+        "the loss on random vectors minus the probe's (f_ent)",
+    ),
+    r"loss gap": ("Loss gap", "the control task's loss minus the probe's (t_ent)"),
+    r"accuracy gap": ("Accuracy gap", "the probe's accuracy minus that on random vectors (f_acc)"),
+    r"balanced accuracy": ("Balanced accuracy", "the mean of the labels' recalls"),
+    r"precision": ("Precision", "the share of a prediction's examples that have that label"),
+    r"\brecall\b(?! at)": ("Recall", "the share of a label's examples that are found"),
+    r"recall at 1%": (
+        "Recall at 1% false positives",
+        "the share of the second class that is found while at most 1% of the first is flagged",
+    ),
+    r"compression": (
+        "Compression",
+        "how many times shorter the training labels are when a probe learns as they are sent",
+    ),
+    r"\bKL\b": ("KL", "how far the probe's probabilities are from the true ones"),
+}
+
+
+class Glossary:
+    """Remembers what has been explained."""
+
+    def __init__(self) -> None:
+        self._left = dict(TERMS)
+
+    def new_in(self, text: str) -> list[tuple[str, str]]:
+        found = [pattern for pattern in self._left if re.search(pattern, text)]
+        return [self._left.pop(pattern) for pattern in found]

@@ -1,0 +1,116 @@
+"""How each model does on each data set: its best layer, and which others are as good."""
+
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import dataclass
+from functools import cached_property
+
+from probing.analysis.choice import is_decodable
+from probing.analysis.comparisons import equally_tuned
+from probing.analysis.groups import Group, best, by_model
+from probing.analysis.intervals import Estimate
+from probing.analysis.measured import Measured
+from probing.analysis.models import place
+from probing.analysis.names import Names
+from probing.grouping import group_by
+from probing.measures import MEASURES
+from probing.spec import Data, Representation
+
+
+@dataclass(frozen=True, eq=False)
+class Standing:
+    """One model on one data set: a row of the report's first table."""
+
+    data: Data
+    model: Representation
+    groups: Sequence[Group]  # of all its layers and controls; each has probing scores
+
+    @property
+    def untrained(self) -> bool:
+        return self.model.untrained_seed is not None
+
+    @cached_property
+    def by_layer(self) -> dict[Representation, Group]:
+        """Each layer's settings, whatever their controls, from the first layer to the last."""
+        found = group_by(self.groups, lambda group: group.first.fit.representation)
+        ordered = sorted(found, key=lambda vectors: place(self.data, vectors).layer or 0)
+        return {v: Group(tuple(m for g in found[v] for m in g.having("loss"))) for v in ordered}
+
+    @cached_property
+    def curve(self) -> list[Measured]:
+        """A probe for each layer, such that none gains from having been given a larger grid."""
+        return equally_tuned(list(self.by_layer.values()))
+
+    @cached_property
+    def peak(self) -> Measured:
+        return best(self.curve, "loss")
+
+    @cached_property
+    def best(self) -> Measured:
+        """The probe to use: the lowest dev loss of all that were tried on the best layer."""
+        return best(self.by_layer[self.peak.fit.representation].members, "loss")
+
+    @property
+    def settings(self) -> int:
+        """How many were tried on the best layer."""
+        return len({m.fit for m in self.by_layer[self.peak.fit.representation].members})
+
+    @cached_property
+    def behind(self) -> dict[Measured, Estimate]:
+        """Each other layer's information less the best one's, paired."""
+        return {m: m.minus(self.peak, "information") for m in self.curve if m is not self.peak}
+
+    @property
+    def ties(self) -> list[Measured]:
+        """The layers that are not clearly worse on test."""
+        return [member for member, gap in self.behind.items() if not gap.high < 0]
+
+    @cached_property
+    def controlled(self) -> list[Measured]:
+        """The best probe under each kind of control that it was given."""
+        found = (group.with_recipe(self.best.fit) for group in self.groups)
+        return [member for member in found if member and member.setting.unit]
+
+    @property
+    def decodable(self) -> bool:
+        return is_decodable(self.best)
+
+    @property
+    def score(self) -> str:
+        return main_score(self.best.test)
+
+    @property
+    def baselines(self) -> dict[str, float]:
+        """The accuracy that needs no vectors."""
+        test = self.best.setting.summary.test
+        found = {"majority class": test.majority_accuracy, "form lookup": test.lookup_accuracy}
+        return {name: accuracy for name, accuracy in found.items() if accuracy is not None}
+
+    def minus(self, other: "Standing") -> Estimate:
+        """In information, paired, with each at its best layer."""
+        ours, theirs = equally_tuned([s.by_layer[s.peak.fit.representation] for s in (self, other)])
+        return ours.minus(theirs, "information")
+
+
+def standings_of(groups: Iterable[Group], names: Names) -> list[Standing]:
+    """By data set. Within one, the lowest dev loss comes first, and untrained models last."""
+    scored = (group for group in groups if group.having("loss"))
+    found = [Standing(*source, own) for source, own in by_model(scored, names).items()]
+    return [
+        standing
+        for rivals in by_data(found).values()
+        for standing in sorted(rivals, key=lambda each: (each.untrained, each.best.dev_loss()))
+    ]
+
+
+def by_data(standings: Iterable[Standing]) -> dict[Data, list[Standing]]:
+    return group_by(standings, lambda standing: standing.data)
+
+
+def layer_of(member: Measured) -> int | None:
+    return place(member.fit.data, member.fit.representation).layer
+
+
+def main_score(scores: Mapping[str, object]) -> str:
+    """The measure that readers know best."""
+    own = (name for name, measure in MEASURES.items() if measure.compute)
+    return next((name for name in ("acc", "r2", *own) if name in scores), "loss")

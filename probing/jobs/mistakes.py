@@ -1,0 +1,73 @@
+"""Finding the test examples that a job's best probe gets most wrong."""
+
+import logging
+from collections.abc import Iterator, Sequence
+from dataclasses import replace
+
+import torch
+
+from probing.analysis import analyse
+from probing.analysis.groups import best
+from probing.analysis.mistakes import Mistake, mistakes_sheet, save_mistakes, worst
+from probing.analysis.scores import scores_of
+from probing.analysis.text import lines
+from probing.examples import Examples
+from probing.jobs.execute import Plan, Source, execute
+from probing.jobs.source import CorpusSource
+from probing.jobs.table_source import TableSource
+from probing.objectives import Predictions
+from probing.spec import Fit, Result
+from probing.training.run import Trained
+from probing.training.scoring import Candidate, predict
+from probing.training.views import Views
+from probing.training.workload import Stage
+
+log = logging.getLogger(__name__)
+
+CONTEXT = 8  # words shown on each side of the one that was labelled
+
+
+def list_mistakes(plan: Plan, results: Sequence[Result], most: int) -> str:
+    """Of the fit with the lowest dev loss. Keeps them for the report, and gives them as a table."""
+    analysis = analyse(results)
+    if not analysis.leaders:
+        return "No probing fit has scores, so there are no mistakes to list."
+    setting = best(list(analysis.leaders.values()), "loss").setting
+    runs = (setting.runs["probing"][seed] for seed in setting.seeds)
+    fit = min(runs, key=lambda run: scores_of(run, "dev").loss).fit
+    found = _mistakes(plan, fit, most)
+    if plan.root:
+        log.info("The mistakes are kept in %s", save_mistakes(plan.root, fit.key, found))
+    sheet = mistakes_sheet(found, "nats", analysis.names.source(setting), "mistakes")
+    return f"{lines([sheet.caption])}\n{sheet}" if found else "The probe makes no mistake on test."
+
+
+def _mistakes(plan: Plan, fit: Fit, most: int) -> list[Mistake]:
+    """Results hold no weights, so the fit is trained again. Its recipe gives the same probe."""
+    trained: list[Trained] = []
+    execute(replace(plan, fits=(fit,), root=None, keep_probes=True), receive=trained.append)
+    workload = plan.source.load([fit.representation], "cpu")
+    examples = workload.examples
+    views = Views(workload, Stage.of(examples), torch.device("cpu"))
+    probe, view = Candidate(fit, trained[0].probe().network), views[fit]
+    test, dev = (
+        Predictions(next(predict([probe], views, rows)), view.labels[rows])
+        for rows in (views.stage.test, views.stage.dev)
+    )
+    losses = view.objective.losses(test, dev)
+    return worst(test, losses, examples.classes, _texts(plan.source, examples), most)
+
+
+def _texts(source: Source, examples: Examples) -> Iterator[str]:
+    """Of the test examples. A word stands in its sentence, in brackets."""
+    for at in examples.numbers("test").tolist():
+        row = int(examples.rows[at, 0])
+        if isinstance(source, TableSource):
+            yield source.texts[row]
+        elif isinstance(source, CorpusSource):
+            sentence = int(examples.sentences[at])
+            words, place = source.corpus.words[sentence], row - source.corpus.starts[sentence]
+            before, after = words[:place][-CONTEXT:], words[place + 1 :][:CONTEXT]
+            yield " ".join([*before, f"[{words[place]}]", *after])
+        else:
+            yield f"example {at}"

@@ -6,7 +6,8 @@ from math import isnan, nan
 from typing import Self
 
 from probing.analysis.intervals import Estimate
-from probing.analysis.text import BLANK, capital, columns_taken, number, visible
+from probing.analysis.text import BLANK, capital, columns_taken, number
+from probing.printable import visible
 
 INFLATED, DOUBTFUL, TIED = "*", "†", "‡"
 NOTES = {

@@ -14,9 +14,10 @@ from probing.analysis.scores import scores_of
 from probing.analysis.settings import Setting
 from probing.analysis.sheet import INFLATED, Cell, Sheet, Value
 from probing.analysis.study import Analysis
-from probing.analysis.text import BLANK, lines, visible
+from probing.analysis.text import BLANK, lines
 from probing.grouping import group_by
 from probing.measures import CRITERIA, MEASURES, LossUnit, per_nat
+from probing.printable import visible
 from probing.spec import Result
 from probing.tasks import TASKS
 

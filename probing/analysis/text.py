@@ -9,11 +9,10 @@ from typing import Any
 
 from probing.analysis.intervals import Estimate
 from probing.measures import MEASURES, LossUnit
+from probing.printable import visible
 
 BLANK = "-"
 NAMED = 5  # how many cases a sentence spells out
-# Control characters, lone surrogates, overrides of the writing direction, and what XML forbids.
-_UNSHOWABLE = re.compile("[\x00-\x1f\x7f-\x9f\u2028-\u202e\u2066-\u2069\ud800-\udfff\ufffe\uffff]")
 
 
 def number(value: float, digits: int = 3) -> str:
@@ -88,11 +87,6 @@ def capital(sentence: str) -> str:
 def clipped(text: str, most: int) -> str:
     """Without its middle, since names that start alike tend to differ at the end."""
     return text if len(text) <= most else f"{text[: most // 2 - 1]}...{text[2 - most // 2 :]}"
-
-
-def visible(text: str) -> str:
-    """One line, with an escape for each character that a terminal or a page would act on."""
-    return _UNSHOWABLE.sub(lambda found: found[0].encode("unicode_escape").decode(), text)
 
 
 def lines(found: Iterable[str]) -> str:

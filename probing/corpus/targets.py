@@ -18,6 +18,7 @@ from probing.corpus.trees import depths
 from probing.errors import InputError
 from probing.examples import Examples
 from probing.objectives import OBJECTIVES
+from probing.printable import visible
 from probing.spec import SPLITS, Data, digest
 
 # A label for each word: MISSING if it lacks one, or None for a root, which is skipped by design.
@@ -214,6 +215,6 @@ def _warn(subject: str, examples: Examples) -> None:
         found = examples.label_counts(split) * untrained
         if total := int(np.count_nonzero(found)):
             commonest = np.argsort(-found, kind="stable")[: min(total, _NAMED)]
-            names = ", ".join(f"{examples.classes[i]} ({found[i]})" for i in commonest)
+            names = ", ".join(f"{visible(examples.classes[i])} ({found[i]})" for i in commonest)
             names += f", and {total - _NAMED:,} more" * (total > _NAMED)
             log.warning("%s: labels in %s but not in train are scored: %s", subject, split, names)

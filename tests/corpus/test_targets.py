@@ -142,3 +142,12 @@ def test_the_sample_says_that_a_model_labelled_it(cache, code):
     data = identify(corpus, UPOS)
     assert (data.lang, data.corpus, len(corpus.words)) == (code, "sample", 60)
     assert data.labeller.startswith(f"spaCy {code}_core_")
+
+
+def test_many_unseen_labels_make_one_short_warning_with_no_control_character(
+    load, conllu, cache, caplog
+):
+    new = " ".join(f"w/L{number}" for number in range(300)) + " w/a\x1b[2Jb" * 2
+    label(load(conllu("w/A w/B"), test=conllu(new)), UPOS, cache)
+    (line,) = [line for line in caplog.messages if "not in train" in line]
+    assert line.endswith(r"a\x1b[2Jb (2), L0 (1), L1 (1), L10 (1), L100 (1), and 296 more")

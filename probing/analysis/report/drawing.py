@@ -21,7 +21,8 @@ from matplotlib.transforms import Affine2D, Bbox
 from probing.analysis.report.chart import Chart, Look, Matrix
 from probing.analysis.report.fonts import fonts_for
 from probing.analysis.report.panels import LETTER, draw_panel, room, style_of
-from probing.analysis.text import clipped, columns_taken, visible
+from probing.analysis.text import clipped, columns_taken
+from probing.printable import visible
 
 log = logging.getLogger(__name__)
 

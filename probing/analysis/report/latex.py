@@ -11,7 +11,7 @@ from dataclasses import replace
 
 from probing.analysis.report.chart import Chart
 from probing.analysis.sheet import DOUBTFUL, TIED, Cell, Sheet, Value
-from probing.analysis.text import visible
+from probing.printable import visible
 
 # In points. ACL's page is 455 wide, with columns of 219, and few styles are narrower.
 PAGE, COLUMN, GAP = 450, 215, 8

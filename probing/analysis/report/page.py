@@ -18,7 +18,8 @@ from probing.analysis.report.export import as_frame, csv_bytes
 from probing.analysis.report.folder import PAGE, exhibit_files
 from probing.analysis.report.terms import Glossary
 from probing.analysis.sheet import Cell, Sheet
-from probing.analysis.text import slug, visible
+from probing.analysis.text import slug
+from probing.printable import visible
 
 
 @dataclass(frozen=True)

@@ -11,7 +11,8 @@ from matplotlib.colors import to_rgba
 from matplotlib.ticker import MaxNLocator
 
 from probing.analysis.report.chart import COLOURS, Look, Matrix, Panel, Series
-from probing.analysis.text import clipped, columns_taken, visible
+from probing.analysis.text import clipped, columns_taken
+from probing.printable import visible
 
 MAX_TICKS = 13
 LETTER = 0.068  # inches, at the usual size

@@ -85,7 +85,9 @@ def with_statistics(
     computed = {
         name: measure.compute(scored, blocks)
         for name, measure in MEASURES.items()
-        if measure.compute and OBJECTIVES.get(measure.objective or "", objective) is objective
+        # By class, since an objective that was pickled comes back as another object.
+        if measure.compute
+        and type(OBJECTIVES.get(measure.objective or "", objective)) is type(objective)
     }
     statistics = tuple(
         Statistic(name, found.value, _rounded(found.left_out), found.support, found.interval)

@@ -1,5 +1,7 @@
 """`scan` on vectors, with plain scikit-learn loops as the judge."""
 
+import pickle
+
 import numpy as np
 import pandas as pd
 import pytest
@@ -278,3 +280,10 @@ def test_a_shuffle_moves_whole_groups_that_have_one_label_and_stays_within_the_o
 def test_bad_input_is_named(given, shown):
     with pytest.raises(ValueError, match=shown):
         probing.scan(**{"inputs": VECTORS, "labels": LABELS, **given})
+
+
+def test_a_pickled_scan_keeps_every_measure():
+    random = np.random.default_rng(0)
+    layers = random.standard_normal((3, 100, 4))
+    result = probing.scan(layers, layers[1, :, 0] + 0.5, alpha=1)
+    pd.testing.assert_frame_equal(pickle.loads(pickle.dumps(result)).layers, result.layers)

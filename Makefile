@@ -4,7 +4,7 @@ INSTALL := $(BIN)/python -m pip install --quiet --constraint requirements.lock
 PYTEST := $(BIN)/python -m pytest --numprocesses 2 --dist loadfile
 STEP := $(wildcard probing/training/compiled/*.cpp probing/training/compiled/*.h)
 
-.PHONY: demo test test-all lint
+.PHONY: demo test test-all test-transformers5 lint
 
 demo: .venv/installed
 	$(BIN)/python train.py -m experiment=demo
@@ -15,6 +15,9 @@ test: .venv/installed-dev
 
 test-all: .venv/installed-dev
 	$(PYTEST)
+
+test-transformers5: .venv/transformers5/installed
+	.venv/transformers5/bin/python -m pytest --numprocesses 2 --dist loadfile tests/features tests/corpus
 
 lint: .venv/installed-dev
 	$(BIN)/ruff check .
@@ -32,3 +35,11 @@ $(BIN)/python:
 .venv/installed-dev: pyproject.toml requirements.lock $(STEP) | $(BIN)/python
 	$(INSTALL) --editable '.[dev]'
 	touch .venv/installed $@
+
+# A second environment that holds only the upgrade, and finds all else in the first.
+.venv/transformers5/installed: .venv/installed-dev
+	$(BIN)/python -m venv $(@D)
+	$(BIN)/python -c 'import site; print(f"import site; site.addsitedir({site.getsitepackages()[0]!r})")' \
+		> "$$($(@D)/bin/python -c 'import site; print(site.getsitepackages()[0])')/base.pth"
+	$(@D)/bin/python -m pip install --quiet --no-warn-conflicts transformers==5.27.1
+	touch $@

@@ -1,10 +1,17 @@
 kind: transformer
-name: google-bert/bert-base-multilingual-cased # any Hugging Face model: a hub name or a folder
+name: google-bert/bert-base-multilingual-cased # a Hugging Face model or adapter: a hub name or a folder
 revision: null # a branch, tag or commit on the hub; null is the main branch
 layer: -1 # 0 is the embeddings and -1 the last; a list is extracted in one pass
-pooling: null # mean, first or last; for texts also max. null is mean, or last for a decoder's texts
+site: residual # or attention, mlp, or the name of a module
+final_norm: true # false takes the last block's own output as the last layer
+pooling: null # mean, first or last; for texts also max or reply. null is mean, or last for a decoder's texts
 bos: false # put a start token first, where the tokenizer does not
+as_written: false # read each sentence with its own spacing, not with a space before each word
 truncate: false # corpus=table: cut texts to the model's window
 untrained: false # true gives the same architecture with random weights
 seed: 0 # of those random weights
 trust_remote_code: false
+dtype: float32 # in which the model runs: also bfloat16, float16, or auto for the checkpoint's own
+storage: float32 # float16 halves the cache, for each layer that fits its range
+device_map: null # such as auto, to spread a large model over devices
+batch_size: null # sentences at once; null chooses by their length

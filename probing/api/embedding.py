@@ -1,51 +1,88 @@
-"""`probing.embed`: word vectors from any Hugging Face model."""
+"""`probing.embed`: word vectors from a Hugging Face model."""
 
 import operator
 from collections.abc import Iterable, Sequence
-from pathlib import Path
-from typing import Literal, overload
+from typing import Any, Literal, overload
 
 import numpy as np
-from numpy.typing import NDArray
 
+from probing.corpus.written import in_text
+from probing.devices import Device, resolve_device
+from probing.errors import InputError
 from probing.features import EncoderSpec, encode
-from probing.training.options import TrainerOptions, device_name
+from probing.features.description import all_layers
+from probing.features.encoder_spec import RESIDUAL, DeviceMap, Dtype, Storage
+from probing.features.passes import check_words
+from probing.features.reading import Vectors, Words
 
-Vectors = NDArray[np.float32]
-Pooling = Literal["mean", "first", "last"]
-Device = Literal["cpu", "gpu"]
+Sentences = Iterable[Sequence[str]]
 MBERT = "google-bert/bert-base-multilingual-cased"
 
 
 @overload
-def embed(
-    sentences: Iterable[Sequence[str]], model: str | Path = ..., layers: int = ...,
-    *, pooling: Pooling = ..., device: Device = ..., bos: bool = ...,
-) -> Vectors: ...  # fmt: skip
+def embed(sentences: Sentences, model: Any = ..., layers: int = ..., **options: Any) -> Vectors: ...
 @overload
 def embed(
-    sentences: Iterable[Sequence[str]], model: str | Path = ..., layers: Sequence[int] = ...,
-    *, pooling: Pooling = ..., device: Device = ..., bos: bool = ...,
+    sentences: Sentences, model: Any = ..., layers: Sequence[int] | Literal["all"] = ...,
+    **options: Any,
 ) -> dict[int, Vectors]: ...  # fmt: skip
-def embed(
-    sentences: Iterable[Sequence[str]],
-    model: str | Path = MBERT,
-    layers: int | Sequence[int] = -1,
+def embed(  # type: ignore[misc]
+    sentences: Sentences,
+    model: Any = MBERT,
+    layers: int | Sequence[int] | Literal["all"] = -1,
     *,
-    pooling: Pooling = "mean",
+    pooling: Literal["mean", "first", "last"] = "mean",
     device: Device = "cpu",
     bos: bool = False,
+    tokenizer: Any = None,
+    site: str = RESIDUAL,
+    final_norm: bool = True,
+    as_written: bool | Sequence[str] = False,
+    untrained: bool = False,
+    dtype: Dtype = "float32",
+    storage: Storage = "float32",
+    device_map: DeviceMap | None = None,
+    batch_size: int | None = None,
+    trust_remote_code: bool = False,
 ) -> Vectors | dict[int, Vectors]:
     """One vector for each word of `sentences`, in order: an array [words, width].
 
-    Each sentence is a list of words, and `model` a hub name or a folder. Layer 0 is the
-    embeddings and -1 the last. Several `layers` give a dict of arrays, which `evaluate` compares.
-    `bos` puts a start token first, which spares a decoder's first words.
+    Args:
+        sentences: each a list of words.
+        model: a hub name, a folder, or a loaded model with its `tokenizer`.
+        layers: 0 is the embeddings and -1 the last. Several, or "all", give a dict of arrays,
+            which `evaluate` compares.
+        bos: put a start token first, which spares a decoder's first words.
+        site: "residual", "attention", "mlp", or the name of a module.
+        final_norm: False takes the last block's own output as the last layer.
+        as_written: the text of each sentence, to read it with its own spacing. True puts a space
+            between words, except in Chinese, Japanese, Thai and the like.
+        untrained: the same architecture with random weights.
+        dtype, storage, device_map, batch_size: for large models; see docs/encoders.md.
     """
-    spec = EncoderSpec(name=str(model), pooling=pooling, bos=bos)
+    words = list(sentences)
+    if not isinstance(as_written, bool):
+        words, as_written = list(_with_texts(words, as_written)), True
+    spec = EncoderSpec.of(
+        model, tokenizer, pooling=pooling, bos=bos, site=site, final_norm=final_norm,
+        as_written=as_written, untrained=untrained, dtype=dtype, storage=storage,
+        device_map=device_map, batch_size=batch_size, trust_remote_code=trust_remote_code,
+    )  # fmt: skip
+    on = resolve_device(device)
+    if isinstance(layers, str):
+        if layers != "all":
+            raise InputError(f'layers={layers!r} must be a number, several numbers, or "all"')
+        layers = all_layers(spec)
     wanted = [operator.index(layer) for layer in np.atleast_1d(layers)]
     if not wanted:
         raise ValueError(f"layers={layers!r} names no layer")
-    on = device_name(TrainerOptions(accelerator=device))
-    vectors = encode(spec, wanted, list(sentences), device=on)
+    vectors = encode(spec, wanted, words, device=on)
     return vectors if np.ndim(layers) else vectors[wanted[0]]
+
+
+def _with_texts(sentences: Words, texts: Sequence[str]) -> Words:
+    check_words(sentences)
+    if isinstance(texts, str) or len(texts) != len(sentences):
+        raise InputError(f"as_written needs one text for each of the {len(sentences)} sentences")
+    pairs = enumerate(zip(sentences, texts, strict=True), 1)
+    return [in_text(words, text, f"sentence {number}") for number, (words, text) in pairs]

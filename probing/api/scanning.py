@@ -12,24 +12,26 @@ from probing.api.scan_result import Scan
 from probing.corpus.cells import Column, cells, named_columns, shared_index
 from probing.corpus.rows import Rows, Splits
 from probing.corpus.text_table import split_names
+from probing.devices import Device
 from probing.errors import InputError
 from probing.examples import Ints
+from probing.features.description import all_layers
+from probing.features.encoder_spec import RESIDUAL, DeviceMap, Dtype, Storage
 from probing.features.reading import Vectors
 from probing.features.texts import as_texts
 from probing.jobs.grid import Grid
 from probing.jobs.values import ObjectiveName, Seed, Several, SolverName, Strength, Whole
 from probing.scanning.design import design
-from probing.scanning.layers import Wanted, listed, model_keys
+from probing.scanning.layers import Wanted, chosen_keys, listed
 from probing.scanning.run import run_scan
 from probing.scanning.search import Search
 from probing.scanning.sources import Arrays, Reader, Texts
 from probing.scanning.transfer import TransferSet
 from probing.solvers import default_solver
 from probing.spec import Probe, Representation
-from probing.training.options import TrainerOptions, device_name
+from probing.training.options import TrainerOptions
 
-Pooling = Literal["last", "mean", "first", "max"]
-Device = Literal["cpu", "gpu"]
+Pooling = Literal["last", "mean", "first", "max", "reply"]
 MOST_SHUFFLES = 1000
 
 
@@ -49,7 +51,7 @@ def scan(
     inputs: Any,
     labels: Column,
     *,
-    model: str | Path | Sequence[str | Path] | None = None,
+    model: Any = None,
     layers: Wanted = "all",
     pooling: Pooling | None = None,
     groups: Column | None = None,
@@ -69,16 +71,25 @@ def scan(
     truncate: bool = False,
     trust_remote_code: bool = False,
     device: Device = "cpu",
+    tokenizer: Any = None,
+    site: str = RESIDUAL,
+    final_norm: bool = True,
+    dtype: Dtype = "float32",
+    storage: Storage = "float32",
+    device_map: DeviceMap | None = None,
+    batch_size: int | None = None,
 ) -> Scan:
     """Is a label decodable, at which layer, beyond what, and does it transfer?
 
     Args:
-        inputs: texts, with a `model`; or vectors: an array [rows, width], a dict of them, or
-            [layers, rows, width].
+        inputs: texts or chats, with a `model`; or vectors: an array [rows, width], a dict of them,
+            or [layers, rows, width].
         labels: a class for each row, or one or several numbers. Missing ones are left out.
-        model: a Hugging Face name or folder, or a list of them to compare.
+        model: a Hugging Face name or folder, or a loaded model with its `tokenizer`. A list of
+            them is compared.
         layers: "all", or some of them. 0 is the embeddings and -1 the last.
         pooling: of a text's tokens. By default "last" for decoders and "mean" for encoders.
+            "reply" is the mean over a chat's last reply.
         groups: rows that share a value, such as a statement and its negation, stay together.
         splits: "train", "test" and perhaps "dev" for each row, or a dict of their rows. By default
             every row is tested once, by cross-validation in `folds`.
@@ -90,6 +101,9 @@ def scan(
         shuffles: of the labels, for the p-value. `seed` draws them and the folds.
         cache: a folder that keeps a model's vectors between calls.
         bos: put a start token first. `truncate` lets the tokenizer cut texts that are too long.
+        site: "residual", "attention", "mlp", or the name of a module.
+        final_norm: False takes the last block's own output as the last layer.
+        dtype, storage, device_map, batch_size: for large models; see docs/encoders.md.
     """
     settings = _Settings(
         probe=probe, objective=objective, C=C, alpha=alpha, standardize=standardize,
@@ -114,12 +128,18 @@ def scan(
         raise InputError('also_test must be a dict, such as {"negated": (texts, labels)}')
     transfer = {name: TransferSet.of(name, each, rows) for name, each in (also_test or {}).items()}
     source: Arrays | Texts
+    reader = Reader.of(
+        cache, device, pooling=pooling, bos=bos, truncate=truncate, tokenizer=tokenizer, site=site,
+        final_norm=final_norm, dtype=dtype, storage=storage, device_map=device_map,
+        batch_size=batch_size, trust_remote_code=trust_remote_code,
+    )  # fmt: skip
     if model is None:
-        if pooling or bos or truncate:
-            raise InputError("pooling, bos and truncate are for texts and a model, not for vectors")
+        if reader.options:
+            raise InputError(
+                f"{', '.join(reader.options)}: only for texts and a model, not for vectors"
+            )
         source = Arrays(inputs, layers, rows, transfer)
     else:
-        reader = _reader(pooling, bos, truncate, trust_remote_code, cache, device)
         models = model if isinstance(model, list | tuple) else [model]
         source = Texts(inputs, models, layers, rows, transfer, reader)
 
@@ -130,7 +150,7 @@ def scan(
 
 def activations(
     texts: Column,
-    model: str | Path,
+    model: Any,
     layers: Wanted = "all",
     *,
     pooling: Pooling | None = None,
@@ -140,27 +160,29 @@ def activations(
     truncate: bool = False,
     trust_remote_code: bool = False,
     device: Device = "cpu",
+    tokenizer: Any = None,
+    site: str = RESIDUAL,
+    final_norm: bool = True,
+    dtype: Dtype = "float32",
+    storage: Storage = "float32",
+    device_map: DeviceMap | None = None,
+    batch_size: int | None = None,
 ) -> dict[int, Vectors]:
     """The vectors that `scan` probes: [texts, width] for each layer, from one pass of the model.
 
-    Layer k is `hidden_states[k]` for `tokenizer(text)`. The arguments are those of `scan`.
+    The arguments are those of `scan`.
     """
-    reader = _reader(pooling, bos, truncate, trust_remote_code, cache, device)
-    spec = reader.spec(model).model_copy(update={"untrained": untrained})
-    keys = model_keys(spec, layers)
+    reader = Reader.of(
+        cache, device, pooling=pooling, bos=bos, truncate=truncate, tokenizer=tokenizer, site=site,
+        final_norm=final_norm, dtype=dtype, storage=storage, device_map=device_map,
+        batch_size=batch_size, trust_remote_code=trust_remote_code, untrained=untrained,
+    )  # fmt: skip
+    (spec,) = reader.specs([model])
+    known = all_layers(spec)
+    keys = chosen_keys(layers, known, spec.name)
     found = reader.read("", spec, keys, as_texts("texts", texts))
     asked = keys if isinstance(layers, str) else listed(layers)
-    return {key: np.asarray(found[model_keys(spec, key)[0]].vectors) for key in asked}
-
-
-def _reader(
-    pooling: str | None, bos: bool, truncate: bool, trust_remote_code: bool,
-    cache: str | Path | None, device: Device,
-) -> Reader:  # fmt: skip
-    options = {"pooling": pooling, "bos": bos, "truncate": truncate}
-    folder = None if cache is None else Path(cache).expanduser()
-    on = device_name(TrainerOptions(accelerator=device))
-    return Reader(options | {"trust_remote_code": trust_remote_code}, folder, on)
+    return {key: np.asarray(found[chosen_keys(key, known, "")[0]].vectors) for key in asked}
 
 
 def _given_splits(rows: Rows, splits: Splits, index: Any) -> Ints:

@@ -4,10 +4,11 @@ import argparse
 import sys
 from collections.abc import Sequence
 from pathlib import Path
-from typing import Any
+from typing import Any, get_args
 
 from probing.cli.entry import friendly_errors, spin_briefly
 from probing.errors import InputError
+from probing.features.encoder_spec import Dtype, Storage
 
 
 def parser() -> argparse.ArgumentParser:
@@ -37,8 +38,8 @@ def parser() -> argparse.ArgumentParser:
     add("--layers", **several, type=_layers, help="such as 0 6 12, or 0,6,12 (default: all)")
     add(
         "--pooling",
-        choices=["last", "mean", "first", "max"],
-        help="default: last, or an encoder's mean",
+        choices=["last", "mean", "first", "max", "reply"],
+        help="default: last, or an encoder's mean. reply is for chats",
     )
     add("--probe", help="logistic, ridge, means or mlp (default: logistic, or ridge for numbers)")
     add("--objective", help="classes or numbers (default: numbers, if some are not whole)")
@@ -53,7 +54,13 @@ def parser() -> argparse.ArgumentParser:
     add("--shuffles", type=int, default=20, help="of the labels, for the p-value (default: 20)")
     add("--seed", type=int, default=0, help="of the folds and the shuffles (default: 0)")
     add("--cache", type=Path, metavar="DIR", help="keep the model's vectors between runs")
-    add("--device", choices=["cpu", "gpu"], default="cpu")
+    add("--device", default="cpu", help="cpu (the default), gpu, cuda:1 or mps")
+    add("--site", default="residual", help="residual (the default), attention, mlp or a module")
+    add("--no-final-norm", dest="final_norm", action="store_false", help="for the last layer")
+    add("--dtype", choices=get_args(Dtype), default="float32", help="in which the model runs")
+    add("--storage", choices=get_args(Storage), default="float32", help="of the vectors")
+    add("--device-map", help="such as auto, to spread a large model over devices")
+    add("--batch-size", type=int, help="texts at once (default: by their length)")
     return made
 
 

@@ -2,7 +2,7 @@
 
 import re
 
-from probing.corpus.corpus import MISSING, WORD, Sentence
+from probing.corpus.corpus import MISSING, SURFACE, WORD, Sentence
 from probing.corpus.text import Line, Row, TextFile, quote, stated_columns
 from probing.errors import InputError
 
@@ -31,11 +31,29 @@ def check_conllu(file: TextFile) -> list[Sentence]:
         if lines:
             rows = _check_sentence(file, lines)
             forms.extend((number, fields[_KEPT[WORD]]) for number, fields in rows)
-            sentences.append({name: [row[at] for _, row in rows] for name, at in _KEPT.items()})
+            columns = {name: [row[at] for _, row in rows] for name, at in _KEPT.items()}
+            sentences.append(columns | {SURFACE: _surfaces(lines, columns[WORD])})
     file.check_quoting(forms)
     if not sentences:
         raise InputError(f"{file.path} has no sentences: it is empty, or holds only comments")
     return sentences
+
+
+def _surfaces(lines: list[Line], words: list[str]) -> list[str]:
+    """The first word of a contraction such as `du` holds all of it, and the others nothing."""
+    surfaces: list[str] = []
+    for _, line in lines:
+        word_id, form, *_, misc = line.split("\t")
+        first, _, last = word_id.partition("-")
+        if first != str(len(surfaces) + 1):  # an empty node, or a word of the last range
+            continue
+        own = words[len(surfaces) : int(last or first)]
+        space = "" if "SpaceAfter=No" in misc.strip().split("|") else " "
+        if "".join(own) == form:
+            surfaces += [*own[:-1], own[-1] + space]
+        else:
+            surfaces += [form + space, *[""] * (len(own) - 1)]
+    return surfaces
 
 
 def _check_sentence(file: TextFile, lines: list[Line]) -> list[Row]:

@@ -7,9 +7,11 @@ from dataclasses import dataclass, field
 from functools import cached_property
 from itertools import accumulate
 
+from probing.corpus.written import Written, by_script, from_surfaces
 from probing.spec import SPLITS, Split, digest
 
 WORD = "word"  # the column of forms
+SURFACE = "as written"  # no column: each word's characters in the text, and any space after them
 MISSING = "_"
 DOCUMENT_START = "-DOCSTART-"  # a marker in column files, not a word
 MAX_SENTENCE_WORDS = 5_000  # a longer one is a file that lacks its blank lines
@@ -30,6 +32,18 @@ class Corpus:
     columns: Mapping[str, tuple[str, ...]] = field(repr=False)  # one value a word
     labeller: str = ""  # the model that made the annotation, if one did
     split_seed: int | None = None  # set if we made a split ourselves
+    surfaces: tuple[tuple[str, ...], ...] | None = field(default=None, repr=False)  # if recorded
+
+    @cached_property
+    def written(self) -> tuple[Written, ...]:
+        """The sentences, with their spacing."""
+        if self.surfaces is None:
+            return tuple(map(by_script, self.words))
+        return tuple(map(from_surfaces, self.words, self.surfaces))
+
+    @cached_property
+    def spacing_digest(self) -> str:
+        return digest([(each.text, each.spans) for each in self.written])
 
     @cached_property
     def words_digest(self) -> str:
@@ -58,5 +72,5 @@ def join_columns(sentences: list[Sentence]) -> dict[str, tuple[str, ...]]:
     return {
         name: tuple(sys.intern(value) for sentence in sentences for value in sentence[name])
         for name in sentences[0]
-        if name != WORD
+        if name not in (WORD, SURFACE)
     }

@@ -2,12 +2,13 @@
 
 import hashlib
 import logging
+import sys
 import unicodedata
 from pathlib import Path
 
 from probing.corpus.columns import read_columns
 from probing.corpus.conllu import check_conllu
-from probing.corpus.corpus import WORD, Corpus, Sentence, Splits, join_columns
+from probing.corpus.corpus import SURFACE, WORD, Corpus, Sentence, Splits, join_columns
 from probing.corpus.download import download
 from probing.corpus.flair_corpus import read_flair_corpus
 from probing.corpus.folders import find_splits
@@ -47,10 +48,20 @@ def load_corpus(lang: LangSpec, spec: CorpusSpec, cache: Path, *, preview: bool 
         columns=join_columns(sentences),
         labeller=f"spaCy {default_model(name)}" if spec.kind == "sample" else "",
         split_seed=spec.split_seed if spec.split else None,
+        surfaces=_surfaces(sentences, spec.strip_prefix or ""),
     )
     check_has_text(corpus)
     _warn(corpus)
     return corpus
+
+
+def _surfaces(sentences: list[Sentence], prefix: str) -> tuple[tuple[str, ...], ...] | None:
+    if not all(SURFACE in each for each in sentences):
+        return None
+    return tuple(
+        tuple(sys.intern(surface.removeprefix(prefix)) for surface in each[SURFACE])
+        for each in sentences
+    )
 
 
 def _warn(corpus: Corpus) -> None:
@@ -144,7 +155,10 @@ def _from_files(source: Path, spec: CorpusSpec, cache: Path, preview: bool) -> S
             spec.model_dump(exclude={"root", "url", "strip_prefix"}),
         ]
     )
-    return cached(cache / "corpora" / f"{key}.jsonl", parse)
+    splits = cached(cache / "corpora" / f"{key}.jsonl", parse)
+    if is_conllu and SURFACE not in splits["train"][0]:  # the first release kept no spacing
+        return cached(cache / "corpora" / f"{key}-spaced.jsonl", parse)
+    return splits
 
 
 def _from_flair(lang: LangSpec, spec: CorpusSpec) -> tuple[str, Splits]:

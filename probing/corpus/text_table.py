@@ -9,6 +9,7 @@ from typing import Any
 
 import pandas as pd
 
+from probing.corpus.chats import Chat, is_chat
 from probing.corpus.table_file import Sheet, read_sheet
 from probing.errors import InputError
 
@@ -47,7 +48,7 @@ def read_text_table(
         raise sheet.error(len(texts) - 1, "this row is the total of those above; remove it")
     frame = pd.DataFrame(columns, dtype=object)
     return TextTable(
-        texts=["" if cell is None else str(cell) for cell in texts],
+        texts=[_text(sheet, row, cell) for row, cell in enumerate(texts)],
         labels=frame if len(labels) > 1 else frame[labels[0]],
         groups=_words(sheet.column(group)) if group in sheet.names and group else None,
         splits=split_names(sheet.column(split), split) if split else None,
@@ -66,6 +67,15 @@ def split_names(values: Sequence[Any], column: object) -> list[Any]:
             "test. Call them is_test, or write train and test"
         )
     return ["test" if _FLAGS[word] == (named == ["test"]) else "train" for word in words]
+
+
+def _text(sheet: Sheet, row: int, cell: Any) -> str:
+    if not is_chat(cell):
+        return "" if cell is None else str(cell)
+    try:
+        return Chat.of(cell, "this chat")
+    except InputError as error:
+        raise sheet.error(row, str(error)) from None
 
 
 def _ends_in_a_total(texts: Sequence[Any], labels: Sequence[Any]) -> bool:

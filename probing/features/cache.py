@@ -17,7 +17,7 @@ HEADER_BYTES = 128  # of a .npy file with two dimensions
 
 @dataclass(frozen=True, eq=False)
 class Features:
-    vectors: Vectors  # [W, width], memory-mapped; writing to it leaves the file alone
+    vectors: Vectors  # [W, width], memory-mapped, perhaps float16; writing leaves the file alone
     unknown_words: int
 
 
@@ -32,7 +32,7 @@ class Entry:
         return self.cache / f"{key}{suffix}"
 
     def lock_file(self) -> Path:
-        """Shared by all layers of a model, since one pass gives them all."""
+        """Shared by all layers of one width, since one pass gives them all."""
         return replace(self, representation=replace(self.representation, layer=None)).file(".lock")
 
     def exists(self) -> bool:
@@ -68,9 +68,15 @@ class Entry:
         self.file(".json").unlink(missing_ok=True)
 
 
-def cache_bytes(representation: Representation, n_words: int) -> int:
+def one_pass(representation: Representation) -> Representation:
+    """What all the vectors share that one pass of a model can give."""
+    return replace(representation.without_layer(), site=Representation.site)
+
+
+def cache_bytes(representation: Representation, n_words: int, storage: str | None = None) -> int:
     """The size of the file that holds these vectors."""
-    return HEADER_BYTES + 4 * n_words * representation.width
+    each = np.dtype(storage or representation.storage).itemsize
+    return HEADER_BYTES + each * n_words * representation.width
 
 
 def is_cached(representation: Representation, words_digest: str, cache: Path) -> bool:

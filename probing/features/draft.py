@@ -21,10 +21,11 @@ class Draft:
     The writes are ordinary ones: on a full disk, a write to a memory map kills the process.
     """
 
-    def __init__(self, entry: Entry, table: BinaryIO, journal: BinaryIO) -> None:
+    def __init__(self, entry: Entry, table: BinaryIO, journal: BinaryIO, storage: str) -> None:
         self.batches_done = 0
         self._entry, self._table, self._journal = entry, table, journal
-        self._row_bytes = 4 * entry.representation.width
+        self._dtype = np.dtype(storage).newbyteorder("<")
+        self._row_bytes = self._dtype.itemsize * entry.representation.width
 
     def resume(self, batches: Iterator[Sequence[range]]) -> None:
         """Keep the leading batches that are intact. A batch is the rows of its sentences."""
@@ -40,7 +41,7 @@ class Draft:
         self._journal.truncate()
 
     def append(self, batch: Sequence[range], vectors: Vectors) -> None:
-        data, start = vectors.astype("<f4", copy=False).tobytes(), 0
+        data, start = vectors.astype(self._dtype, copy=False).tobytes(), 0
         for rows in batch:
             stop = start + len(rows) * self._row_bytes
             self._table.seek(HEADER_BYTES + rows.start * self._row_bytes)
@@ -68,22 +69,31 @@ class Draft:
 
 
 @contextmanager
-def open_draft(entry: Entry, n_words: int) -> Iterator[Draft]:
+def open_draft(entry: Entry, n_words: int, storage: str) -> Iterator[Draft]:
     table_file, journal_file = entry.file(".partial"), entry.file(".journal")
     table_file.touch()
     journal_file.touch()
     with table_file.open("r+b") as table, journal_file.open("r+b") as journal:
         shape = (n_words, entry.representation.width)
+        descr = np.dtype(storage).newbyteorder("<").str
         np.lib.format.write_array_header_1_0(
-            table, {"descr": "<f4", "fortran_order": False, "shape": shape}
+            table, {"descr": descr, "fortran_order": False, "shape": shape}
         )
-        table.truncate(cache_bytes(entry.representation, n_words))
-        yield Draft(entry, table, journal)
+        table.truncate(cache_bytes(entry.representation, n_words, storage))
+        yield Draft(entry, table, journal, storage)
+
+
+def drafted_storage(entry: Entry, n_words: int) -> str:
+    """float32 if an earlier attempt found these vectors too large for half precision."""
+    partial, wide = entry.file(".partial"), cache_bytes(entry.representation, n_words, "float32")
+    widened = partial.exists() and partial.stat().st_size == wide
+    return "float32" if widened else entry.representation.storage
 
 
 def bytes_to_go(entry: Entry, n_words: int) -> int:
+    """The file is sparse, but only POSIX tells how much of it is on the disk."""
     partial = entry.file(".partial")
-    written = 512 * partial.stat().st_blocks if partial.exists() else 0  # the file is sparse
+    written = 512 * getattr(partial.stat(), "st_blocks", 0) if partial.exists() else 0
     return max(0, cache_bytes(entry.representation, n_words) - written)
 
 

@@ -1,20 +1,20 @@
 """The schema of the `encoder` config group."""
 
 from pathlib import Path
-from typing import Literal, Self
+from typing import Annotated, Any, Literal, Self
 
-from pydantic import BaseModel, ConfigDict, Field, field_validator, model_validator
+from pydantic import BaseModel, ConfigDict, Field, InstanceOf, field_validator, model_validator
 
-_TRANSFORMER_KEYS = (
-    "name",
-    "revision",
-    "pooling",
-    "untrained",
-    "seed",
-    "trust_remote_code",
-    "bos",
-    "truncate",
-)
+from probing.errors import InputError
+from probing.features.loaded import LoadedModel
+
+RESIDUAL, SUBLAYERS = "residual", ("attention", "mlp")  # sites; any other is a module's name
+
+Dtype = Literal["float32", "bfloat16", "float16", "auto"]
+Storage = Literal["float32", "float16"]
+DeviceMap = str | dict[str, str | int]
+
+_FASTTEXT_KEYS = {"kind", "path", "code", "url"}
 
 
 class EncoderSpec(BaseModel):
@@ -26,16 +26,49 @@ class EncoderSpec(BaseModel):
 
     name: str = Field(default="google-bert/bert-base-multilingual-cased", min_length=1)
     revision: str | None = None
-    pooling: Literal["mean", "first", "last", "max"] | None = None
+    loaded: InstanceOf[LoadedModel] | None = None  # read in place of any files
+    site: str = Field(default=RESIDUAL, min_length=1)
+    final_norm: bool = True
+    pooling: Literal["mean", "first", "last", "max", "reply"] | None = None
     bos: bool = False
     truncate: bool = False
+    as_written: bool = False
     untrained: bool = False
     seed: int = Field(default=0, ge=0, lt=2**32)  # of untrained weights
     trust_remote_code: bool = False
+    dtype: Dtype = "float32"
+    storage: Storage = "float32"
+    device_map: str | tuple[tuple[str, int | str], ...] | None = None  # pairs, to be hashable
+    batch_size: Annotated[int, Field(strict=True, ge=1)] | None = None
 
     path: Path | None = None
     code: str | None = None  # the language of the published file, used when there is no path
     url: str = "https://dl.fbaipublicfiles.com/fasttext/vectors-crawl"
+
+    @classmethod
+    def of(cls, model: Any, tokenizer: Any = None, **options: Any) -> Self:
+        """For a caller's `model=`: a hub name, a folder, or a loaded model."""
+        if isinstance(model, str | Path):
+            if tokenizer is not None:
+                raise InputError(f"tokenizer= is for a loaded model; {model} brings its own")
+            return cls(name=str(model), **options)
+        loaded = LoadedModel(model, tokenizer)
+        spec = cls(name=loaded.name, loaded=loaded, **options)
+        if spec.dtype not in ("float32", "auto") or spec.device_map:
+            raise InputError(
+                "a loaded model runs in its own dtype and on its own devices. Leave out dtype= and "
+                "device_map=, or give its name"
+            )
+        return spec
+
+    def at_residual(self) -> Self:
+        """For baselines such as the embeddings, which no other site has."""
+        return self.model_copy(update={"site": RESIDUAL})
+
+    @field_validator("device_map", mode="before")
+    @classmethod
+    def _as_pairs(cls, device_map: object) -> object:
+        return tuple(device_map.items()) if isinstance(device_map, dict) else device_map
 
     @field_validator("name", mode="before")
     @classmethod
@@ -54,8 +87,10 @@ class EncoderSpec(BaseModel):
                 raise ValueError(
                     "encoder.path is for encoder=fasttext; give a model's folder as encoder.name"
                 )
+            if not self.final_norm and self.site != RESIDUAL:
+                raise ValueError(f"final_norm is for the residual stream, not for site={self.site}")
             return self
-        for key in _TRANSFORMER_KEYS:
+        for key in (each for each in EncoderSpec.model_fields if each not in _FASTTEXT_KEYS):
             unset = EncoderSpec.model_fields[key].default
             if getattr(self, key) not in (unset, "mean" if key == "pooling" else unset):
                 raise ValueError(

@@ -1,15 +1,21 @@
-"""Finding a Hugging Face model and its config, without loading any weights."""
+"""Finding a Hugging Face model's files, without loading any weights."""
 
+import json
 from collections.abc import Iterator
-from contextlib import contextmanager
-from dataclasses import dataclass
+from contextlib import contextmanager, suppress
+from dataclasses import dataclass, replace
 from functools import cache
+from importlib.util import find_spec
 from pathlib import Path
 from typing import Any
 
 from probing.errors import InputError
+from probing.features import hub
 from probing.features.checksum import checksum
 from probing.features.encoder_spec import EncoderSpec
+from probing.features.loaded import LoadedModel
+from probing.features.memory import is_out_of_memory
+from probing.features.versions import UPGRADE, Config, is_newer, read_config
 from probing.spec import digest
 
 # Notes, optimizer states and other frameworks' weights: large or changing, and never loaded.
@@ -21,14 +27,35 @@ class ModelFiles:
     source: str  # a hub name or a full path
     name: str
     revision: str  # the hub's commit, or a digest of the folder's files
+    folder: Path  # for a hub model, what the cache has of it so far
     local: bool
     trust_remote_code: bool
+    base: "ModelFiles | None" = None  # if these files hold an adapter, the model under it
+
+    @property
+    def config(self) -> Any:
+        return _config(self.base or self).config
+
+    @property
+    def config_was_translated(self) -> bool:
+        return _config(self.base or self).translated
 
     def load(self, auto_class: Any, **options: object) -> Any:
+        """From the folder if that holds enough, since by name the library always asks the hub."""
+        if not self.local:
+            with suppress(InputError):
+                return replace(self, local=True).load(auto_class, **options)
+            return self.download(auto_class, **options)
+        with self.explained_errors():
+            return auto_class.from_pretrained(
+                self.folder, trust_remote_code=self.trust_remote_code, **options
+            )
+
+    def download(self, auto_class: Any, **options: object) -> Any:
         with self.explained_errors():
             return auto_class.from_pretrained(
                 self.source,
-                revision=None if self.local else self.revision,
+                revision=self.revision,
                 trust_remote_code=self.trust_remote_code,
                 **options,
             )
@@ -37,91 +64,114 @@ class ModelFiles:
     def explained_errors(self) -> Iterator[None]:
         try:
             yield
+        except InputError:
+            raise
         except Exception as error:  # a bad model file can raise nearly any class
-            if "trust_remote_code" in str(error) and not self.trust_remote_code:
-                raise InputError(
-                    f"encoder.name={self.source} needs to run its own Python code. "
-                    "If you trust that code, set encoder.trust_remote_code=true"
-                ) from error
-            raise InputError(
-                f"encoder.name={self.source} cannot be loaded ({_first_line(error)}). "
-                "It must be a whole Hugging Face text model: config, tokenizer and weights"
-            ) from error
+            if is_out_of_memory(error):
+                raise
+            raise InputError(f"encoder.name={self.source} {self._explain(error)}") from error
+
+    def _explain(self, error: Exception) -> str:
+        if "trust_remote_code" in str(error) and not self.trust_remote_code:
+            return (
+                "needs to run its own Python code. If you trust that code, set "
+                "encoder.trust_remote_code=true"
+            )
+        if "does not recognize this architecture" in str(error):
+            return f"has an architecture that this transformers does not know. Run: {UPGRADE}"
+        way_out = "It must be a whole Hugging Face text model: config, tokenizer and weights"
+        if isinstance(error, ImportError):
+            way_out = "Install what it needs"
+        elif not self.local and isinstance(error, OSError):
+            way_out = f"The hub must be in reach until all its files are cached. {way_out}"
+        elif newer := is_newer(self.folder / hub.CONFIG):
+            way_out = f"{way_out}. It was saved by transformers {newer}, so try: {UPGRADE}"
+        return f"cannot be loaded ({first_line(error)}). {way_out}"
 
 
-def locate(spec: EncoderSpec, commit: str | None = None) -> ModelFiles:
+Model = ModelFiles | LoadedModel
+
+
+def locate(spec: EncoderSpec, commit: str | None = None, base_commit: str | None = None) -> Model:
     """The model as it is now or, if it is on the hub, as it was at `commit`."""
-    folder = Path(spec.name).expanduser()
-    if folder.is_dir():
-        return _local(spec, folder.resolve())
-    if folder.exists() or spec.name.startswith((".", "/", "~")) or spec.name.count("/") > 1:
+    if spec.loaded:
+        return spec.loaded
+    files = _find(spec.name, spec.revision, commit, spec.trust_remote_code)
+    if not (files.folder / hub.ADAPTER_CONFIG).is_file():
+        return files
+    if find_spec("peft") is None:
         raise InputError(
-            f"encoder.name={spec.name} is not a folder. Give the folder that holds the model's "
-            "config.json, or a hub name such as FacebookAI/xlm-roberta-base"
+            f"encoder.name={spec.name} holds an adapter, and applying it needs peft. "
+            "Run: pip install 'probe-select[peft]'"
         )
-    commit = commit or _hub_commit(spec.name, spec.revision)
-    return ModelFiles(spec.name, spec.name, commit, False, spec.trust_remote_code)
-
-
-@cache
-def depth_and_width(model_files: ModelFiles) -> tuple[int, int]:
-    from transformers import AutoConfig
-
-    config = model_files.load(AutoConfig)
-    with model_files.explained_errors():
-        text_config = config if config.is_encoder_decoder else config.get_text_config()
-        return int(text_config.num_hidden_layers), int(text_config.hidden_size)
-
-
-@cache
-def is_decoder(model_files: ModelFiles) -> bool:
-    """Whether each token sees only those before it. An encoder-decoder is read by its encoder."""
-    from transformers import AutoConfig
-    from transformers.models.auto import modeling_auto as kinds
-
-    config = model_files.load(AutoConfig)
-    if config.is_encoder_decoder or getattr(config, "use_bidirectional_attention", False):
-        return False
-    if config.model_type in kinds.MODEL_FOR_MASKED_LM_MAPPING_NAMES:  # BERT has a causal head too
-        return bool(getattr(config, "is_decoder", False))
-    causal = any(name.endswith("ForCausalLM") for name in config.architectures or [])
-    return causal or config.model_type in kinds.MODEL_FOR_CAUSAL_LM_MAPPING_NAMES
-
-
-def _local(spec: EncoderSpec, folder: Path) -> ModelFiles:
-    if not (folder / "config.json").is_file():
-        raise InputError(
-            f"encoder.name={spec.name} is a folder without a config.json. "
-            "Save the model and its tokenizer there with save_pretrained"
-        )
-    if spec.revision is not None:
-        raise InputError(
-            f"encoder.revision={spec.revision} is for hub models, but {spec.name} is a folder. "
-            "Leave the revision out"
-        )
-    files = {
-        file.name: checksum(file)
-        for file in folder.iterdir()
-        if file.is_file() and not file.name.startswith(".") and file.suffix not in _UNUSED_SUFFIXES
-    }
-    return ModelFiles(str(folder), folder.name, digest(files), True, spec.trust_remote_code)
-
-
-@cache
-def _hub_commit(name: str, revision: str | None) -> str:
-    from huggingface_hub import hf_hub_download
-
+    if (files.folder / hub.CONFIG).is_file() and _has_weights(files.folder):
+        return replace(files, base=files)
+    with files.explained_errors():
+        adapter = json.loads((files.folder / hub.ADAPTER_CONFIG).read_bytes())
     try:
-        # The hub's cache keeps each file in a folder named after its commit, so this works offline.
-        return Path(hf_hub_download(name, "config.json", revision=revision)).parent.name
-    except (OSError, ValueError) as error:
-        at = f" at encoder.revision={revision}" if revision else ""
+        name, revision = adapter.get("base_model_name_or_path"), adapter.get("revision")
+        if not name:
+            raise InputError("it names none")
+        return replace(files, base=_find(name, revision, base_commit, spec.trust_remote_code))
+    except InputError as error:
         raise InputError(
-            f"encoder.name={name}{at} is neither a folder nor a model that could be fetched from "
-            f"the Hugging Face hub ({_first_line(error)}). Check the spelling and the network, "
-            "log in if the model is gated, or give a folder that holds the model"
+            f"encoder.name={spec.name} is an adapter, and its base model cannot be found. Correct "
+            f"base_model_name_or_path in its {hub.ADAPTER_CONFIG}. The cause: {error}"
         ) from error
 
 
-def _first_line(error: Exception) -> str:
+def first_line(error: Exception) -> str:
     return str(error).strip().partition("\n")[0].rstrip(".") or type(error).__name__
+
+
+def _has_weights(folder: Path) -> bool:
+    """Of its own, beside the adapter's. Trainers often copy the base's config alone."""
+    return any(folder.glob("model*.safetensors")) or any(folder.glob("pytorch_model*.bin"))
+
+
+@cache
+def _config(files: ModelFiles) -> Config:
+    from transformers import AutoConfig
+
+    config = files.load(AutoConfig)
+    with files.explained_errors():
+        return read_config(config, files.folder / hub.CONFIG, files.source)
+
+
+def _find(name: str, revision: str | None, commit: str | None, trust: bool) -> ModelFiles:
+    folder = Path(name).expanduser()
+    if folder.is_dir():
+        if revision is not None:
+            raise InputError(
+                f"encoder.revision={revision} is for hub models, but {name} is a folder. "
+                "Leave the revision out"
+            )
+        folder = folder.resolve()
+        return ModelFiles(str(folder), folder.name, _digest(name, folder), folder, True, trust)
+    if folder.exists() or name.startswith((".", "/", "~")) or name.count("/") > 1:
+        raise InputError(
+            f"encoder.name={name} is not a folder. Give the folder that holds the model's "
+            "config.json, or a hub name such as FacebookAI/xlm-roberta-base"
+        )
+    try:
+        folder = hub.snapshot(name, commit or revision)
+    except Exception as error:  # of requests or of httpx, by the hub's version
+        at = f" at encoder.revision={revision}" if revision else ""
+        raise InputError(
+            f"encoder.name={name}{at} is neither a folder nor a model that could be fetched from "
+            f"the Hugging Face hub ({first_line(error)}). Check the spelling and the network, "
+            "log in if the model is gated, or give a folder that holds the model"
+        ) from error
+    return ModelFiles(name, name, folder.name, folder, False, trust)
+
+
+def _digest(name: str, folder: Path) -> str:
+    if not any((folder / each).is_file() for each in (hub.CONFIG, hub.ADAPTER_CONFIG)):
+        raise InputError(
+            f"encoder.name={name} is a folder without a config.json. "
+            "Save the model and its tokenizer there with save_pretrained"
+        )
+    files = (each for each in folder.iterdir() if each.is_file() and each.name[0] != ".")
+    return digest(
+        {each.name: checksum(each) for each in files if each.suffix not in _UNUSED_SUFFIXES}
+    )

@@ -1,81 +1,97 @@
-"""Loading a Hugging Face model as a frozen stack of layers."""
+"""Loading a Hugging Face model and its tokenizer, and finding the part that reads text."""
 
+import copy
+import inspect
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
+from dataclasses import replace
 from typing import Any
 
 import torch
 import transformers
 
 from probing.errors import InputError
-from probing.features.model_files import ModelFiles
+from probing.features import hub
+from probing.features.adapters import apply_adapter, without_adapter
+from probing.features.architecture import text_config
+from probing.features.loaded import LoadedModel
+from probing.features.model_files import Model, ModelFiles
+from probing.features.versions import UPGRADE, is_newer
 
 _WINDOW_IF_UNSTATED = 512
 _LARGEST_WINDOW = 2048  # attention's memory grows with its square
 _NO_LIMIT = 10**9  # tokenizers state "no limit" as 1e30
 
-# In these, nothing follows the last layer but the pooler, so the top can be cut off.
-_PLAIN_STACKS = {
-    f"transformers.models.{name}.modeling_{name}"
-    for name in ("bert", "camembert", "roberta", "xlm_roberta")
-}
 
-
-def load_tokenizer(model_files: ModelFiles) -> Any:
+def load_tokenizer(files: ModelFiles) -> Any:
+    """An adapter's own, if it has one. Defaults would stand in for any file that is missing."""
+    if files.base and not any(files.folder.glob("tokenizer*")):
+        return load_tokenizer(files.base)
+    options = {"config": files.config}
     with _quiet():
-        return model_files.load(transformers.AutoTokenizer)
+        if files.local or hub.was_sought(files.source, files.revision, "tokenizer_config.json"):
+            with suppress(*() if files.local else (InputError,)):
+                found = replace(files, local=True).load(transformers.AutoTokenizer, **options)
+                return _with_vocabulary(files, found)
+        return _with_vocabulary(files, files.download(transformers.AutoTokenizer, **options))
 
 
-def load_network(model_files: ModelFiles, untrained_seed: int | None) -> Any:
-    """The model in float32 without dropout; of an encoder-decoder, the encoder."""
-    missing: list[str] = []
+def load_model(files: ModelFiles, dtype: str, device_map: Any = None) -> Any:
+    """The model with its adapter, without dropout. Its heads may lack their weights."""
+    with _quiet(), torch.random.fork_rng(devices=[]), without_adapter(files) as base:
+        config = copy.deepcopy(files.config)
+        model, report = base.load(
+            _saved_class(config),
+            config=config,
+            dtype=getattr(torch, dtype),
+            device_map=device_map,
+            output_loading_info=True,
+        )
+        _check_whole(files, model, report["missing_keys"])
+        if files.base:
+            apply_adapter(files, model)
+    return model.eval()
+
+
+def untrained_model(source: Model, seed: int, dtype: str) -> Any:
+    """Drawn in the config's own dtype, so that the weights do not depend on the one asked for."""
+    config = copy.deepcopy(source.config)
+    vars(config).pop("quantization_config", None)
     with _quiet(), torch.random.fork_rng(devices=[]):
-        if untrained_seed is None:
-            model, report = model_files.load(transformers.AutoModel, output_loading_info=True)
-            missing = report["missing_keys"]
+        torch.default_generator.manual_seed(seed)
+        if isinstance(source, LoadedModel):
+            model = type(source.unwrapped().base_model)(config)
         else:
-            config = model_files.load(transformers.AutoConfig)
-            torch.default_generator.manual_seed(untrained_seed)
-            with model_files.explained_errors():
+            with source.explained_errors():
                 model = transformers.AutoModel.from_config(
-                    config, trust_remote_code=model_files.trust_remote_code
+                    config, trust_remote_code=source.trust_remote_code
                 )
-    unused = {"pooler"}
-    if hasattr(model, "encoder") and hasattr(model, "decoder"):
-        model = model.encoder
-        unused.add("decoder")
-    # transformers would fill these with random numbers, and only log it.
-    if missing := [key for key in missing if key.partition(".")[0] not in unused]:
-        raise InputError(
-            f"encoder.name={model_files.source} lacks {len(missing)} of its weights, such as "
-            f"{missing[0]}. Save the whole model with save_pretrained, or set "
-            "encoder.untrained=true if you want random weights"
-        )
-    if model.main_input_name != "input_ids":
-        raise InputError(
-            f"encoder.name={model_files.source} reads {model.main_input_name}, not text. "
-            "Choose a text model"
-        )
-    model.config.use_cache = False
-    return model.float().eval()
+    for weight in model.parameters():  # and not the buffers: rotary frequencies stay float32
+        weight.data = weight.data.to(getattr(torch, dtype))
+    return (model.float() if dtype == "float32" else model).eval()
 
 
-def drop_above(network: Any, layer: int, depth: int) -> int:
-    """Remove what `layer` does not need, where that is safe. Returns the depth that is left."""
-    if type(network).__module__ not in _PLAIN_STACKS:
-        return depth
-    network.pooler = None
-    network.encoder.layer = network.encoder.layer[:layer]
-    return layer
+def text_network(model: Any, name: str) -> Any:
+    """Without its heads; of an encoder-decoder, the encoder; of two towers, that for text."""
+    network = model
+    while (inner := _inner(network)) is not network:
+        network = inner
+    if "input_ids" not in inspect.signature(network.forward).parameters or (
+        getattr(network, "main_input_name", "input_ids") != "input_ids"
+    ):
+        reads = getattr(network, "main_input_name", "something else")
+        raise InputError(f"encoder.name={name} reads {reads}, not text. Choose a text model")
+    return network
 
 
-def window_size(network: Any, tokenizer: Any) -> int:
+def window_size(limit: int | None) -> int:
     """The most pieces, special ones included, that we give the model at once."""
-    return min(stated_limit(network, tokenizer) or _WINDOW_IF_UNSTATED, _LARGEST_WINDOW)
+    return min(limit or _WINDOW_IF_UNSTATED, _LARGEST_WINDOW)
 
 
-def stated_limit(network: Any, tokenizer: Any) -> int | None:
-    limits = [tokenizer.model_max_length, getattr(network.config, "max_position_embeddings", None)]
+def stated_limit(network: Any, config: Any, tokenizer: Any) -> int | None:
+    positions = getattr(text_config(config), "max_position_embeddings", None)
+    limits = [tokenizer.model_max_length, positions]
     for name, module in network.named_modules():
         # RoBERTa and its kin number their positions from just after the padding index.
         if (
@@ -85,6 +101,55 @@ def stated_limit(network: Any, tokenizer: Any) -> int | None:
             limits.append(len(module.weight) - module.padding_idx - 1)
     stated = [int(limit) for limit in limits if limit is not None and 0 < limit < _NO_LIMIT]
     return min(stated, default=None)
+
+
+def _inner(network: Any) -> Any:
+    children = dict(network.named_children())
+    if "encoder" in children and not children.keys() & {"embeddings", "embed_tokens"}:
+        own = inspect.signature(children["encoder"].forward).parameters
+        if "decoder" in children or "input_ids" in own:
+            return children["encoder"]
+    if "text_model" in children and "connector" not in children:
+        return children["text_model"]
+    if (base := getattr(network, "base_model", network)) is not network:
+        return base
+    if hasattr(network, "generate"):  # it has a head, but `base_model_prefix` names no module
+        return children.get("model", children.get("language_model", network))
+    return network
+
+
+def _saved_class(config: Any) -> Any:
+    """The class that wrote the weights, since some bare models cannot find theirs in the file."""
+    if "AutoModel" in (remote := getattr(config, "auto_map", None) or {}):
+        return transformers.AutoModel
+    if "AutoModelForCausalLM" in remote:
+        return transformers.AutoModelForCausalLM
+    saved = getattr(transformers, (config.architectures or [""])[0], None)
+    return saved if getattr(saved, "config_class", None) is type(config) else transformers.AutoModel
+
+
+def _check_whole(files: ModelFiles, model: Any, missing: list[str]) -> None:
+    """transformers would fill the missing weights with random numbers, and only log it."""
+    network = text_network(model, files.source)
+    network = getattr(network, "language_model", network)  # a tower for images never runs
+    path = next(name for name, module in model.named_modules() if module is network)
+    own = [key.removeprefix(f"{path}.") for key in missing if key.startswith(path)]
+    if own := sorted(key for key in own if not key.startswith("pooler")):
+        newer = is_newer(files.folder / hub.CONFIG)
+        raise InputError(
+            f"encoder.name={files.source} lacks {len(own)} of its weights, such as {own[0]}. Save "
+            "the whole model with save_pretrained, or set encoder.untrained=true if you want "
+            "random weights" + f". transformers {newer} saved it, so try: {UPGRADE}" * bool(newer)
+        )
+
+
+def _with_vocabulary(files: ModelFiles, tokenizer: Any) -> Any:
+    """Without its files, a tokenizer of transformers 5 reads every word as unknown."""
+    names = [*tokenizer.vocab_files_names.values()]
+    if names and not any((files.folder / name).exists() for name in [*names, "tokenizer.json"]):
+        with files.explained_errors():
+            raise ValueError("it has no tokenizer files")
+    return tokenizer
 
 
 @contextmanager

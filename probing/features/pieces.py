@@ -1,67 +1,97 @@
 """Splitting words into a tokenizer's pieces, so that each word has at least one of its own."""
 
 from collections.abc import Iterable
-from typing import Any
+from itertools import accumulate, chain, pairwise
+from typing import Any, NamedTuple
 
 from probing.errors import InputError
+from probing.features.reading import Words
 
 # Tokenizers mark a space in many ways, and several ignore `add_prefix_space`. All of them do the
 # right thing for a word in running text, so each word is read after this one.
 _ANCHOR = "a"
-_WORDS_PER_CALL = 4096
+TEXTS_PER_CALL = 4096
 
 
-class Pieces:
-    """The piece IDs of each distinct word, and the special IDs that go around a sentence."""
+class SentencePieces(NamedTuple):
+    ids: list[int]
+    words: list[range]  # each word's positions in `ids`; never empty
 
-    def __init__(self, tokenizer: Any, words: Iterable[str]) -> None:
+
+class PlainText:
+    """A tokenizer for text in which nothing is a special token."""
+
+    def __init__(self, tokenizer: Any) -> None:
         self._tokenizer = tokenizer
         self._special = set(tokenizer.all_special_ids)
         self._unknown_id: int | None = tokenizer.unk_token_id
-        self._anchor, self._anchor_and_space = self._encode([_ANCHOR, _ANCHOR + " "])
+        self.opening, self.closing = frame_of(tokenizer)
 
-        framed: list[int] = tokenizer(_ANCHOR)["input_ids"]
-        start = framed.index(self._anchor[0])
-        self.opening, self.closing = framed[:start], framed[start + len(self._anchor) :]
+    def _encode(self, texts: list[str], **options: bool) -> Any:
+        return self._tokenizer(
+            texts, add_special_tokens=False, split_special_tokens=True, verbose=False, **options
+        )
 
-        self.of: dict[str, list[int]] = {}
-        distinct = list(dict.fromkeys(words))
-        for first in range(0, len(distinct), _WORDS_PER_CALL):
-            some = distinct[first : first + _WORDS_PER_CALL]
-            encoded = self._encode([f"{_ANCHOR} {word}" for word in some])
-            for word, ids in zip(some, encoded, strict=True):
-                self.of[word] = self._own_pieces(word, ids)
-
-    def is_unknown(self, word: str) -> bool:
-        return self._unknown_id in self.of[word]
-
-    def _encode(self, texts: list[str]) -> list[list[int]]:
-        ids: list[list[int]] = self._tokenizer(
-            texts, add_special_tokens=False, split_special_tokens=True, verbose=False
-        )["input_ids"]
-        return ids
-
-    def _own_pieces(self, word: str, ids: list[int]) -> list[int]:
-        if ids in (self._anchor, self._anchor_and_space):  # it was erased, like a soft hyphen
-            if self._unknown_id is None:
-                raise InputError(
-                    f"the word {word!r} gives no piece, and this tokenizer has no unknown token "
-                    "to stand for it. Replace the word, or use another encoder.name"
-                )
-            return [self._unknown_id]
-        if ids[: len(self._anchor)] != self._anchor:
+    def _stand_in(self, word: str) -> int:
+        """For a word that the tokenizer erases, like a soft hyphen."""
+        if self._unknown_id is None:
             raise InputError(
-                f"this tokenizer joins the word {word!r} to the word before it, so the word has "
-                "no vector of its own. Use another encoder.name"
+                f"the word {word!r} gives no piece, and this tokenizer has no unknown token "
+                "to stand for it. Replace the word, or use another encoder.name"
             )
-        return [each for piece in ids[len(self._anchor) :] for each in self._as_text(piece, word)]
+        return self._unknown_id
 
-    def _as_text(self, piece: int, word: str) -> list[int]:
+    def _as_text(self, piece: int, source: str) -> list[int]:
         """SentencePiece vocabularies match `<s>` even as plain text, so spell such a piece out."""
         if piece not in self._special:
             return [piece]
-        if piece == self._unknown_id and word != self._tokenizer.unk_token:
+        if piece == self._unknown_id and source != self._tokenizer.unk_token:
             return [piece]
         characters = list(self._tokenizer.convert_ids_to_tokens(piece))
         spelt: list[int] = self._tokenizer.convert_tokens_to_ids(characters)
         return spelt
+
+
+class Pieces(PlainText):
+    """Each word as it is read after a space, whatever its neighbours."""
+
+    def __init__(self, tokenizer: Any, sentences: Words) -> None:
+        super().__init__(tokenizer)
+        self._sentences = sentences
+        self._anchor, self._anchor_and_space = self._encode([_ANCHOR, _ANCHOR + " "])["input_ids"]
+        self.of: dict[str, list[int]] = {}
+        distinct = list(dict.fromkeys(chain.from_iterable(sentences)))
+        for first in range(0, len(distinct), TEXTS_PER_CALL):
+            some = distinct[first : first + TEXTS_PER_CALL]
+            encoded = self._encode([f"{_ANCHOR} {word}" for word in some])["input_ids"]
+            for word, ids in zip(some, encoded, strict=True):
+                self.of[word] = self._own_pieces(word, ids)
+
+    def sentence(self, number: int) -> SentencePieces:
+        pieces = [self.of[word] for word in self._sentences[number]]
+        ends = pairwise(accumulate(map(len, pieces), initial=0))
+        return SentencePieces(list(chain.from_iterable(pieces)), [range(*each) for each in ends])
+
+    def by_text(self) -> Iterable[tuple[str, list[int]]]:
+        return self.of.items()
+
+    def unknown_words(self) -> int:
+        words = chain.from_iterable(self._sentences)
+        return sum(self._unknown_id in self.of[word] for word in words)
+
+    def _own_pieces(self, word: str, ids: list[int]) -> list[int]:
+        if ids in (self._anchor, self._anchor_and_space):
+            return [self._stand_in(word)]
+        if ids[: len(self._anchor)] != self._anchor:
+            raise InputError(
+                f"this tokenizer joins the word {word!r} to the word before it, so the word has "
+                "no vector of its own. Set encoder.as_written=true, or use another encoder.name"
+            )
+        return [each for piece in ids[len(self._anchor) :] for each in self._as_text(piece, word)]
+
+
+def frame_of(tokenizer: Any) -> tuple[list[int], list[int]]:
+    """The special IDs that the tokenizer puts before a text, and after it."""
+    framed, bare = (tokenizer(_ANCHOR, add_special_tokens=on)["input_ids"] for on in (True, False))
+    start = framed.index(bare[0])
+    return framed[:start], framed[start + len(bare) :]

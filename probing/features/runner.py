@@ -1,39 +1,39 @@
-"""A loaded transformer that gives the hidden states of batches of pieces."""
+"""A transformer that gives the wanted states of batches of pieces."""
 
-import math
 from collections.abc import Iterable, Sequence
-from typing import Any
 
 import torch
 
 from probing.errors import InputError
 from probing.features.encoder_spec import EncoderSpec
-from probing.features.model_files import depth_and_width, locate
-from probing.features.network import drop_above, load_network, load_tokenizer
+from probing.features.model_files import locate
+from probing.features.network import stated_limit
+from probing.features.opening import OpenModel, tokenizer_of, vocabulary_size
+from probing.features.sites import tap_at
 from probing.spec import Representation
 
 _CPU_BATCH_PIECES = 1024  # enough to fill a matmul, and few enough to stay in the cache
 _GPU_BATCH_PIECES = 8192
+# Beyond this, how BigBird or LongRoPE reads a text can depend on the longest one in its batch.
+_LONGEST_PADDED = 512
 
 
 class Runner:
-    """The representations must differ in their layer alone. Weights are read by `load`."""
+    """The representations must come from one pass. Weights are read by `load`."""
 
-    network: Any
+    limit: int | None  # the most pieces that the model reads at once, if it says
 
     def __init__(
         self, spec: EncoderSpec, representations: Sequence[Representation], device: str
     ) -> None:
         self.wanted = wanted = representations[0]
-        self._files = locate(spec, commit=wanted.revision)
-        if self._files.revision != wanted.revision:
-            raise InputError(
-                f"{self._files.source} changed since its vectors were named. Run this again"
-            )
-        self._layers = [each.layer or 0 for each in representations]
-        self.device = torch.device(device)
-        self.batch_pieces = _CPU_BATCH_PIECES if self.device.type == "cpu" else _GPU_BATCH_PIECES
-        self.tokenizer = load_tokenizer(self._files)
+        self.widths = [each.width for each in representations]
+        self._spec, self._representations, self._device = spec, representations, device
+        self._source = source = locate(spec, wanted.revision, wanted.base_revision or None)
+        base_revision = source.base.revision if source.base else ""
+        if (source.revision, base_revision) != (wanted.revision, wanted.base_revision):
+            raise InputError(f"{spec.name} changed since its vectors were named. Run this again")
+        self.tokenizer = tokenizer_of(source)
 
     def start_token(self, opening: Sequence[int]) -> list[int]:
         """What `bos` puts first: nothing, if the tokenizer's own `opening` has a special token."""
@@ -46,49 +46,52 @@ class Runner:
 
     def load(self, inputs: Iterable[tuple[str, Sequence[int]]]) -> None:
         """`inputs` are all the words or texts with their pieces, which the model must know."""
-        network = load_network(self._files, self.wanted.untrained_seed)
-        size = getattr(network.config, "vocab_size", None) or math.inf
+        wanted, size = self.wanted, vocabulary_size(self._source)
         for text, ids in inputs:
-            if max(ids) >= size:
+            if max(ids, default=0) >= size:
                 raise InputError(
-                    f"the tokenizer of {self.wanted.encoder} reads {text!r:.80} as piece "
-                    f"{max(ids)}, which has no embedding among the model's {size}. Save the model "
-                    "with its own tokenizer"
+                    f"the tokenizer of {wanted.encoder} reads {text!r:.80} as piece {max(ids)}, "
+                    f"which has no embedding among the model's {size}. Save the model with its "
+                    "own tokenizer"
                 )
-        self._depth = drop_above(network, max(self._layers), depth_and_width(self._files)[0])
-        self.network = network.to(self.device)
+        self._open = opened = OpenModel(
+            self._source, self._spec, self.tokenizer, wanted.dtype, wanted.untrained_seed,
+            self._device,
+        )  # fmt: skip
+        self._taps = [
+            tap_at(opened.stack, r.site, r.layer or 0, final_norm=r.final_norm, model=opened.model)
+            for r in self._representations
+        ]
+        self.limit = stated_limit(opened.network, self._source.config, self.tokenizer)
 
     def batches(self, lengths: Sequence[int]) -> list[list[int]]:
         """Of the inputs that have a length. Longest first, so a lack of memory shows early."""
+        pieces = _CPU_BATCH_PIECES if self._open.device.type == "cpu" else _GPU_BATCH_PIECES
+        padded = _LONGEST_PADDED if self._open.stack.ignores_padding else 0
+
+        def fits(length: int, batch: list[int]) -> bool:
+            longest = lengths[batch[0]]
+            room = self._spec.batch_size or pieces // longest
+            return len(batch) < room and (longest <= padded or length == longest)
+
         batches: list[list[int]] = []
         for each in sorted(
             filter(lengths.__getitem__, range(len(lengths))), key=lambda i: -lengths[i]
         ):
-            if not batches or (len(batches[-1]) + 1) * lengths[batches[-1][0]] > self.batch_pieces:
+            if not batches or not fits(lengths[each], batches[-1]):
                 batches.append([])
             batches[-1].append(each)
         return batches
 
     def states(self, inputs: Sequence[list[int]]) -> list[torch.Tensor]:
-        """[inputs, longest, width] for each layer. Padding on the right shifts no position."""
-        length, width = max(map(len, inputs)), self.wanted.width
-        padding = self.tokenizer.pad_token_id or 0  # masked, so any ID will do
-        ids = [each + [padding] * (length - len(each)) for each in inputs]
-        mask = torch.arange(length) < torch.tensor([[len(each)] for each in inputs])
-        states = self.network(
-            input_ids=torch.tensor(ids, device=self.device),
-            attention_mask=mask.long().to(self.device),
-            output_hidden_states=True,
-            return_dict=True,
-        ).hidden_states
-        for layer in self._layers:
-            if len(states) != self._depth + 1 or states[layer].shape != (
-                len(inputs),
-                length,
-                width,
-            ):
+        """[inputs, longest, width] for each representation, for one of `batches`."""
+        checked = []
+        found = self._open.read(self._taps, self._open.batch(inputs))
+        for wanted, states in zip(self._representations, found, strict=True):
+            if states is None or states.shape[2] != wanted.width:
                 raise InputError(
-                    f"layer {layer} of {self.wanted.encoder} does not give one vector of width "
-                    f"{width} for each piece. Choose another encoder.layer or encoder.name"
+                    f"layer {wanted.layer} of {wanted.encoder} does not give one vector of width "
+                    f"{wanted.width} for each piece. Choose another encoder.layer or encoder.name"
                 )
-        return [states[layer] for layer in self._layers]
+            checked.append(states)
+        return checked

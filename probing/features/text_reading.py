@@ -6,21 +6,24 @@ from collections.abc import Callable, Sequence
 import torch
 from torch import Tensor
 
+from probing.corpus.chats import Chat
 from probing.errors import InputError
+from probing.features.chat_pieces import last_reply, templated
 from probing.features.encoder_spec import EncoderSpec
-from probing.features.network import stated_limit
+from probing.features.pieces import frame_of
 from probing.features.reading import Vectors, Where, Words
 from probing.features.runner import Runner
 from probing.spec import Representation
 
 log = logging.getLogger(__name__)
 
-# Over all of a text's tokens [length, width], the special ones included.
+# Over a text's tokens [length, width], the special ones included; or over those of a chat's reply.
 POOLINGS: dict[str, Callable[[Tensor], Tensor]] = {
-    "last": lambda tokens: tokens[-1],
-    "first": lambda tokens: tokens[0],
-    "mean": lambda tokens: tokens.mean(0),
-    "max": lambda tokens: tokens.amax(0),
+    "last": lambda tokens: tokens[-1].float(),
+    "first": lambda tokens: tokens[0].float(),
+    "mean": lambda tokens: tokens.float().mean(0),
+    "max": lambda tokens: tokens.amax(0).float(),
+    "reply": lambda tokens: tokens.float().mean(0),
 }
 
 
@@ -37,38 +40,57 @@ class TextReading:
     ) -> None:
         self._runner = runner = Runner(spec, representations, device)
         tokenizer, texts = runner.tokenizer, [text for (text,) in words]
-        framed, bare = (tokenizer("a", add_special_tokens=on)["input_ids"] for on in (True, False))
-        start = runner.start_token(framed[: framed.index(bare[0])])
-        self._ids = [start + ids for ids in tokenizer(texts, verbose=False)["input_ids"]]
+        self._start = runner.start_token(frame_of(tokenizer)[0])
+        self._ids = [self._tokenize(text, where(at)) for at, text in enumerate(texts)]
         if [] in self._ids:
             at = self._ids.index([])
-            raise InputError(f"{where(at)} ({texts[at]!r}) has no tokens; fill it in or remove it")
+            raise InputError(f"{where(at)} has no tokens; fill it in or remove it")
+        self._replies: list[range] | None = None
+        if runner.wanted.pooling == "reply":
+            self._replies = [last_reply(tokenizer, t, where(at)) for at, t in enumerate(texts)]
         runner.load(zip(texts, self._ids, strict=True))
-
-        limit = stated_limit(runner.network, tokenizer) or max(map(len, self._ids))
-        if long := [at for at, ids in enumerate(self._ids) if len(ids) > limit]:
-            name = runner.wanted.encoder
-            if not runner.wanted.truncate:
-                raise InputError(
-                    f"{len(long):,} text(s) are longer than the {limit:,} tokens that {name} "
-                    f"reads, such as {where(long[0])} with {len(self._ids[long[0]]):,}. Shorten "
-                    "them, or set truncate to let the tokenizer cut them"
-                )
-            log.warning("%d text(s) are cut to the %d tokens that %s reads", len(long), limit, name)
-            for at in long:
-                cut = tokenizer(texts[at], truncation=True, max_length=limit - len(start))
-                self._ids[at] = start + cut["input_ids"]
+        if runner.limit:
+            self._fit_to(runner.limit, texts, where)
         unknown = tokenizer.unk_token_id
         is_own = unknown not in (tokenizer.bos_token_id, tokenizer.eos_token_id)
         self.unknown_words = sum(unknown in ids for ids in self._ids) if is_own else 0
         self.batches = runner.batches(list(map(len, self._ids)))
 
-    @torch.inference_mode()
     def vectors(self, batch: Sequence[int]) -> list[Vectors]:
-        inputs, pool = [self._ids[at] for at in batch], POOLINGS[self._runner.wanted.pooling]
+        pool = POOLINGS[self._runner.wanted.pooling]
+        spans = [self._replies[at] if self._replies else range(len(self._ids[at])) for at in batch]
         return [
-            torch.stack([pool(states[at, : len(ids)]) for at, ids in enumerate(inputs)])
+            torch.stack([pool(row[s.start : s.stop]) for row, s in zip(states, spans, strict=True)])
             .cpu()
             .numpy()
-            for states in self._runner.states(inputs)
+            for states in self._runner.states([self._ids[at] for at in batch])
         ]
+
+    def _tokenize(self, text: str, where: str, limit: int | None = None) -> list[int]:
+        """A chat's template writes its special tokens itself."""
+        tokenizer, is_chat = self._runner.tokenizer, isinstance(text, Chat)
+        start = [] if is_chat else self._start
+        ids: list[int] = tokenizer(
+            templated(tokenizer, text.messages, where) if isinstance(text, Chat) else text,
+            add_special_tokens=not is_chat,
+            truncation=limit is not None,
+            max_length=limit and limit - len(start),
+            verbose=False,
+        )["input_ids"]
+        return start + ids
+
+    def _fit_to(self, limit: int, texts: Sequence[str], where: Where) -> None:
+        long = [at for at, ids in enumerate(self._ids) if len(ids) > limit]
+        if not long:
+            return
+        wanted = self._runner.wanted
+        if not wanted.truncate or self._replies:
+            way_out = "" if self._replies else ", or set truncate to let the tokenizer cut them"
+            raise InputError(
+                f"{len(long):,} text(s) are longer than the {limit:,} tokens that {wanted.encoder} "
+                f"reads, such as {where(long[0])} with {len(self._ids[long[0]]):,}. Shorten "
+                f"them{way_out}"
+            )
+        log.warning("%d text(s) are cut to the %d tokens of %s", len(long), limit, wanted.encoder)
+        for at in long:
+            self._ids[at] = self._tokenize(texts[at], where(at), limit)

@@ -1,10 +1,12 @@
 """One vector for each whole text, through the same extraction and cache as words."""
 
+import logging
 from collections.abc import Iterable, Sequence
 from pathlib import Path
 from typing import Any
 
 from probing.corpus.cells import cells
+from probing.corpus.chats import Chat, is_chat
 from probing.errors import InputError
 from probing.features.cache import Features
 from probing.features.encoder_spec import TextEncoderSpec
@@ -12,12 +14,19 @@ from probing.features.extraction import extract, load_features
 from probing.features.reading import Vectors
 from probing.spec import Representation, digest
 
+log = logging.getLogger(__name__)
+
 
 def as_texts(
     name: str, values: Any, rows: int | None = None, needed: Iterable[int] | None = None
 ) -> list[str]:
     """Only the `needed` rows (by default, all) must hold a text."""
-    texts = cells(name, values, rows)
+    if is_chat(values):
+        raise InputError(f"{name} is one chat; give a list with a text or a chat for each row")
+    texts = [
+        Chat.of(each, f"row {row} of {name}") if is_chat(each) else each
+        for row, each in enumerate(cells(name, values, rows))
+    ]
     for row in range(len(texts)) if needed is None else needed:
         if not isinstance(text := texts[row], str):
             raise InputError(
@@ -30,7 +39,7 @@ def as_texts(
 
 
 def texts_digest(texts: Sequence[str]) -> str:
-    return digest({"texts": list(texts)})
+    return digest({"texts": [getattr(text, "messages", text) for text in texts]})
 
 
 def text_features(
@@ -46,15 +55,14 @@ def text_features(
     def where(row: int) -> str:
         return f"the text {texts[row]!r:.60}"
 
-    if cache is None:
+    if cache is not None and spec.loaded:
+        log.warning("A loaded model can change unseen, so its vectors are not cached")
+    if cache is None or spec.loaded:
         return extract(spec, representations, words, device=device, where=where)
     key = texts_digest(texts)
     return load_features(spec, representations, words, key, cache, device=device, where=where)
 
 
-def read_as(
-    representation: Representation, model: str, texts: Any, *, trust_remote_code: bool
-) -> Vectors:
-    """The vectors that a trained probe reads: its model's revision, layer and pooling."""
-    spec = TextEncoderSpec(name=model, trust_remote_code=trust_remote_code)
+def read_as(representation: Representation, spec: TextEncoderSpec, texts: Any) -> Vectors:
+    """The vectors that a trained probe reads: its model's revision, layer, site and pooling."""
     return text_features(spec, [representation], as_texts("texts", texts), None, "cpu")[0].vectors

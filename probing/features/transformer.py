@@ -1,7 +1,7 @@
 """Running a transformer over a corpus, and pooling its pieces into words."""
 
 from collections.abc import Iterator, Sequence
-from itertools import chain
+from itertools import chain, pairwise
 from typing import NamedTuple
 
 import torch
@@ -13,9 +13,12 @@ from probing.features.pieces import Pieces
 from probing.features.reading import Vectors, Where, Words
 from probing.features.runner import Runner
 from probing.features.windows import windows
+from probing.features.written_pieces import WrittenPieces
 from probing.spec import Representation
 
 MAX_PIECES_PER_SENTENCE = 200_000
+
+_POOLED = {"mean": slice(None), "first": slice(1), "last": slice(-1, None)}  # of a word's pieces
 
 
 class _Input(NamedTuple):
@@ -25,7 +28,7 @@ class _Input(NamedTuple):
 
 
 class TransformerReading:
-    """The representations must differ in their layer alone."""
+    """The representations must come from one pass."""
 
     def __init__(
         self,
@@ -36,32 +39,28 @@ class TransformerReading:
         where: Where,
     ) -> None:
         self._runner = runner = Runner(spec, representations, device)
-        self._words, self._layers = words, len(representations)
-        self._pieces = pieces = Pieces(runner.tokenizer, chain.from_iterable(words))
-        pieces.opening = runner.start_token(pieces.opening) + pieces.opening
-        self.unknown_words = sum(map(pieces.is_unknown, chain.from_iterable(words)))
-        frame = len(pieces.opening) + len(pieces.closing)
-        self.batches = runner.batches([n and n + frame for n in self._lengths(where)])
-        runner.load(pieces.of.items())
-        self._room = window_size(runner.network, runner.tokenizer) - frame
+        self._words = words
+        kind = WrittenPieces if runner.wanted.spacing else Pieces
+        self._pieces = pieces = kind(runner.tokenizer, words)
+        self._opening = runner.start_token(pieces.opening) + pieces.opening
+        self.unknown_words = pieces.unknown_words()
+        frame, lengths = len(self._opening) + len(pieces.closing), self._lengths(where)
+        runner.load(pieces.by_text())
+        self.batches = runner.batches([length and length + frame for length in lengths])
+        self._room = window_size(runner.limit) - frame
 
-    @torch.inference_mode()
     def vectors(self, batch: Sequence[int]) -> list[Vectors]:
         inputs = list(self._inputs(batch))
         n_words = sum(len(self._words[sentence]) for sentence in batch)
-        sums = [
-            torch.zeros(n_words, self._runner.wanted.width, dtype=torch.float32)
-            for _ in range(self._layers)
-        ]
+        sums = [torch.zeros(n_words, width, dtype=torch.float32) for width in self._runner.widths]
         # More than one call only for a sentence of many windows.
-        per_call = max(1, self._runner.batch_pieces // max(len(each.ids) for each in inputs))
-        for first in range(0, len(inputs), per_call):
-            self._add_pieces(inputs[first : first + per_call], sums)
+        for some in self._runner.batches([len(each.ids) for each in inputs]):
+            self._add_pieces([inputs[at] for at in some], sums)
         counts = torch.tensor([row for each in inputs for row in each.rows]).bincount()
         return [total.div_(counts[:, None]).numpy() for total in sums]
 
     def _lengths(self, where: Where) -> list[int]:
-        lengths = [sum(len(self._pieces.of[word]) for word in each) for each in self._words]
+        lengths = [len(self._pieces.sentence(at).ids) for at in range(len(self._words))]
         if (longest := max(lengths)) > MAX_PIECES_PER_SENTENCE:
             raise InputError(
                 f"{where(lengths.index(longest))} has {longest:,} pieces, and the limit is "
@@ -70,42 +69,30 @@ class TransformerReading:
         return lengths
 
     def _inputs(self, batch: Sequence[int]) -> Iterator[_Input]:
-        opening, closing = self._pieces.opening, self._pieces.closing
         first_row = 0
         for sentence in batch:
-            pieces = [self._pieces.of[word] for word in self._words[sentence]]
-            ids = list(chain.from_iterable(pieces))
-            row_of = self._pooled_rows([len(each) for each in pieces], first_row)
-            for read, kept in windows([len(each) for each in pieces], self._room):
-                pooled = [piece for piece in range(kept.start, kept.stop) if piece in row_of]
+            ids, words = self._pieces.sentence(sentence)
+            rows_of: list[list[int]] = [[] for _ in ids]  # as written, words can share a piece
+            for row, own in enumerate(words, first_row):
+                for piece in own[_POOLED[self._runner.wanted.pooling]]:
+                    rows_of[piece].append(row)
+            cuts = sorted({0, *(own.start for own in words), len(ids)})
+            for read, kept in windows([stop - start for start, stop in pairwise(cuts)], self._room):
+                shift = len(self._opening) - read.start
+                pooled = range(kept.start, kept.stop)
                 yield _Input(
-                    ids=opening + ids[read] + closing,
-                    positions=[len(opening) + piece - read.start for piece in pooled],
-                    rows=[row_of[piece] for piece in pooled],
+                    ids=self._opening + ids[read] + self._pieces.closing,
+                    positions=[piece + shift for piece in pooled for _ in rows_of[piece]],
+                    rows=list(chain.from_iterable(rows_of[kept])),
                 )
-            first_row += len(pieces)
-
-    def _pooled_rows(self, piece_counts: Sequence[int], first_row: int) -> dict[int, int]:
-        """The row of each piece that counts towards its word's vector."""
-        chosen = {"mean": slice(None), "first": slice(1), "last": slice(-1, None)}[
-            self._runner.wanted.pooling
-        ]
-        row_of: dict[int, int] = {}
-        start = 0
-        for row, count in enumerate(piece_counts, first_row):
-            row_of.update(dict.fromkeys(range(start, start + count)[chosen], row))
-            start += count
-        return row_of
+            first_row += len(words)
 
     def _add_pieces(self, inputs: Sequence[_Input], sums: Sequence[torch.Tensor]) -> None:
         by_layer = self._runner.states([each.ids for each in inputs])
         length = by_layer[0].shape[1]
-        positions = torch.tensor(
-            [length * i + position for i, each in enumerate(inputs) for position in each.positions],
-            dtype=torch.long,
-            device=self._runner.device,
-        )
+        positions = [length * i + at for i, each in enumerate(inputs) for at in each.positions]
         rows = torch.tensor([row for each in inputs for row in each.rows], dtype=torch.long)
+        chosen = torch.tensor(positions, dtype=torch.long)
         for states, total in zip(by_layer, sums, strict=True):
             # Summed on the CPU, where the order of the additions is fixed.
-            total.index_add_(0, rows, states.flatten(0, 1)[positions].cpu())
+            total.index_add_(0, rows, states.flatten(0, 1)[chosen].cpu().float())

@@ -31,7 +31,9 @@ def plan(job: Job) -> Plan:
         patience=job.stopping.patience,
         batch_size=job.batch_size,
     )
-    baseline = source.describe([job.task.baseline_layer])[0] if grid.needs_baseline else None
+    baseline = None
+    if grid.needs_baseline:
+        (baseline,) = source.describe([job.task.baseline_layer], residual=True)
     fits = grid.fits(source.data, vectors, baseline)
     return Plan(source, fits, job.trainer, job.paths.root, job.save_probes, origin(job))
 

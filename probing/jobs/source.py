@@ -1,7 +1,7 @@
 """A real corpus, a target and an encoder, as the source of a job's workload."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import lru_cache
 from pathlib import Path
 
@@ -30,8 +30,12 @@ class CorpusSource:
     encoder: EncoderSpec
     cache: Path
 
-    def describe(self, layers: Sequence[int]) -> tuple[Representation, ...]:
-        return describe(self.encoder, layers)
+    def describe(
+        self, layers: Sequence[int], *, residual: bool = False
+    ) -> tuple[Representation, ...]:
+        described = describe(self.encoder.at_residual() if residual else self.encoder, layers)
+        spacing = self.corpus.spacing_digest if self.encoder.as_written else ""
+        return tuple(replace(each, spacing=spacing) for each in described)
 
     def disk(self, representation: Representation) -> tuple[str, int, bool]:
         words, size = self.corpus.words_digest, cache_bytes(representation, self.corpus.starts[-1])
@@ -43,7 +47,7 @@ class CorpusSource:
         features = load_features(
             self.encoder,
             representations,
-            corpus.words,
+            corpus.written if self.encoder.as_written else corpus.words,
             corpus.words_digest,
             self.cache,
             device=device,

@@ -47,7 +47,9 @@ class SyntheticSource:
         settings = digest([_VERSION, self.spec.model_dump()])
         return Data(f"signal {self.spec.signal:g}", "synthetic", "tag", settings)
 
-    def describe(self, layers: Sequence[int]) -> tuple[Representation, ...]:
+    def describe(
+        self, layers: Sequence[int], *, residual: bool = False
+    ) -> tuple[Representation, ...]:
         return (Representation("gaussians", str(_VERSION), self.spec.width),) * len(layers)
 
     def disk(self, representation: Representation) -> tuple[str, int, bool]:

@@ -76,8 +76,10 @@ class TableSource:
         )
         return cls(data, examples, texts, inputs, TextEncoderSpec(**encoder.model_dump()), cache)
 
-    def describe(self, layers: Sequence[int]) -> tuple[Representation, ...]:
-        return describe(self.encoder, layers)
+    def describe(
+        self, layers: Sequence[int], *, residual: bool = False
+    ) -> tuple[Representation, ...]:
+        return describe(self.encoder.at_residual() if residual else self.encoder, layers)
 
     def disk(self, representation: Representation) -> tuple[str, int, bool]:
         size = cache_bytes(representation, len(self.texts))

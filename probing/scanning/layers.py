@@ -4,17 +4,15 @@ import operator
 import re
 from collections.abc import Hashable, Iterable, Mapping, Sequence
 from dataclasses import dataclass
-from pathlib import Path
 from typing import Any
 
 import numpy as np
 
+from probing.corpus.chats import is_chat
 from probing.errors import InputError
-from probing.features import describe
 from probing.features.description import all_layers
 from probing.features.encoder_spec import TextEncoderSpec
 from probing.features.reading import Vectors
-from probing.features.texts import text_features
 from probing.features.vectors import as_table
 from probing.spec import Representation, content_hash
 
@@ -41,7 +39,7 @@ def own_layers(name: str, inputs: Any, rows: int) -> dict[Hashable, Layer]:
                 "labels. Its axes must be [layers, rows, width]"
             )
         arrays = dict(enumerate(inputs))
-    elif depth == 1 and any(isinstance(each, str) for each in inputs):
+    elif depth in (1, 2) and any(isinstance(each, str) or is_chat(each) for each in _rows(inputs)):
         raise InputError(f'{name} holds texts, so name a model to read them: model="gpt2"')
     else:
         arrays = {None: inputs}
@@ -78,20 +76,13 @@ def listed(wanted: Wanted) -> list[Any]:
     return [operator.index(key) if isinstance(key, np.integer) else key for key in keys]
 
 
-def model_layers(
-    name: str, spec: TextEncoderSpec, keys: Sequence[int], texts: Sequence[str],
-    cache: Path | None, device: str,
-) -> dict[Hashable, Layer]:  # fmt: skip
-    described = describe(spec, keys)
-    features = text_features(spec, described, texts, cache, device)
-    return {
-        key: Layer(name, key, representation, found.vectors, spec)
-        for key, representation, found in zip(keys, described, features, strict=True)
-    }
-
-
 def model_keys(spec: TextEncoderSpec, wanted: Wanted) -> list[int]:
     return chosen_keys(wanted, all_layers(spec), spec.name)
+
+
+def _rows(values: Any) -> Any:
+    """None of a table, whose rows are vectors."""
+    return () if getattr(values, "ndim", 1) == 2 else values
 
 
 def _dimensions(values: Any) -> int:

@@ -3,19 +3,22 @@
 from collections.abc import Hashable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
-from typing import Any
+from typing import Any, Self
 
 import numpy as np
 
 from probing.corpus.repeats import identities, vector_identities
 from probing.corpus.rows import Rows
+from probing.devices import Device, resolve_device
 from probing.errors import InputError
 from probing.examples import Ints
+from probing.features import describe
 from probing.features.encoder_spec import TextEncoderSpec
+from probing.features.loaded import LoadedModel
 from probing.features.model_files import locate
 from probing.features.reading import Vectors
-from probing.features.texts import as_texts
-from probing.scanning.layers import Layer, Wanted, chosen_keys, model_keys, model_layers, own_layers
+from probing.features.texts import as_texts, text_features
+from probing.scanning.layers import Layer, Wanted, chosen_keys, model_keys, own_layers
 from probing.scanning.transfer import TransferSet
 
 
@@ -64,22 +67,42 @@ class Arrays:
 class Reader:
     """How models read texts."""
 
-    options: Mapping[str, Any]  # of a TextEncoderSpec
+    options: Mapping[str, Any]  # of `TextEncoderSpec.of`, where they are not its defaults
     cache: Path | None
     device: str
 
-    def spec(self, model: Any) -> TextEncoderSpec:
-        if not isinstance(model, str | Path):
-            raise InputError(
-                f"model must be a hub name or a folder, not a {type(model).__name__}. Save a "
-                "loaded model and its tokenizer with save_pretrained, or pass its vectors"
-            )
-        return TextEncoderSpec(name=str(model), **self.options)
+    @classmethod
+    def of(cls, cache: str | Path | None, device: Device, **options: Any) -> Self:
+        unset = {key: field.default for key, field in TextEncoderSpec.model_fields.items()}
+        given = {key: value for key, value in options.items() if value != unset.get(key)}
+        return cls(
+            given, None if cache is None else Path(cache).expanduser(), resolve_device(device)
+        )
+
+    def specs(self, models: Sequence[Any]) -> list[TextEncoderSpec]:
+        """`tokenizer` is that of all the loaded ones, or a list with one for each model."""
+        given = self.options.get("tokenizer")
+        if not isinstance(given, list | tuple):
+            named = [isinstance(each, str | Path) for each in models]
+            given = [None if is_named and not all(named) else given for is_named in named]
+        if len(given) != len(models):
+            raise InputError(f"there are {len(given)} tokenizers for {len(models)} models")
+        options = ({**self.options, "tokenizer": each} for each in given)
+        return [TextEncoderSpec.of(m, **each) for m, each in zip(models, options, strict=True)]
 
     def read(
-        self, name: str, spec: TextEncoderSpec, keys: Sequence[int], texts: Sequence[str]
-    ) -> dict[Hashable, Layer]:
-        return model_layers(name, spec, keys, texts, self.cache, self.device)
+        self, name: str, spec: TextEncoderSpec, keys: Sequence[int], texts: Sequence[str],
+        *, with_embeddings: bool = False,
+    ) -> dict[Hashable, Layer]:  # fmt: skip
+        """From one pass. The embeddings go under the key 0, whatever the site."""
+        described = dict(zip(keys, describe(spec, keys), strict=True))
+        if with_embeddings:
+            described = {0: describe(spec.at_residual(), [0])[0]} | described
+        features = text_features(spec, [*described.values()], texts, self.cache, self.device)
+        return {
+            key: Layer(name, key, representation, found.vectors, spec)
+            for (key, representation), found in zip(described.items(), features, strict=True)
+        }
 
 
 class Texts:
@@ -97,11 +120,13 @@ class Texts:
             )
             for name, t in transfer.items()
         }
-        specs = list(dict.fromkeys(map(reader.spec, models)))
+        specs = list(dict.fromkeys(reader.specs(models)))
         if not specs:
             raise InputError("model names no model")
         short = [spec.name.rstrip("/").rsplit("/", 1)[-1] for spec in specs]
         names = short if len(set(short)) == len(short) else [spec.name for spec in specs]
+        if len(set(names)) < len(names):  # loaded models of one name
+            names = [f"{name} ({number})" for number, name in enumerate(names, 1)]
         self._models = {
             n: (spec, model_keys(spec, wanted)) for n, spec in zip(names, specs, strict=True)
         }
@@ -109,7 +134,7 @@ class Texts:
     def layers(self) -> tuple[list[Layer], list[Layer]]:
         layers, zeros = [], []
         for name, (spec, keys) in self._models.items():
-            found = self._read(name, spec, sorted({0, *keys}))
+            found = self._read(name, spec, keys, with_embeddings=True)
             layers += [found[key] for key in keys]
             zeros.append(found[0])
         return layers, zeros
@@ -132,8 +157,10 @@ class Texts:
         (found,) = self._reader.read("", layer.spec, [layer.representation.layer], texts).values()
         return found.vectors, sum(text in known for text in texts) / len(texts)
 
-    def _read(self, name: str, spec: TextEncoderSpec, keys: Sequence[int]) -> dict[Hashable, Layer]:
-        found = self._reader.read(name, spec, keys, _take(self.texts, self._kept))
+    def _read(
+        self, name: str, spec: TextEncoderSpec, keys: Sequence[int], **options: bool
+    ) -> dict[Hashable, Layer]:
+        found = self._reader.read(name, spec, keys, _take(self.texts, self._kept), **options)
         if len(self._kept) == len(self.texts):
             return found
         # Examples address vectors by the caller's row numbers.
@@ -141,9 +168,13 @@ class Texts:
         return {key: replace(each, vectors=each.vectors[nearest]) for key, each in found.items()}
 
 
-def source_of(layer: Layer) -> str | None:
-    """The hub name or full path by which a saved probe finds its model again."""
-    return locate(layer.spec, layer.representation.revision).source if layer.spec else None
+def source_of(layer: Layer) -> str | LoadedModel | None:
+    """How a probe finds its model again: by its hub name or full path, unless it was loaded."""
+    if layer.spec is None:
+        return None
+    wanted = layer.representation
+    model = locate(layer.spec, wanted.revision, wanted.base_revision or None)
+    return model if isinstance(model, LoadedModel) else model.source
 
 
 def _take(texts: Sequence[str], rows: Ints) -> list[str]:

@@ -10,7 +10,10 @@ from numpy.typing import NDArray
 from safetensors.torch import save
 from torch import Tensor, nn
 
+from probing.corpus.chats import is_chat
 from probing.errors import InputError
+from probing.features.encoder_spec import TextEncoderSpec
+from probing.features.loaded import LoadedModel
 from probing.features.vectors import as_table
 from probing.files import publish
 from probing.objectives import OBJECTIVES
@@ -40,7 +43,7 @@ class TrainedProbe(nn.Module):
         super().__init__()
         self.recipe, self.features, self.classes = fit, features, tuple(classes)
         self.network = network
-        self.reader: str | None = None  # the model that turns texts into its vectors, if known
+        self.reader: str | LoadedModel | None = None  # turns texts into its vectors, if known
         self.trust_remote_code = False  # of that model; never saved
         for name in (*INPUT_SCALING, *OUTPUT_SCALING):
             self.register_buffer(name, scaling[name].cpu() if name in scaling else None)
@@ -116,8 +119,9 @@ class TrainedProbe(nn.Module):
         classes = [
             name if isinstance(name, str | int | float) else str(name) for name in self.classes
         ]
-        if self.reader or not all(isinstance(name, str) for name in classes):
-            header |= {"format": 2, "reader": self.reader}
+        reader = self.reader if isinstance(self.reader, str) else None
+        if reader or not all(isinstance(name, str) for name in classes):
+            header |= {"format": 2, "reader": reader}
         tensors = self.network.state_dict()
         tensors |= {SCALING + name: tensor for name, tensor in self.named_buffers(recurse=False)}
         tensors = {name: tensor.cpu().contiguous().clone() for name, tensor in tensors.items()}
@@ -141,12 +145,14 @@ class TrainedProbe(nn.Module):
 
     def _read(self, texts: Any) -> NDArray[np.float32]:
         if self.reader is None:
-            raise InputError("this probe was not trained on whole texts, so give it vectors")
+            raise InputError("this probe knows no model to read whole texts, so give it vectors")
         from probing.features.texts import read_as
 
-        return read_as(
-            self.recipe.representation, self.reader, texts, trust_remote_code=self.trust_remote_code
-        )
+        if isinstance(self.reader, LoadedModel):
+            spec = TextEncoderSpec(name=self.reader.name, loaded=self.reader)
+        else:
+            spec = TextEncoderSpec(name=self.reader, trust_remote_code=self.trust_remote_code)
+        return read_as(self.recipe.representation, spec, texts)
 
 
 def as_tensor(vectors: Any) -> Tensor:
@@ -162,4 +168,6 @@ def class_array(classes: Sequence[Any]) -> NDArray[Any]:
 
 def _are_texts(inputs: Any) -> bool:
     flat = getattr(inputs, "ndim", 1) == 1
-    return isinstance(inputs, str) or (flat and any(isinstance(each, str) for each in inputs))
+    return isinstance(inputs, str) or (
+        flat and any(isinstance(each, str) or is_chat(each) for each in inputs)
+    )

@@ -23,7 +23,7 @@ from probing.features import (
     encode,
     is_cached,
     load_features,
-    runner,
+    opening,
     transformer,
 )
 from probing.spec import digest
@@ -173,8 +173,8 @@ def test_features_larger_than_the_disk_are_refused_at_once(tiny, tmp_path, monke
 
 def load_beside_another(spec, cache, barrier, results):
     torch.set_num_threads(1)
-    loads, load_network = [], runner.load_network
-    runner.load_network = lambda *args: loads.append(args) or load_network(*args)
+    loads, load_model = [], opening.load_model
+    opening.load_model = lambda *args: loads.append(args) or load_model(*args)
     describe(spec, [-1])
     barrier.wait(timeout=60)
     results.put((load(spec, cache)[0].vectors.tobytes(), len(loads)))
@@ -195,15 +195,15 @@ def test_two_processes_extract_once(tiny, tmp_path, expected):
 
 
 def test_the_model_is_freed_and_the_vectors_are_never_all_in_memory(tiny, tmp_path, monkeypatch):
-    networks, load_network = [], runner.load_network
+    networks, load_model = [], opening.load_model
 
     def watched(*args):
-        network = load_network(*args)
+        network = load_model(*args)
         networks.append(weakref.ref(network))
         return network
 
     load(tiny, tmp_path)  # so that no import is counted
-    monkeypatch.setattr(runner, "load_network", watched)
+    monkeypatch.setattr(opening, "load_model", watched)
     gc.disable()
     tracemalloc.start()
     try:

@@ -38,7 +38,7 @@ def test_the_config_files_hold_the_defaults(name, expected):
     ("values", "message"),
     [
         ({"poolng": "mean"}, "poolng"),
-        ({"pooling": "sum"}, "'mean', 'first', 'last' or 'max'"),
+        ({"pooling": "sum"}, "'mean', 'first', 'last', 'max' or 'reply'"),
         ({"path": "model"}, "as encoder.name"),
         ({"kind": "fasttext", "untrained": True}, "no meaning for FastText"),
     ],
@@ -93,9 +93,9 @@ def test_remote_code_stays_off_unless_asked_for(tmp_path):
 
 def test_a_model_that_is_not_there_is_explained(tmp_path, monkeypatch):
     def not_found(*args, **kwargs):
-        raise huggingface_hub.errors.RepositoryNotFoundError("404 Client Error")
+        raise OSError("404 Client Error")
 
-    monkeypatch.setattr(huggingface_hub, "hf_hub_download", not_found)
+    monkeypatch.setattr(huggingface_hub, "model_info", not_found)
     for name, message in [
         ("nobody/nothing", "nobody/nothing is neither a folder nor .*404"),
         (tmp_path / "absent", "is not a folder"),

@@ -8,10 +8,11 @@ from itertools import chain
 import numpy as np
 import pytest
 import torch
-from transformers import AutoTokenizer
+from transformers import AutoModel, AutoTokenizer
 
+import probing
 from probing.errors import InputError
-from probing.features import EncoderSpec, describe, encode, load_features, runner
+from probing.features import EncoderSpec, describe, encode, load_features, opening
 from probing.features.model_files import locate
 from probing.features.pieces import Pieces
 
@@ -24,10 +25,10 @@ SHORT, LONG = ["Dogs", "bark"], ["The", "unflappable", "café", "didn't", "close
 
 @pytest.fixture(scope="module", params=[MBERT, XLMR, ROBERTA, GPT2])
 def spec(request):
-    """Each model is loaded once. Its tests ask for the last layer, so none is cut off."""
+    """Each model is loaded once."""
     with pytest.MonkeyPatch.context() as patch:
-        patch.setattr(runner, "load_network", cache(runner.load_network))
-        patch.setattr(runner, "load_tokenizer", cache(runner.load_tokenizer))
+        patch.setattr(opening, "load_model", cache(opening.load_model))
+        patch.setattr(opening, "load_tokenizer", cache(opening.load_tokenizer))
         yield EncoderSpec(name=request.param)
 
 
@@ -39,13 +40,13 @@ def stock_tokenizer(spec):
 
 def run(spec, ids):
     with torch.no_grad():
-        network = runner.load_network(locate(spec), None)
+        network = opening.load_model(locate(spec), "float32", None).base_model
         states = network(torch.tensor([ids]), output_hidden_states=True).hidden_states
     return [layer[0].numpy() for layer in states]
 
 
 def pieces_of(spec, words):
-    return Pieces(runner.load_tokenizer(locate(spec)), words)
+    return Pieces(opening.load_tokenizer(locate(spec)), [words])
 
 
 def test_batched_vectors_are_the_means_of_the_pieces_of_each_sentence_alone(spec, stock_tokenizer):
@@ -112,3 +113,32 @@ def test_the_description_pins_the_commit_and_knows_the_range(spec):
     assert re.fullmatch("[0-9a-f]{40}", last.revision)
     with pytest.raises(InputError, match=f"encoder.layer=13 .* 0 to {depth}"):
         describe(spec, [0, 13])
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize(
+    "name",
+    [
+        *(MBERT, "openai-community/gpt2", "HuggingFaceTB/SmolLM2-135M-Instruct"),
+        *("EleutherAI/pythia-70m", "google-t5/t5-small"),
+    ],
+)
+def test_every_layer_of_real_weights_equals_a_plain_pass(name):
+    tokenizer = AutoTokenizer.from_pretrained(name)
+    model = AutoModel.from_pretrained(name, dtype=torch.float32)
+    model = model.encoder if model.config.is_encoder_decoder else model
+    texts = [" ".join(words) for words in (SHORT, LONG)]
+    by_text = probing.activations(texts, name, pooling="mean")
+    by_word = probing.embed([SHORT, LONG], name, "all", as_written=True, pooling="last")
+    for row, (text, last_word) in enumerate(zip(texts, (1, 6), strict=True)):
+        encoded = tokenizer(text)
+        with torch.no_grad():
+            output = model(torch.tensor([encoded.input_ids]), output_hidden_states=True)
+        assert len(output.hidden_states) == len(by_text)
+        for layer, (states,) in enumerate(output.hidden_states):
+            for ours, expected in [
+                (by_text[layer][row], states.mean(0)),
+                (by_word[layer][last_word], states[encoded.char_to_token(len(text) - 1)]),
+            ]:
+                # Entries reach 30,000 in decoders, where float32's own step is above 1e-4.
+                assert np.abs(ours - expected.numpy()).max() <= 1e-4 * max(1, expected.abs().max())

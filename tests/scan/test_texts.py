@@ -16,7 +16,7 @@ from transformers import AutoModel, AutoTokenizer
 
 import probing
 from probing.cli.scan import main
-from probing.features import runner
+from probing.features import opening
 from tests.analysis.test_report import BROWSER_FLAGS
 from tests.tiny_model import make_tiny_model
 
@@ -38,8 +38,8 @@ def tiny(tmp_path_factory):
 
 @pytest.fixture
 def loads(monkeypatch):
-    seen, load = [], runner.load_network
-    monkeypatch.setattr(runner, "load_network", lambda *given: seen.append(given) or load(*given))
+    seen, load = [], opening.load_model
+    monkeypatch.setattr(opening, "load_model", lambda *given: seen.append(given) or load(*given))
     return seen
 
 

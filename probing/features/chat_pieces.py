@@ -1,0 +1,50 @@
+"""Putting a conversation through a model's own template."""
+
+from typing import Any
+
+from probing.corpus.chats import Chat
+from probing.errors import InputError
+from probing.features.model_files import first_line
+from probing.features.written_pieces import check_offsets, overlapping
+
+_REPLY = "assistant"
+_MARK = "\ue000"  # a private character, to see where the template puts a message
+
+
+def templated(tokenizer: Any, messages: list[dict[str, Any]], where: str) -> str:
+    """Unless the model spoke last, it ends as the model sees it when it is about to reply."""
+    if not tokenizer.chat_template:
+        raise InputError(
+            f"{where} is a chat, but this model's tokenizer has no chat template. Use an "
+            "instruction-tuned model, or give plain texts"
+        )
+    try:
+        text: str = tokenizer.apply_chat_template(
+            messages, tokenize=False, add_generation_prompt=messages[-1]["role"] != _REPLY
+        )
+    except Exception as error:  # a template raises what it likes
+        raise InputError(f"the model's template refuses {where}: {first_line(error)}") from None
+    return text
+
+
+def last_reply(tokenizer: Any, chat: str, where: str) -> range:
+    """The pieces of what the model last said, without the template's marks around it."""
+    check_offsets(tokenizer, "pooling=reply")
+    messages = chat.messages if isinstance(chat, Chat) else []
+    replies = [at for at, message in enumerate(messages) if message["role"] == _REPLY]
+    if not replies:
+        raise InputError(f'pooling=reply needs a message with the role "{_REPLY}" in {where}')
+    marked = [*messages]
+    marked[replies[-1]] = messages[replies[-1]] | {"content": _MARK}
+    text, outline = (templated(tokenizer, each, where) for each in (messages, marked))
+    before, *rest = outline.split(_MARK)
+    if len(rest) != 1 or not (text.startswith(before) and text[len(before) :].endswith(rest[0])):
+        raise InputError(
+            f"the model's template rewrites the last reply of {where}, so its pieces cannot be "
+            "found. Use pooling=last"
+        )
+    start, end = len(before), len(text) - len(rest[0])
+    if start == end:
+        raise InputError(f"the last reply of {where} is empty; fill it in or remove it")
+    found = tokenizer(text, add_special_tokens=False, return_offsets_mapping=True, verbose=False)
+    return overlapping(found["offset_mapping"], [(start, end)])[0]

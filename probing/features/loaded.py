@@ -1,0 +1,69 @@
+"""A model that the caller has loaded, which is read where it is and left as it was."""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass
+from typing import Any
+
+from probing.errors import InputError
+
+
+@dataclass(frozen=True)
+class LoadedModel:
+    module: Any
+    tokenizer: Any
+
+    # No digest of its weights would show the caller's hooks, so its vectors are never cached.
+    revision = "loaded"
+    base = None
+    config_was_translated = False
+
+    def __post_init__(self) -> None:
+        if not hasattr(self.module, "named_modules") or not hasattr(self.module, "config"):
+            raise InputError(
+                "model must be a hub name, a folder or a loaded Hugging Face model, not a "
+                f"{type(self.module).__name__}. Of a wrapper, pass the transformers model inside"
+            )
+        if not hasattr(self.tokenizer, "all_special_ids"):
+            raise InputError(
+                "a loaded model needs its tokenizer: pass tokenizer=AutoTokenizer.from_pretrained"
+                f"(...), not {self.tokenizer!r:.60}"
+            )
+
+    @property
+    def config(self) -> Any:
+        return self.module.config
+
+    @property
+    def name(self) -> str:
+        return str(self.config.name_or_path or type(self.unwrapped()).__name__)
+
+    def unwrapped(self) -> Any:
+        """Out of torch.compile's wrapper, and of peft's, which leaves its adapters in place."""
+        module = getattr(self.module, "_orig_mod", self.module)
+        if hasattr(module, "get_base_model"):
+            from probing.features.adapters import check_in_place
+
+            check_in_place(module.active_peft_config, "model")
+            return module.get_base_model()
+        return module
+
+
+@contextmanager
+def left_as_found(model: Any) -> Iterator[None]:
+    """In eval mode, and then with each module's attributes, buffers and hooks as they were.
+
+    transformers leaves hooks or wrappers behind when it records states, and some modules keep
+    tensors from their last call.
+    """
+    tables = [vars(module) for module in model.modules()]
+    tables += [each for table in tables for each in table.values() if isinstance(each, dict)]
+    before = [table.copy() for table in tables]
+    try:
+        for module in model.modules():
+            module.training = False
+        yield
+    finally:
+        for table, contents in zip(tables, before, strict=True):
+            table.clear()
+            table.update(contents)

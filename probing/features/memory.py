@@ -1,0 +1,28 @@
+"""Running out of memory, as an error that names the options that help."""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+
+from probing.errors import InputError
+
+_SIGNS = ("out of memory", "can't allocate memory", "cannot allocate memory")
+
+
+def is_out_of_memory(error: BaseException) -> bool:
+    """torch raises a plain RuntimeError on the CPU and on mps."""
+    return isinstance(error, MemoryError) or any(sign in str(error).lower() for sign in _SIGNS)
+
+
+@contextmanager
+def memory_explained(name: str) -> Iterator[None]:
+    try:
+        yield
+    except (MemoryError, RuntimeError, OSError) as error:
+        if not is_out_of_memory(error):
+            raise
+        raise InputError(
+            f"{name} ran out of memory. These options of the encoder help: dtype=bfloat16 halves "
+            "the weights, device_map=auto spreads them over GPUs and the CPU, batch_size=1 reads "
+            "less at once, and storage=float16 halves the vectors. So do fewer layers, shorter "
+            "texts and a quantized checkpoint"
+        ) from error

@@ -1,0 +1,97 @@
+"""From a model's files, or the caller's module, to a stack that is ready to read."""
+
+import math
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from itertools import cycle, islice
+from typing import Any
+
+import torch
+from torch import Tensor
+
+from probing.errors import InputError
+from probing.features import sites
+from probing.features.architecture import depth_of, text_config
+from probing.features.encoder_spec import EncoderSpec
+from probing.features.loaded import LoadedModel, left_as_found
+from probing.features.memory import memory_explained
+from probing.features.model_files import Model
+from probing.features.network import load_model, load_tokenizer, text_network, untrained_model
+from probing.features.stack import TRIAL_INPUTS, TRIAL_LENGTH, Batch, find_stack
+
+_TRIAL_TEXT = "a b c d e f g h i j k l m"
+
+
+def tokenizer_of(source: Model) -> Any:
+    return source.tokenizer if isinstance(source, LoadedModel) else load_tokenizer(source)
+
+
+def vocabulary_size(source: Model) -> float:
+    return getattr(text_config(source.config), "vocab_size", None) or math.inf
+
+
+class OpenModel:
+    def __init__(
+        self, source: Model, spec: EncoderSpec, tokenizer: Any, dtype: str,
+        untrained_seed: int | None, device: str,
+    ) -> None:  # fmt: skip
+        self._name = source.name
+        known = vocabulary_size(source)
+        padding = tokenizer.pad_token_id or 0
+        self._padding = padding if padding < known else 0  # masked, so any ID will do
+        with memory_explained(source.name):
+            self.model = _model(source, spec, dtype, untrained_seed)
+            self.network = text_network(self.model, source.name)
+            placed = isinstance(source, LoadedModel) and untrained_seed is None
+            if not (placed or getattr(self.model, "hf_device_map", None) or spec.device_map):
+                self.network.to(device)
+        self.device = _input_device(self.network)
+        pieces = [each for each in tokenizer(_TRIAL_TEXT)["input_ids"] if each < known] or [0]
+        endless = cycle(pieces)
+        trial = self.batch([[*islice(endless, TRIAL_LENGTH)] for _ in range(TRIAL_INPUTS)])
+        with self.running():
+            depth = depth_of(source.config, source.name)
+            self.stack = find_stack(self.network, depth, trial, self._padding)
+
+    def batch(self, inputs: Sequence[Sequence[int]]) -> Batch:
+        return Batch.of(inputs, self._padding, self.device)
+
+    def read(self, taps: Sequence[sites.Tap], batch: Batch) -> list[Tensor | None]:
+        with self.running():
+            return sites.read(self.stack, taps, batch)
+
+    @contextmanager
+    def running(self) -> Iterator[None]:
+        with memory_explained(self._name), left_as_found(self.network), torch.no_grad():
+            yield
+
+
+def site_widths(source: Model, spec: EncoderSpec, dtype: str) -> dict[int, int]:
+    """The layers that have the module `spec.site`, and its width in each. Only a run can tell."""
+    seed = spec.seed if spec.untrained else None
+    opened = OpenModel(source, spec, tokenizer_of(source), dtype, seed, "cpu")
+    taps = sites.taps_of(opened.stack, spec.site, opened.model)
+    widths = {}
+    for layer, states in zip(taps, opened.read([*taps.values()], opened.stack.trial), strict=True):
+        if states is None:
+            raise InputError(
+                f"site={spec.site} does not run once on a text and give one vector for each piece. "
+                "Choose another module"
+            )
+        widths[layer] = states.shape[2]
+    return widths
+
+
+def _model(source: Model, spec: EncoderSpec, dtype: str, untrained_seed: int | None) -> Any:
+    if untrained_seed is not None:
+        return untrained_model(source, untrained_seed, dtype)
+    if isinstance(source, LoadedModel):
+        return source.unwrapped()
+    placement = spec.device_map
+    return load_model(source, dtype, dict(placement) if isinstance(placement, tuple) else placement)
+
+
+def _input_device(network: Any) -> torch.device:
+    """Offloaded weights are on `meta`, and accelerate moves their inputs itself."""
+    device: torch.device = next(network.parameters()).device
+    return torch.device("cpu") if device.type == "meta" else device

@@ -1,0 +1,123 @@
+"""One pass of an encoder over a corpus, with progress shown and each batch checked."""
+
+import logging
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import suppress
+from itertools import accumulate, pairwise
+from typing import TypeVar
+
+import numpy as np
+
+from probing.errors import InputError
+from probing.features.encoder_spec import EncoderSpec, TextEncoderSpec
+from probing.features.fasttext import FastTextReading
+from probing.features.reading import Reading, Vectors, Where, Words
+from probing.progress import progress_bar
+from probing.spec import Representation
+
+Filled = TypeVar("Filled")
+
+log = logging.getLogger(__name__)
+
+
+class NotFiniteError(InputError):
+    pass
+
+
+class _WidenedError(Exception):
+    pass
+
+
+class Pass:
+    """An encoder's batches, as rows of the feature table."""
+
+    def __init__(
+        self,
+        spec: EncoderSpec,
+        representations: Sequence[Representation],
+        words: Words,
+        device: str,
+        where: Where | None,
+    ) -> None:
+        self._where = where or _by_number
+        check_words(words, self._where)
+        self._unit = "text" if isinstance(spec, TextEncoderSpec) else "word"
+        self._words, self._representations = words, representations
+        self._rows = [range(*ends) for ends in pairwise(accumulate(map(len, words), initial=0))]
+        self.name, self.n_words = representations[0].encoder, self._rows[-1].stop
+        self.reading = _start_reading(spec, representations, words, device, self._where)
+        self.storage = [each.storage for each in representations]
+
+    def until_it_fits(self, fill: Callable[[], Filled]) -> Filled:
+        """Call `fill` again whenever a layer outgrows half precision, as its first batch shows."""
+        while True:
+            with suppress(_WidenedError):
+                return fill()
+
+    def batches(self) -> Iterator[list[range]]:
+        return ([self._rows[sentence] for sentence in batch] for batch in self.reading.batches)
+
+    def vectors(self, skip: int = 0) -> Iterator[tuple[int, list[range], list[Vectors]]]:
+        done = sum(len(self._rows[each]) for batch in self.reading.batches[:skip] for each in batch)
+        with progress_bar(self.name, self.n_words, self._unit, initial=done) as progress:
+            for number, batch in enumerate(self.reading.batches[skip:], skip):
+                by_layer = self.reading.vectors(batch)
+                self._check_finite(batch, by_layer)
+                self._check_range(by_layer)
+                yield number, [self._rows[sentence] for sentence in batch], by_layer
+                progress.update(len(by_layer[0]))
+
+    def _check_range(self, by_layer: Sequence[Vectors]) -> None:
+        before = [*self.storage]
+        for at, vectors in enumerate(by_layer):
+            if before[at] == "float16" and np.abs(vectors).max() > np.finfo(np.float16).max:
+                self.storage[at], layer = "float32", self._representations[at].layer
+                log.info("Layer %s is too large for float16, and is kept in float32", layer)
+        if self.storage != before:
+            raise _WidenedError
+
+    def _check_finite(self, batch: Sequence[int], by_layer: Sequence[Vectors]) -> None:
+        for representation, vectors in zip(self._representations, by_layer, strict=True):
+            finite = np.isfinite(vectors).all(axis=1)
+            if finite.all():
+                continue
+            sentence = [each for each in batch for _ in self._words[each]][finite.argmin()]
+            layer = "" if representation.layer is None else f" at layer {representation.layer}"
+            way_out = "Check the model's weights, or choose another encoder"
+            if representation.dtype == "float16":
+                way_out = "Many models overflow in float16: use dtype=bfloat16"
+            raise NotFiniteError(
+                f"{self.name} gave NaN or infinity{layer} for {self._where(sentence)} "
+                f"({' '.join(self._words[sentence])[:80]!r}). Nothing was cached. {way_out}"
+            )
+
+
+def _by_number(sentence: int) -> str:
+    return f"sentence {sentence + 1}"
+
+
+def check_words(words: Words, where: Where = _by_number) -> None:
+    for number, sentence in enumerate(words):
+        if isinstance(sentence, str) or not all(isinstance(word, str) for word in sentence):
+            raise InputError(
+                f"{where(number)} is {sentence!r:.80}, but each sentence must be a list of words, "
+                "such as ['The', 'cat', 'sat']"
+            )
+    if not any(map(len, words)):
+        raise InputError("there are no words to encode. Give at least one sentence with a word")
+
+
+def _start_reading(
+    spec: EncoderSpec,
+    representations: Sequence[Representation],
+    words: Words,
+    device: str,
+    where: Where,
+) -> Reading:
+    if spec.kind == "fasttext":
+        return FastTextReading(spec, representations, words)
+    from probing.features.text_reading import TextReading
+    from probing.features.transformer import TransformerReading
+
+    kind = TextReading if isinstance(spec, TextEncoderSpec) else TransformerReading
+    return kind(spec, representations, words, device, where)

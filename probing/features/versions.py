@@ -1,0 +1,130 @@
+"""What differs between versions of transformers: how a config is written, and the vectors."""
+
+import inspect
+import json
+from collections.abc import Iterator
+from contextlib import suppress
+from functools import cache
+from importlib.metadata import version
+from pathlib import Path
+from typing import Any, NamedTuple
+
+from packaging.version import InvalidVersion, Version
+
+from probing.errors import InputError
+
+UPGRADE = "pip install -U 'transformers>=5'"
+
+# Keys that published configs carry along, and that no version reads in a forward pass.
+_INERT = {
+    *("directionality", "gradient_checkpointing", "is_llama_config", "n_ctx", "n_positions"),
+    *("output_past", "rope_interleaved", "task_specific_params", "tie_weights_", "use_cache"),
+    *("transformers.js_config", "_num_labels", "_name_or_path", "auto_map", "torch_dtype"),
+    *("quantization_config", "num_labels", "pooler_fc_size", "pooler_num_attention_heads"),
+    *("pooler_num_fc_layers", "pooler_size_per_head", "pooler_type"),
+    # These act only in training, in a decoder or a head that we never run, or on speed.
+    *("dropout_rate", "scale_decoder_outputs", "num_nextn_predict_layers", "use_associative_scan"),
+}
+# Where version 4 keeps each of version 5's rope parameters, by the layers that they are for.
+_ROPE_HOMES: dict[str, dict[str, tuple[str, ...]]] = {
+    "full_attention": {
+        "rope_theta": ("rope_theta", "rotary_emb_base", "global_rope_theta"),
+        "partial_rotary_factor": ("partial_rotary_factor", "rotary_pct"),
+        "scaling": ("rope_scaling",),
+    },
+    "sliding_attention": {"rope_theta": ("rope_local_base_freq", "local_rope_theta")},
+}
+
+
+class Config(NamedTuple):
+    config: Any
+    translated: bool  # so that it means something else than the library alone would read
+
+
+@cache
+def installed() -> Version:
+    return Version(version("transformers"))
+
+
+def is_newer(config_file: Path) -> str | None:
+    """The version that saved this config, if it came after the installed one."""
+    try:
+        saved = Version(json.loads(config_file.read_bytes())["transformers_version"])
+    except (OSError, ValueError, LookupError, TypeError, InvalidVersion):
+        return None
+    return str(saved) if saved.release[:2] > installed().release[:2] else None
+
+
+def read_config(config: Any, file: Path, source: str) -> Config:
+    """The library keeps a key that it does not know, and silently builds the model without it."""
+    written, newer = json.loads(file.read_bytes(), object_hook=_as_float), is_newer(file)
+    translated, lost = installed().major < 5 and written != json.loads(file.read_bytes()), []
+    for part, values in _parts(config, written):
+        if values.get("rope_parameters") and installed().major < 5:
+            if (older := _older_rope(values["rope_parameters"], _known_keys(type(part)))) is None:
+                lost.append("rope_parameters")
+                continue
+            translated |= any(getattr(part, key) != value for key, value in older.items())
+            values.update(older)
+            del values["rope_parameters"]
+        if newer:
+            unknown = values.keys() - _known_keys(type(part)) - _INERT
+            lost += [key for key in unknown if _matters(key, values[key])]
+    if lost:
+        raise InputError(
+            f"encoder.name={source} was saved by transformers {newer or 5}, and {installed()} "
+            f"would ignore {', '.join(sorted(set(lost)))} in its config.json. Run: {UPGRADE}"
+        )
+    if not translated:
+        return Config(config, False)
+    return Config(type(config).from_dict(written | {"_name_or_path": config.name_or_path}), True)
+
+
+def _as_float(values: dict[str, Any]) -> Any:
+    """Version 5 writes infinity as {"__float__": "Infinity"}."""
+    return float(values["__float__"]) if values.keys() == {"__float__"} else values
+
+
+def _matters(key: str, value: object) -> bool:
+    return value is not None and value is not False and not key.startswith("unsloth")
+
+
+def _parts(config: Any, written: dict[str, Any]) -> Iterator[tuple[Any, dict[str, Any]]]:
+    """The config and those inside it, each with what the file says of it."""
+    for key, values in written.items():
+        inner = getattr(config, key, None) if isinstance(values, dict) else None
+        if hasattr(inner, "to_diff_dict") and key not in ("vision_config", "audio_config"):
+            yield from _parts(inner, values)
+    yield config, written
+
+
+def _known_keys(kind: Any) -> set[str]:
+    from transformers import PretrainedConfig
+
+    classes: list[Any] = [each for each in kind.__mro__ if issubclass(each, PretrainedConfig)]
+    named = {name for each in classes for name in inspect.signature(each.__init__).parameters}
+    made = PretrainedConfig()
+    with suppress(TypeError, ValueError):  # some have no defaults
+        made = kind()
+    return named | set(made.to_dict()) | set(kind.attribute_map)
+
+
+def _older_rope(parameters: dict[str, Any], known: set[str]) -> dict[str, Any] | None:
+    """Version 4's keys for these parameters, or None if it has no place for one."""
+    by_layers = parameters if "full_attention" in parameters else {"full_attention": parameters}
+    if by_layers.get("sliding_attention") == by_layers["full_attention"] and not (
+        known & set(_ROPE_HOMES["sliding_attention"]["rope_theta"])
+    ):
+        by_layers = {"full_attention": by_layers["full_attention"]}
+    older: dict[str, Any] = {}
+    for layers, given in by_layers.items():
+        scaling = dict(given or {})
+        values = {key: scaling.pop(key, None) for key in ("rope_theta", "partial_rotary_factor")}
+        if scaling.keys() - {"rope_type"} or scaling.get("rope_type", "default") != "default":
+            values["scaling"] = scaling
+        for key, value in values.items():
+            homes = [name for name in _ROPE_HOMES.get(layers, {}).get(key, ()) if name in known]
+            if value is not None and not homes:
+                return None
+            older |= dict.fromkeys(homes if value is not None else (), value)
+    return older

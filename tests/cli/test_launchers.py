@@ -10,6 +10,7 @@ from importlib.util import find_spec
 from pathlib import Path
 from types import SimpleNamespace
 
+import psutil
 import pytest
 import torch
 from hydra import compose, initialize_config_dir
@@ -103,12 +104,13 @@ def test_joblib_divides_the_threads_and_outlives_a_failing_job(run, tmp_path):
     assert_same(Store(tmp_path / "open").read(), run(*SWEEP, SHORT, "probe.layers=1"))
 
 
-def test_cancelled_submitit_job_fails_the_sweep_which_then_carries_on(run, tmp_path, capsys):
-    sweep = [*SWEEP, "stopping.max_steps=3000", "stopping.patience=100", "task=probing"]
+@pytest.mark.slow
+def test_preempted_submitit_job_is_requeued_and_carries_on(run, tmp_path):
+    sweep = [*SWEEP, "stopping.max_steps=9000", "stopping.patience=100", "task=probing"]
     local = ["launcher=slurm", "hydra/launcher=submitit_local", "trainer.threads=1"]
-    root = tmp_path / "cancelled"
+    root = tmp_path / "preempted"
     process = subprocess.Popen(
-        [*TRAIN, *sweep, *local, "trainer.checkpoint_seconds=0", "paths.root=cancelled"],
+        [*TRAIN, *sweep, *local, "trainer.checkpoint_seconds=0", "paths.root=preempted"],
         cwd=tmp_path,
         stdout=subprocess.PIPE,
         stderr=subprocess.STDOUT,
@@ -118,17 +120,19 @@ def test_cancelled_submitit_job_fails_the_sweep_which_then_carries_on(run, tmp_p
         assert process.poll() is None, process.communicate()[0]
         time.sleep(0.005)
     (saved,) = root.glob("sweeps/*/0/.hydra/hydra.yaml")
-    os.kill(int(OmegaConf.load(saved).hydra.job.id), signal.SIGTERM)  # a local job's id is its pid
+    (task,) = psutil.Process(int(OmegaConf.load(saved).hydra.job.id)).children()  # the id is a pid
+    for sent in signal.SIGTERM, signal.SIGUSR2:  # as Slurm does
+        task.send_signal(sent)
+        while not any(sent.name in log.read_text() for log in root.rglob("*_log.*")):
+            assert process.poll() is None, process.communicate()[0]
+            time.sleep(0.005)
     output = process.communicate(timeout=600)[0]
-    assert process.returncode == 1, output
-    assert "1 of 1 jobs failed" in output
-    assert "Cancelled" in output
-
-    resumed = run(*sweep, root="cancelled")
-    assert "Resuming a bank" in capsys.readouterr().out
+    assert process.returncode == 0, output
+    assert any("Resuming a bank" in log.read_text() for log in root.rglob("*_log.*"))
+    resumed = Store(root).read()
     assert_same(resumed, run(*sweep))
 
-    assert run(*sweep, *local, root="cancelled") == resumed
+    assert run(*sweep, *local, root="preempted") == resumed
     assert len(list(root.glob("sweeps/*/.submitit/*/*_result.pkl"))) == 2
 
 

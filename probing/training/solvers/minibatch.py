@@ -17,10 +17,11 @@ from pytorch_lightning.utilities.seed import isolate_rng
 
 from probing.spec import Fit
 from probing.training.bank import Bank
-from probing.training.callbacks import Checkpoint, Progress
+from probing.training.checkpoint import Checkpoint, Termination
 from probing.training.data import ProbeData
 from probing.training.options import TrainerOptions
 from probing.training.outcome import Outcome, Session
+from probing.training.progress import Progress
 from probing.training.views import Views
 from probing.training.workers import Workers
 
@@ -29,16 +30,16 @@ def train(fits: Sequence[Fit], views: Views, session: Session) -> list[Outcome] 
     options, data = session.options, ProbeData(views, fits)
     with _contained(), Workers(views.device) as workers:
         bank = Bank(fits, data, workers, keep_weights=session.keep_weights, watcher=session.watcher)
-        callbacks: list[Callback] = []
+        checkpoint = None
         if session.checkpoints and not options.trial:
             path = session.checkpoints / f"{views.device.type}-{len(views.stage.train)}.pt"
             checkpoint = Checkpoint(bank, path, options.checkpoint_seconds)
             checkpoint.resume()
-            callbacks.append(checkpoint)
         if bank.live:
-            if options.progress:
-                callbacks.append(Progress(bank))
+            termination, bar = Termination(checkpoint), Progress(bank) if options.progress else None
+            callbacks: list[Callback] = [each for each in (checkpoint, termination, bar) if each]
             _trainer(options, views.device, callbacks).fit(bank, datamodule=data)
+            termination.pass_on()  # a signal that came after the last chunk
     finished = [bank.outcomes[fit.key] for fit in fits if fit.key in bank.outcomes]
     return finished if len(finished) == len(fits) else None
 
@@ -73,7 +74,7 @@ def _contained() -> Iterator[None]:
         with warnings.catch_warnings(), isolate_rng(include_cuda=False):
             warnings.filterwarnings("ignore", module="pytorch_lightning|lightning_fabric")
             yield
-    except SIGTERMException:
+    except SIGTERMException:  # in the moment before `Termination` takes over
         raise SystemExit(128 + signal.SIGTERM) from None  # Lightning's own status is 0
     except SystemExit as stop:
         if isinstance(stop.__context__, KeyboardInterrupt):

@@ -1,0 +1,103 @@
+"""Saving a bank between chunks, so that an interrupted one carries on."""
+
+import io
+import logging
+import signal
+import threading
+import time
+import zipfile
+from pathlib import Path
+from typing import Any
+
+import torch
+from pytorch_lightning import Callback
+
+from probing.files import publish
+from probing.spec import Scores, Statistic, Truth
+from probing.training.bank import Bank
+from probing.training.outcome import Outcome
+from probing.training.stopping import Snapshot, Stopping
+
+log = logging.getLogger(__name__)
+
+_STORED: list[Any] = [Outcome, Scores, Snapshot, Statistic, Stopping, Truth]
+
+
+class Checkpoint(Callback):
+    """Saves every so often, and at the bank's end."""
+
+    def __init__(self, bank: Bank, path: Path, seconds: float) -> None:
+        self.bank, self.path, self.seconds = bank, path, seconds
+        self._saved = time.monotonic()
+
+    def resume(self) -> None:
+        if not self.path.exists():
+            return
+        content = self.path.read_bytes()
+        try:
+            with torch.serialization.safe_globals(_STORED):
+                state = torch.load(_verified(content), weights_only=True)
+        except MemoryError:
+            raise
+        except Exception as error:  # a damaged zip file raises a dozen kinds
+            cause = str(error).partition("\n")[0][:80]
+            log.warning("Damaged checkpoint %s (%s): its bank starts again", self.path, cause)
+            return
+        self.bank.restore(state)
+        log.info("Resuming a bank from step %d", self.bank.step)
+
+    def save(self) -> None:
+        buffer = io.BytesIO()  # torch.save would report a full disk as a RuntimeError
+        torch.save(self.bank.state(), buffer)
+        with publish(self.path) as file:
+            file.write(buffer.getbuffer())
+        self._saved = time.monotonic()
+
+    def on_train_batch_end(self, *_: Any) -> None:
+        if time.monotonic() - self._saved >= self.seconds:
+            self.save()
+
+    def on_train_end(self, *_: Any) -> None:
+        self.save()  # the bank may have been cut short, or be one stage of an online code
+
+
+def _verified(content: bytes) -> io.BytesIO:
+    """The archive written anew from entries that match their checksums.
+
+    torch checks none, and it obeys flags in the archive's directory, which no checksum covers.
+    """
+    copy = io.BytesIO()
+    with zipfile.ZipFile(io.BytesIO(content)) as old, zipfile.ZipFile(copy, "w") as new:
+        for name in old.namelist():
+            new.writestr(name, old.read(name))
+    copy.seek(0)
+    return copy
+
+
+class Termination(Callback):
+    """Puts SIGTERM off until the bank is saved, and then lets it do what it would have done.
+
+    Lightning would always exit. But Slurm announces preemption with SIGTERM, and submitit's handler
+    ignores it so that the job lives to requeue itself on the SIGUSR2 that follows.
+    """
+
+    def __init__(self, checkpoint: Checkpoint | None) -> None:
+        self.checkpoint = checkpoint
+        self._outside, self._received = signal.getsignal(signal.SIGTERM), False
+
+    def on_train_start(self, *_: Any) -> None:
+        if threading.current_thread() is threading.main_thread():
+            # In place of Lightning's handler. Its teardown brings back the one from outside.
+            signal.signal(signal.SIGTERM, lambda *_: setattr(self, "_received", True))
+
+    def on_train_batch_end(self, *_: Any) -> None:
+        if self._received and self.checkpoint:
+            self.checkpoint.save()
+        self.pass_on()
+
+    def pass_on(self) -> None:
+        received, self._received = self._received, False
+        if received and callable(self._outside):
+            self._outside(signal.SIGTERM, None)
+        elif received and self._outside != signal.SIG_IGN:
+            raise SystemExit(128 + signal.SIGTERM)

@@ -39,4 +39,8 @@ def _first_words(first: Floats, later: Floats) -> dict[str, float]:
         return {}
     total = (first / norms[:, None]).sum(0)
     cosine = (total @ total - len(first)) / (len(first) * (len(first) - 1))
-    return {"first_word_norm": float(np.median(norms) / usual), "first_word_cosine": float(cosine)}
+    # A model's rounding reaches a median's fifth digit, and any digit of a cosine near 0.
+    return {
+        "first_word_norm": float(f"{np.median(norms) / usual:.3g}"),
+        "first_word_cosine": round(float(cosine), 3) + 0.0,  # never -0.0
+    }

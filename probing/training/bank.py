@@ -58,6 +58,7 @@ class Bank(LightningModule):
         due = [m for m in self.live if epoch_end or self.step in m.stopping.budgets]
         if due:
             self._judge(due, epoch_end)
+        if any(member.stopping.bad_epochs or not member.stopping.budgets for member in due):
             self._regroup()
         if not self.live:
             self.trainer.should_stop = True

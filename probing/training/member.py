@@ -24,7 +24,8 @@ class Member:
         self.view = views[fit]
         classes = len(views.examples.classes)
         self.probe = make_probe(fit.probe, self.view.inputs.width, classes, fit.seed)
-        self.probe.to(views.device)
+        self.probe.to(views.device).eval()
+        self.parameters = list(self.probe.parameters())
         self.optimizer = make_optimizer(fit.optimizer, self.probe)
         self.stopping = Stopping(fit.patience, list(self.fits))
         # Dropout draws from a stream of the member's own, whatever its bank-mates do.
@@ -39,11 +40,12 @@ class Member:
             outputs = self.probe(self.view.inputs[batch])
             self.view.objective.training_loss(outputs, self.view.targets[batch]).backward()
             self.optimizer.step()
+        self.probe.eval()
         self._random_state = _swap_random_state(self._device, outside)
 
     @property
     def weight_count(self) -> int:
-        return sum(parameter.numel() for parameter in self.probe.parameters())
+        return sum(parameter.numel() for parameter in self.parameters)
 
     @property
     def rate(self) -> float:
@@ -76,7 +78,7 @@ class Member:
         return {name: tensor.clone() for name, tensor in self.probe.state_dict().items()}
 
     def candidate(self, weights: dict[str, Tensor]) -> Candidate:
-        return Candidate(self.fit, partial(torch.func.functional_call, self.probe.eval(), weights))
+        return Candidate(self.fit, partial(torch.func.functional_call, self.probe, weights))
 
     def state(self) -> tuple[Any, ...]:
         """In memory of its own: saving a view into a stack would save the whole stack."""

@@ -58,12 +58,12 @@ class Stack:
         self.places = torch.tensor(places, device=device).unbind(1)
 
         # Each kind of value lies in one flat tensor, for one call of Adam.
-        self.shapes = [(len(members), *p.shape) for p in members[0].probe.parameters()]
+        self.shapes = [(len(members), *p.shape) for p in members[0].parameters]
         size = len(members) * members[0].weight_count
         self.flat = torch.zeros(5, size, dtype=torch.float32, device=device).unbind()
         values, gradients, means, squares, _ = map(self._layers, self.flat)
         for at, member in enumerate(members):
-            for number, parameter in enumerate(member.probe.parameters()):
+            for number, parameter in enumerate(member.parameters):
                 member.move(parameter, values[number][at], means[number][at], squares[number][at])
         self.weights, self.biases = values[::2], [bias.unsqueeze(2) for bias in values[1::2]]
         self.gradients = gradients

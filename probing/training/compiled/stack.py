@@ -38,12 +38,12 @@ class CompiledStack:
         self.members, self.kernel = members, kernel
         self.inputs, self.batch_size = members[0].view.inputs, members[0].fit.batch_size
         self.classes = isinstance(members[0].view.objective, Classes)
-        biases = list(members[0].probe.parameters())[1::2]
+        biases = members[0].parameters[1::2]
         self.sizes = [self.inputs.width, *map(len, biases)]
         self.tensors = [
             tensor
             for member in members
-            for parameter in member.probe.parameters()
+            for parameter in member.parameters
             for tensor in (parameter, *member.moments(parameter))
         ]
         if not all(each.dtype == torch.float32 and each.is_contiguous() for each in self.tensors):

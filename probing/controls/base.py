@@ -1,15 +1,12 @@
 """What every control provides."""
 
-import math
 from abc import ABC, abstractmethod
 from dataclasses import dataclass
 
 import numpy as np
-from numpy.typing import NDArray
 
 from probing.examples import Examples, Floats, Ints, Labels
 from probing.objectives import Objective
-from probing.streams import Stream
 
 
 @dataclass(frozen=True, eq=False)
@@ -38,16 +35,6 @@ class Control(ABC):
         """Each example's rows in the table of random vectors."""
         return examples.rows
 
-    def vectors(
-        self, examples: Examples, seed: int, width: int
-    ) -> tuple[NDArray[np.float32], Ints]:
-        rows = self.vector_rows(examples)
-        shape = rows.max() + 1, width
-        table = Stream.CONTROL_VECTORS.generator(seed).random(shape, dtype=np.float32)
-        table -= 0.5
-        table *= math.sqrt(12)  # U(0, 1) has variance 1/12
-        return table, rows
-
     def task_truth(
         self, known: Posterior, examples: Examples, objective: Objective, seed: int
     ) -> Floats | None:
@@ -55,5 +42,5 @@ class Control(ABC):
         return None
 
     def function_truth(self, known: Posterior, examples: Examples) -> Floats:
-        """[N, K]: on synthetic data, the distribution of the true labels given `vectors`."""
+        """[N, K]: on synthetic data, the true labels' distribution given the random vectors."""
         return np.broadcast_to(known.prior, known.tags.shape)

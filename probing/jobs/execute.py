@@ -97,10 +97,11 @@ def _train_pending(plan: Plan, watcher: "DevWatcher | None") -> Iterator["Traine
 
     with threads(plan.trainer.threads):
         needed, device = representations(todo), device_name(plan.trainer)
+        banks = pack(todo, len(plan.source.load([], device).examples.classes))
         unknown = plan.source.load(needed, device).unknown_words  # all layers in one pass
     if count := max(unknown.values(), default=0):
         log.info("%s reads %d words as unknown", needed[0].encoder, count)
-    for bank in pack(todo):
+    for bank in banks:
         # Mapped anew for each bank, so that a sweep over layers holds one at a time.
         workload = plan.source.load(representations(bank), device)
         with _claimed(plan, bank) as checkpoints:

@@ -8,10 +8,9 @@ from probing.errors import InputError
 from probing.solvers import SOLVERS
 from probing.spec import Data, Fit, Optimizer, Probe, Representation
 from probing.tasks import TASKS, TRIPLE, counterpart
-from probing.training.packing import weight_count
+from probing.training.packing import check_size
 
 MAX_FITS = 100_000  # of one grid
-MAX_WEIGHTS = 100_000_000  # of one probe; training holds about 2.4 GB for that many
 
 
 @dataclass(frozen=True)
@@ -86,8 +85,4 @@ def _check(fit: Fit) -> None:
             f'probe {" or ".join(suited)}; or set objective="{only}" (for train.py, '
             f"target.objective={only})"
         )
-    if (weights := weight_count(fit)) > MAX_WEIGHTS:
-        raise InputError(
-            f"{fit.probe.layers} layers of {fit.probe.width} on {fit.representation.width} "
-            f"features have {weights:,} weights, and the limit is {MAX_WEIGHTS:,}"
-        )
+    check_size(fit)

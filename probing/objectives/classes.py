@@ -16,6 +16,7 @@ if TYPE_CHECKING:
     from torch import Tensor
 
 UNSEEN_COUNT = 0.5  # what a class that training lacks counts as, so that its loss is finite
+MOST_LOGITS = 2**22  # that are copied at once
 
 
 def log_prior(counts: Ints | Sequence[int]) -> Floats:
@@ -39,9 +40,15 @@ class Classes(Objective):
     def losses(self, scored: Predictions, dev: Predictions) -> Floats:
         import torch
 
-        log_q = torch.from_numpy(np.require(scored.outputs, requirements="W")).log_softmax(-1)
-        labels = np.broadcast_to(scored.labels, log_q.shape[:-1])[..., None]
-        return -np.take_along_axis(log_q.numpy(), labels, -1)[..., 0].astype(np.float64)
+        outputs = scored.outputs
+        labels = np.broadcast_to(scored.labels, outputs.shape[:-1])[..., None]
+        losses = np.empty(labels.shape)
+        size = max(1, MOST_LOGITS // math.prod([*outputs.shape[:-2], outputs.shape[-1]]))
+        for start in range(0, outputs.shape[-2], size):
+            some = np.s_[..., start : start + size, :]
+            log_q = torch.from_numpy(np.require(outputs[some], requirements="W")).log_softmax(-1)
+            losses[some] = -np.take_along_axis(log_q.numpy(), labels[some], -1)
+        return losses[..., 0]
 
     def training_loss(self, outputs: "Tensor", targets: "Tensor") -> "Tensor":
         from torch.nn.functional import cross_entropy

@@ -79,7 +79,8 @@ class Probes:
             stage = replace(stage, train=train[folds > 0], dev=train[folds == 0])
         views = Views(self.workload, stage, torch.device(training_device(self.options, fits[0])))
         session = Session(self.options, keep_weights=True)
-        banks = pack(fits) if is_stepped(fits[0]) else [fits]  # which keeps their order
+        # Packing keeps their order.
+        banks = pack(fits, len(examples.classes)) if is_stepped(fits[0]) else [fits]
         return views, [each for bank in banks for each in train_stage(bank, views, session) or ()]
 
 

@@ -4,6 +4,7 @@ from collections.abc import Iterable
 from dataclasses import replace
 from itertools import pairwise
 
+from probing.errors import InputError
 from probing.solvers import is_stepped
 from probing.spec import Fit, trajectories
 from probing.tasks import TASKS
@@ -11,16 +12,28 @@ from probing.tasks import TASKS
 # A member holds its weights about six times over, so this keeps a bank near 0.5 GB.
 BANK_WEIGHTS = 20_000_000
 BANK_MEMBERS = 256
+MAX_WEIGHTS = 100_000_000  # of one probe; training holds about 2.4 GB for that many
+USUAL_OUTPUTS = 20
 
 
-def weight_count(fit: Fit) -> int:
-    """About how many weights the probe has. The classes are few, and not known before labelling."""
+def weight_count(fit: Fit, outputs: int = USUAL_OUTPUTS) -> int:
     features = fit.representation.width + (fit.baseline.width if fit.baseline else 0)
-    sizes = [features, *[fit.probe.width] * fit.probe.layers, 20]
+    sizes = [features, *[fit.probe.width] * fit.probe.layers, outputs]
     return sum(below * above for below, above in pairwise(sizes))
 
 
-def pack(fits: Iterable[Fit]) -> list[list[Fit]]:
+def check_size(fit: Fit, outputs: int | None = None) -> None:
+    """Before labelling, the outputs are not known."""
+    if (weights := weight_count(fit, outputs or USUAL_OUTPUTS)) > MAX_WEIGHTS:
+        shape = f"{fit.probe.layers} layers of {fit.probe.width}"
+        known = f" and {outputs:,} outputs" if outputs else ""
+        raise InputError(
+            f"{shape if fit.probe.layers else 'linear probes'} on {fit.representation.width} "
+            f"features{known} have {weights:,} weights, and the limit is {MAX_WEIGHTS:,}"
+        )
+
+
+def pack(fits: Iterable[Fit], outputs: int) -> list[list[Fit]]:
     """Banks of one probe shape that read one representation.
 
     Taking the first banks' fits away leaves the others as they were, so after an interruption
@@ -36,8 +49,9 @@ def pack(fits: Iterable[Fit]) -> list[list[Fit]]:
         groups.setdefault((fit.data, shape, fit.batch_size, reads, apart), []).append(fit)
     banks = []
     for group in groups.values():
+        check_size(group[0], outputs)
         members = trajectories(group)
-        size = max(1, min(BANK_MEMBERS, BANK_WEIGHTS // weight_count(group[0])))
+        size = max(1, min(BANK_MEMBERS, BANK_WEIGHTS // weight_count(group[0], outputs)))
         if not is_stepped(group[0]):  # one decomposition serves them all
             size = len(members)
         for start in range(0, len(members), size):

@@ -7,6 +7,8 @@ from typing import Protocol
 import torch
 from torch import Tensor
 
+from probing.controls.random_vectors import RandomVectors
+
 BATCH_ROWS = 2048
 # A column whose spread is below this share of its mean varies by float32's rounding alone.
 _ROUNDING = 2.5e-7
@@ -40,6 +42,22 @@ class Gathered:
         words = self.rows.index_select(0, examples).view(-1)
         parts = [array.index_select(0, words) for array in self.arrays]
         return (torch.cat(parts, 1) if len(parts) > 1 else parts[0]).view(-1, self.width).float()
+
+
+@dataclass(frozen=True, eq=False)
+class Redrawn:
+    """Random vectors that are too many to keep, drawn again whenever they are read."""
+
+    vectors: RandomVectors
+    rows: Tensor  # as in Gathered, on the CPU
+
+    @property
+    def width(self) -> int:
+        return self.vectors.width * self.rows.shape[1]
+
+    def __getitem__(self, examples: Tensor) -> Tensor:
+        words = self.rows[examples].view(-1).numpy()
+        return torch.from_numpy(self.vectors.rows(words)).view(-1, self.width)
 
 
 def located(table: Table, examples: Tensor) -> tuple[Tensor, Tensor]:

@@ -1,5 +1,6 @@
 """The examples as each fit sees them, with its control and its scaling applied."""
 
+import warnings
 from dataclasses import dataclass
 from functools import cached_property
 
@@ -8,12 +9,16 @@ import torch
 from torch import Tensor
 
 from probing.controls import CONTROLS
+from probing.controls.random_vectors import RandomVectors
 from probing.examples import Floats, Labels
 from probing.objectives import OBJECTIVES, Objective, Outputs
-from probing.spec import Fit
+from probing.spec import Fit, Representation
 from probing.tasks import TASKS, reads
-from probing.training.tables import Gathered, Standardised, Table, standardised
+from probing.training.tables import Gathered, Redrawn, Standardised, Table, standardised
 from probing.training.workload import Stage, Workload
+
+# Of random vectors kept for one stage; more are slower to read. The paper's treebanks fit.
+MOST_RANDOM_BYTES = 1_400_000_000
 
 
 @dataclass(frozen=True, eq=False)
@@ -54,6 +59,8 @@ class Views:
         self.examples = workload.examples
         self._tables: dict[object, Table] = {}
         self._views: dict[object, View] = {}
+        self._arrays: dict[Representation, Tensor] = {}
+        self._random_bytes = 0
 
     @cached_property
     def unseen(self) -> np.ndarray:
@@ -61,7 +68,9 @@ class Views:
 
     def tensor(self, array: np.ndarray) -> Tensor:
         """On the device; on the CPU a memory map stays one."""
-        return torch.from_numpy(array).to(self.device)
+        with warnings.catch_warnings():  # nothing writes to it
+            warnings.filterwarnings("ignore", "The given NumPy array is not writable")
+            return torch.from_numpy(array).to(self.device)
 
     def __getitem__(self, fit: Fit) -> View:
         name = fit.representation, fit.baseline, fit.standardize, fit.task, fit.unit, fit.task_seed
@@ -92,13 +101,26 @@ class Views:
         drawn = (fit.unit, fit.task_seed) if TASKS[fit.task].random_vectors else None
         name = fit.representation, fit.baseline, fit.standardize, drawn
         if name not in self._tables:
-            arrays, rows = [self.workload.vectors[each] for each in reads(fit)], self.examples.rows
-            if drawn:
-                control, width = CONTROLS[str(fit.unit)], fit.representation.width
-                array, rows = control.vectors(self.examples, fit.task_seed or 0, width)
-                arrays = [array]
-            table: Table = Gathered([self.tensor(array) for array in arrays], self.tensor(rows))
+            table = self._random_table(fit) if drawn else self._real_table(fit)
             if fit.standardize:
                 table = standardised(table, self.tensor(self.stage.train))
             self._tables[name] = table
         return self._tables[name]
+
+    def _real_table(self, fit: Fit) -> Table:
+        for name in reads(fit):
+            if name not in self._arrays:  # a GPU gets each once, however many tables join it
+                self._arrays[name] = self.tensor(self.workload.vectors[name])
+        return Gathered(
+            [self._arrays[name] for name in reads(fit)], self.tensor(self.examples.rows)
+        )
+
+    def _random_table(self, fit: Fit) -> Table:
+        vectors = RandomVectors(fit.task_seed or 0, fit.representation.width)
+        rows = CONTROLS[str(fit.unit)].vector_rows(self.examples)
+        count = int(rows.max()) + 1
+        size = 4 * count * vectors.width
+        if self.device.type == "cpu" and self._random_bytes + size > MOST_RANDOM_BYTES:
+            return Redrawn(vectors, self.tensor(rows))
+        self._random_bytes += size
+        return Gathered([self.tensor(vectors.first(count))], self.tensor(rows))

@@ -2,9 +2,8 @@
 
 from collections.abc import Mapping
 from dataclasses import dataclass, field
-from typing import Self
+from typing import Any, Self
 
-import numpy as np
 from numpy.typing import NDArray
 
 from probing.controls import Posterior
@@ -16,7 +15,7 @@ from probing.spec import SPLITS, Representation
 @dataclass(frozen=True, eq=False)
 class Workload:
     examples: Examples
-    vectors: Mapping[Representation, NDArray[np.float32]]  # [W, width] each
+    vectors: Mapping[Representation, NDArray[Any]]  # [W, width] each, float32 or float16
     unknown_words: Mapping[Representation, int] = field(default_factory=dict)
     posterior: Posterior | None = None
     # The controls' labels by unit and seed, kept because many stages may ask for the same.

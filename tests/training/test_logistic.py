@@ -99,3 +99,13 @@ def test_the_callers_default_dtype_and_grad_mode_change_nothing(solver, classes,
     finally:
         torch.set_default_dtype(torch.float32)
     torch.testing.assert_close(found, usual, rtol=0, atol=0)
+
+
+def test_repeated_rows_with_mixed_labels_take_few_steps(monkeypatch):
+    """Most rows keep their curvature, but a class that a word never has leaves a flat direction."""
+    random, steps, sums = np.random.default_rng(0), [], rows.Copied.sums
+    monkeypatch.setattr(rows.Copied, "sums", lambda *a: steps.append(1) or sums(*a))
+    vectors = random.standard_normal((40, 90), np.float32)[random.integers(40, size=400)]
+    targets = torch.from_numpy(random.integers(7, size=(3, 400)))
+    logistic.solve(Problem(table_of(vectors), torch.arange(400), targets, 7, [*PATH, 1e4]))
+    assert len(steps) < 600

@@ -10,9 +10,11 @@ from probing.training.solvers.preconditioners import TINY
 from probing.training.solvers.rows import Rows
 
 _ROUNDING = 2e-5  # of float32's sums, which could leave a Hessian indefinite
-_EVEN = 0.7  # curvature that is spread over this share of the rows is as good as its mean
+_EVEN = 0.7  # curvature that is spread over this share of the rows is as good as its mean,
+_FEW = 0.03  # unless more of them are faint: a repeated word may have a flat direction to itself
 _FAINT = 0.02  # of the mean curvature; rows with less are only sampled
 _ROWS_AN_AXIS = 16  # a sample of this size gives a Hessian well enough
+_OVERHEAD = 30_000_000  # Python's, in multiplications, for making one and using it some 10 times
 
 
 @dataclass(frozen=True)
@@ -42,7 +44,8 @@ def by_logit(rows: Rows, curvatures: Tensor, penalty: Tensor, most_axes: int) ->
     # About the greatest curvature within the axes up to each. Below the penalty it does not matter.
     greatest = means * (scatter + scatter.cumsum(0) / spread)
     widths = (greatest > penalty[0]).sum(1).clamp(max=most_axes)
-    widths[spread[:, 0] > _EVEN * len(rows)] = 0
+    faint = (curvatures < _FAINT * means).sum(1)
+    widths[(spread[:, 0] > _EVEN * len(rows)) & (faint < _FEW * len(rows))] = 0
     factors, work = {}, 0
     for logit, width in enumerate(widths.tolist()):
         if width:
@@ -50,7 +53,7 @@ def by_logit(rows: Rows, curvatures: Tensor, penalty: Tensor, most_axes: int) ->
             hessian = rows.products(chosen, weights, width)
             hessian.diagonal().add_(penalty[-width:]).mul_(1 + _ROUNDING).add_(TINY)
             factor, failed = torch.linalg.cholesky_ex(hessian)
-            work += (len(chosen) + width) * width**2
+            work += (len(chosen) + width) * width**2 + _OVERHEAD
             if not failed:
                 factors[logit] = factor
     return ByLogit(torch.addcmul(penalty, means, scatter).clamp_(min=TINY), factors, work)
@@ -67,4 +70,4 @@ def _sample(curvatures: Tensor, most: int) -> tuple[Tensor, Tensor]:
 def expected_work(rows: Rows, logits: int) -> int:
     """Of `by_logit`, if each row holds curvature for about one logit."""
     count, width = len(rows), len(rows.scatter)
-    return min(count, _ROWS_AN_AXIS * width * logits) * width**2 // 2
+    return min(count, _ROWS_AN_AXIS * width * logits) * width**2 // 2 + logits * _OVERHEAD

@@ -1,44 +1,58 @@
-"""The answer in sentences and in one table: the same in the terminal, on the page and in W&B."""
+"""The answer in sentences: the same in the terminal, on the page and in W&B."""
 
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
-from math import nan
-from statistics import fmean
 
 from probing.analysis.comparisons import conditioned, shortest_codes
 from probing.analysis.intervals import Estimate
 from probing.analysis.measured import Measured
 from probing.analysis.models import UNNAMED
 from probing.analysis.names import TARGETS, recipe_name, target_name
-from probing.analysis.notes import model_labelled
+from probing.analysis.overview import row_name
 from probing.analysis.paper.equations import true_information, truth_of
-from probing.analysis.sheet import Cell, Sheet, Value
-from probing.analysis.standings import Standing, by_data, layer_of
+from probing.analysis.standings import Standing, by_data, layer_of, trained
 from probing.analysis.study import Analysis, source_of
 from probing.analysis.text import (
-    BLANK,
     count,
-    heading,
     joined,
     layer_runs,
-    runs,
     some,
     span,
     with_interval,
-    with_ties,
 )
 from probing.grouping import group_by
-from probing.measures import MEASURES, LossUnit, per_nat
+from probing.measures import MEASURES, per_nat
 
 NO_ANSWER = "No probing fit has scores, so nothing can be said of the labels."
+INCOMPLETE = "Incomplete sweep: some results are missing. See the warnings."
 SPELT_OUT = 2  # of more data sets than this, the table alone gives layers and rivals
 
 
-def verdict(analysis: Analysis) -> str:
+def sentences(analysis: Analysis) -> list[str]:
+    """The verdict first; then how much, where, beyond what, and by which probe."""
+    if not (rows := trained(analysis.standings)):
+        return [*_further(analysis)] or [NO_ANSWER]
+    rivals = list(by_data(analysis.standings).values())
+    # On one data set, the best model has the headline, and each model's best layer is told.
+    headline, tops = (rows, [own[0] for own in rivals]) if rivals[1:] else (rows[:1], rows)
+    layered = [row for row in tops if len(row.curve) > 1]
+    contested = [own for own in rivals if len(own) > 1]
+    found = [f"{_amount(headline, analysis)} {_beyond(headline, analysis)}".strip()]
+    layered = layered if len(layered) <= SPELT_OUT else layered[: not rivals[1:]]
+    found += [" ".join(_where(row, analysis) for row in layered)] * bool(layered)
+    if len(contested) <= SPELT_OUT:
+        found += [line for own in contested for line in _against(own, analysis)]
+    return [_verdict(rows, analysis), *found, *_further(analysis), *_probe(rows, analysis)]
+
+
+def flag(analysis: Analysis) -> str:
+    """What a reader must know before the answer."""
+    return INCOMPLETE * bool(analysis.unfinished)
+
+
+def _verdict(rows: Sequence[Standing], analysis: Analysis) -> str:
     """Whether the labels are there. The controls have no say in it."""
     names = analysis.names
-    if not (rows := _real(analysis.standings)):
-        return NO_ANSWER
     target, *others = {target_name(row.data) * (row.data.target in TARGETS) for row in rows}
     labels = f"The {target.replace(' ', '-')} labels" if target and not others else "The labels"
     found = [row for row in rows if row.decodable]
@@ -69,81 +83,20 @@ def verdict(analysis: Analysis) -> str:
     return f"{labels} are decodable {source}."
 
 
-def findings(analysis: Analysis) -> list[str]:
-    """How much, where, beyond what, and by which probe."""
-    if not (rows := _real(analysis.standings)):
-        return list(_further(analysis))
-    rivals = by_data(analysis.standings).values()
-    layered = [own for own in rivals if len(own[0].curve) > 1]
-    contested = [own for own in rivals if len(own) > 1]
-    found = [f"{_amount(rows, analysis.units)} {_beyond(rows, analysis)}".strip()]
-    found += [_where(own[0], analysis) for own in layered if len(layered) <= SPELT_OUT]
-    if len(contested) <= SPELT_OUT:
-        found += [line for own in contested for line in _against(own, analysis)]
-    return [*found, *_further(analysis), *_probe(rows, analysis)]
+def _amount(rows: Sequence[Standing], analysis: Analysis) -> str:
+    names, units = analysis.names, analysis.units
 
-
-def overview(analysis: Analysis, *, compact: bool = True) -> Sheet:
-    """A row for each data set and model."""
-    names, units, standings = analysis.names, analysis.units, analysis.standings
-    scores = list(dict.fromkeys(row.score for row in standings))
-    layered = any(len(row.curve) > 1 for row in standings)
-
-    def cells(row: Standing) -> dict[str, Cell]:
-        layer = with_ties(layer_of(row.best), [layer_of(member) for member in row.ties])
-        layer = f"only {layer}" if layered and len(row.curve) == 1 and layer != BLANK else layer
-        warned = [at for at, each in enumerate(analysis.cautions, 1) if each.concerns(row)]
-        return {
-            "data": names.short[row.data],
-            "model": names.model[row.model],
-            "best layer" if layered else "layer": layer,
-            "probe": recipe_name(row.best.fit),
-            **{
-                heading(n, units): Value.of(row.best.shown(n, units))
-                for n in (*scores, "information")
-            },
-            "majority class": Value(row.baselines.get("majority class", nan)),
-            "form lookup": Value(row.baselines.get("form lookup", nan)),
-            "control task": Value(max(map(control_accuracy, row.controlled), default=nan)),
-            "warnings": runs(warned),
-        }
-
-    caption = "The best layer and probe by dev loss, with their test scores [95% interval]."
-    caption += f" Labels: {names.target}." * bool(names.target)
-    if any(row.ties for row in standings):
-        caption += " The layers after “or” are not clearly worse."
-    if any(len(row.controlled) > 1 and row.baselines for row in standings):
-        caption += " Of several control tasks, the easiest is shown."
-    sheet = Sheet.of([cells(row) for row in standings], 2, caption, "overview")
-    return replace(sheet, remark=model_labelled(names)).compact() if compact else sheet.trimmed()
-
-
-def control_accuracy(member: Measured, task: str = "control_task") -> float:
-    return fmean([scores.accuracy for scores in member.test_scores(task)] or [nan])
-
-
-def _real(standings: Sequence[Standing]) -> Sequence[Standing]:
-    """Beside a trained model, an untrained one is a baseline."""
-    return [row for row in standings if not row.untrained] or standings
-
-
-def row_name(row: Standing, analysis: Analysis) -> str:
-    """By whatever differs between the rows."""
-    names, rows = analysis.names, analysis.standings
-    parts = [names.short[row.data]] * (len(by_data(rows)) > 1)
-    parts += [names.model[row.model]] * (len({each.model for each in rows}) > 1 or not parts)
-    return ", ".join(parts)
-
-
-def _amount(rows: Sequence[Standing], units: LossUnit) -> str:
     def shown(name: str, own: Sequence[Standing]) -> str:
         return _told([row.best.shown(name, units) for row in own])
 
-    scores = (
+    scores = ", ".join(
         f"{MEASURES[name].title} is {shown(name, own)}"
         for name, own in group_by(rows, lambda row: row.score).items()
     )
-    return f"On test, {', '.join(scores)} and information is {shown('information', rows)} {units}."
+    about = [names.title[rows[0].data]] * (rows[0].data.corpus != "arrays")
+    about += [names.model[rows[0].model]] * (len(analysis.standings) > 1)
+    lead = f"{', '.join(about)}: on test" if about and len(rows) == 1 else "On test"
+    return f"{lead}, {scores} and information is {shown('information', rows)} {units}."
 
 
 def _beyond(rows: Sequence[Standing], analysis: Analysis) -> str:
@@ -163,11 +116,12 @@ def _beyond(rows: Sequence[Standing], analysis: Analysis) -> str:
 def _where(row: Standing, analysis: Analysis) -> str:
     names, ties = analysis.names, [layer_of(member) for member in row.ties]
     lead = f"On {names.short[row.data]}, the" if len(names.title) > 1 else "The"
-    best = f"{lead} best layer of {names.model[row.model]} is {layer_of(row.best)}"
+    model = f" of {names.model[row.model]}" * (len(analysis.standings) > 1)
+    best = f"{lead} best layer{model} is {layer_of(row.best)}"
     if not row.decodable:
         return f"{best}, though it is not shown to hold the labels."
     if ties:
-        return f"{best}; {layer_runs(ties)} cannot be told from it."
+        return f"{best}; {layer_runs(ties)} {'are' if ties[1:] else 'is'} not clearly worse."
     return f"{best}; every other is clearly worse."
 
 
@@ -175,13 +129,15 @@ def _against(rivals: Sequence[Standing], analysis: Analysis) -> Iterator[str]:
     """The best model against the next, and each model against its own untrained self."""
     names, scale = analysis.names, per_nat(analysis.units)
     on = f" on {names.short[rivals[0].data]}" * (len(names.title) > 1)
-    first, *others = _real(rivals)
+    first, *others = trained(rivals)
     if others:
         gap, a, b = first.minus(others[0]), names.model[first.model], names.model[others[0].model]
         relation = "holds clearly more information than" if gap.low > 0 else "cannot be told from"
         relation = "is best on dev, yet on test clearly behind" if gap.high < 0 else relation
+        as_listed = first.matched(others[0]) == [first.best, others[0].best]
+        how = "At its best" if as_listed else "With the probe settings that both were given"
         yield (
-            f"At its best, {a} {relation} {b}{on}: the difference is "
+            f"{how}, {a} {relation} {b}{on}: the difference is "
             f"{with_interval(gap * scale)} {analysis.units}."
         )
     gains = [
@@ -196,7 +152,7 @@ def _against(rivals: Sequence[Standing], analysis: Analysis) -> Iterator[str]:
 
 def _further(analysis: Analysis) -> Iterator[str]:
     """What the rarer tasks add, at the best layers where there are any."""
-    names, peaks = analysis.names, {source_of(row.best) for row in _real(analysis.standings)}
+    names, peaks = analysis.names, {source_of(row.best) for row in trained(analysis.standings)}
 
     def at_best(members: list[Measured]) -> list[Measured]:
         return [member for member in members if source_of(member) in peaks] or members
@@ -206,7 +162,8 @@ def _further(analysis: Analysis) -> Iterator[str]:
             names.layers(m.fit.data, [m.setting.baseline]) for m in own if m.setting.baseline
         )
         bits = _told([member.shown("conditional_bits", "bits") for member in own])
-        yield f"Beyond {beyond}, {joined(names.vectors(m.fit) for m in own)} adds {bits} bits."
+        layers = joined(names.vectors(member.fit) for member in own)
+        yield f"Beyond {beyond}, {layers} adds {bits} bits per example."
     if own := at_best(shortest_codes(analysis.groups)):
         saved = span((member.bits_saved for member in own), 0)
         ratios = [member.test["compression"] for member in own if "compression" in member.test]
@@ -238,6 +195,6 @@ def _probe(rows: Sequence[Standing], analysis: Analysis) -> Iterator[str]:
         f"{model} on {joined(analysis.names.short[row.data] for row in own)}"
         for model, own in cases.items()
     )
-    use = f"For {where}, use" if len(tuned) < len(rows) else "Use"
-    why = f"of {most:,} settings it has the lowest dev loss, so it extracts the most"
-    yield f"{use} the probe “{probe}”: {why}."
+    use = f"For {where}, the" if len(tuned) < len(rows) else "The"
+    why = f"of the {most:,} settings tried it has the lowest dev loss, so it extracts the most"
+    yield f"{use} probe to use is “{probe}”: {why}."

@@ -44,7 +44,9 @@ class Names:
         self.data = _distinct(
             self.summaries, lambda data: f"{data.lang} {data.target} ({data.corpus})", *details
         )
-        self.title = _distinct(self.summaries, _title, lambda data: data.corpus, *details)
+        tagged = {data.lang for data in self.summaries if data.target == "spacy_pos"}
+        title = partial(_title, tagged=tagged)
+        self.title = _distinct(self.summaries, title, lambda data: data.corpus, *details)
         # Where several data sets have the same kind of label, a table says so once.
         target, *others = {target_name(d) * (d.target in TARGETS) for d in self.summaries} or {""}
         self.target = "" if others or len(self.summaries) == 1 else target
@@ -141,13 +143,15 @@ def target_name(data: Data) -> str:
     return TARGETS.get(data.target, data.target.partition(":")[2] or data.target)
 
 
-def _title(data: Data) -> str:
+def _title(data: Data, tagged: set[str]) -> str:
+    """`tagged` are the languages that spaCy has labelled too."""
     if data.corpus == "arrays":
         return "your data"
     if data.corpus == "synthetic":
         return f"synthetic ({data.lang})"
     corpus = LANGUAGES.get(data.lang, data.lang.removeprefix("UD_"))
     aside = ["sample"] * (data.corpus == "sample") + ["spaCy"] * (data.target == "spacy_pos")
+    aside += ["gold"] * (data.target == "upos" and data.lang in tagged and not data.labeller)
     return f"{corpus} {target_name(data)}" + f" ({', '.join(aside)})" * bool(aside)
 
 

@@ -37,7 +37,9 @@ def methods(results: Sequence[Result], names: Names, units: str) -> str:
     corpora = [_corpus(own, names) for own in group_by(results, lambda r: r.fit.data).values()]
     layers = {f.representation: place(f.data, f.representation).layer for f in fits}
     encoders = [
-        _encoder(model, [layer for vectors in own if (layer := layers[vectors]) is not None])
+        encoder_in_words(
+            model, [layer for vectors in own if (layer := layers[vectors]) is not None]
+        )
         for model, own in group_by(layers, names.model_of.__getitem__).items()
         if model.encoder
     ]
@@ -91,7 +93,7 @@ def _corpus(results: Sequence[Result], names: Names) -> str:
     return f"{names.title[data]} ({'; '.join(filter(None, details))})"
 
 
-def _encoder(model: Representation, layers: Sequence[int]) -> str:
+def encoder_in_words(model: Representation, layers: Sequence[int]) -> str:
     spelt_out = ("encoder", "revision", "width", "pooling", "untrained_seed", "bos")
     details = [
         model.revision and f"revision {model.revision[:12]}",

@@ -44,15 +44,19 @@ class Standing:
     def peak(self) -> Measured:
         return best(self.curve, "loss")
 
+    @property
+    def best_layer(self) -> Group:
+        return self.by_layer[self.peak.fit.representation]
+
     @cached_property
     def best(self) -> Measured:
         """The probe to use: the lowest dev loss of all that were tried on the best layer."""
-        return best(self.by_layer[self.peak.fit.representation].members, "loss")
+        return best(self.best_layer.members, "loss")
 
     @property
     def settings(self) -> int:
         """How many were tried on the best layer."""
-        return len({m.fit for m in self.by_layer[self.peak.fit.representation].members})
+        return len({m.fit for m in self.best_layer.members})
 
     @cached_property
     def behind(self) -> dict[Measured, Estimate]:
@@ -85,25 +89,42 @@ class Standing:
         found = {"majority class": test.majority_accuracy, "form lookup": test.lookup_accuracy}
         return {name: accuracy for name, accuracy in found.items() if accuracy is not None}
 
+    def matched(self, other: "Standing") -> list[Measured]:
+        """The probes that stand for the two, each on its best layer."""
+        return equally_tuned([self.best_layer, other.best_layer])
+
     def minus(self, other: "Standing") -> Estimate:
-        """In information, paired, with each at its best layer."""
-        ours, theirs = equally_tuned([s.by_layer[s.peak.fit.representation] for s in (self, other)])
+        """In information, paired."""
+        ours, theirs = self.matched(other)
         return ours.minus(theirs, "information")
 
 
 def standings_of(groups: Iterable[Group], names: Names) -> list[Standing]:
     """By data set. Within one, the lowest dev loss comes first, and untrained models last."""
     scored = (group for group in groups if group.having("loss"))
-    found = [Standing(*source, own) for source, own in by_model(scored, names).items()]
-    return [
-        standing
-        for rivals in by_data(found).values()
-        for standing in sorted(rivals, key=lambda each: (each.untrained, each.best.dev_loss()))
-    ]
+    found, ranked = [Standing(*source, own) for source, own in by_model(scored, names).items()], []
+    for rivals in by_data(found).values():
+        for alike in group_by(sorted(rivals, key=_untrained), _untrained).values():
+            probes = zip(alike, equally_tuned([row.best_layer for row in alike]), strict=True)
+            ranked += sorted(alike, key={row: m.dev_loss() for row, m in probes}.__getitem__)
+    return ranked
+
+
+def _untrained(row: Standing) -> bool:
+    return row.untrained
 
 
 def by_data(standings: Iterable[Standing]) -> dict[Data, list[Standing]]:
     return group_by(standings, lambda standing: standing.data)
+
+
+def trained(standings: Sequence[Standing]) -> Sequence[Standing]:
+    """Beside a trained model, an untrained one is a baseline."""
+    return [row for row in standings if not row.untrained] or standings
+
+
+def has_layers(standings: Iterable[Standing]) -> bool:
+    return any(len(row.curve) > 1 for row in standings)
 
 
 def layer_of(member: Measured) -> int | None:

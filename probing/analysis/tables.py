@@ -2,6 +2,7 @@
 
 from collections import Counter
 from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import fields
 from math import inf, isnan, nan
 from statistics import fmean
 from typing import Any
@@ -17,7 +18,7 @@ from probing.analysis.scores import code_bits, compression, result_value, scores
 from probing.analysis.settings import Setting
 from probing.measures import CRITERIA, MEASURES, LossUnit, per_nat
 from probing.solvers import SOLVERS, STRENGTHS, is_stepped
-from probing.spec import Fit, Result, Scores
+from probing.spec import Fit, Representation, Result, Scores
 from probing.tasks import CONTROL_TASKS, TASKS
 
 Row = dict[str, Any]
@@ -33,6 +34,8 @@ DIFFERENCE_COLUMNS = (
     "distinct",
     "measured_in",
 )
+# How a model was read: the fields that were added to `Representation`.
+READING = tuple(each.name for each in fields(Representation) if each.metadata)
 _ALWAYS = (*CRITERIA, "acc", "loss", "information")  # have columns even where nothing has them
 
 
@@ -260,5 +263,5 @@ def _detail_columns(fit: Fit) -> Row:
             key: fit.probe.strength if key == SOLVERS[fit.probe.solver].strength else nan
             for key in STRENGTHS
         },
-        "bos": vectors.bos,
+        **{name: getattr(vectors, name) for name in READING},
     }

@@ -9,6 +9,7 @@ from probing.analysis import answers
 from probing.analysis.measured import Measured
 from probing.analysis.names import Names, recipe_name
 from probing.analysis.notes import model_labelled
+from probing.analysis.overview import overview
 from probing.analysis.pairing import pair
 from probing.analysis.scores import scores_of
 from probing.analysis.settings import Setting
@@ -31,8 +32,7 @@ def summary(analysis: Analysis) -> str:
 
 
 def answer(analysis: Analysis) -> str:
-    sentences = [answers.verdict(analysis), *answers.findings(analysis)]
-    table = answers.overview(analysis)
+    sentences, table = [answers.flag(analysis), *answers.sentences(analysis)], overview(analysis)
     labelled = lines([model_labelled(analysis.names)])
     shown = f"\n{lines([table.caption])}\n{table}" * bool(table.rows)
     return "\n".join(filter(None, [lines(sentences), shown, labelled]))
@@ -81,7 +81,8 @@ def _settings(results: Sequence[Result], units: LossUnit) -> str:
         f"mean over seeds{': ' * bool(common)}{', '.join(map(str, common))}"
     )
     sheet = Sheet(list(columns), list(zip(*columns.values(), strict=True)), len(labels))
-    more = f"\nThe best {len(shown)} of {len(settings):,} by dev loss; analyze.py gives them all."
+    rest = ".criteria" if results[0].fit.data.corpus == "arrays" else "analyze.py"
+    more = f"\nThe best {len(shown)} of {len(settings):,} by dev loss; {rest} gives them all."
     return f"{visible(caption)}\n{sheet}{more * (len(shown) < len(settings))}"
 
 

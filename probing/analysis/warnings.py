@@ -10,7 +10,7 @@ from probing.analysis.gaps import Gap
 from probing.analysis.groups import Group, best
 from probing.analysis.names import Names, recipe_name
 from probing.analysis.scores import Evidence
-from probing.analysis.standings import Standing
+from probing.analysis.standings import Standing, trained
 from probing.analysis.text import NAMED, count, number, some, values
 from probing.grouping import group_by
 from probing.measures import LossUnit, per_nat
@@ -45,7 +45,12 @@ def cautions(
     units: LossUnit,
 ) -> list[Caution]:  # fmt: skip
     found = [pair for own in group_by(results, _data).values() for pair in _about_inputs(own)]
-    found += [pair for standing in standings for pair in _about_answer(standing, units)]
+    found += [  # an untrained model is meant to do badly
+        (Subject(row.data, row.best.fit.representation), line)
+        for row in trained(standings)
+        for line in _about_best(row, units)
+    ]
+    found += [pair for row in standings for pair in _about_layers(row)]
     merged = [
         Caution(f"{some(_named(subjects, names))}: {line}", subjects)
         for line, pairs in group_by(found, lambda pair: pair[1]).items()
@@ -100,11 +105,9 @@ def _about_inputs(results: Sequence[Result]) -> Found:
         yield from ((Subject(data, vectors), next(iter(said.values()))) for vectors in said)
 
 
-def _about_answer(standing: Standing, units: LossUnit) -> Found:
+def _about_layers(standing: Standing) -> Found:
     """A weak layer beside the best is a finding, not a fault. A badly tuned one bends the curve."""
     leader = standing.best
-    for line in _about_best(standing, units):
-        yield Subject(standing.data, leader.fit.representation), line
     run = leader.setting.runs["probing"][leader.setting.seeds[0]]
     if run.test and run.test.hits:
         yield Subject(standing.data), traps.measurement(run.summary.classes, run.test.confusion)

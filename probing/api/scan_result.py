@@ -82,8 +82,11 @@ class Scan:
     def plot(self) -> "Figure":
         """Scores by layer. A notebook shows it; elsewhere, call its `savefig`."""
         from probing.analysis.report.drawing import draw
+        from probing.analysis.report.fonts import warn_of
 
-        return draw(exhibits.main_chart(self._found))
+        figure = draw(exhibits.main_chart(self._found))
+        warn_of(figure.unwritten)
+        return figure
 
     def report(self, path: str | Path) -> Path:
         """Write the page, tables and probe into a folder, or the page alone to a .html file."""

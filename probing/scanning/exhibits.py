@@ -1,10 +1,10 @@
 """A scan's figures and readable tables."""
 
 from collections.abc import Iterable, Mapping
-from math import isnan, nan
+from math import ceil, isnan, nan
 
 from probing.analysis.intervals import Estimate
-from probing.analysis.report.chart import Chart, Matrix, Tile
+from probing.analysis.report.chart import DASHES, GREY, Chart, Look, Matrix, Panel, Series, Tile
 from probing.analysis.report.document import Block, Fold
 from probing.analysis.report.exhibits import (
     Curve,
@@ -19,6 +19,8 @@ from probing.measures import MEASURES
 from probing.scanning import wording
 from probing.scanning.findings import Findings, LayerScores
 from probing.scanning.transfer import RANKING
+
+MOST_POINTS, MOST_COLUMNS = 500, 4  # of the figure of predictions
 
 
 def main_chart(found: Findings) -> Chart:
@@ -101,9 +103,33 @@ def layers(found: Findings) -> list[Block]:
     ]
     caption = "Layers from the most information to the least, with held-out scores [95% interval]."
     table = Sheet.of(rows, 1, caption, "layers_ranked")
-    about = capital(f"held-out {heading(found.score, 'nats')}")
-    grid = layer_by_model(_curves(found), found.score, about, "layer_by_model")
-    return [grid, Fold("The layers, ranked", [table])]
+    about, curves = capital(f"held-out {heading(found.score, 'nats')}"), _curves(found)
+    grid = layer_by_model(curves, found.score, about, "layer_by_model")
+    picked = (
+        "The best layer flatters here, for having been picked. The answer above scores the whole "
+        "choice, on rows that had no part in it."
+    ) * (len(found.design.rounds) > 1)
+    if len(curves) == 1:
+        return [picked, table, Fold("In the order of the layers", [grid])]
+    return [picked, grid, Fold("The layers, ranked", [table])]
+
+
+def predictions_chart(found: Findings) -> Chart:
+    """For labels that are numbers; else it has no panel."""
+    scored, panels = found.test.runs[0].predictions, []
+    rows = slice(None, None, ceil(len(scored.labels) / MOST_POINTS))
+    names = found.design.examples.classes[:MOST_COLUMNS] if scored.labels.ndim > 1 else ()
+    for at, name in enumerate(names):
+        labels, guesses = scored.labels[rows, at].tolist(), scored.outputs[rows, at].tolist()
+        ends = [min(labels), max(labels)]
+        series = [
+            Series.exact("an example", Look.of(0)._replace(dashes=None), labels, guesses),
+            Series.exact("no error", Look(GREY, dashes=DASHES[1]), ends, ends),
+        ]
+        panels.append(Panel(name * (len(names) > 1), "label", "prediction", {}, series))
+    caption = "The best probe's held-out predictions against the labels."
+    caption += f" One example in {rows.step} is shown." * (rows.step > 1)
+    return Chart("predictions", "Predictions", caption, panels)
 
 
 def _verdict(found: Findings, layer: LayerScores) -> str:

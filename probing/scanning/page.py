@@ -2,16 +2,14 @@
 
 from probing.analysis.mistakes import mistakes_sheet
 from probing.analysis.report.document import Answer, Document, Section
-from probing.analysis.report.exhibits import (
-    confusion_blocks,
-)
+from probing.analysis.report.exhibits import confusion_blocks
 from probing.analysis.report.folder import PAGE, csv_files, exhibit_files
 from probing.scanning import exhibits, tables, wording
 from probing.scanning.cautions import cautions
 from probing.scanning.findings import Findings
 
 WORST = 15  # examples shown
-_FIGURES = "layers", "transfer", "confusion"
+_FIGURES = "layers", "transfer", "confusion", "predictions"
 _TABLES = (
     *("overview", "transfer", "baselines", "layer_by_model", "layers_ranked"),
     *("scores_by_label", "mistakes"),
@@ -46,9 +44,8 @@ def document(found: Findings) -> Document:
     table, chart = exhibits.overview(found), exhibits.main_chart(found)
     answer = Answer(verdict, findings, table, chart, cautions(found), design)
     errors = confusion_blocks(tables.confusion(found), "The best probe", "")
-    errors.append(
-        mistakes_sheet(tables.mistakes(found, WORST), "nats", "The best probe", "mistakes")
-    )
+    worst = mistakes_sheet(tables.mistakes(found, WORST), "nats", "The best probe", "mistakes")
+    errors += [exhibits.predictions_chart(found), worst]
     sections = [
         Section("Transfer", "Does it carry over to other data?", "", exhibits.transfer(found)),
         Section("Baselines", "Beyond what?", "", [exhibits.baselines(found)]),

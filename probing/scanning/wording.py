@@ -4,7 +4,8 @@ from collections.abc import Iterator, Mapping, Sequence
 
 from probing.analysis.intervals import Estimate
 from probing.analysis.names import recipe_name
-from probing.analysis.text import layer_runs, number, with_interval
+from probing.analysis.notes import encoder_in_words
+from probing.analysis.text import count, layer_runs, number, with_interval
 from probing.grouping import group_by
 from probing.measures import MEASURES
 from probing.scanning.findings import SIGNIFICANT, Findings, LayerScores
@@ -26,12 +27,18 @@ def sentences(found: Findings) -> list[str]:
 
 def method(found: Findings) -> str:
     fit = found.best.fit
-    vectors, kept = fit.representation, len(found.rows.kept)
-    source = f"{vectors.encoder} (revision {vectors.revision[:12]}, {vectors.pooling} pooling)"
-    source = source if found.best.model else "given vectors"
+    models = [
+        encoder_in_words(
+            own[0].fit.representation.without_layer(),
+            [key for layer in own if isinstance(key := layer.key, int)],
+        )
+        for model, own in group_by(found.layers, lambda layer: layer.model).items()
+        if model
+    ]
+    source = "; ".join(models) or f"{count(len(found.layers), 'layer')} of given vectors"
     return (
-        f"We probed {len(found.layers)} layer(s) of {source} on {kept:,} labelled rows with "
-        f"probe-select. The probe was {recipe_name(fit)}"
+        f"We probed {len(found.rows.kept):,} labelled rows with probe-select. Representations: "
+        f"{source}. The probe was {recipe_name(fit)}"
         f"{', on inputs standardised by train' * fit.standardize}. Scores are "
         f"{found.design.description}. Information is the loss of the training prior minus the "
         f"probe's. The p-value compares the best held-out information, over all layers and "

@@ -23,7 +23,7 @@ ADVISED_RUNS = 10_000  # a project
 # one of those in the config would top every ranking of parameter importance.
 CONFIG = (
     *("lang", "corpus", "target", "data", "model_labelled_by", "split_seed"),
-    *("encoder", "layer", "representation", "pooling", "untrained_seed", "baseline", "bos"),
+    *("encoder", "layer", "representation", "pooling", "untrained_seed", "baseline"),
     *("unit", "task_seed", "loss_unit", "layers", "width", "probe_target", "probe_options"),
     *("lr", "weight_decay", "optimizer_target", "optimizer_options"),
     *("max_steps", "patience", "batch_size", "solver", "standardize", "objective", *STRENGTHS),
@@ -64,6 +64,9 @@ def _log_media(run: "Run", report: "Report") -> None:
 def _log_settings(spec: LoggerSpec, analysis: "Analysis", group: str, folder: Path) -> None:
     from tqdm import tqdm
 
+    from probing.analysis.tables import READING
+
+    recipe = (*CONFIG, *READING)
     rows = plain(analysis.criteria).to_dict("records")
     if len(rows) > ADVISED_RUNS:
         log.warning(
@@ -71,8 +74,8 @@ def _log_settings(spec: LoggerSpec, analysis: "Analysis", group: str, folder: Pa
             "a project; sweep=latest or sweep=DIR gives fewer"
         )
     for row in tqdm(rows, desc="W&B runs", unit=" settings", leave=False, disable=None):
-        config = {name: row[name] for name in CONFIG if name in row}
-        scores = {k: v for k, v in row.items() if k not in CONFIG and isinstance(v, float | bool)}
+        config = {name: row[name] for name in recipe if name in row}
+        scores = {k: v for k, v in row.items() if k not in recipe and isinstance(v, float | bool)}
         with open_run(
             spec, folder, job_type="setting", group=group, name=row["id"], config=config
         ) as run:

@@ -40,7 +40,7 @@ def log_answer(run: "Run", analysis: "Analysis", folder: Path) -> None:
     from probing.analysis import answers
     from probing.analysis.report.catalogue import overview_table
 
-    sentences = [answers.verdict(analysis), *answers.findings(analysis)]
+    sentences = list(filter(None, [answers.flag(analysis), *answers.sentences(analysis)]))
     run.summary.update({"answer": " ".join(sentences)})
     log_warnings(run, analysis.warnings)
     said = pd.DataFrame({"answer": [*sentences, *(f"Warning: {w}" for w in analysis.warnings)]})

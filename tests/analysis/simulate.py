@@ -23,6 +23,14 @@ from probing.spec import (
 )
 from probing.tasks import counterpart
 
+BROWSER_FLAGS = [
+    "--disable-gpu",
+    "--disable-quic",
+    "--no-first-run",
+    "--disable-background-networking",
+    "--disable-component-update",
+    "--disable-sync",
+]
 SEEDS = (73, 421, 9973, 361091)
 SHAPES = [Probe(0)] + [Probe(layers, width) for layers in (1, 2) for width in (10, 20, 40, 80, 160)]
 RATES = (1e-4, 5e-5, 3e-5, 1e-5, 5e-6, 3e-6)
@@ -31,6 +39,7 @@ REGIMES = [(0, steps) for steps in (1500, 3000, 6000, 12000, 24000, 96000, None)
 ]
 ENGLISH = Data("en", "ud", "upos", "d" * 32)
 BERT = Representation("google-bert/bert-base-multilingual-cased", "r" * 40, 768, 12, "mean")
+SMALL = Representation("lab/small-model", "s" * 40, 256, 6, "mean")
 FASTTEXT = Representation("fasttext/cc.en.300.bin", "f" * 32, 300)
 SUMMARY = Summary(
     ("ADJ", "DET", "NOUN", "VERB"),
@@ -102,6 +111,8 @@ def _simulate(fit, generator, difficulty, with_truth, summary):
     layer = fit.representation.layer
     uniform, entropy = log(len(summary.classes)), 1.75 * log(2)
     start, floor, pace = entropy, 0.45 if layer is None else 0.15 + 0.003 * (layer - 7) ** 2, 0.1
+    floor += 0.5 * (fit.representation.untrained_seed is not None)
+    floor += 0.1 * (fit.representation.encoder == SMALL.encoder)
     if fit.task == "control_task":
         start, floor, pace = (uniform, uniform, 1) if fit.unit == "token" else (entropy, 0.5, 4)
     elif fit.task == "control_function":

@@ -1,3 +1,5 @@
+import os
+import signal
 import subprocess
 import sys
 from dataclasses import replace
@@ -76,3 +78,34 @@ def test_help_needs_no_heavy_import(tmp_path):
     done = analyze(tmp_path, "--help")
     assert "sweep=latest" in done.stdout
     assert not done.imports & {"pandas", "scipy", "matplotlib"}
+
+
+def test_a_sweep_that_lacks_results_is_incomplete_and_the_report_may_go_elsewhere(tmp_path):
+    done, lost = triple(recipe(width=10), (0.8, 0.4)), triple(recipe(width=20), (0.9, 0.3))
+    Store(root := tmp_path / "theirs").write(done)
+    record_request(root / "sweeps/1", [each.fit.key for each in done + lost])
+    record_request(root / "sweeps/2", [each.fit.key for each in done])
+    before = sorted(root.rglob("*"))
+    printed = analyze(tmp_path, "paths.root=theirs", "paths.report=mine").stdout
+    assert printed.startswith("Incomplete sweep")
+    assert "6 of 12 in sweeps/1" in printed
+    assert "Incomplete sweep" in (tmp_path / "mine/index.html").read_text(encoding="utf-8")
+    assert sorted(root.rglob("*")) == before
+
+
+@pytest.mark.skipif(not hasattr(os, "mkfifo"), reason="needs named pipes")
+def test_ctrl_c_gets_one_line(tmp_path):
+    """A pipe in place of a result file holds the command until the signal has been sent."""
+    (results := tmp_path / "outputs/results").mkdir(parents=True)
+    os.mkfifo(results / "waits.jsonl")
+    running = subprocess.Popen(
+        [sys.executable, SCRIPT],
+        cwd=tmp_path,
+        stderr=subprocess.PIPE,
+        text=True,
+        preexec_fn=lambda: signal.signal(signal.SIGINT, signal.SIG_DFL),
+    )
+    with (results / "waits.jsonl").open("w"):
+        running.send_signal(signal.SIGINT)
+    assert running.communicate()[1].strip() == "Interrupted. The results are as they were."
+    assert running.returncode == 130

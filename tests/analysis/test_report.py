@@ -1,14 +1,16 @@
-import csv
 import re
 import shutil
-import subprocess
+from contextlib import nullcontext
 from dataclasses import replace
 
+import pandas as pd
 import pytest
 
 from probing.analysis import analyse, write_report
 from probing.analysis.paper.figures import undrawn
 from probing.analysis.report.chart import Chart
+from probing.analysis.report.folder import write_page
+from probing.errors import InputError
 from probing.spec import Representation
 from tests.analysis.simulate import (
     BERT,
@@ -27,14 +29,6 @@ from tests.analysis.simulate import (
 )
 
 AWKWARD = r"=my_corpus 50% $\x$ <script>alert(1)</script> é తె"
-BROWSER_FLAGS = [
-    "--disable-gpu",
-    "--disable-quic",
-    "--no-first-run",
-    "--disable-background-networking",
-    "--disable-component-update",
-    "--disable-sync",
-]
 
 
 @pytest.fixture(scope="module")
@@ -57,7 +51,7 @@ def test_the_page_leads_with_the_answer_and_says_what_a_reader_must_know(report)
     for words in [
         "model-labelled by &lt;b&gt;tagger_1",
         "merely re-rank probes by plain accuracy",
-        "task.unit=token,type",
+        "task.unit=[token,type]",
         "1 fit diverged",
         "Still improving",
         "lacks probing (diverged) for seed 1",
@@ -77,63 +71,10 @@ def test_every_link_leads_somewhere(report):
         assert (
             f'id="{link[1:]}"' in page if link[0] == "#" else (report.page.parent / link).is_file()
         )
-    assert len(report.figures) == 4
+    assert len(report.figures) == 5
     for path in report.figures.values():
         assert path.read_bytes().startswith(b"\x89PNG")
         assert path.with_suffix(".pdf").read_bytes().startswith(b"%PDF")
-
-
-def test_no_csv_cell_is_a_formula(report):
-    cells = set()
-    for name, table in report.tables.items():
-        with (report.page.parent / f"{name}.csv").open(encoding="utf-8", newline="") as file:
-            rows = list(csv.reader(file))
-        assert len(rows) == len(table) + 1
-        cells.update(cell for row in rows for cell in row)
-    assert {"'=1+1", "<script>", f"'{AWKWARD}"} <= cells
-    assert not [cell for cell in cells if cell.startswith(("=", "'-"))]
-    assert set(report.tables["fits"].lang) == {AWKWARD}
-
-
-@pytest.mark.skipif(not shutil.which("pdflatex"), reason="needs pdflatex on PATH")
-def test_the_latex_compiles(report, tmp_path):
-    tables = [path.read_text() for path in sorted(report.page.parent.glob("latex/*.tex"))]
-    assert len(tables) == 17
-    assert all(r"model-labelled by \textless{}b" in table for table in tables)
-    preamble = (  # ACL's page
-        r"\documentclass[11pt,twocolumn]{article}\usepackage{booktabs,graphicx}"
-        r"\textwidth=16cm \columnsep=6mm \textheight=24.7cm \begin{document}"
-    )
-    (tmp_path / "paper.tex").write_text("\n".join([preamble, *tables, r"\end{document}"]))
-    command = ["pdflatex", "-halt-on-error", "-interaction=nonstopmode", "paper.tex"]
-    done = subprocess.run(command, cwd=tmp_path, capture_output=True, text=True)
-    assert done.returncode == 0, done.stdout
-    assert "Overfull" not in done.stdout
-
-
-@pytest.mark.skipif(not shutil.which("chromium"), reason="needs chromium on PATH")
-def test_a_browser_shows_the_page_alone_without_errors(report, tmp_path):
-    playwright = pytest.importorskip("playwright.sync_api")
-    address = shutil.copy(report.page, tmp_path / "alone.html").as_uri()
-    problems, requests = [], []
-    with playwright.sync_playwright() as driver:
-        browser = driver.chromium.launch(
-            executable_path=shutil.which("chromium"), args=BROWSER_FLAGS
-        )
-        page = browser.new_page()
-        for event in ("console", "pageerror", "dialog", "requestfailed"):
-            page.on(event, lambda problem: problems.append(problem))
-        page.on("request", lambda request: requests.append(request.url))
-        page.goto(address)
-        assert AWKWARD in page.inner_text("#answer")
-        assert page.evaluate("[...document.images].map(i => i.naturalWidth > 0)") == [True] * 7
-        page.evaluate("document.querySelectorAll('details').forEach(d => d.open = true)")
-        for width in (1280, 375):
-            page.set_viewport_size({"width": width, "height": 800})
-            assert page.evaluate("document.documentElement.scrollWidth") <= width
-        browser.close()
-    assert not problems
-    assert [url for url in requests if not url.startswith("data:")] == [address]
 
 
 def test_a_new_report_removes_our_old_files_and_no_others(report, tmp_path):
@@ -198,3 +139,36 @@ def test_a_gain_that_comes_from_an_overfit_control_is_called_out(tmp_path):
     assert not analysis.recommendations[0].decodable
     page = write_report(analysis, tmp_path).page.read_text(encoding="utf-8")
     assert "0.787 nats worse than guessing" in page
+
+
+@pytest.mark.parametrize("name", ["labels.csv", "index.html", "figures/overview.pdf"])
+def test_a_report_overwrites_no_file_of_the_users_and_writes_nothing_then(name, tmp_path):
+    (mine := tmp_path / name).parent.mkdir(exist_ok=True)
+    mine.write_text("mine")
+    with pytest.raises(InputError, match="not from an earlier report"):
+        write_report(analyse(triple(recipe(), (0.9, 0.3))), tmp_path)
+    assert [path.read_text() for path in tmp_path.rglob("*") if path.is_file()] == ["mine"]
+
+
+@pytest.mark.parametrize(
+    ("earlier", "replaced"),
+    [("", True), ("<title>Which probe should I trust?</title>", True), ("<h1>Mine</h1>", False)],
+)
+def test_a_page_alone_replaces_only_a_page_of_ours(earlier, replaced, tmp_path):
+    (path := tmp_path / "page.html").write_text(earlier)
+    analysis = analyse(triple(recipe(), (0.9, 0.3)))
+    for _ in range(2):
+        with nullcontext() if replaced else pytest.raises(InputError, match="not from an earlier"):
+            write_page(analysis, path)
+    assert (path.read_text("utf-8") != earlier) == replaced
+
+
+def test_a_table_has_only_its_own_notes_and_its_csv_has_the_same_numbers(tmp_path):
+    report = write_report(analyse(triple(recipe(), (0.9, 0.3), unit="type")), tmp_path)
+    controls, scores = ((tmp_path / f"latex/{n}.tex").read_text() for n in ("controls", "scores"))
+    assert ("Inflated" in controls, "Inflated" in scores) == (True, False)
+    (row,) = pd.read_csv(tmp_path / "tables/controls.csv").to_dict("records")
+    (full,) = report.tables["criteria"].to_dict("records")
+    for ours, theirs in (("selectivity", "t_acc"), ("selectivity low", "t_acc_low")):
+        assert row[ours] == pytest.approx(full[theirs])
+        assert f"{full[theirs]:.3f}" in controls

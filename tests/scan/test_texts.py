@@ -17,7 +17,7 @@ from transformers import AutoModel, AutoTokenizer
 import probing
 from probing.cli.scan import main
 from probing.features import opening
-from tests.analysis.test_report import BROWSER_FLAGS
+from tests.analysis.simulate import BROWSER_FLAGS
 from tests.tiny_model import make_tiny_model
 
 REPOSITORY = Path(__file__).parents[2]

@@ -1,9 +1,13 @@
 import subprocess
 import sys
+import tomllib
+from pathlib import Path
 
 import pytest
 import wandb
 from omegaconf import OmegaConf
+from packaging.requirements import Requirement
+from packaging.version import Version
 from pydantic import ValidationError
 from wandb.sdk.wandb_setup import singleton
 
@@ -79,3 +83,12 @@ def test_each_way_out_works(way, online, monkeypatch, tmp_path, caplog):
         monkeypatch.setattr(singleton().settings, "mode", "offline")
     check_login(LoggerSpec(kind="wandb", offline=way == "logger.offline"))
     assert "WARNING" not in caplog.text
+
+
+def test_wandbs_private_functions_are_used_under_a_bound_on_its_version():
+    project = tomllib.loads((Path(__file__).parents[2] / "pyproject.toml").read_text("utf-8"))
+    needs = map(Requirement, project["project"]["dependencies"])
+    (allowed,) = [need.specifier for need in needs if need.name == "wandb"]
+    tested = Version(wandb.__version__)
+    assert tested in allowed
+    assert f"{tested.major}.{tested.minor + 1}" not in allowed

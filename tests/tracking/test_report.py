@@ -1,11 +1,13 @@
+from dataclasses import replace
+
 import pytest
 import wandb
 from PIL import Image
 
-from probing.analysis import Report, analyse
+from probing.analysis import Report, analyse, write_report
 from probing.analysis.report.catalogue import all_tables
 from probing.tracking import LoggerSpec, track_report
-from tests.analysis.simulate import recipe, simulate
+from tests.analysis.simulate import ENGLISH, recipe, simulate
 from tests.tracking.offline import read_runs
 
 WITH_SETTINGS = LoggerSpec(kind="wandb", settings=True)
@@ -73,3 +75,19 @@ def test_a_failure_is_a_warning_and_the_tables_stay(offline, analysis, report, t
     track_report(offline, analysis, report, folder=tmp_path)
     assert "W&B could not log the report" in caplog.text
     assert len(read_runs(tmp_path)[0].table("fits")) == len(analysis.results)
+
+
+def test_the_answer_comes_with_the_run_and_users_text_arrives_as_it_is(offline, tmp_path, caplog):
+    name = "=1+1 <img src=x> $a$ a.b/c \x1b[2J\r\x00 తె"
+    analysis = analyse(simulate([recipe(data=replace(ENGLISH, lang=name))], seeds=[1]))
+    report = write_report(analysis, tmp_path / "report")
+    track_report(WITH_SETTINGS, analysis, report, folder=tmp_path)
+    (run,), (setting,) = read_runs(tmp_path, "report"), read_runs(tmp_path, "setting")
+    assert "W&B could not" not in caplog.text
+    assert run.summary["answer"].startswith("The part-of-speech labels are decodable from mBERT.")
+    assert name in run.table("answer")[1]["answer"]
+    assert run.table("overview")[0]["accuracy"] == analysis.criteria.test_acc.item()
+    assert run.table("criteria")[0]["lang"] == setting.config["lang"] == name
+    assert setting.config["site"] == "residual"
+    assert run.summary["main_figure"]["caption"] == "overview"
+    assert "<img src=x>" not in (run.folder / "files" / run.summary["page"]["path"]).read_text()

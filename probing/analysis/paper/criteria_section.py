@@ -1,6 +1,5 @@
 """The paper's own question: do the criteria agree on which probe to use?"""
 
-from collections.abc import Iterator
 from math import isnan
 
 from probing.analysis.groups import Group
@@ -30,23 +29,6 @@ ID_LISTS = (
 )
 
 
-def many_settings(analysis: Analysis) -> bool:
-    return any(len(group.members) >= MANY for group in table_1.ranked_groups(analysis))
-
-
-def takeaway(analysis: Analysis) -> Iterator[str]:
-    """For the first screen."""
-    groups = [group for group in table_1.ranked_groups(analysis) if len(group.members) >= MANY]
-    rhos = [agreement.between(group, "t_acc", "f_ent").rho for group in groups]
-    if rhos := [rho for rho in rhos if not isnan(rho)]:
-        differ = sum(analysis.answers[group].verdict == "disagree" for group in groups)
-        yield (
-            f"Selectivity and information gain rank the settings with Spearman's rho "
-            f"{span(rhos, 2)}. In {differ} of {len(groups)} cases, some criterion would pick a "
-            "probe that clearly differs."
-        )
-
-
 def criteria(analysis: Analysis) -> Section:
     names, ranked = analysis.names, table_1.ranked_groups(analysis)
     groups = [
@@ -54,20 +36,33 @@ def criteria(analysis: Analysis) -> Section:
         for group in analysis.main_groups
         if group.first.unit and len(group.having("loss")) > 1
     ]
+    large = [group for group in ranked if len(group.members) >= MANY]
     blocks: list[Block] = [_verdicts(analysis, groups), table_1.table_1(analysis)]
     sources = group_by(groups, lambda group: source_of(group.first)).values()
     for at, own in enumerate(sources):
         spread = [group for group in own if len(group.having("t_acc")) >= ENOUGH_SETTINGS]
         parts: list[Block] = [scatter_chart(analysis, spread)] if spread else []
         parts += [_picks(analysis, group) for group in own]
-        parts += [table_1.matrix(analysis, group) for group in spread]
+        parts.append(Fold("Every pair of measures", [table_1.matrix(analysis, g) for g in spread]))
         summary = f"What each criterion picks: {names.source(own[0].first)}"
-        blocks.append(Fold(summary, parts, open=at == 0 and many_settings(analysis)))
+        blocks.append(Fold(summary, parts, open=at == 0 and bool(large)))
     blocks.append(Fold("The bound on the information", [bound(analysis, groups)]))
     if comparable := [group for group in ranked if is_the_papers(group.first.fit)]:
         aside: list[Block] = [table_1.PUBLISHED, ID_LISTS, table_1.id_lists(analysis, comparable)]
         blocks.append(Fold("The published Table 1, and why it differs", aside))
-    return Section("Criteria", "Do the criteria agree on the probe?", INTRO, blocks)
+    question = "Do the criteria agree on the probe?"
+    return Section("Criteria", question, INTRO, blocks, _takeaway(analysis, large), bool(large))
+
+
+def _takeaway(analysis: Analysis, groups: list[Group]) -> str:
+    found = (agreement.between(group, "t_acc", "f_ent").rho for group in groups)
+    if not (rhos := [rho for rho in found if not isnan(rho)]):
+        return ""
+    differ = sum(analysis.answers[group].verdict == "disagree" for group in groups)
+    return (
+        f"Selectivity and information gain rank the settings with Spearman's rho {span(rhos, 2)}. "
+        f"In {differ} of {len(groups)} cases, some criterion would pick a clearly different probe."
+    )
 
 
 def _verdicts(analysis: Analysis, groups: list[Group]) -> Sheet:

@@ -5,7 +5,7 @@ from collections.abc import Iterator
 import pandas as pd
 
 from probing.analysis import tables
-from probing.analysis.answers import overview
+from probing.analysis.overview import overview
 from probing.analysis.paper import equations
 from probing.analysis.paper import tables as paper_tables
 from probing.analysis.report.export import as_frame

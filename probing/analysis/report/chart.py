@@ -57,6 +57,7 @@ class Panel:
     ticks: Mapping[float, str]
     series: Sequence[Series]
     sideways: bool = False
+    note: str = ""  # for the caption
 
     def records(self) -> Iterator[dict[str, Any]]:
         for series in self.series:
@@ -81,6 +82,7 @@ class Matrix:
     columns: Sequence[str]
     tiles: Mapping[tuple[int, int], Tile]  # by row and column
     series: Sequence[Series] = ()
+    note: str = ""
 
     def records(self) -> Iterator[dict[str, Any]]:
         for (row, column), tile in self.tiles.items():
@@ -99,13 +101,15 @@ class Chart:
 
     @property
     def legend(self) -> dict[str, Look]:
-        return {series.label: series.look for panel in self.panels for series in panel.series}
+        found = (series for panel in self.panels for series in panel.series)
+        return {own.label: own.look for own in sorted(found, key=lambda own: own.look == BEST)}
 
     @property
     def notes(self) -> list[str]:
         """What its bands, bars and marks mean."""
         inflated = any(panel.title.endswith(INFLATED) for panel in self.panels)
-        return [*filter(None, [self.intervals]), *[f"{INFLATED} {NOTES[INFLATED]}"] * inflated]
+        own = [self.intervals, *(panel.note for panel in self.panels)]
+        return [*filter(None, own), *[f"{INFLATED} {NOTES[INFLATED]}"] * inflated]
 
     @property
     def intervals(self) -> str:

@@ -41,6 +41,8 @@ class Section:
     question: str
     intro: str
     blocks: Sequence[Block]
+    takeaway: str = ""  # a sentence for the first screen
+    leads: bool = False  # it is what the run was about, and so comes first
 
 
 @dataclass(frozen=True)
@@ -53,7 +55,7 @@ class Answer:
     chart: Chart | None
     warnings: Sequence[str]
     small_print: str = ""
-    incomplete: bool = False
+    flag: str = ""  # stands above the verdict
 
 
 @dataclass(frozen=True)

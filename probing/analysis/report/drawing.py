@@ -1,7 +1,6 @@
 """Drawing a chart with matplotlib, without pyplot's global state."""
 
 import io
-import logging
 import re
 import textwrap
 import warnings
@@ -23,8 +22,6 @@ from probing.analysis.report.fonts import fonts_for
 from probing.analysis.report.panels import LETTER, draw_panel, room, style_of
 from probing.analysis.text import clipped, columns_taken
 from probing.printable import visible
-
-log = logging.getLogger(__name__)
 
 DPI = 160
 STYLE: dict[Any, Any] = {
@@ -91,21 +88,12 @@ class Picture:
 
 def draw(chart: Chart) -> Drawing:
     families, unwritten = fonts_for(" ".join(_texts(chart)))
-    if unwritten:
-        log.warning("%s", font_warning(chart.name, unwritten))
     with _house_style(), rc_context({"font.family": families}):
         figure = _draw(chart)
         for axes in figure.axes:  # ticks are made when first drawn, under the fonts of that time
             axes.tick_params(labelfontfamily=families)
     figure.unwritten = unwritten
     return figure
-
-
-def font_warning(name: str, unwritten: str) -> str:
-    return (
-        f"No font known to matplotlib has {visible(clipped(unwritten, 20))}, so the PDF and PNG of "
-        f"{name} show boxes there. Install one, and delete matplotlib's font cache."
-    )
 
 
 def marker_path(look: Look) -> str:
@@ -121,7 +109,7 @@ def marker_path(look: Look) -> str:
 @contextmanager
 def _house_style() -> Iterator[None]:
     with style.context("default"), rc_context(STYLE), warnings.catch_warnings():
-        warnings.filterwarnings("ignore", "Glyph .* missing")  # `draw` says so once
+        warnings.filterwarnings("ignore", "Glyph .* missing")  # `warn_of` says so once
         yield
 
 

@@ -72,15 +72,16 @@ def curves_panel(
     for at, (label, value) in enumerate(baselines.items()):
         reach = FAR if value == max(baselines.values()) else NEAR
         if value < least - reach * (most - least):
-            hidden.append(f"{label} {number(value, 2)}")
+            hidden += [f"{label} {number(value, 2)}"] * bool(value)
         elif isfinite(value):
             series.append(Series.exact(label, LEVELS[at % len(LEVELS)], [], [value]))
-    if marked := [c for c in curves if c.best in places and name in c.scores[c.best]]:
+    own = (curve for curve in curves if curve.best in places and not curve.twin)
+    if marked := [curve for curve in own if name in curve.scores[curve.best]]:
         peaks = (curve.scores[curve.best][name].value for curve in marked)
         series.append(Series.exact("best layer", BEST, [places[c.best] for c in marked], peaks))
-    title = "\n".join(filter(None, [title, f"Below the axis: {', '.join(hidden)}" * bool(hidden)]))
-    ticks = {place: str(key) for key, place in places.items()}
-    return Panel(title, "layer", heading(name, units), ticks, series)
+    ticks, score = {place: str(key) for key, place in places.items()}, heading(name, units)
+    note = f"Below the axis of {title or score}: {', '.join(hidden)}." * bool(hidden)
+    return Panel(title, "layer", score, ticks, series, note=note)
 
 
 def curve_looks(curves: Sequence[Curve]) -> dict[str, Look]:

@@ -16,6 +16,8 @@ from probing.files import publish
 
 PAGE = "index.html"
 MANIFEST = ".report-files"  # what we wrote last time, and so may remove
+# At the top of a page of ours: this release's, and the first's.
+SIGNATURES = b'name="generator" content="probe-select"', b"<title>Which probe should I trust?<"
 
 
 @dataclass(frozen=True)
@@ -46,6 +48,8 @@ def write_page(analysis: Analysis, path: Path, *, source: str = "") -> Path:
 def write_alone(content: Document, path: Path) -> Path:
     from probing.analysis.report import page
 
+    if path.exists() and not _is_our_page(path):
+        raise _not_ours(path)
     with publish(path) as file:
         file.write(page.alone(content).encode())
     return path
@@ -69,10 +73,7 @@ def check_writable(folder: Path, names: Iterable[str]) -> None:
         raise InputError(f"{folder} is a file, and a report needs a folder")
     ours = _written(folder)
     if theirs := [name for name in names if name not in ours and (folder / name).exists()]:
-        raise InputError(
-            f"{folder / theirs[0]} is not from an earlier report, and would be overwritten. Move "
-            "it, or choose another folder"
-        )
+        raise _not_ours(folder / theirs[0])
 
 
 def write_files(folder: Path, files: Mapping[str, bytes]) -> Path:
@@ -97,3 +98,19 @@ def write_files(folder: Path, files: Mapping[str, bytes]) -> Path:
 def _written(folder: Path) -> set[str]:
     manifest = folder / MANIFEST
     return set(manifest.read_text(errors="replace").splitlines()) if manifest.exists() else set()
+
+
+def _is_our_page(path: Path) -> bool:
+    """An empty file, such as a temporary one, has nothing to lose."""
+    if not path.is_file():
+        return False
+    with path.open("rb") as file:
+        top = file.read(1000)
+    return not top or any(signature in top for signature in SIGNATURES)
+
+
+def _not_ours(path: Path) -> InputError:
+    return InputError(
+        f"{path} is not from an earlier report, and would be overwritten. Move it, or write the "
+        "report elsewhere"
+    )

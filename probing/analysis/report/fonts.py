@@ -1,10 +1,15 @@
 """Finding fonts for the scripts that a figure's names are written in."""
 
+import logging
 from collections.abc import Iterator
 from functools import cache
 
 from matplotlib import font_manager
 from matplotlib.ft2font import FT2Font
+
+from probing.analysis.text import clipped
+
+log = logging.getLogger(__name__)
 
 USUAL = "DejaVu Sans"  # comes with matplotlib
 
@@ -18,6 +23,18 @@ def fonts_for(text: str) -> tuple[list[str], str]:
             if not (missing := missing - drawn):
                 break
     return list(dict.fromkeys(families)), "".join(sorted(missing))
+
+
+def font_warning(unwritten: str) -> str:
+    return (
+        f"No font known to matplotlib has {clipped(unwritten, 20)}, so PDF and PNG figures show "
+        "boxes there. Install one, and delete matplotlib's font cache."
+    )
+
+
+def warn_of(unwritten: str) -> None:
+    if unwritten:
+        log.warning("%s", font_warning("".join(sorted(set(unwritten)))))
 
 
 def _installed() -> Iterator[tuple[str, str]]:

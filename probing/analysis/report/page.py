@@ -1,5 +1,6 @@
 """A document as one self-contained HTML page, with a file for each table and figure beside it."""
 
+import re
 from base64 import b64encode
 from collections import Counter
 from collections.abc import Iterable, Iterator, Mapping, Sequence
@@ -9,9 +10,9 @@ from typing import Any
 
 import pandas as pd
 from jinja2 import Environment, PackageLoader, StrictUndefined
-from markupsafe import Markup
+from markupsafe import Markup, escape
 
-from probing.analysis.report import drawing, latex
+from probing.analysis.report import drawing, fonts, latex
 from probing.analysis.report.chart import Chart
 from probing.analysis.report.document import Block, Document, Listing, pruned, unfolded
 from probing.analysis.report.export import as_frame, csv_bytes
@@ -30,7 +31,7 @@ class Exhibit:
     name: str
     links: Mapping[str, str]  # by format
     pictures: Sequence[drawing.Picture] = ()
-    warning: str = ""
+    unwritten: str = ""  # the characters that its files have no font for
 
 
 @dataclass
@@ -52,8 +53,8 @@ class _Exhibits:
         exhibit = Exhibit(f"{kind} {self._seen[kind]}", name, links)
         if isinstance(block, Chart):
             drawn = drawing.draw(block)
-            warned = drawn.unwritten and links and drawing.font_warning(name, drawn.unwritten)
-            exhibit = replace(exhibit, pictures=drawn.pictures(), warning=warned or "")
+            unwritten = drawn.unwritten * bool(links)
+            exhibit = replace(exhibit, pictures=drawn.pictures(), unwritten=unwritten)
             content = _figure_files(block, drawn, name) if links else {}
         else:
             content = _table_files(block, name) if links else {}
@@ -65,6 +66,7 @@ def with_files(document: Document, beside: Mapping[str, bytes]) -> dict[str, byt
     """Every file of a report. `beside` are the data files, which the page lists."""
     exhibits = _Exhibits(with_files=True)
     html = _render("page.html", document, exhibits, list(beside))
+    fonts.warn_of("".join(exhibit.unwritten for exhibit in exhibits.placed.values()))
     return {**beside, **exhibits.files, PAGE: html.encode()}
 
 
@@ -99,6 +101,8 @@ def _render(template: str, document: Document, exhibits: _Exhibits, files: Seque
         "exhibit": lambda block: exhibits.placed[id(block)],
         "base64": lambda text: b64encode(text.encode()).decode(),
         "slug": slug,
+        "tight": _tight,
+        "font_warning": fonts.font_warning,
         "marker": drawing.marker_path,
         "cells": lambda sheet: [list(map(_listed, row)) for row in sheet.rows],
     }
@@ -124,6 +128,12 @@ def _figure_files(chart: Chart, drawn: drawing.Drawing, name: str) -> dict[str, 
     }
 
 
+def _tight(sentence: str) -> Markup:
+    """With no line break inside an interval."""
+    text = str(escape(visible(sentence)))
+    return Markup(re.sub(r"\[[-\d.,]+ [-\d.]+\]", r'<span class="interval">\g<0></span>', text))
+
+
 def _listed(cell: Cell) -> Any:
     """As the page's script takes it: a text, or what to sort by, to show, and to show on hover."""
     if isinstance(cell, str):
@@ -143,4 +153,5 @@ def _words(blocks: Iterable[Block]) -> Iterator[str]:
             sheet = block.sheet if isinstance(block, Listing) else block
             yield from (sheet.caption, *sheet.header)
             for name, cells in zip(sheet.header, sheet.columns, strict=True):
-                yield from (f"{cell} {name}" for cell in cells if name in ("probe", "controls"))
+                if name in ("model", "probe", "controls"):
+                    yield from (f"{cell} {name}" for cell in set(cells))

@@ -15,6 +15,7 @@ from probing.analysis.text import clipped, columns_taken
 from probing.printable import visible
 
 MAX_TICKS = 13
+MANY = 8  # lines in one panel
 LETTER = 0.068  # inches, at the usual size
 SHORT = 16  # characters of a row's name that fit beside it; a longer one goes above
 WIDTH, HEIGHT = 3.4, 2.35  # inches: two panels span a paper's page at this size of type
@@ -31,7 +32,7 @@ class Room(NamedTuple):
 
 
 def room(panel: Panel | Matrix) -> Room:
-    top = 0.1 + 0.16 * len(_title(panel).splitlines())
+    top = 0.1 + 0.16 * len(_wrapped(panel.title).splitlines())
     if isinstance(panel, Matrix):
         left, across = 0.35 + _length(panel.rows), _tile_width(panel)
         bottom = 0.38 + (_length(panel.columns) if across < 0.5 else 0.25)
@@ -52,7 +53,7 @@ def room(panel: Panel | Matrix) -> Room:
 
 
 def draw_panel(axes: Axes, panel: Panel | Matrix) -> None:
-    axes.set_title(_title(panel), y=1.0, pad=4)
+    axes.set_title(_wrapped(panel.title), y=1.0, pad=4)
     if isinstance(panel, Matrix):
         _draw_matrix(axes, panel)
     elif panel.sideways:
@@ -74,7 +75,8 @@ def style_of(look: Look) -> dict[str, Any]:
 
 
 def _draw_lines(axes: Axes, panel: Panel) -> None:
-    shade = 0.16 if len(panel.series) < 8 else 0.07
+    many = sum(len(series.x) > 1 for series in panel.series) >= MANY
+    shade = 0.07 if many else 0.16
     for series in panel.series:
         (y, low, high), colour = _columns(series), series.look.colour
         if not series.x:
@@ -90,6 +92,10 @@ def _draw_lines(axes: Axes, panel: Panel) -> None:
             {"markersize": 3, "alpha": 0.8} if len(y) > 20 and not panel.ticks else {}
         )
         axes.plot(series.x, y, **style_of(series.look) | crowded)
+    drawn = [y.value for series in panel.series for y in series.y if isfinite(y.value)]
+    if many and drawn and (margin := 0.25 * (max(drawn) - min(drawn))):
+        bottom, top = axes.get_ylim()  # one wide band must not flatten all the lines
+        axes.set_ylim(max(bottom, min(drawn) - margin), min(top, max(drawn) + margin))
     if panel.ticks:
         places = sorted(panel.ticks)[:: ceil(len(panel.ticks) / MAX_TICKS)]
         slant: dict[str, Any] = {"rotation": 30, "ha": "right"} if _slanted(panel) else {}
@@ -114,8 +120,7 @@ def _draw_rows(axes: Axes, panel: Panel) -> None:
                 0, place - 0.24, _name(name, 54), transform=axes.get_yaxis_transform(), size=7.5
             )
     axes.set(xlabel=panel.y_label, ylim=(len(panel.ticks) - 0.5, -0.5 if beside else -0.7))
-    if not beside:  # a few scores are easier to judge against nothing at all
-        axes.set_xlim(left=min(0, axes.get_xlim()[0]))
+    axes.set_xlim(left=min(0, axes.get_xlim()[0]))  # or a small gap would look like a large one
     axes.xaxis.set_major_locator(MaxNLocator(6, steps=[1, 2, 5, 10]))
     axes.tick_params(axis="y", length=0)
     axes.spines["left"].set_visible(False)
@@ -154,12 +159,8 @@ def _name(text: str, most: int = 28) -> str:
     return clipped(visible(text), most)
 
 
-def _title(panel: Panel | Matrix) -> str:
-    return "\n".join(_wrapped(visible(line)) for line in panel.title.split("\n"))
-
-
 def _wrapped(text: str) -> str:
-    return textwrap.fill(text, 46, max_lines=2, placeholder="...")
+    return textwrap.fill(visible(text), 46, max_lines=2, placeholder="...")
 
 
 def _length(names: Any) -> float:

@@ -13,6 +13,10 @@ TERMS = {
     r"AUROC": ("AUROC", "how well the probe ranks the examples; 0.5 is chance"),
     r"majority class": ("Majority class", "always guessing the commonest training label"),
     r"form lookup": ("Form lookup", "guessing each word's commonest training label"),
+    r"bag of words": ("Bag of words", "a probe on which words the text has"),
+    r", length \d": ("Length", "a probe on how long the text is"),
+    r"layer 0": ("Layer 0", "the embeddings, which know each token but not its context"),
+    r"untrained": ("Untrained", "the same architecture with random weights"),
     r"control task": (
         "Control task",
         "the same probe's accuracy on random labels, which is what it can memorise",
@@ -27,7 +31,7 @@ TERMS = {
     ),
     "type controls|Controls: type": (
         "Type controls",
-        "a random label or vector for each word form, which a probe can learn",
+        "a fixed random label or vector for each word form, which a probe can learn",
     ),
     "shuffled (labels|controls)|Controls: shuffled": (
         "Shuffled labels",
@@ -66,5 +70,5 @@ class Glossary:
         self._left = dict(TERMS)
 
     def new_in(self, text: str) -> list[tuple[str, str]]:
-        found = [pattern for pattern in self._left if re.search(pattern, text)]
+        found = [pattern for pattern in self._left if re.search(pattern, text, re.I)]
         return [self._left.pop(pattern) for pattern in found]

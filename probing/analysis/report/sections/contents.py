@@ -4,7 +4,8 @@ from collections.abc import Callable
 
 from probing.analysis import answers
 from probing.analysis.notes import model_labelled
-from probing.analysis.paper.criteria_section import criteria, many_settings, takeaway
+from probing.analysis.overview import overview
+from probing.analysis.paper.criteria_section import criteria
 from probing.analysis.paper.training_section import training
 from probing.analysis.paper.truth_section import truth
 from probing.analysis.report.document import Answer, Document, Section
@@ -26,15 +27,16 @@ SECTIONS: list[Callable[[Analysis], Section]] = [
 def document(analysis: Analysis, source: str = "") -> Document:
     if not analysis.results:
         raise InputError("there are no results to report")
+    verdict, *findings = answers.sentences(analysis)
+    sections = sorted((section(analysis) for section in SECTIONS), key=lambda each: not each.leads)
     answer = Answer(
-        verdict=answers.verdict(analysis),
-        findings=[*answers.findings(analysis), *takeaway(analysis)],
-        table=answers.overview(analysis),
+        verdict=verdict,
+        findings=[*findings, *(section.takeaway for section in sections if section.takeaway)],
+        table=overview(analysis),
         chart=main_chart(analysis),
         warnings=analysis.warnings,
         small_print=model_labelled(analysis.names),
-        incomplete=bool(analysis.unfinished),
+        flag=answers.flag(analysis),
     )
-    order = dict.fromkeys([*[criteria] * many_settings(analysis), *SECTIONS])
     read = source or f"{count(len(analysis.results), 'fit')}."
-    return Document(answer, [*(section(analysis) for section in order), methods(analysis, read)])
+    return Document(answer, [*sections, methods(analysis, read)])

@@ -1,21 +1,28 @@
 """What the score is beyond: the controls, the words alone, and a lower layer."""
 
-from collections.abc import Iterator
+from collections import defaultdict
+from collections.abc import Hashable, Iterator
 
-from probing.analysis.answers import control_accuracy
 from probing.analysis.comparisons import conditioned
 from probing.analysis.names import recipe_name
+from probing.analysis.notes import model_labelled
+from probing.analysis.overview import control_accuracy
+from probing.analysis.report.chart import Chart
 from probing.analysis.report.document import Advice, Block, Section
+from probing.analysis.report.exhibits import Curve, Scores, curves_panel
 from probing.analysis.report.sections.common import Row, score_cells, sheet_of
 from probing.analysis.scores import scores_of
 from probing.analysis.sheet import Cell, Sheet, Value
+from probing.analysis.standings import layer_of
 from probing.analysis.study import Analysis
 from probing.analysis.tables import form_columns
+from probing.grouping import group_by
 
 
 def controls(analysis: Analysis) -> Section:
     intro = "A high score may come from the probe, or from the words alone, and not from the model."
     blocks = [_controls(analysis), *_advice(analysis), _forms(analysis), _conditional(analysis)]
+    blocks += _conditional_charts(analysis)
     return Section("Controls", "Beyond what?", intro, blocks)
 
 
@@ -39,7 +46,7 @@ def _advice(analysis: Analysis) -> Iterator[Block]:
     worded = (row for row in analysis.standings if "form lookup" in row.baselines)
     if units == {"token"} and any(row.data.corpus != "arrays" for row in worded):
         text = "No probe can learn token controls, so they say little. For some that it can, add"
-        yield Advice(text, "task.unit=token,type")
+        yield Advice(text, "'task.unit=[token,type]'")
 
 
 def _forms(analysis: Analysis) -> Sheet:
@@ -84,3 +91,20 @@ def _conditional(analysis: Analysis) -> Sheet:
         "[95% interval], by the conditional probe with the lowest dev loss."
     )
     return sheet_of(analysis, "conditional", caption, rows, labels=2)
+
+
+def _conditional_charts(analysis: Analysis) -> Iterator[Chart]:
+    names, units = analysis.names, analysis.units
+    for data, own in group_by(conditioned(analysis.groups), lambda m: m.fit.data).items():
+        lines: dict[str, dict[Hashable, Scores]] = defaultdict(dict)
+        for member in own:
+            beyond = member.setting.baseline.layer if member.setting.baseline else None
+            model = names.model[names.model_of[member.fit.representation]]
+            found = {"conditional_bits": member.shown("conditional_bits", units)}
+            lines[f"{model} beyond layer {beyond}"][layer_of(member)] = found
+        if any(len(scores) > 1 for scores in lines.values()):
+            curves, title = [Curve(*line) for line in lines.items()], names.title[data]
+            panel = curves_panel(curves, "conditional_bits", {"nothing added": 0}, units)
+            caption = f"What each layer adds to the baseline, on test. Data: {title}."
+            name = f"conditional_by_layer {names.data[data]}"
+            yield Chart(name, title, caption, [panel], model_labelled(names, [data]))

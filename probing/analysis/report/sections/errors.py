@@ -6,7 +6,7 @@ from dataclasses import replace
 from probing.analysis.mistakes import mistakes_sheet
 from probing.analysis.names import recipe_name
 from probing.analysis.notes import model_labelled
-from probing.analysis.report.document import Advice, Block, Section, folds
+from probing.analysis.report.document import Advice, Block, Fold, Section, folds
 from probing.analysis.report.exhibits import confusion_blocks
 from probing.analysis.scores import scores_of
 from probing.analysis.standings import Standing, by_data
@@ -45,4 +45,5 @@ def _examples(analysis: Analysis, rivals: Sequence[Standing]) -> Iterator[Block]
             about = f"{names.source(setting)}, {recipe_name(run.fit)}"
             name = f"mistakes {names.key(run.fit)}"
             sheet = mistakes_sheet(analysis.mistakes[run.fit.key], analysis.units, about, name)
-            yield replace(sheet, remark=model_labelled(names, [row.data]))
+            sheet = replace(sheet, remark=model_labelled(names, [row.data]))
+            yield sheet if row is rivals[0] else Fold(f"Those of {names.model[row.model]}", [sheet])

@@ -4,17 +4,18 @@ from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import replace
 
 from probing.analysis.comparisons import equally_tuned, recipe_of
-from probing.analysis.groups import Group
+from probing.analysis.groups import Group, best
 from probing.analysis.intervals import Estimate
+from probing.analysis.measured import Measured
 from probing.analysis.names import recipe_name
 from probing.analysis.notes import model_labelled
 from probing.analysis.report.chart import Chart
 from probing.analysis.report.document import Block, Fold, Section, folds
 from probing.analysis.report.exhibits import curve_looks, curves_panel, layer_by_model
 from probing.analysis.report.sections.common import Row, score_cells, sheet_of
-from probing.analysis.report.sections.lead import curve_of, has_layers, layer_chart, leads_by_layer
+from probing.analysis.report.sections.lead import curve_of, layer_chart, leads_by_layer
 from probing.analysis.sheet import INFLATED, Cell, Sheet, Value
-from probing.analysis.standings import Standing, by_data, layer_of
+from probing.analysis.standings import Standing, by_data, has_layers, layer_of
 from probing.analysis.study import Analysis
 from probing.analysis.text import BLANK, heading
 from probing.grouping import group_by
@@ -49,9 +50,7 @@ def models(analysis: Analysis) -> Section:
     caption = "Each model at its best layer, against the best model on its data [95% interval]."
     table = sheet_of(analysis, "models_compared", caption, rows)
     rivals = by_data(analysis.standings).values()
-    unequal = any(
-        _differ(row.by_layer[row.best.fit.representation] for row in own) for own in rivals
-    )
+    unequal = any(_differ(row.best_layer for row in own) for own in rivals)
     return Section("Models", "In which model?", f"Models {PAIRED}{FAIRLY * unequal}", [table])
 
 
@@ -104,10 +103,20 @@ def _gap(analysis: Analysis, gap: Estimate | None) -> dict[str, Cell]:
     return {column: Value.of(gap * per_nat(analysis.units)), "verdict": verdict}
 
 
+def _one_probe(groups: Sequence[Group]) -> list[Measured]:
+    """The best layer's, on each layer. With another probe the controls would change too."""
+    tuned = equally_tuned(groups)
+    recipe = recipe_of(best(tuned, "loss"))
+    return [
+        next((member for member in group.having("loss") if recipe_of(member) == recipe), own)
+        for group, own in zip(groups, tuned, strict=True)
+    ]
+
+
 def _criteria(analysis: Analysis, rivals: Sequence[Standing]) -> Chart:
     names, data = analysis.names, rivals[0].data
     lines = [
-        (names.controls(draw), row, equally_tuned(groups))
+        (names.controls(draw), row, _one_probe(groups))
         for row in rivals
         for draw, groups in group_by(row.groups, lambda group: group.first.draw).items()
         if draw.unit and len(groups) > 1
@@ -120,5 +129,8 @@ def _criteria(analysis: Analysis, rivals: Sequence[Standing]) -> Chart:
             title = controls + INFLATED * any(member.inflated(name) for member in members)
             panels.append(curves_panel(curves, name, {}, analysis.units, title, looks))
     stem, remark = f"controls_by_layer {names.data[data]}", model_labelled(names, [data])
-    caption = f"{names.title[data]}: each layer against its controls, on test."
+    caption = (
+        "Each layer against its controls, on test, with the best layer's probe wherever that was "
+        f"run. Data: {names.title[data]}."
+    )
     return Chart(stem, names.title[data], caption, panels, remark)

@@ -1,15 +1,14 @@
 """The figure of the first screen, and the curves by layer that it is mostly made of."""
 
-from collections.abc import Hashable, Iterable, Sequence
+from collections.abc import Hashable, Sequence
 from dataclasses import replace
-from math import nan
 
-from probing.analysis.answers import row_name
 from probing.analysis.measured import Measured
 from probing.analysis.notes import model_labelled
+from probing.analysis.overview import baselines, easiest_control, row_name
 from probing.analysis.report.chart import Chart
 from probing.analysis.report.exhibits import Curve, Scores, curve_looks, curves_panel, dots_panel
-from probing.analysis.standings import Standing, by_data, layer_of
+from probing.analysis.standings import Standing, by_data, has_layers, layer_of
 from probing.analysis.study import Analysis
 
 MOST_PANELS = 2  # on the first screen
@@ -34,10 +33,6 @@ def main_chart(analysis: Analysis) -> Chart | None:
 def leads_by_layer(analysis: Analysis) -> bool:
     """Whether the first screen has the one data set's curves in full."""
     return len(by_data(analysis.standings)) == 1 and has_layers(analysis.standings)
-
-
-def has_layers(rivals: Iterable[Standing]) -> bool:
-    return any(len(row.curve) > 1 for row in rivals)
 
 
 def layer_chart(analysis: Analysis, rivals: Sequence[Standing]) -> Chart:
@@ -70,12 +65,12 @@ def curve_of(analysis: Analysis, row: Standing, members: Sequence[Measured] = ()
 
 def _dots(analysis: Analysis) -> Chart:
     rows, units = analysis.standings, analysis.units
-    panels = []
+    panels, unit = [], easiest_control(rows)
     for name in dict.fromkeys([*(row.score for row in rows), "information"]):
         own = [row for row in rows if name in row.best.test]
         scores = {row_name(row, analysis): {name: row.best.shown(name, units)} for row in own}
-        kinds = dict.fromkeys(kind for row in own for kind in row.baselines if name == "acc")
-        baselines = {kind: [row.baselines.get(kind, nan) for row in own] for kind in kinds}
-        panels.append(dots_panel(scores, name, baselines, units))
-    caption = "Test scores of each best layer and probe."
+        rivals = [baselines(row, unit) for row in own] if name == "acc" else [{}]
+        marks = {kind: [each[kind] for each in rivals] for kind in rivals[0]}
+        panels.append(dots_panel(scores, name, marks, units))
+    caption = "Test scores of the best probes."
     return Chart("overview", "The best probes", caption, panels, model_labelled(analysis.names))

@@ -1,0 +1,69 @@
+"""The answer in one table, with a row for each data set and model."""
+
+from collections.abc import Sequence
+from dataclasses import replace
+from math import isnan, nan
+from statistics import fmean
+
+from probing.analysis.measured import Measured
+from probing.analysis.names import recipe_name
+from probing.analysis.notes import model_labelled
+from probing.analysis.sheet import Cell, Sheet, Value
+from probing.analysis.standings import Standing, by_data, has_layers, layer_of
+from probing.analysis.study import Analysis
+from probing.analysis.text import BLANK, heading, runs, with_ties
+
+
+def overview(analysis: Analysis, *, compact: bool = True) -> Sheet:
+    names, units, standings = analysis.names, analysis.units, analysis.standings
+    scores = [*dict.fromkeys(row.score for row in standings), "information"]
+    layered, unit = has_layers(standings), easiest_control(standings)
+
+    def cells(row: Standing) -> dict[str, Cell]:
+        layer = with_ties(layer_of(row.best), [layer_of(member) for member in row.ties])
+        layer = f"only {layer}" if layered and len(row.curve) == 1 and layer != BLANK else layer
+        warned = [at for at, each in enumerate(analysis.cautions, 1) if each.concerns(row)]
+        return {
+            "data": names.short[row.data],
+            "model": names.model[row.model],
+            "best layer" if layered else "layer": layer,
+            "probe": recipe_name(row.best.fit),
+            **{heading(name, units): Value.of(row.best.shown(name, units)) for name in scores},
+            **{name: Value(accuracy) for name, accuracy in baselines(row, unit).items()},
+            "warning": runs(warned),
+        }
+
+    chosen = "layer and probe" if layered else "probe"
+    caption = [
+        f"The best {chosen} by dev loss, with test scores [95% interval].",
+        names.target and f"Labels: {names.target}.",
+        "The layers after “or” are not clearly worse." * any(row.ties for row in standings),
+        unit and f"Controls: {unit}.",
+    ]
+    sheet = Sheet.of(list(map(cells, standings)), 2, " ".join(filter(None, caption)), "overview")
+    return replace(sheet, remark=model_labelled(names)).compact() if compact else sheet.trimmed()
+
+
+def baselines(row: Standing, unit: str | None) -> dict[str, float]:
+    """The accuracies that the probe's is set against; NaN for those that this row lacks."""
+    control = (control_accuracy(m) for m in row.controlled if m.setting.unit == unit)
+    unknown = dict.fromkeys(("majority class", "form lookup"), nan)
+    return unknown | row.baselines | {"control task": next(control, nan)}
+
+
+def easiest_control(standings: Sequence[Standing]) -> str | None:
+    """The unit whose control task is learnt best. A column of several units would mislead."""
+    found = [(control_accuracy(m), m.setting.unit) for row in standings for m in row.controlled]
+    return max((pair for pair in found if not isnan(pair[0])), default=(nan, None))[1]
+
+
+def control_accuracy(member: Measured, task: str = "control_task") -> float:
+    return fmean([scores.accuracy for scores in member.test_scores(task)] or [nan])
+
+
+def row_name(row: Standing, analysis: Analysis) -> str:
+    """By whatever differs between the rows."""
+    names, rows = analysis.names, analysis.standings
+    parts = [names.short[row.data]] * (len(by_data(rows)) > 1)
+    parts += [names.model[row.model]] * (len({each.model for each in rows}) > 1 or not parts)
+    return ", ".join(parts)

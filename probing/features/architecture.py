@@ -52,7 +52,8 @@ def library_in_key(config: Any, *, last: bool, untrained: bool, translated: bool
     """The library's major version, or 0 where the vectors are those that the plain key names."""
     kind, major = config.model_type, installed().major
     if major > 4:
-        return 0 if major == 5 and kind in _SAME_IN_5 and not untrained else major
+        same = major == 5 and kind in _SAME_IN_5 and not (untrained or translated)
+        return 0 if same else major
     others = _OTHER_WHEN_PADDED | (_OTHER_LAST_LAYER if last else _OTHER_LOWER_LAYERS)
     return major if translated or kind in others else 0
 

@@ -38,7 +38,7 @@ _ROPE_HOMES: dict[str, dict[str, tuple[str, ...]]] = {
 
 class Config(NamedTuple):
     config: Any
-    translated: bool  # so that it means something else than the library alone would read
+    translated: bool  # version 4 alone would read it otherwise
 
 
 @cache
@@ -76,7 +76,7 @@ def read_config(config: Any, file: Path, source: str) -> Config:
             f"would ignore {', '.join(sorted(set(lost)))} in its config.json. Run: {UPGRADE}"
         )
     if not translated:
-        return Config(config, False)
+        return Config(config, installed().major > 4 and "rope_parameters" in written)
     return Config(type(config).from_dict(written | {"_name_or_path": config.name_or_path}), True)
 
 

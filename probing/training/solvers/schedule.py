@@ -22,8 +22,6 @@ class Schedule:
     A weaker penalty is always harder, so they start each later descent with them.
     """
 
-    _cheap: Cheap
-
     def __init__(self, rows: Rows) -> None:
         self.rows = rows
         self._hard: set[int] = set()
@@ -35,21 +33,19 @@ class Schedule:
     def start(self, link: Link, second: Tensor) -> None:
         self.live = list(range(len(second)))  # the label sets that still descend
         self._link, self._curvatures = link, link.own_curvature(second)
+        self._cheap: Cheap | None = None  # for those without Hessians
         self._hessians: dict[int, ByLogit] = {}
         self._spent = 0.0  # on each of them so far, in multiplications
         self._due: dict[int, tuple[int, float]] = {}  # the step and the spending to wait for
 
     def keep(self, going: Tensor) -> None:
         self.live = [self.live[at] for at in going.tolist()]
-        self._cheap, self._curvatures = self._cheap[going], self._curvatures[going]
+        self._cheap = None if self._cheap is None else self._cheap[going]
+        self._curvatures = self._curvatures[going]
 
     def update(self, step: int, second: Tensor, penalty: Tensor) -> list[int]:
         """Returns the places of the label sets with new Hessians."""
         link, (label_sets, logits, _) = self._link, second.shape
-        if step % _REFRESH == 0:
-            self._cheap = separable(link, second, self.rows.scatter, penalty)
-            if isinstance(link, Binary) and second.amin() < second.mean() / 2:
-                self._cheap = with_outliers(self._cheap, self.rows, second, self._outliers)
         # A row that has lost its curvature often comes back, and would then block every step.
         self._curvatures = link.own_curvature(second).maximum(self._curvatures * _FADING)
         # A step is bound by memory until about 8 logits share it.
@@ -66,6 +62,12 @@ class Schedule:
             self._due[own] = step + max(_REFRESH, step // 2), self._spent + made.work
             if made.factors:
                 self._hessians[own] = made
+        if all(own in self._hessians for own in self.live):
+            self._cheap = None
+        elif self._cheap is None or step % _REFRESH == 0:
+            self._cheap = separable(link, second, self.rows.scatter, penalty)
+            if isinstance(link, Binary) and second.amin() < second.mean() / 2:
+                self._cheap = with_outliers(self._cheap, self.rows, second, self._outliers)
         return [at for at in renewed if self.live[at] in self._hessians]
 
     def _is_due(self, label_set: int, step: int) -> bool:
@@ -73,7 +75,7 @@ class Schedule:
         return label_set in self._hard and step >= at_step and self._spent >= at_spending
 
     def precondition(self, gradient: Tensor) -> Tensor:
-        newton = self._cheap(gradient)
+        newton = self._cheap(gradient) if self._cheap else gradient.clone()
         for at, own in enumerate(self.live):
             if own in self._hessians:
                 newton[at] = self._link.centred(self._hessians[own](gradient[at]))

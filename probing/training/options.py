@@ -8,18 +8,18 @@ from probing.devices import DeviceWord, resolve_device
 from probing.solvers import is_stepped
 from probing.spec import Fit
 
-Count = Annotated[int, Field(gt=0, strict=True)]
+Count = Annotated[int, Field(gt=0, le=10**18, strict=True)]
 
 
 class TrainerOptions(BaseModel):
     model_config = ConfigDict(frozen=True, extra="forbid")
 
     accelerator: DeviceWord = "cpu"
-    threads: Count | None = None
+    threads: Annotated[int, Field(gt=0, le=1024, strict=True)] | None = None
     progress: bool = False
     checkpoint_seconds: float = Field(default=60, ge=0)
     # Lightning's own, which count chunks as batches. They cut banks short.
-    max_time: str | None = Field(default=None, pattern=r"^\d+(:\d\d){3}$")  # DD:HH:MM:SS
+    max_time: str | None = Field(default=None, pattern=r"^\d{1,8}(:\d\d){3}$")  # DD:HH:MM:SS
     fast_dev_run: bool | Count | None = None
     limit_train_batches: Count | None = None
 

@@ -69,8 +69,9 @@ def exhibit_files(name: str, *, figure: bool) -> dict[str, str]:
 
 def check_writable(folder: Path, names: Iterable[str]) -> None:
     """A report never overwrites a file that it did not write."""
-    if folder.exists() and not folder.is_dir():
-        raise InputError(f"{folder} is a file, and a report needs a folder")
+    nearest = next(path for path in (folder, *folder.absolute().parents) if path.exists())
+    if not nearest.is_dir():
+        raise InputError(f"{nearest} is a file, and a report needs a folder")
     ours = _written(folder)
     if theirs := [name for name in names if name not in ours and (folder / name).exists()]:
         raise _not_ours(folder / theirs[0])
@@ -97,7 +98,7 @@ def write_files(folder: Path, files: Mapping[str, bytes]) -> Path:
 
 def _written(folder: Path) -> set[str]:
     manifest = folder / MANIFEST
-    return set(manifest.read_text(errors="replace").splitlines()) if manifest.exists() else set()
+    return set(manifest.read_text("utf-8", "replace").splitlines()) if manifest.exists() else set()
 
 
 def _is_our_page(path: Path) -> bool:

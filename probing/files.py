@@ -10,6 +10,8 @@ from functools import cache
 from pathlib import Path
 from typing import BinaryIO
 
+from probing.errors import InputError
+
 _TEMPORARY = ".probing.tmp"  # a name that no other program gives, as we write into users' folders
 _UNLOCKED_SECONDS = 60  # far longer than a writer takes to lock its file, or to rename it
 
@@ -30,6 +32,13 @@ def publish(path: Path) -> Iterator[BinaryIO]:
         temporary.replace(path)
     finally:
         temporary.unlink(missing_ok=True)
+
+
+def expand_home(path: str | Path) -> Path:
+    try:
+        return Path(path).expanduser()
+    except RuntimeError:
+        raise InputError(f"{path} names a home folder that does not exist; yours is ~/") from None
 
 
 def remove_abandoned(folder: Path, suffix: str = _TEMPORARY) -> None:

@@ -25,6 +25,7 @@ from probing.corpus.cells import Column, named_columns, shared_index
 from probing.corpus.repeats import vector_identities, with_repeats
 from probing.corpus.rows import Rows, Splits
 from probing.devices import Device, DeviceWord, resolve_device
+from probing.files import expand_home
 from probing.jobs.execute import Plan, execute
 from probing.jobs.grid import Grid, optimizers
 from probing.jobs.values import (
@@ -123,7 +124,7 @@ class Evaluation:
 
     def report(self, path: str | Path) -> Path:
         """Write the report into a folder, or its page alone to a .html file. Returns the page."""
-        path, source = Path(path).expanduser(), "the fits of one call of probing.evaluate."
+        path, source = expand_home(path), "the fits of one call of probing.evaluate."
         if path.suffix == ".html":
             return write_page(self._analysis, path, source=source)
         return write_report(self._analysis, path, source=source).page

@@ -11,6 +11,7 @@ from probing.analysis.intervals import Estimate
 from probing.analysis.report.folder import write_alone, write_files
 from probing.analysis.terminal import warning_lines
 from probing.analysis.text import lines
+from probing.files import expand_home
 from probing.scanning import exhibits, page, tables, wording
 from probing.scanning.cautions import cautions
 from probing.scanning.findings import Findings
@@ -90,7 +91,7 @@ class Scan:
 
     def report(self, path: str | Path) -> Path:
         """Write the page, tables and probe into a folder, or the page alone to a .html file."""
-        if (path := Path(path).expanduser()).suffix == ".html":
+        if (path := expand_home(path)).suffix == ".html":
             return write_alone(page.document(self._found), path)
         return write_files(path, page.files(self._found))
 

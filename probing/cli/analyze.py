@@ -1,9 +1,7 @@
 """The analyze command: read the stored results, print the answer and write the report."""
 
-import sys
 from collections.abc import Iterator
 from contextlib import suppress
-from pathlib import Path
 from typing import Literal
 
 import hydra
@@ -12,7 +10,9 @@ from omegaconf.errors import OmegaConfBaseException
 from pydantic import BaseModel, ConfigDict, Field
 
 from probing.cli.entry import CONFIG_PATH, friendly_errors
+from probing.cli.hydra_errors import plain_errors
 from probing.errors import InputError
+from probing.files import expand_home
 from probing.spec import Result
 from probing.store import Store
 from probing.tracking import LoggerSpec, check_login, track_report
@@ -37,11 +37,8 @@ class _Options(_Section):
 
 
 def main() -> None:
-    try:
+    with plain_errors("The results are as they were."):
         hydra.main(config_path=CONFIG_PATH, config_name="analyze", version_base="1.3")(analyze)()
-    except KeyboardInterrupt:
-        print("\nInterrupted. The results are as they were.", file=sys.stderr)
-        raise SystemExit(130) from None
 
 
 def analyze(config: DictConfig) -> None:
@@ -55,8 +52,8 @@ def analyze(config: DictConfig) -> None:
 
 def _run(options: _Options) -> None:
     check_login(options.logger)
-    root = Path(options.paths.root).expanduser()
-    folder = Path(options.paths.report).expanduser() if options.paths.report else root / "report"
+    root = expand_home(options.paths.root)
+    folder = expand_home(options.paths.report) if options.paths.report else root / "report"
     results, requests, source = _read(Store(root), options.sweep)
 
     from probing.analysis import analyse, write_report  # pandas is slow to import

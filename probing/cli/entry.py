@@ -1,6 +1,9 @@
 """What the commands share: where the config is, and how bad input is shown."""
 
+import io
+import logging
 import os
+import sys
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
@@ -12,18 +15,28 @@ from probing.errors import InputError
 # A wheel holds conf/ inside the package; a checkout holds it beside the package.
 _PACKAGE = Path(__file__).resolve().parents[1]
 CONFIG_PATH = str(_PACKAGE / "conf" if (_PACKAGE / "conf").is_dir() else _PACKAGE.parent / "conf")
+MOST_PROBLEMS = 10  # a range may hold thousands of bad values
 
 
 def explain(error: ValidationError) -> str:
     """Each bad value under its config key."""
     lines = []
-    for problem in error.errors():
+    for problem in error.errors()[:MOST_PROBLEMS]:
         key = ".".join(part for part in problem["loc"] if isinstance(part, str))
         message = problem["msg"].removeprefix("Value error, ")
+        if problem["type"] == "string_unicode":
+            message = "is not UTF-8; rename it"
         if not isinstance(problem["input"], dict):
-            key = f"{key}={problem['input']!r}"
+            key = f"{key}={problem['input']!r:.200}"
         lines.append(f"{key}: {message}" if key else message)
     return "; ".join(lines)
+
+
+def describe(error: BaseException) -> str | None:
+    """The message for an error whose fault is in the input."""
+    if isinstance(error, ValidationError):
+        return f"Error: {explain(error)}"
+    return f"Error: {error}" if isinstance(error, InputError) else None
 
 
 @contextmanager
@@ -31,10 +44,17 @@ def friendly_errors() -> Iterator[None]:
     """End the command with a message, not a traceback, when the fault is in its input."""
     try:
         yield
-    except ValidationError as error:
-        raise SystemExit(f"Error: {explain(error)}") from None
-    except InputError as error:
-        raise SystemExit(f"Error: {error}") from None
+    except (ValidationError, InputError) as error:
+        raise SystemExit(describe(error)) from None
+
+
+def prepare_output() -> None:
+    """No name that the terminal cannot encode, and no log on a full disk, may cause a traceback."""
+    logging.raiseExceptions = False
+    logs = (getattr(handler, "stream", None) for handler in logging.root.handlers)
+    for stream in sys.stdout, *logs:
+        if isinstance(stream, io.TextIOWrapper) and stream.errors == "strict":
+            stream.reconfigure(errors="backslashreplace")
 
 
 def spin_briefly() -> None:

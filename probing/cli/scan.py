@@ -6,9 +6,10 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import Any, get_args
 
-from probing.cli.entry import friendly_errors, spin_briefly
+from probing.cli.entry import friendly_errors, prepare_output, spin_briefly
 from probing.errors import InputError
 from probing.features.encoder_spec import Dtype, Storage
+from probing.files import expand_home
 
 
 def parser() -> argparse.ArgumentParser:
@@ -67,6 +68,7 @@ def parser() -> argparse.ArgumentParser:
 def main(arguments: Sequence[str] | None = None) -> None:
     options = vars(parser().parse_args(arguments))
     spin_briefly()
+    prepare_output()
     try:
         with friendly_errors():
             _run(**options)
@@ -84,12 +86,13 @@ def _run(
     from probing.analysis.report.folder import check_writable  # slow: pandas
     from probing.corpus.text_table import read_text_table
 
-    labels, folder = label or ["label"], (out or Path("outputs/scan", file.stem)).expanduser()
+    labels, folder = label or ["label"], expand_home(out or Path("outputs/scan", file.stem))
     table = read_text_table(file, text, labels, group, split)
     stems, others = [path.stem for path in also_test], {}
     for path in also_test:
         other = read_text_table(path, text, labels, group, None, group_optional=True)
         name = path.stem if stems.count(path.stem) == 1 else str(path)
+        name = name.encode(errors="replace").decode()  # a file's name may hold any bytes
         others[name] = other.texts, other.labels, other.groups
 
     from probing.api.scanning import scan  # slower: torch

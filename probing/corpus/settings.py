@@ -16,6 +16,7 @@ from pydantic import (
 )
 
 from probing.corpus.corpus import WORD
+from probing.files import expand_home
 
 PAPER_TREEBANKS = {"en": "UD_English-EWT", "fr": "UD_French-GSD", "es": "UD_Spanish-GSD"}
 
@@ -27,10 +28,7 @@ def _as_path(value: object) -> object:
         value = str(value)
     if not isinstance(value, str | Path):
         raise ValueError("should be a path; put it in quotes")
-    try:
-        return Path(value).expanduser()
-    except RuntimeError:
-        raise ValueError("names a home folder that does not exist") from None
+    return expand_home(value)
 
 
 OptionalPath = Annotated[Path | None, BeforeValidator(_as_path)]

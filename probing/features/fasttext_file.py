@@ -17,7 +17,7 @@ from probing.errors import InputError
 from probing.features.checksum import checksum
 from probing.features.encoder_spec import EncoderSpec
 from probing.features.vec_file import vec_width
-from probing.files import publish
+from probing.files import expand_home, publish
 from probing.spec import Representation, digest
 
 _PUBLISHED_WIDTH = 300
@@ -30,7 +30,7 @@ def describe_fasttext(spec: EncoderSpec) -> Representation:
         _require_gensim()
         # The published files never change, so their address stands for their contents.
         return Representation(_published_name(spec), digest(_url(spec)), _PUBLISHED_WIDTH)
-    path = spec.path.expanduser()
+    path = expand_home(spec.path)
     if not path.is_file():
         raise InputError(f"encoder.path={spec.path} is not a file. Give a .bin or a .vec file")
     if path.suffix == ".bin":
@@ -52,7 +52,7 @@ def fetch_fasttext(spec: EncoderSpec) -> Path:
     import urllib3
 
     if spec.path is not None:
-        return spec.path.expanduser()
+        return expand_home(spec.path)
     url = _url(spec)
     path = Path(import_flair().cache_root) / "embeddings" / digest(url) / _published_name(spec)
     try:

@@ -16,6 +16,7 @@ from probing.features.encoder_spec import EncoderSpec
 from probing.features.loaded import LoadedModel
 from probing.features.memory import is_out_of_memory
 from probing.features.versions import UPGRADE, Config, is_newer, read_config
+from probing.files import expand_home
 from probing.spec import digest
 
 # Notes, optimizer states and other frameworks' weights: large or changing, and never loaded.
@@ -139,7 +140,7 @@ def _config(files: ModelFiles) -> Config:
 
 
 def _find(name: str, revision: str | None, commit: str | None, trust: bool) -> ModelFiles:
-    folder = Path(name).expanduser()
+    folder = expand_home(name)
     if folder.is_dir():
         if revision is not None:
             raise InputError(

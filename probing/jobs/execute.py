@@ -1,18 +1,16 @@
 """The one run function: training what a plan still lacks, a bank at a time."""
 
 import logging
-import shutil
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
-from contextlib import contextmanager
+from contextlib import AbstractContextManager, nullcontext
 from dataclasses import dataclass, field, replace
 from functools import cache
 from pathlib import Path
 from typing import TYPE_CHECKING, Protocol
 
-from filelock import FileLock
-
 from probing.errors import InputError
-from probing.spec import Fit, Representation, Result, digest
+from probing.jobs.checkpoints import claimed, clear_up
+from probing.spec import Fit, Representation, Result
 from probing.store import Store
 from probing.tasks import reads
 from probing.training.options import TrainerOptions, device_name
@@ -83,6 +81,8 @@ def execute(
         if receive:
             receive(trained)
     found = open_store(plan.root).read() if plan.root else new
+    if plan.root:
+        clear_up(plan.root, found)
     return [found[fit.key] for fit in plan.fits if fit.key in found]
 
 
@@ -124,21 +124,11 @@ def _with_provenance(trained: "Trained", plan: Plan) -> "Trained":
     return replace(trained, result=replace(trained.result, provenance=provenance))
 
 
-@contextmanager
-def _claimed(plan: Plan, bank: Sequence[Fit]) -> Iterator[Path | None]:
-    """The bank's folder for checkpoints, which one process holds at a time."""
-    if plan.root is None:
-        yield None
-        return
-    name = digest([sorted(fit.key for fit in bank), plan.keep_probes])
-    folder = plan.root / "checkpoints" / name
-    if folder.exists():
-        log.info("This bank has been begun: waiting for its process, or resuming it")
-    with FileLock(plan.root / "checkpoints" / "locks" / name):
-        folder.mkdir(exist_ok=True)
-        yield folder
-        if not plan.trainer.trial:  # which leaves a real run's checkpoint alone
-            shutil.rmtree(folder, ignore_errors=True)
+def _claimed(plan: Plan, bank: Sequence[Fit]) -> AbstractContextManager[Path | None]:
+    if plan.root is None or plan.trainer.trial:  # which leaves a real run's checkpoint alone
+        return nullcontext()
+    stored = open_store(plan.root).read()
+    return claimed(plan.root, [fit.key for fit in bank], plan.keep_probes, stored)
 
 
 def _store(root: Path, trained: Sequence["Trained"]) -> None:

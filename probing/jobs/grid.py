@@ -5,12 +5,11 @@ from dataclasses import dataclass, replace
 from itertools import product
 
 from probing.errors import InputError
-from probing.solvers import SOLVERS
+from probing.jobs.limits import check_job_size
+from probing.solvers import SOLVERS, is_stepped
 from probing.spec import Data, Fit, Optimizer, Probe, Representation
 from probing.tasks import TASKS, TRIPLE, counterpart
 from probing.training.packing import check_size
-
-MAX_FITS = 100_000  # of one grid
 
 
 @dataclass(frozen=True)
@@ -39,18 +38,26 @@ class Grid:
         baseline: Representation | None = None,
     ) -> tuple[Fit, ...]:
         """The distinct fits that the tasks need for each probing fit."""
-        fits: dict[Fit, None] = {}
+        # Listing takes seconds near the limit. One way of training shows what each other one adds.
+        one = replace(self, optimizers=self.optimizers[:1], seeds=[0], max_steps=[None])
+        ways = len(self.optimizers) * len(self.seeds) * len(self.max_steps)
+        count = 0
+        for fit in one._distinct(data, representations, baseline):
+            count += ways if is_stepped(fit) else 1
+            check_job_size(count)
+        return tuple(self._distinct(data, representations, baseline))
+
+    def _distinct(
+        self, data: Data, representations: Sequence[Representation], baseline: Representation | None
+    ) -> Iterator[Fit]:
+        seen = set()
         for representation, probe in product(representations, self.probes):
             for fit in self._probing(Fit(data, representation, probe)):
                 for task, unit, seed in product(self.tasks, self.controls, self.task_seeds):
-                    fits[counterpart(fit, task, unit=unit, task_seed=seed, baseline=baseline)] = (
-                        None
-                    )
-                    if len(fits) > MAX_FITS:
-                        raise InputError(
-                            f"one job asks for more than {MAX_FITS:,} fits; split the grid"
-                        )
-        return tuple(fits)
+                    other = counterpart(fit, task, unit=unit, task_seed=seed, baseline=baseline)
+                    if other not in seen:
+                        seen.add(other)
+                        yield other
 
     def _probing(self, fit: Fit) -> Iterator[Fit]:
         _check(fit)
@@ -67,6 +74,7 @@ class Grid:
 
 
 def optimizers(base: Optimizer, rates: Sequence[float], decays: Sequence[float]) -> list[Optimizer]:
+    check_job_size(len(rates) * len(decays))
     return [replace(base, lr=rate, weight_decay=decay) for decay in decays for rate in rates]
 
 

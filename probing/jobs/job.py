@@ -15,9 +15,11 @@ from pydantic import (
 
 from probing.corpus import CorpusSpec, LangSpec, TargetSpec
 from probing.features import EncoderSpec
+from probing.files import expand_home
 from probing.jobs.synthetic import SyntheticSpec
 from probing.jobs.table_source import TableSpec
 from probing.jobs.values import (
+    BatchSize,
     Budget,
     ControlName,
     Count,
@@ -40,7 +42,7 @@ from probing.training.options import TrainerOptions
 Folder = Annotated[
     Path,
     BeforeValidator(lambda path: str(path) if type(path) is int else path),
-    AfterValidator(Path.expanduser),
+    AfterValidator(expand_home),
 ]
 
 
@@ -137,7 +139,7 @@ class Job(_Group):
     standardize: StrictBool | None = None
     optimizer: OptimizerGroup
     stopping: StoppingGroup
-    batch_size: Count
+    batch_size: BatchSize
     seed: Several[Seed]
     trainer: TrainerOptions
     logger: LoggerSpec

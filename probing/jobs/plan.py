@@ -18,6 +18,7 @@ def plan(job: Job) -> Plan:
         device_name(job.trainer)  # a missing GPU is reported before any work
     source = _source(job)
     vectors = source.describe(job.encoder.layer)
+    _check_names(source.data.lang, source.data.target, vectors[0].encoder, *origin(job).values())
     probes, optimizer = components(job, vectors[0].width)
     grid = Grid(
         probes=probes,
@@ -36,6 +37,13 @@ def plan(job: Job) -> Plan:
         (baseline,) = source.describe([job.task.baseline_layer], residual=True)
     fits = grid.fits(source.data, vectors, baseline)
     return Plan(source, fits, job.trainer, job.paths.root, job.save_probes, origin(job))
+
+
+def _check_names(*names: str) -> None:
+    """They come from file names, which may hold any bytes, and they go into results."""
+    for name in names:
+        if name != name.encode(errors="replace").decode():
+            raise InputError(f"the name {name!a} is not UTF-8, so no result can hold it; rename it")
 
 
 def _source(job: Job) -> CorpusSource | SyntheticSource | TableSource:

@@ -7,6 +7,7 @@ from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from datetime import timedelta
 from pathlib import Path
+from typing import Protocol
 
 from probing.jobs.execute import Plan, pending, representations
 from probing.solvers import is_stepped
@@ -57,14 +58,19 @@ class SweepProgress:
         return None
 
 
+class Watcher(Protocol):
+    def news(self, now: float) -> str | None: ...
+
+
 @contextmanager
-def show_progress(plans: Sequence[Plan]) -> Iterator[None]:
-    progress, stop = SweepProgress(plans, time.monotonic()), threading.Event()
+def show_news(*watchers: Watcher) -> Iterator[None]:
+    stop = threading.Event()
 
     def watch() -> None:
         while not stop.wait(POLL_SECONDS):
-            if news := progress.news(time.monotonic()):
-                log.info(news)
+            for watcher in watchers:
+                if news := watcher.news(time.monotonic()):
+                    log.info(news)
 
     thread = threading.Thread(target=watch, daemon=True)
     thread.start()

@@ -8,6 +8,7 @@ import numpy as np
 from pydantic import AfterValidator, BeforeValidator, Field
 
 from probing.controls import CONTROLS
+from probing.jobs.limits import MAX_FITS
 from probing.objectives import OBJECTIVES
 from probing.solvers import SOLVERS
 from probing.tasks import TASKS
@@ -28,6 +29,8 @@ def _listed(value: object) -> object:
         return [value]
     if not value:
         raise ValueError("needs at least one value")
+    if value[MAX_FITS:]:  # len() of a range may overflow
+        raise ValueError(f"has more than {MAX_FITS:,} values, the limit")
     return list(value)
 
 
@@ -48,6 +51,7 @@ Several = Annotated[
 Whole = Annotated[int, BeforeValidator(_no_bool)]
 Real = Annotated[float, Field(allow_inf_nan=False), BeforeValidator(_no_bool)]
 Count = Annotated[Whole, Field(gt=0)]
+BatchSize = Annotated[Count, Field(le=10**18)]  # torch counts in 64 bits
 Seed = Annotated[Whole, Field(ge=0, lt=2**32)]
 Layers = Annotated[Whole, Field(ge=0, le=32)]
 Width = Annotated[Whole, Field(gt=0, le=8192)]

@@ -18,6 +18,7 @@ from probing.features.loaded import LoadedModel
 from probing.features.model_files import locate
 from probing.features.reading import Vectors
 from probing.features.texts import as_texts, text_features
+from probing.files import expand_home
 from probing.scanning.layers import Layer, Wanted, chosen_keys, model_keys, own_layers
 from probing.scanning.transfer import TransferSet
 
@@ -75,9 +76,7 @@ class Reader:
     def of(cls, cache: str | Path | None, device: Device, **options: Any) -> Self:
         unset = {key: field.default for key, field in TextEncoderSpec.model_fields.items()}
         given = {key: value for key, value in options.items() if value != unset.get(key)}
-        return cls(
-            given, None if cache is None else Path(cache).expanduser(), resolve_device(device)
-        )
+        return cls(given, None if cache is None else expand_home(cache), resolve_device(device))
 
     def specs(self, models: Sequence[Any]) -> list[TextEncoderSpec]:
         """`tokenizer` is that of all the loaded ones, or a list with one for each model."""

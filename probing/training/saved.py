@@ -14,6 +14,7 @@ from torch import Tensor, nn
 from torch.nn.parameter import is_lazy
 
 from probing.errors import InputError
+from probing.files import expand_home
 from probing.objectives import OBJECTIVES
 from probing.spec import MLP
 from probing.training.probe_file import Header, read_header
@@ -31,7 +32,7 @@ def load_probe(path: str | Path, *, trust_code: bool = False, built_in_only: boo
         trust_code: allow the probe's class to be imported from code that came with the file.
         built_in_only: refuse every class but the package's own, so that nothing is imported.
     """
-    path = Path(path).expanduser()
+    path = expand_home(path)
     header, tensors = read_header(path), load_file(path)
     target = header.fit.probe.target
     if target != MLP and built_in_only:

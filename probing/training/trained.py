@@ -15,7 +15,7 @@ from probing.errors import InputError
 from probing.features.encoder_spec import TextEncoderSpec
 from probing.features.loaded import LoadedModel
 from probing.features.vectors import as_table
-from probing.files import publish
+from probing.files import expand_home, publish
 from probing.objectives import OBJECTIVES
 from probing.spec import Fit, plain
 from probing.training.probe_file import metadata
@@ -106,7 +106,7 @@ class TrainedProbe(nn.Module):
 
     def save(self, path: str | Path) -> Path:
         """As a safetensors file, which `probing.load_probe` opens."""
-        with publish(path := Path(path).expanduser()) as file:
+        with publish(path := expand_home(path)) as file:
             file.write(self.as_bytes())
         return path
 

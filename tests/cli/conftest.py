@@ -6,6 +6,7 @@ import pytest
 from probing.cli.train import main
 from probing.jobs import execute, source
 from probing.store import Store
+from probing.training.run import BankRun
 from tests.tiny_model import make_tiny_model
 
 
@@ -40,3 +41,11 @@ def run(tmp_path, monkeypatch):
 
     yield run
     logging.root.setLevel(level)
+
+
+@pytest.fixture
+def banks(monkeypatch):
+    """The fits of each bank that gets trained."""
+    seen, original = [], BankRun.train
+    monkeypatch.setattr(BankRun, "train", lambda self: seen.append(self.fits) or original(self))
+    return seen

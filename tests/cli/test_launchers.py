@@ -20,8 +20,8 @@ from probing.cli import job
 from probing.cli.entry import CONFIG_PATH
 from probing.cli.train import train
 from probing.store import REQUEST, Store
+from tests.cli.commands import TRAIN
 
-TRAIN = [sys.executable, Path(__file__).parents[2] / "train.py"]
 SWEEP = ["-m", "corpus=synthetic", "corpus.test_words=100", "seed=1"]
 SHORT = "stopping.max_steps=20"
 REPORT_THREADS = """
@@ -137,6 +137,7 @@ def test_preempted_submitit_job_is_requeued_and_carries_on(run, tmp_path):
 
 
 @needs_ray
+@pytest.mark.slow
 def test_ray_equals_the_default_launcher(run, tmp_path):
     # Ray listens on every interface, so it gets a network that has only loopback.
     isolated = ["unshare", "-rn", "sh", "-c", 'ip link set lo up && exec "$@"', "sh"]

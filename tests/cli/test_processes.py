@@ -4,13 +4,13 @@ import signal
 import subprocess
 import sys
 import time
-from pathlib import Path
 
+import psutil
 import pytest
 
 from probing.store import Store
+from tests.cli.commands import REPOSITORY, TRAIN
 
-REPOSITORY = Path(__file__).parents[2]
 SWEEP = [
     "-m",
     "corpus=synthetic",
@@ -25,7 +25,7 @@ SWEEP = [
 
 def start(*arguments, root):
     return subprocess.Popen(
-        [sys.executable, REPOSITORY / "train.py", *arguments, f"paths.root={root}"],
+        [*TRAIN, *arguments, f"paths.root={root}"],
         stdout=subprocess.PIPE,
         stderr=subprocess.STDOUT,
         text=True,
@@ -38,6 +38,7 @@ def rows(root):
     return sum(len(path.read_text().splitlines()) for path in root.glob("results/*.jsonl"))
 
 
+@pytest.mark.slow
 def test_sweep_killed_at_several_points_equals_an_uninterrupted_one(run, tmp_path):
     root = tmp_path / "killed"
     for finished, (sent, status) in enumerate(
@@ -57,6 +58,7 @@ def test_sweep_killed_at_several_points_equals_an_uninterrupted_one(run, tmp_pat
     assert not list(root.glob("checkpoints/*/*.pt"))
 
 
+@pytest.mark.slow
 def test_two_sweeps_share_one_folder_and_extract_once(tiny, tmp_path):
     sweep = ["-m", *tiny, f"paths.cache={tmp_path / 'cache'}", "probe.layers=0,1,2"]
     for process in [start(*sweep, root=tmp_path) for _ in range(2)]:
@@ -65,6 +67,35 @@ def test_two_sweeps_share_one_folder_and_extract_once(tiny, tmp_path):
     store = Store(tmp_path)
     assert (len(store.read()), rows(tmp_path), store.damaged) == (36, 36, {})
     assert len(list(tmp_path.glob("cache/*.npy"))) == 1
+
+
+def is_running(process):
+    try:
+        return process.status() != psutil.STATUS_ZOMBIE
+    except psutil.NoSuchProcess:
+        return False
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("sent", [signal.SIGTERM, signal.SIGKILL])
+def test_joblibs_workers_end_with_the_command(tmp_path, sent):
+    endless = ["stopping.max_steps=null", "stopping.patience=100000", "probe.layers=1"]
+    workers = ["launcher=joblib", "hydra.launcher.n_jobs=2"]  # one of them never gets a job
+    process = start(*SWEEP, *endless, *workers, root=tmp_path)
+    while not (saved := list(tmp_path.glob("checkpoints/*/*.pt"))):
+        assert process.poll() is None, process.communicate()[0]
+        time.sleep(0.05)
+    children = psutil.Process(process.pid).children(recursive=True)
+    try:
+        process.send_signal(sent)
+        process.communicate(timeout=90)  # until all have closed the pipe; idle ones wait 300 s
+        psutil.wait_procs(children, timeout=2)
+        assert len(children) >= 2
+        assert not any(map(is_running, children))
+    finally:
+        for child in filter(is_running, children):
+            child.kill()
+    assert saved[0].exists()
 
 
 def imported_by(*arguments, cwd):

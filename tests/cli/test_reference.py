@@ -12,6 +12,7 @@ TELUGU = {
 }
 
 
+@pytest.mark.slow
 def test_telugu_matches_the_reference_values(run, ud_root):
     results = run("lang=custom", f"lang.path={ud_root / 'UD_Telugu-MTG'}").values()
     for task, (accuracy, loss) in TELUGU.items():

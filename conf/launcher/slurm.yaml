@@ -10,5 +10,5 @@ hydra:
   mode: MULTIRUN
   launcher:
     cpus_per_task: ${trainer.threads}
-    mem_gb: 8
+    mem_gb: ${if_fasttext:16,8} # a published FastText model takes about 12
     timeout_min: 720 # a job that runs out fails, and the same command carries on

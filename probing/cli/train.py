@@ -22,7 +22,15 @@ def _expand(path: object, *, _root_: DictConfig) -> str:
     return str(folder)
 
 
+def _if_fasttext(then: int, otherwise: int, *, _root_: DictConfig) -> int:
+    """A launcher has one config for all jobs, which lacks the groups that are swept."""
+    swept = [each for each in _root_.hydra.overrides.task if each.startswith("encoder=")]
+    kinds = [OmegaConf.select(_root_, "encoder.kind", default=""), *swept]
+    return then if any("fasttext" in kind or "glob(" in kind for kind in kinds) else otherwise
+
+
 OmegaConf.register_new_resolver("root_folder", _expand)
+OmegaConf.register_new_resolver("if_fasttext", _if_fasttext)
 
 
 def train(config: DictConfig) -> float:

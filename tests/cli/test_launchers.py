@@ -84,6 +84,17 @@ def test_a_job_reserves_as_many_cpus_as_it_has_threads(preset, key):
     assert OmegaConf.select(config.hydra.launcher, key) == 6
 
 
+@pytest.mark.parametrize(
+    ("override", "gigabytes"),
+    [("encoder=mbert", 8), ("encoder=mbert,fasttext", 16), ("experiment=paper_fasttext", 16)],
+)
+def test_slurm_reserves_memory_for_fasttext(run, monkeypatch, override, gigabytes):
+    launchers = []
+    monkeypatch.setattr("probing.cli.sweep.run_sweep", lambda *given: launchers.append(given[-1]))
+    run("launcher=slurm", override)
+    assert launchers[0].params["mem_gb"] == gigabytes
+
+
 def test_joblib_divides_the_threads_and_outlives_a_failing_job(run, tmp_path):
     (tmp_path / "report_threads.py").write_text(REPORT_THREADS)
     (tmp_path / "sweep" / "0" / REQUEST).mkdir(parents=True)  # the first job cannot write it

@@ -3,7 +3,7 @@
 import re
 
 from probing.corpus.corpus import MISSING, SURFACE, WORD, Sentence
-from probing.corpus.text import Line, Row, TextFile, quote, stated_columns
+from probing.corpus.text import QUOTED, Line, Row, TextFile, quote, stated_columns
 from probing.errors import InputError
 
 _FIELDS = ("ID", "FORM", "LEMMA", "UPOS", "XPOS", "FEATS", "HEAD", "DEPREL", "DEPS", "MISC")
@@ -61,6 +61,8 @@ def _check_sentence(file: TextFile, lines: list[Line]) -> list[Row]:
     range_line = range_end = 0
     for number, line in lines:
         fields = line.split("\t")
+        if line.startswith('"'):
+            raise file.error(number, f"{quote(line)} {QUOTED}")
         if len(fields) != len(_FIELDS):
             raise file.error(number, _explain_width(line, len(fields)))
         if "" in fields:

@@ -13,7 +13,8 @@ from probing.errors import InputError
 Line = tuple[int, str]  # a line's number and text
 Row = tuple[int, list[str]]  # a line's number and fields
 
-_QUOTED = re.compile(r'"((?:[^"]|"")+)"')
+QUOTED = "seems to be quoted by a spreadsheet or a CSV writer; save the file without quoting"
+_IN_QUOTES = re.compile(r'"((?:[^"]|"")+)"')
 
 
 @dataclass(frozen=True)
@@ -57,15 +58,11 @@ class TextFile:
     def check_quoting(self, forms: list[Line]) -> None:
         """A spreadsheet puts quotes around words with a comma or a quote, and leaves none bare."""
         marked = [(number, form) for number, form in forms if '"' in form]
-        if not all(_QUOTED.fullmatch(form) for _, form in marked):
+        if not all(_IN_QUOTES.fullmatch(form) for _, form in marked):
             return
         for number, form in marked:
             if len(marked) == len(forms) or {'"', ","} & set(form[1:-1]):
-                raise self.error(
-                    number,
-                    f"the word {form} seems to be quoted by a spreadsheet or a CSV writer; "
-                    "save the file without quoting",
-                )
+                raise self.error(number, f"the word {form} {QUOTED}")
 
     def text(self) -> str:
         try:

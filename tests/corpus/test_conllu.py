@@ -185,3 +185,10 @@ def test_other_columns_than_the_formats_own_are_refused(load, conllu):
     assert load(names.format("UPOS XPOS") + conllu()).words == load(conllu()).words
     with pytest.raises(InputError, match="line 1: the columns are ID FORM LEMMA XPOS UPOS"):
         load(names.format("XPOS UPOS") + conllu())
+
+
+@pytest.mark.parametrize("tab", ['"\t"', "\t"], ids=["each cell", "each line"])
+def test_a_fully_quoted_file_is_named_as_such(load, conllu, tab):
+    lines = [line and '"' + line.replace("\t", tab) + '"' for line in conllu().split("\n")]
+    with pytest.raises(InputError, match=r"line 1: .* without quoting"):
+        load("\n".join(lines))

@@ -2,12 +2,14 @@
 
 import io
 import logging
+import shutil
 import zipfile
+import zlib
 from pathlib import Path, PurePosixPath
-from tempfile import TemporaryDirectory
 
 from filelock import FileLock
 
+from probing.corpus.checksums import check_checksums, record_checksums
 from probing.errors import InputError
 
 RELEASE = "2.5"
@@ -24,6 +26,7 @@ def download(treebank: str, base_url: str, cache: Path) -> Path:
         with FileLock(folder.with_name(f".{treebank}.lock")):
             if not folder.is_dir():
                 _fetch(treebank, base_url, folder)
+    check_checksums(folder, "lang.path")
     return folder
 
 
@@ -50,16 +53,17 @@ def _fetch(treebank: str, base_url: str, folder: Path) -> None:
         raise failure(f"the server answered HTTP {response.status_code}")
     try:
         files = _unpack(response.content)
-    except zipfile.BadZipFile:
+    except (zipfile.BadZipFile, zlib.error):
         raise failure("the answer is not a whole zip archive") from None
     if not any(name.endswith(".conllu") for name in files):
         raise failure("the archive holds no .conllu file")
-    with TemporaryDirectory(dir=folder.parent, prefix=".") as scratch:
-        staged = Path(scratch) / treebank
-        staged.mkdir()
-        for name, content in files.items():
-            (staged / name).write_bytes(content)
-        staged.rename(folder)
+    staged = folder.with_name(f".{treebank}.partial")  # under the lock, so any other is abandoned
+    shutil.rmtree(staged, ignore_errors=True)
+    staged.mkdir()
+    for name, content in files.items():
+        (staged / name).write_bytes(content)
+    record_checksums(staged, files)
+    staged.rename(folder)
 
 
 def _unpack(content: bytes) -> dict[str, bytes]:

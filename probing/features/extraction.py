@@ -117,7 +117,7 @@ def _fill(
 def _make_room(entries: Sequence[Entry], n_words: int) -> None:
     for entry in entries:
         if entry.file(".npy").exists():
-            log.warning("The cache file %s is damaged: rebuilding it", entry.file(".npy"))
+            log.warning("%s or its .json is damaged: rebuilding both", entry.file(".npy"))
             entry.remove()
     cache = entries[0].cache
     needed = sum(bytes_to_go(entry, n_words) for entry in entries)

@@ -7,11 +7,10 @@ import struct
 import zlib
 from importlib.util import find_spec
 from pathlib import Path
-from typing import BinaryIO, cast
 
 from filelock import FileLock
-from tqdm import tqdm
 
+from probing.corpus.checksums import check_checksums, record_checksums
 from probing.corpus.flair_import import import_flair
 from probing.errors import InputError
 from probing.features.checksum import checksum
@@ -48,9 +47,6 @@ def describe_fasttext(spec: EncoderSpec) -> Representation:
 
 def fetch_fasttext(spec: EncoderSpec) -> Path:
     """The user's file, or the published one: downloaded once, into Flair's own cache."""
-    import requests
-    import urllib3
-
     if spec.path is not None:
         return expand_home(spec.path)
     url = _url(spec)
@@ -58,24 +54,40 @@ def fetch_fasttext(spec: EncoderSpec) -> Path:
     try:
         path.parent.mkdir(parents=True, exist_ok=True)
         with FileLock(path.with_suffix(".lock")):
-            if not path.exists():
-                with requests.get(url, stream=True, timeout=(5, 60)) as response:
-                    response.raise_for_status()
-                    size = int(response.headers.get("Content-Length", 0))
-                    with (
-                        tqdm.wrapattr(response.raw, "read", size, desc=path.name, delay=1) as body,
-                        gzip.open(cast(BinaryIO, body)) as unpacked,
-                        publish(path) as file,
-                    ):
-                        shutil.copyfileobj(unpacked, file)
-    except (OSError, EOFError, zlib.error, urllib3.exceptions.HTTPError) as error:
+            if path.exists():
+                check_checksums(path.parent, "encoder.path")
+            else:
+                _unpack(_download(url, path.with_suffix(".gz")), path)
+    except (OSError, EOFError, zlib.error) as error:
         raise InputError(
             f"{url} could not be downloaded to {path.parent} ({error}). Check encoder.code="
-            f"{spec.code}, the network and the disk, or set encoder.path to a .bin or .vec file"
+            f"{spec.code}, the network and the disk; the same command resumes the download. Or set "
+            "encoder.path to a .bin or .vec file"
         ) from error
     if (width := _bin_width(path)) != _PUBLISHED_WIDTH:
         raise InputError(f"{url} has width {width}, not 300. To use it, set encoder.path={path}")
     return path
+
+
+def _download(url: str, packed: Path) -> Path:
+    from huggingface_hub.file_download import http_get
+
+    if not packed.exists():
+        with (partial := packed.with_suffix(".partial")).open("ab") as file:
+            http_get(url, file, resume_size=file.tell(), headers={"Accept-Encoding": "identity"})
+        partial.replace(packed)
+    return packed
+
+
+def _unpack(packed: Path, path: Path) -> None:
+    try:
+        with gzip.open(packed) as unpacked, publish(path) as file:
+            shutil.copyfileobj(unpacked, file)
+    except (gzip.BadGzipFile, EOFError, zlib.error):
+        packed.unlink()  # whereas a full disk keeps it
+        raise
+    packed.unlink()
+    record_checksums(path.parent, [path.name])
 
 
 def _published_name(spec: EncoderSpec) -> str:

@@ -8,6 +8,7 @@ import pytest
 
 from probing.corpus import CorpusSpec, LangSpec, load_corpus
 from probing.errors import InputError
+from tests.damage import cuts, flips
 
 TELUGU = LangSpec(treebank="UD_Telugu-MTG")
 PATH = "/UD_Telugu-MTG/archive/refs/tags/r2.5.zip"
@@ -77,3 +78,15 @@ def test_no_connection_names_both_ways_out(cache):
         spec = CorpusSpec(url=f"http://127.0.0.1:{unheard.getsockname()[1]}")
         with pytest.raises(InputError, match="connection failed" + WAYS_OUT):
             load_corpus(TELUGU, spec, cache)
+
+
+def test_damage_to_a_downloaded_file_is_named_and_left_alone(server, archive, cache):
+    server.body = archive
+    load_corpus(TELUGU, server.spec, cache)
+    path = cache / "ud-2.5/UD_Telugu-MTG/te_mtg-ud-dev.conllu"
+    whole = path.read_bytes()
+    for damaged in *cuts(whole, 5), *flips(whole, 20):
+        path.write_bytes(damaged)
+        with pytest.raises(InputError, match=f"{path} is not as it was downloaded"):
+            load_corpus(TELUGU, server.spec, cache)
+        assert path.read_bytes() == damaged

@@ -26,7 +26,9 @@ from probing.features import (
     opening,
     transformer,
 )
-from probing.spec import digest
+from probing.features.cache import Entry
+from probing.spec import Representation, digest
+from tests.damage import cuts, flips
 
 WORDS = [[f"w{i}x{j}" for j in range(1 + i % 9)] for i in range(200)] + [["a", "\u200b", "☃"]]
 FORK = multiprocessing.get_context("fork")  # saves importing transformers again
@@ -214,3 +216,17 @@ def test_the_model_is_freed_and_the_vectors_are_never_all_in_memory(tiny, tmp_pa
         gc.enable()
     assert [network() for network in networks] == [None]
     assert peak < loaded[0].vectors.nbytes
+
+
+@pytest.mark.parametrize("suffix", [".npy", ".json"])
+def test_no_cut_or_flip_of_an_entry_is_read_as_other_vectors(tmp_path, suffix):
+    entry = Entry(tmp_path, "words", Representation("model", "1", width=3))
+    vectors = np.arange(30, dtype=np.float32).reshape(10, 3)
+    np.save(tmp_path / "finished.npy", vectors)
+    entry.adopt(tmp_path / "finished.npy", unknown_words=2)
+    whole = entry.file(suffix).read_bytes()
+    for damaged in *cuts(whole), *flips(whole, 300):
+        entry.file(suffix).write_bytes(damaged)
+        if features := entry.read():  # a flip in the part of the .json that only people read
+            assert suffix == ".json"
+            assert (features.vectors.tolist(), features.unknown_words) == (vectors.tolist(), 2)

@@ -12,6 +12,7 @@ from probing.corpus.flair_import import import_flair
 from probing.errors import InputError
 from probing.features import EncoderSpec, describe, encode, load_features
 from probing.spec import Representation, digest
+from tests.damage import flipped
 
 gensim = pytest.importorskip("gensim", reason="needs the fasttext extra")
 
@@ -158,3 +159,28 @@ def test_the_published_model_is_downloaded_once_and_only_whole(tmp_path, server)
     np.testing.assert_allclose(download([["cat"]]).vectors, vectors[["cat"]], atol=1e-7)
     served.unlink()
     np.testing.assert_allclose(download([["cats"]]).vectors, vectors[["cats"]], atol=1e-7)
+    (model,) = tmp_path.glob("flair/**/cc.te.300.bin")
+    model.write_bytes(flipped(model.read_bytes(), model.stat().st_size - 9, 0))
+    with pytest.raises(InputError, match=r"cc\.te\.300\.bin is not as it was downloaded"):
+        download([["dog"]])
+
+
+def test_a_broken_download_resumes(tmp_path, server, monkeypatch):
+    vectors = save_model(tmp_path / "te.bin", 300)
+    packed, starts = gzip.compress((tmp_path / "te.bin").read_bytes()), []
+
+    def serve(self):
+        starts.append(int(self.headers.get("Range", "0").strip("bytes=-")))
+        self.send_response(206 if starts[-1] else 200)
+        self.send_header("Content-Length", len(packed) - starts[-1])
+        self.end_headers()
+        self.wfile.write(packed[starts[-1] :] if starts[1:] else packed[:20_000])
+
+    monkeypatch.setattr(SimpleHTTPRequestHandler, "do_GET", serve)
+    monkeypatch.setattr("huggingface_hub.constants.DOWNLOAD_CHUNK_SIZE", 1000)
+    download = partial(load, [["cat"]], tmp_path / "cache", code="te", url=server)
+    with pytest.raises(InputError, match="could not be downloaded"):
+        download()
+    np.testing.assert_allclose(download().vectors, vectors[["cat"]], atol=1e-7)
+    assert starts == [0, 20_000]
+    assert not [path for path in tmp_path.glob("flair/**/*") if path.suffix in (".gz", ".partial")]

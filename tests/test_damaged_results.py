@@ -66,9 +66,17 @@ def test_a_possible_value_that_was_edited_is_named(read, written):
 
 
 def test_lines_that_a_script_filtered_and_wrote_again_still_count(read, written):
-    rows = [dict(reversed(json.loads(line).items())) for line in written.splitlines()[1:]]
+    def as_jq(number):
+        return int(float(number)) if float(number).is_integer() else float(number)
+
+    rows = [json.loads(line, parse_float=as_jq) for line in written.splitlines()[1:]]
+    rows = [dict(reversed(row.items())) for row in rows]
     results, named = read("\n".join(map(json.dumps, rows)).encode())
     assert (list(results.values()), named) == (list(STORED.values())[1:], None)
+
+
+def test_any_line_end_and_a_name_in_capitals_are_read(read, written):
+    assert read(written.replace(b"\n", b"\r"), "FILE.JSONL") == (STORED, None)
 
 
 @pytest.mark.parametrize(

@@ -8,7 +8,7 @@ from typing import Literal
 from pydantic import TypeAdapter, ValidationError
 from pydantic_core import to_json
 
-from probing.spec import Result, canonical, digest, plain
+from probing.spec import Result, canonical, plain
 from probing.store.possible import DamagedLine, check_possible
 
 FORMATS = (1, 2)
@@ -28,13 +28,15 @@ class _Row:
     checksum: str | None = None  # the first release wrote none, and ignores ours
 
 
-_ROW = TypeAdapter(_Row)
+_ROW, _RESULT = TypeAdapter(_Row), TypeAdapter(Result)
 
 
 def to_line(result: Result) -> bytes:
-    row = {"format": result.fit.format, "key": result.fit.key, "result": plain(result)}
-    values = json.loads(to_json(row, inf_nan_mode="strings"))
-    return b'%s%s%s"}\n' % (canonical(values)[:-1], _BEFORE_CHECKSUM, digest(values).encode())
+    """Each value has one spelling, that of its field's type, so equal results give equal lines."""
+    typed = _RESULT.validate_json(to_json(plain(result), inf_nan_mode="strings"))
+    row = {"format": result.fit.format, "key": result.fit.key, "result": plain(typed)}
+    body = canonical(json.loads(to_json(row, inf_nan_mode="strings")))
+    return body[:-1] + _ending(body) + b"\n"
 
 
 def from_line(line: bytes, *, needs_checksum: bool = False) -> Result:
@@ -43,7 +45,7 @@ def from_line(line: bytes, *, needs_checksum: bool = False) -> Result:
     except ValidationError as error:
         raise _explain(line, error) from None
     if row.checksum is not None:
-        if not (_is_as_written(line, row.checksum) or _holds_its_values(line)):
+        if not (_is_as_written(line) or _holds_its_values(row)):
             raise DamagedLine(_CHANGED)
     elif needs_checksum:
         raise DamagedLine("it has no checksum to show that it is whole")
@@ -54,19 +56,19 @@ def from_line(line: bytes, *, needs_checksum: bool = False) -> Result:
     return row.result
 
 
-def _is_as_written(line: bytes, checksum: str) -> bool:
-    """The quick check: we write the very bytes that `digest` hashes."""
-    body = line.rpartition(_BEFORE_CHECKSUM)[0] + b"}"
-    return hashlib.sha256(body).hexdigest()[:32] == checksum
+def _ending(body: bytes) -> bytes:
+    return b'%s%s"}' % (_BEFORE_CHECKSUM, hashlib.sha256(body).hexdigest()[:32].encode())
 
 
-def _holds_its_values(line: bytes, **instead: int) -> bool:
-    """Also true of a line that a script has parsed and written again."""
-    values = json.loads(line) | instead
-    checksum = values.pop("checksum", None)
+def _is_as_written(line: bytes) -> bool:
+    return line.endswith(_ending(line.rpartition(_BEFORE_CHECKSUM)[0] + b"}"))
+
+
+def _holds_its_values(row: _Row) -> bool:
+    """The slow check, for a line that a script or jq has parsed and written in its own way."""
     try:
-        return bool(digest(values) == checksum)
-    except ValueError:  # a bare NaN, which we never write
+        return bool(json.loads(to_line(row.result))["checksum"] == row.checksum)
+    except ValueError:  # a recipe that holds NaN has no key
         return False
 
 
@@ -74,7 +76,7 @@ def _explain(line: bytes, error: ValidationError) -> ValueError:
     first = error.errors()[0]
     number = first["input"]
     if first["loc"] == ("format",) and isinstance(number, int) and number > max(FORMATS):
-        if any(_holds_its_values(line, format=known) for known in FORMATS):
+        if any(_is_as_written(line.replace(b":%d" % number, b":%d" % n, 1)) for n in FORMATS):
             return DamagedLine(_CHANGED)
         return NewerFormat(
             f"has result format {number}, and this version reads formats up to {max(FORMATS)}"

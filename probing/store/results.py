@@ -31,8 +31,8 @@ class Store:
 
     def read(self) -> dict[str, Result]:
         """Every stored result by key. Only files that are new since the last call are opened."""
-        for path in sorted((self.root / "results").glob("[!.]*.jsonl*")):
-            if path not in self._seen and path.name.endswith((".jsonl", ".jsonl.xz")):
+        for path in sorted((self.root / "results").glob("[!.]*")):
+            if path not in self._seen and path.name.lower().endswith((".jsonl", ".jsonl.xz")):
                 self._seen.add(path)
                 for result in self._read_file(path):
                     self._results.setdefault(result.fit.key, result)
@@ -80,7 +80,7 @@ class Store:
                 continue
             yield replace(result, summary=self._shared.setdefault(result.summary, result.summary))
         if problems:
-            more = f"; and {len(problems) - 1:,} more lines" if problems[1:] else ""
+            more = f"; and {len(problems) - 1:,} more" if problems[1:] else ""
             self.damaged[path] = problems[0] + more
             log.warning("Damaged result file, left as it is: %s (%s)", path, self.damaged[path])
 
@@ -89,9 +89,9 @@ def _lines(path: Path) -> tuple[list[bytes], Exception | None]:
     """As far as the file can be read, and what stopped that."""
     lines = []
     try:
-        with lzma.open(path) if path.suffix == ".xz" else path.open("rb") as file:
+        with lzma.open(path) if path.suffix.lower() == ".xz" else path.open("rb") as file:
             for line in file:
-                lines.append(line.removeprefix(codecs.BOM_UTF8).strip())
+                lines += [each.strip() for each in line.removeprefix(codecs.BOM_UTF8).splitlines()]
     except (OSError, EOFError, lzma.LZMAError) as error:
         return lines, error
     return lines, None

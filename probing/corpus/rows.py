@@ -9,6 +9,7 @@ import pandas as pd
 
 from probing.corpus.cells import Column, cells, complete, is_missing, positions
 from probing.corpus.ignored import IGNORED, marks_ignored
+from probing.corpus.stray_labels import warn_of_strays
 from probing.errors import InputError
 from probing.examples import Examples, Ints, Labels
 from probing.objectives import OBJECTIVES
@@ -53,6 +54,8 @@ class Rows:
         if objective == "classes":
             own = [v[0] if isinstance(v, list) and len(v) == 1 else v for v in own]
         classes, encoded = OBJECTIVES[objective].encode(own, "labels")
+        if objective == "classes":
+            warn_of_strays("labels", classes, encoded)
         if encoded.ndim == 2 and isinstance(labels, pd.DataFrame | pd.Series):
             names = (
                 labels.columns if isinstance(labels, pd.DataFrame) else [labels.name or "labels"]

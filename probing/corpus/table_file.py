@@ -148,17 +148,31 @@ def _senteval(file: TextFile) -> Sheet:
 
 
 def _json_records(file: TextFile) -> list[Record]:
-    """Line by line, since pandas would turn ids into numbers and names like `date` into dates."""
+    """Not through pandas, which would turn ids into numbers and names like `date` into dates."""
     objects = []
-    for number, line in (line for block in file.blocks() for line in block):
-        try:
-            if not isinstance(found := json.loads(line), dict):
-                raise ValueError(f"it is a {type(found).__name__}")
-        except ValueError as error:
-            raise file.error(number, f"JSON Lines needs one object on each line: {error}") from None
+    for number, found in _json_values(file):
+        if not isinstance(found, dict):
+            raise file.error(number, f"each row must be an object, not {found!r:.60}")
         objects.append((number, found))
     names = list(dict.fromkeys(name for _, found in objects for name in found))
     return [(0, list(names)), *((n, [found.get(name) for name in names]) for n, found in objects)]
+
+
+def _json_values(file: TextFile) -> Iterator[tuple[int, Any]]:
+    """Each line's value or, if the file is one list, each item with its place in that."""
+    if (text := file.text()).lstrip().startswith("["):
+        try:
+            yield from enumerate(json.loads(text), 1)
+        except json.JSONDecodeError as error:
+            raise file.error(
+                error.lineno, f"this is not one list of objects: {error.msg}"
+            ) from None
+        return
+    for number, line in (line for block in file.blocks() for line in block):
+        try:
+            yield number, json.loads(line)
+        except ValueError as error:
+            raise file.error(number, f"JSON Lines needs one object on each line: {error}") from None
 
 
 def _binary_records(file: TextFile) -> list[Record]:

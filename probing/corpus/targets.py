@@ -2,7 +2,6 @@
 
 import logging
 import re
-from collections import Counter
 from collections.abc import Sequence
 from pathlib import Path
 
@@ -14,6 +13,7 @@ from probing.corpus.ignored import IGNORED, marks_ignored
 from probing.corpus.repeats import identities, with_repeats
 from probing.corpus.settings import TargetSpec
 from probing.corpus.spacy_labels import describe_model, spacy_labels
+from probing.corpus.stray_labels import warn_of_strays
 from probing.corpus.trees import depths
 from probing.errors import InputError
 from probing.examples import Examples
@@ -204,12 +204,7 @@ def _warn(subject: str, examples: Examples) -> None:
         log.warning("%s: words without a label are context only: %s", subject, counts)
     if examples.labels.ndim > 1:
         return
-    spellings = Counter(name.casefold() for name in examples.classes)
-    if alike := [name for name in examples.classes if spellings[name.casefold()] > 1]:
-        log.warning(
-            "%s: %d labels differ only in case, yet are separate classes: %s",
-            *(subject, len(alike), alike[:_NAMED]),
-        )
+    warn_of_strays(subject, examples.classes, examples.labels)
     untrained = examples.label_counts("train") == 0
     for split in SPLITS[1:]:
         found = examples.label_counts(split) * untrained

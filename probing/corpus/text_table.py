@@ -20,6 +20,7 @@ _SPLIT_NAMES = {
 }
 _FLAGS = {"true": True, "1": True, "false": False, "0": False}
 _GAPS = {"na", "n/a", "#n/a", "nan", "null", "none"}  # among numbers; elsewhere they are text
+_SHEET_ERRORS = {"#DIV/0!", "#NAME?", "#NULL!", "#NUM!", "#REF!", "#VALUE!"}
 _NUMBER = re.compile(r"[-+]?((0|[1-9]\d*)([.,]\d*)?|[.,]\d+)([eE][-+]?\d+)?", re.ASCII)
 _THOUSANDS = re.compile(r"[-+]?[1-9]\d{0,2},\d{3}")
 
@@ -94,6 +95,11 @@ def _labels(sheet: Sheet, name: str) -> list[Any]:
     """Numbers if all are, so that 1, 1.0 and a spreadsheet's 1 are one label. Otherwise text."""
     words = _words(sheet.column(name))
     given = {word for word in words if word}
+    for row, word in enumerate(words):
+        if word in _SHEET_ERRORS:
+            raise sheet.error(
+                row, f"{name} is a formula's error, {word}; correct it, or empty the cell"
+            )
     if {word.lower() for word in given} <= {"true", "false"}:
         return [word and word.lower() == "true" for word in words]
     numerals = {word for word in given if word.lower() not in _GAPS}

@@ -28,7 +28,7 @@ class FastTextReading:
             raise InputError(f"{representations[0].encoder} changed during this run. Run it again")
         path = fetch_fasttext(spec)
         import_flair()
-        look_up = _look_up_in_model if path.suffix == ".bin" else _look_up_in_text
+        look_up = _look_up_in_model if path.suffix.lower() == ".bin" else _look_up_in_text
         self._vector_of, unknown = look_up(path, set(chain.from_iterable(words)))
         self._zeros = np.zeros(representations[0].width, np.float32)
         self._words, self._copies = words, len(representations)

@@ -32,10 +32,10 @@ def describe_fasttext(spec: EncoderSpec) -> Representation:
     path = expand_home(spec.path)
     if not path.is_file():
         raise InputError(f"encoder.path={spec.path} is not a file. Give a .bin or a .vec file")
-    if path.suffix == ".bin":
+    if path.suffix.lower() == ".bin":
         _require_gensim()
         width = _bin_width(path)
-    elif path.suffix in (".vec", ".txt"):
+    elif path.suffix.lower() in (".vec", ".txt"):
         width = vec_width(path)
     else:
         raise InputError(

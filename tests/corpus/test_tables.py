@@ -1,8 +1,7 @@
-import json
-
 import pandas as pd
 import pytest
 
+from probing.corpus.rows import Rows
 from probing.corpus.text_table import read_text_table
 from probing.errors import InputError
 
@@ -37,6 +36,7 @@ def read(tmp_path):
         ("a.csv", FRAME[:2].to_csv(index=False) + FRAME[2:].to_csv(index=False)),
         ("a.tsv", FRAME.to_csv(index=False, sep="\t")),
         ("a.jsonl", FRAME.to_json(orient="records", lines=True)),
+        ("a.json", FRAME.to_json(orient="records", indent=1)),
         ("a.parquet", FRAME.to_parquet),
         ("a.xlsx", lambda path: FRAME.to_excel(path, startrow=2, startcol=1, index=False)),
     ],
@@ -100,10 +100,35 @@ def test_a_flag_is_read_by_its_name(read, name, first):
         ("a.csv", "text,label\ncafé,1\n".encode("cp1252"), "line 2: byte 0xe9 is not UTF-8"),
         ("a.csv", "text,label\n", "no rows"),
         ("a.csv", "text,label\na,1.5\nb,2\nTotal,3.5\n", "line 4: this row is the total"),
-        ("a.json", json.dumps([{"text": "a", "label": 1}]), "one object on each line"),
+        ("a.json", '[{"text": "a", "label": 1},\n]', "not one list of objects"),
+        ("a.json", '["a", "b"]', "each row must be an object"),
+        ("a.jsonl", '{"text": "a",\n"label": 1}', "line 1: .*one object on each line"),
         ("a.xlsx", "text,label\n", "cannot be read as .xlsx"),
     ],
 )
 def test_an_ambiguous_file_gets_a_message_that_names_the_cause(read, name, content, message):
     with pytest.raises(InputError, match=message):
         read(content, name)
+
+
+def test_a_formulas_error_is_no_class(read):
+    with pytest.raises(InputError, match="line 3: label is a formula's error"):
+        read("text,label\na,0\nb,#DIV/0!\nc,1\n")
+
+
+@pytest.mark.parametrize(
+    ("labels", "stray", "shown"),
+    [
+        (["0", "1"], "about 0", "about 0"),
+        (["true", "false"], "ture", "ture"),
+        (["0", "1"], "\uff10", r"\uff10"),
+        (["yes", "no"], "Yes.", "Yes."),
+        (["caf\xe9", "tea"], "cafe\u0301", r"cafe\u0301"),
+        (["yes", "no"], "maybe", None),
+        ([".", "..", "1", "other"], "2", None),
+    ],
+)
+def test_a_stray_label_is_pointed_out(read, caplog, labels, stray, shown):
+    table = read("text,label\n" + "".join(f"a,{label}\n" for label in [*labels * 20, stray]))
+    assert len(Rows.of(table.labels, None, None, gaps=True).classes) == len(labels) + 1
+    assert shown in caplog.text if shown else not caplog.text

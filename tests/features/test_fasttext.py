@@ -70,6 +70,11 @@ def test_bad_text_vectors_are_explained(tmp_path, data, message):
         load(WORDS, tmp_path / "cache", path=tmp_path / "bad.vec")
 
 
+def test_a_suffix_may_be_in_capitals(tmp_path):
+    (tmp_path / "MY.VEC").write_bytes(VEC.encode())
+    np.testing.assert_array_equal(load(WORDS, tmp_path, path=tmp_path / "MY.VEC").vectors, ROWS)
+
+
 def test_real_text_vectors_equal_gensims(ud_root):
     path = ud_root.parent / "vectors" / "wiki-news-top999.vec"
     if not path.exists():

@@ -3,17 +3,21 @@
 import logging
 import time
 import warnings
+from collections.abc import Sequence
+from functools import partial
 from typing import Any
 
 import torch
 from pytorch_lightning import LightningModule, Trainer
 from sklearn.neural_network import MLPClassifier
 from torch import Tensor, nn
+from torch.func import functional_call, stack_module_state, vmap
 from torch.nn.functional import cross_entropy
 from torch.utils.data import DataLoader, TensorDataset
 
 from probing import MLP
-from probing.spec import Probe
+from probing.grouping import group_by
+from probing.spec import Fit, Probe
 
 BATCH = 32
 RATE = 1e-4
@@ -61,6 +65,28 @@ def plain_torch(shape: Probe, vectors: Tensor, labels: Tensor, steps: int) -> fl
         cross_entropy(probe(vectors[batch]), labels[batch]).backward()
         optimizer.step()
     return (time.perf_counter() - start) / len(batches)
+
+
+def vmapped(bank: Sequence[Fit], vectors: Tensor, labels: Tensor) -> float:
+    """torch's recipe for ensembles: stacked weights under `vmap`, and a fused Adam for each rate.
+
+    Members with one rate are one ensemble, since a stacked tensor can have only one rate.
+    """
+    ensembles, steps = [], bank[0].max_steps
+    for rate, fits in group_by(bank, lambda fit: fit.optimizer.lr).items():
+        probes = [_probe(fit.probe, vectors, labels) for fit in fits]
+        weights, _ = stack_module_state(probes)
+        optimizer = torch.optim.Adam(weights.values(), lr=rate, fused=True)
+        ensembles.append((weights, optimizer, vmap(partial(functional_call, probes[0]))))
+    orders, times = torch.randint(len(labels), (steps + 1, len(probes), BATCH)), []
+    for batches in orders:
+        words, targets = vectors[batches], labels[batches]
+        for weights, optimizer, forward in ensembles:
+            optimizer.zero_grad()
+            (cross_entropy(forward(weights, words).mT, targets) * len(probes)).backward()
+            optimizer.step()
+        times.append(time.perf_counter())
+    return (times[-1] - times[0]) / steps / len(bank)
 
 
 def scikit_learn(shape: Probe, vectors: Tensor, labels: Tensor, steps: int) -> float:

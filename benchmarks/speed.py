@@ -7,7 +7,8 @@ import json
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--json", action="store_true", help="print the figures as JSON")
-    parser.add_argument("--sweep", action="store_true", help="also time a sweep (8 minutes)")
+    parser.add_argument("--extraction", action="store_true", help="also time mBERT")
+    parser.add_argument("--sweep", action="store_true", help="also time a sweep (5 minutes)")
     parser.add_argument("--trainer", choices=["cpu", "gpu"], default="cpu", help="for the product")
     arguments = parser.parse_args()
 
@@ -17,7 +18,9 @@ def main() -> None:
 
     from probing.training.options import TrainerOptions
 
-    figures = steps.measure(TrainerOptions(accelerator=arguments.trainer)) | extraction.measure()
+    figures = steps.measure(TrainerOptions(accelerator=arguments.trainer))
+    if arguments.extraction:
+        figures |= extraction.measure()
     if arguments.sweep:
         figures |= sweep.measure(figures["lightning_us_per_step"], arguments.trainer)
     if arguments.json:

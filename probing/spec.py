@@ -59,7 +59,15 @@ def digest(value: object) -> str:
 
 
 def content_hash(array: Any) -> str:
-    return hashlib.sha256(array.data).hexdigest()[:32]
+    return joint_hash([array])
+
+
+def joint_hash(parts: Iterable[Any]) -> str:
+    """That of the array which these would make end to end."""
+    found = hashlib.sha256()
+    for part in parts:
+        found.update(part.data)
+    return found.hexdigest()[:32]
 
 
 @dataclass(frozen=True)

@@ -1,7 +1,8 @@
 """A caller's arrays, as the source of a workload."""
 
-from collections.abc import Sequence
-from dataclasses import dataclass
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import replace
+from functools import cache
 from typing import Any
 
 from probing.corpus.cells import Column, cells, complete
@@ -9,27 +10,40 @@ from probing.corpus.repeats import identities
 from probing.corpus.rows import Rows, Splits
 from probing.examples import Examples, Ints
 from probing.features.reading import Vectors
-from probing.features.vectors import as_table
+from probing.features.vectors import dense
 from probing.grouping import group_by
 from probing.objectives.numbering import number
-from probing.spec import Data, Representation, content_hash
+from probing.spec import Data, Representation
 from probing.training.workload import Workload
 
 
-@dataclass(frozen=True)
+class Converted(Mapping[Representation, Vectors]):
+    """Each of a caller's containers as a table, from when it is first read."""
+
+    def __init__(self, given: Mapping[Representation, Any]) -> None:
+        self._given, self._table = given, cache(lambda name: dense(given[name]))
+
+    def __getitem__(self, name: Representation) -> Vectors:
+        return self._table(name)
+
+    def __iter__(self) -> Iterator[Representation]:
+        return iter(self._given)
+
+    def __len__(self) -> int:
+        return len(self._given)
+
+
 class ArraySource:
-    workload: Workload
+    def __init__(self, examples: Examples, given: Mapping[Representation, Any]) -> None:
+        self._given = given
+        self._workload = Workload(examples, {})  # its copies share the controls that it draws
 
     def load(self, representations: Sequence[Representation], device: str) -> Workload:
-        return self.workload
+        wanted = {name: self._given[name] for name in representations}
+        return replace(self._workload, vectors=Converted(wanted))
 
     def disk(self, representation: Representation) -> tuple[str, int, bool]:
         return "", 0, True
-
-
-def as_vectors(name: str, values: Any, rows: int) -> tuple[Representation, Vectors]:
-    vectors = as_table(name, values, rows)
-    return Representation(name, content_hash(vectors), vectors.shape[1]), vectors
 
 
 def as_examples(

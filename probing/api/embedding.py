@@ -14,6 +14,7 @@ from probing.features.description import all_layers
 from probing.features.encoder_spec import RESIDUAL, DeviceMap, Dtype, Storage
 from probing.features.passes import check_words
 from probing.features.reading import Vectors, Words
+from probing.torch_state import plain_torch
 
 Sentences = Iterable[Sequence[str]]
 MBERT = "google-bert/bert-base-multilingual-cased"
@@ -26,7 +27,8 @@ def embed(
     sentences: Sentences, model: Any = ..., layers: Sequence[int] | Literal["all"] = ...,
     **options: Any,
 ) -> dict[int, Vectors]: ...  # fmt: skip
-def embed(  # type: ignore[misc]
+@plain_torch()  # type: ignore[misc]
+def embed(
     sentences: Sentences,
     model: Any = MBERT,
     layers: int | Sequence[int] | Literal["all"] = -1,

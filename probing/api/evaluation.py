@@ -16,7 +16,6 @@ from probing.analysis.report.folder import write_page
 from probing.api.arrays import (
     ArraySource,
     as_examples,
-    as_vectors,
     sentence_identities,
 )
 from probing.api.probes import named_probes
@@ -25,6 +24,7 @@ from probing.corpus.cells import Column, named_columns, shared_index
 from probing.corpus.repeats import vector_identities, with_repeats
 from probing.corpus.rows import Rows, Splits
 from probing.devices import Device, DeviceWord, resolve_device
+from probing.features.vectors import dense, identify_vectors
 from probing.files import expand_home
 from probing.jobs.execute import Plan, execute
 from probing.jobs.grid import Grid, optimizers
@@ -44,9 +44,9 @@ from probing.jobs.values import (
 )
 from probing.spec import Fit, Optimizer, Probe, Result
 from probing.tasks import CONDITIONAL, TRIPLE
+from probing.torch_state import plain_torch
 from probing.training.options import TrainerOptions
 from probing.training.run import Trained
-from probing.training.workload import Workload
 
 log = logging.getLogger(__name__)
 
@@ -133,6 +133,7 @@ class Evaluation:
         return summary(self._analysis)
 
 
+@plain_torch()
 def evaluate(
     features: Any,
     labels: Column,
@@ -203,11 +204,12 @@ def evaluate(
     named = features if isinstance(features, Mapping) else {"features": features}
     if not named or len(set(map(str, named))) < len(named):
         raise ValueError(f"features needs arrays under distinct names, but has {list(named)}")
-    vectors = dict(as_vectors(str(name), values, rows) for name, values in named.items())
+    vectors = {identify_vectors(str(n), each, rows, str(n)): each for n, each in named.items()}
     probed = dict(zip(named, vectors, strict=True))
     # Single words recur by nature, so where sentences are known, only whole ones count as repeats.
     whole = words is not None and groups is not None
-    same = [sentence_identities(examples)] if whole else map(vector_identities, vectors.values())
+    tables = map(dense, vectors.values())
+    same = [sentence_identities(examples)] if whole else map(vector_identities, tables)
     examples = with_repeats(examples, same)
     known = None
     if isinstance(baseline, Hashable) and baseline is not None and baseline in probed:
@@ -215,11 +217,12 @@ def evaluate(
     elif isinstance(baseline, str | int):
         raise ValueError(f"baseline={baseline!r} is none of the features: {list(named)}")
     elif baseline is not None:
-        known, vectors[known] = as_vectors("baseline", baseline, rows)
+        known = identify_vectors("baseline", baseline, rows, "baseline")
+        vectors[known] = baseline
 
     tasks = (*TRIPLE, *["codelength"] * bool(codelength), *CONDITIONAL * (known is not None))
     fits = _grid(settings, tasks).fits(data, list(probed.values()), known)
-    source = ArraySource(Workload(examples, vectors))
+    source = ArraySource(examples, vectors)
     results, models = _run(Plan(source, fits, options, keep_probes=True))
     for model in models.values():
         model.classes = labelled.classes

@@ -29,6 +29,7 @@ from probing.scanning.sources import Arrays, Reader, Texts
 from probing.scanning.transfer import TransferSet
 from probing.solvers import default_solver
 from probing.spec import Probe, Representation
+from probing.torch_state import plain_torch
 from probing.training.options import TrainerOptions
 
 Pooling = Literal["last", "mean", "first", "max", "reply"]
@@ -47,6 +48,7 @@ class _Settings(BaseModel, title="scan"):
     seed: Seed
 
 
+@plain_torch()
 def scan(
     inputs: Any,
     labels: Column,
@@ -148,6 +150,7 @@ def scan(
     return Scan(run_scan(search, rows, source, transfer, index, untrained=untrained))
 
 
+@plain_torch()
 def activations(
     texts: Column,
     model: Any,

@@ -23,7 +23,9 @@ def vector_identities(vectors: NDArray[np.float32]) -> Ints:
     if vectors.shape[1] < _NARROW:
         return np.unique(vectors, axis=0, return_inverse=True)[1].ravel()
     shape = vectors.shape[1], _DIRECTIONS
-    shadows = vectors @ np.random.default_rng(0).standard_normal(shape, np.float32)
+    directions = np.random.default_rng(0).standard_normal(shape, np.float32)
+    parts = np.array_split(vectors, 1 + vectors.size // 2**20)  # each is widened on its own
+    shadows = np.concatenate([part @ directions for part in parts])
     order = shadows[:, 0].argsort()
     steps = np.abs(np.diff(shadows[order], axis=0)).max(1, initial=0)
     found = np.empty_like(order)

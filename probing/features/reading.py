@@ -8,7 +8,7 @@ from numpy.typing import NDArray
 
 Words = Sequence[Sequence[str]]  # by sentence
 Where = Callable[[int], str]  # names a sentence in an error
-Vectors = NDArray[np.float32]
+Vectors = NDArray[np.float32]  # a table in a cache, or a caller's, may be float16
 
 
 class Reading(Protocol):

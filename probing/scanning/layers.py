@@ -10,11 +10,12 @@ import numpy as np
 
 from probing.corpus.chats import is_chat
 from probing.errors import InputError
+from probing.examples import Ints
 from probing.features.description import all_layers
 from probing.features.encoder_spec import TextEncoderSpec
 from probing.features.reading import Vectors
-from probing.features.vectors import as_table
-from probing.spec import Representation, content_hash
+from probing.features.vectors import dense, identify_vectors
+from probing.spec import Representation
 
 Wanted = str | int | Sequence[Any]  # "all", a layer, or several
 
@@ -24,8 +25,14 @@ class Layer:
     model: str | None  # None for the caller's own vectors
     key: Hashable  # as the caller calls it; None for a lone array
     representation: Representation
-    vectors: Vectors
+    held: Any  # the vectors in their container
     spec: TextEncoderSpec | None = None
+    chosen: Ints | None = None  # its rows there, if they are not all
+
+    @property
+    def vectors(self) -> Vectors:
+        """Made anew each time, so that a scan copies one layer at most."""
+        return dense(self.held) if self.chosen is None else dense(self.held)[self.chosen]
 
 
 def own_layers(name: str, inputs: Any, rows: int) -> dict[Hashable, Layer]:
@@ -47,9 +54,9 @@ def own_layers(name: str, inputs: Any, rows: int) -> dict[Hashable, Layer]:
         raise InputError(f"{name} holds no array")
     found = {}
     for key, values in arrays.items():
-        vectors = as_table(name if key is None else f"{name}[{key!r}]", values, rows)
-        described = Representation(str(key or name), content_hash(vectors), vectors.shape[1])
-        found[key] = Layer(None, key, described, vectors)
+        subject = name if key is None else f"{name}[{key!r}]"
+        described = identify_vectors(subject, values, rows, str(key or name))
+        found[key] = Layer(None, key, described, values)
     return found
 
 

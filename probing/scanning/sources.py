@@ -33,7 +33,7 @@ class Arrays:
     ) -> None:
         self._all = own_layers("inputs", inputs, rows.total)
         self._keys = chosen_keys(wanted, list(self._all), "inputs")
-        self._others: dict[str, dict[Hashable, Vectors]] = {}
+        self._others: dict[str, dict[Hashable, Layer]] = {}
         for name, each in transfer.items():
             subject = f"also_test[{name!r}]"
             given = own_layers(subject, each.inputs, each.rows.total)
@@ -44,7 +44,9 @@ class Arrays:
                 if key not in given or given[key].representation.width != width:
                     at = "" if key is None else f" for the layer {key!r}"
                     raise InputError(f"{subject} needs vectors of width {width}{at}, as inputs has")
-            self._others[name] = {key: given[key].vectors[each.rows.kept] for key in self._keys}
+            self._others[name] = {
+                key: replace(given[key], chosen=each.rows.kept) for key in self._keys
+            }
 
     def layers(self) -> tuple[list[Layer], list[Layer]]:
         """Those to scan, and each model's layer 0."""
@@ -59,7 +61,7 @@ class Arrays:
 
     def elsewhere(self, name: str, layer: Layer, trained_on: Ints) -> tuple[Vectors, float]:
         """A transfer set's vectors, and the share of them that are among the rows `trained_on`."""
-        vectors = self._others[name][layer.key]
+        vectors = self._others[name][layer.key].vectors
         same = vector_identities(np.concatenate([vectors, layer.vectors[trained_on]]))
         return vectors, float(np.isin(same[: len(vectors)], same[len(vectors) :]).mean())
 
@@ -164,7 +166,7 @@ class Texts:
             return found
         # Examples address vectors by the caller's row numbers.
         nearest = self._kept.searchsorted(np.arange(len(self.texts))).clip(max=len(self._kept) - 1)
-        return {key: replace(each, vectors=each.vectors[nearest]) for key, each in found.items()}
+        return {key: replace(each, chosen=nearest) for key, each in found.items()}
 
 
 def source_of(layer: Layer) -> str | LoadedModel | None:

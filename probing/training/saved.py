@@ -17,6 +17,7 @@ from probing.errors import InputError
 from probing.files import expand_home
 from probing.objectives import OBJECTIVES
 from probing.spec import MLP
+from probing.torch_state import plain_torch
 from probing.training.probe_file import Header, read_header
 from probing.training.probes import make_probe
 from probing.training.trained import INPUT_SCALING, OUTPUT_SCALING, SCALING, TrainedProbe, as_tensor
@@ -24,6 +25,7 @@ from probing.training.trained import INPUT_SCALING, OUTPUT_SCALING, SCALING, Tra
 MOST_LAYERS = 32  # as in training
 
 
+@plain_torch()
 def load_probe(path: str | Path, *, trust_code: bool = False, built_in_only: bool = False) -> Any:
     """A saved probe: a module in eval mode, with `classes`, `predict` and `predict_proba`.
 

@@ -14,10 +14,11 @@ from probing.corpus.chats import is_chat
 from probing.errors import InputError
 from probing.features.encoder_spec import TextEncoderSpec
 from probing.features.loaded import LoadedModel
-from probing.features.vectors import as_table
+from probing.features.vectors import as_table, dense, widened
 from probing.files import expand_home, publish
 from probing.objectives import OBJECTIVES
 from probing.spec import Fit, plain
+from probing.torch_state import plain_torch
 from probing.training.probe_file import metadata
 from probing.training.probes import make_probe
 
@@ -67,6 +68,7 @@ class TrainedProbe(nn.Module):
             return outputs * self.output_scale + self.output_shift
         return outputs
 
+    @plain_torch()
     def outputs(self, inputs: Any) -> NDArray[np.float64]:
         """[n, K] logits or values, for vectors or, if it was trained on a model's texts, texts."""
         if _are_texts(inputs):
@@ -74,9 +76,10 @@ class TrainedProbe(nn.Module):
         vectors = as_table("the input", inputs)
         if vectors.shape[1] != self.features:
             raise InputError(f"this probe reads {self.features} features, not {vectors.shape[1]}")
+        like = next(self.parameters())
         with torch.no_grad():
-            outputs: Tensor = self(torch.from_numpy(vectors).to(next(self.parameters()).device))
-        return outputs.double().cpu().numpy()
+            parts = [self(torch.tensor(part).to(like)).cpu() for part in widened(vectors)]
+        return torch.cat(parts).double().numpy()
 
     def predict(self, inputs: Any) -> NDArray[Any]:
         """Each row's class, or its value: [n] for one numeric column and [n, K] for several."""
@@ -156,7 +159,9 @@ class TrainedProbe(nn.Module):
 
 
 def as_tensor(vectors: Any) -> Tensor:
-    return vectors if isinstance(vectors, Tensor) else torch.tensor(np.array(vectors, np.float32))
+    if isinstance(vectors, Tensor):
+        return vectors
+    return torch.tensor(dense(vectors), dtype=torch.float32, device="cpu")
 
 
 def class_array(classes: Sequence[Any]) -> NDArray[Any]:

@@ -5,11 +5,12 @@ from dataclasses import dataclass
 from math import atanh, nan, sqrt, tanh
 
 import numpy as np
+import pandas as pd
 from numpy.typing import ArrayLike
-from scipy import stats
 
 from probing.analysis.groups import Group, best, competing
 from probing.analysis.measured import Measured
+from probing.examples import Floats
 from probing.measures import CRITERIA
 from probing.tasks import TRIPLE
 
@@ -34,14 +35,14 @@ def spearman(x: ArrayLike, y: ArrayLike) -> float:
     sides = np.array([x, y], dtype=np.float64)
     if (sides == sides[:, :1]).all(axis=1).any():
         return nan
-    rho = float(np.asarray(np.corrcoef(stats.rankdata(sides, axis=1)))[0, 1])
+    rho = float(np.asarray(np.corrcoef(_ranks(sides)))[0, 1])
     return float(np.sign(rho)) if abs(rho) > 1 - 1e-12 else rho
 
 
 def by_mean_rank(members: Sequence[Measured], criteria: Sequence[str]) -> Measured:
     """The criteria's joint pick: their best mean rank on dev, and then the lowest dev loss."""
     members = competing(members, *TRIPLE)
-    merit = stats.rankdata([[m.dev[name] for m in members] for name in criteria], axis=1).sum(0)
+    merit = _ranks([[m.dev[name] for m in members] for name in criteria]).sum(0)
     return best([m for m, rank in zip(members, merit, strict=True) if rank == merit.max()], "loss")
 
 
@@ -97,3 +98,8 @@ def _correlate(members: Sequence[Measured], x: Sequence[float], y: Sequence[floa
     return Correlation(
         rho, min(tanh(z - margin), rho), max(tanh(z + margin), rho), n, trajectories, note
     )
+
+
+def _ranks(rows: Floats | list[list[float]]) -> Floats:
+    """Within each row, with ties averaged. Importing scipy.stats would take a second."""
+    return np.asarray(pd.DataFrame(rows).rank(axis=1), np.float64)

@@ -1,6 +1,6 @@
 """What a scan's result is set against: rivals that are scored on the same rows."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 
 import numpy as np
 
@@ -18,20 +18,22 @@ from probing.spec import Representation
 def shuffled_labels(search: Search, validations: Mapping[Layer, Validation]) -> Judged:
     """The very probes that were scored, each trained on shuffled labels instead."""
     layer_of = {validation: layer for layer, validation in validations.items()}
-    probes = [
-        search.probes(layer_of[chosen]).only(chosen.rounds[at].candidate)
-        for at, chosen in enumerate(chosen_by_round(list(layer_of)))
-    ]
-    runs = _on_shuffles(search, probes)
-    priors = _on_shuffles(search, [search.prior_learner] * len(probes))
+    chosen = chosen_by_round(list(layer_of))
+
+    def probe(at: int) -> Learner:
+        return search.probes(layer_of[chosen[at]]).only(chosen[at].rounds[at].candidate)
+
+    runs = _on_shuffles(search, probe)
+    priors = _on_shuffles(search, lambda _: search.prior_learner)
     return Judged(search.objective, runs, [each.losses for each in priors], search.groups)
 
 
-def _on_shuffles(search: Search, learners: Sequence[Learner]) -> list[HeldOut]:
+def _on_shuffles(search: Search, learner_of: Callable[[int], Learner]) -> list[HeldOut]:
     """For each shuffle, what the rounds' learners predict. Each has one candidate."""
     design, by_round = search.design, []
-    for learner, (trial, _) in zip(learners, design.rounds, strict=True):
-        found = learner(design.rows(*trial.train), design.rows(trial.held_out), search.shuffles)
+    for at, (trial, _) in enumerate(design.rounds):
+        rows = design.rows(*trial.train), design.rows(trial.held_out)
+        found = learner_of(at)(*rows, search.shuffles)  # made here, since it may hold a layer
         only = (Predictions(each.outputs[0], each.labels) for each in found)
         by_round.append([HeldOut(each, search.objective.losses(each, each)) for each in only])
     return [in_order(own, design) for own in zip(*by_round, strict=True)]

@@ -4,6 +4,7 @@ defaults:
   - corpus: ud
   - encoder: mbert
   - target: upos
+  - erase: null
   - task: all
   - probe: mlp
   - optimizer: adam

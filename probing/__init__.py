@@ -5,18 +5,37 @@ from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
+    from probing.api.ablation import Ablation, ablate
     from probing.api.embedding import embed
     from probing.api.evaluation import Evaluation, evaluate
     from probing.api.scan_result import Scan
     from probing.api.scanning import activations, scan
+    from probing.api.steering import DoseResponse, dose_response
     from probing.training.probes import MLP
     from probing.training.saved import load_probe
 
-__all__ = ["MLP", "Evaluation", "Scan", "activations", "embed", "evaluate", "load_probe", "scan"]
+__all__ = [
+    "MLP",
+    "Ablation",
+    "DoseResponse",
+    "Evaluation",
+    "Scan",
+    "ablate",
+    "activations",
+    "dose_response",
+    "embed",
+    "evaluate",
+    "load_probe",
+    "scan",
+]
 
 # Imported on first use: torch takes seconds, and analysis must do without it.
 _HOMES = {
     "MLP": "training.probes",
+    "Ablation": "api.ablation",
+    "ablate": "api.ablation",
+    "DoseResponse": "api.steering",
+    "dose_response": "api.steering",
     "Evaluation": "api.evaluation",
     "Scan": "api.scan_result",
     "activations": "api.scanning",

@@ -1,8 +1,8 @@
 """Labelled examples as arrays: all that training needs to know of a corpus or a table."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass, field
-from typing import Any
+from dataclasses import dataclass, field, replace
+from typing import Any, Self
 
 import numpy as np
 from numpy.typing import NDArray
@@ -36,6 +36,7 @@ class Examples:
     running_text: bool = True  # whether neighbouring sentences may belong together
     folds: Ints | None = None  # [N], where cross-validation divides the examples
     openings: Ints | None = None  # the words that open a sentence, if known
+    concept: Labels | None = None  # to erase: [N] classes or -1, or [N, M] numbers or NaN
     facts: Mapping[str, float] = field(default_factory=dict)  # for the warnings
 
     def numbers(self, split: Split) -> Ints:
@@ -47,6 +48,13 @@ class Examples:
             return self.folds
         starts = [part.start for part in self.splits.values()]
         return np.searchsorted(starts, np.arange(len(self.labels)), side="right") - 1
+
+    def with_concept(self, words: Ints, labels: Labels) -> Self:
+        """`labels` are those of the `words` that have one."""
+        size = max(words.max(), self.rows.max()) + 1
+        by_word = np.full((size, *labels.shape[1:]), -1 if labels.ndim == 1 else np.nan)
+        by_word[words] = labels
+        return replace(self, concept=by_word[self.rows[:, 0]])
 
     def word_forms(self) -> Ints:
         if self.forms is None:

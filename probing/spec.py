@@ -13,8 +13,12 @@ Stop = Literal["patience", "budget", "diverged", "solved"]
 Default = TypeVar("Default")
 
 SPLITS: tuple[Split, ...] = ("train", "dev", "test")
+_FIRST_TASKS = {
+    *("probing", "control_task", "control_function", "codelength", "conditional", "baseline")
+}
 MLP = "probing.MLP"
 ADAM = "torch.optim.Adam"
+OWN_BEHAVIOUR = "behaviour"  # what results call a function of the user's
 
 
 def added(default: Default) -> Default:
@@ -84,6 +88,22 @@ class Data:
 
 
 @dataclass(frozen=True)
+class Erasure:
+    """Other labels, erased from a fit's inputs by an eraser that saw its training examples."""
+
+    name: str
+    digest: str  # of those labels
+    seed: int | None = None  # set if as many random directions are erased in their place
+
+    @property
+    def at_random(self) -> bool:
+        return self.seed is not None
+
+    def __str__(self) -> str:
+        return "random directions" if self.at_random else self.name
+
+
+@dataclass(frozen=True)
 class Representation:
     """The vectors that a fit reads."""
 
@@ -102,6 +122,11 @@ class Representation:
     spacing: str = added("")  # a digest of the sentences as written, if they were read so
     base_revision: str = added("")  # of the model under an adapter
     library: int = added(0)  # transformers' major version, where the vectors may depend on it
+    erased: Erasure | None = added(None)
+
+    def untouched(self) -> "Representation":
+        """As the model gives them, and as the cache holds them."""
+        return replace(self, erased=None) if self.erased else self
 
     def without_layer(self) -> "Representation":
         """What all layers of one model share. They may differ in width, and in `library`."""
@@ -172,7 +197,8 @@ class Fit:
     @property
     def format(self) -> Literal[1, 2]:
         """Of the files that hold this recipe: 1 whenever the first release could read it."""
-        return 2 if _uses_added(self) or self.unit not in (None, "token", "type") else 1
+        known = self.unit in (None, "token", "type") and self.task in _FIRST_TASKS
+        return 1 if known and not _uses_added(self) else 2
 
 
 def trajectories(fits: Iterable[Fit]) -> list[list[Fit]]:
@@ -239,6 +265,21 @@ class OnlineCode:
 
 
 @dataclass(frozen=True)
+class Ablated:
+    """A model's behaviour on test, by block: as it is, and with one layer's states erased."""
+
+    behaviour: str
+    counts: tuple[int, ...]  # of the tokens or inputs that were measured
+    intact_sums: tuple[float, ...]
+    erased_sums: tuple[float, ...]
+    rank: int  # how many directions were erased
+    moved: float  # the share of the states' variance that this changed
+    # Of a linear probe that is trained on dev, before the labels are erased and after.
+    before: Scores | None = None
+    after: Scores | None = None
+
+
+@dataclass(frozen=True)
 class SplitSummary:
     sentences: int
     label_counts: tuple[int, ...]  # of the true labels by class; for numbers, their total
@@ -259,7 +300,7 @@ class Summary:
 
 @dataclass(frozen=True)
 class Result:
-    """A finished fit. One that diverged has no scores; a codelength fit has only `code`."""
+    """A finished fit. One that diverged has no scores; some tasks have only `code` or `ablated`."""
 
     fit: Fit
     stop: Stop
@@ -273,3 +314,4 @@ class Result:
     unknown_words: int = 0  # words that the encoder read as unknown
     code: OnlineCode | None = None
     facts: dict[str, float] | None = added(None)  # about the inputs, for the warnings
+    ablated: Ablated | None = added(None)

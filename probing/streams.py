@@ -14,6 +14,8 @@ class Stream(IntEnum):
     CODE_ORDER = 4
     BLOCKS = 5
     FOLDS = 6
+    ERASED = 7
+    STEERED = 8
 
     def generator(self, *seeds: int) -> np.random.Generator:
         return np.random.default_rng([self.value, *seeds])

@@ -8,6 +8,8 @@ from probing.spec import Fit, Representation
 
 TRIPLE = ("probing", "control_task", "control_function")
 CONDITIONAL = ("baseline", "conditional")
+ABLATION = ("ablation", "ablation_control")
+LEAST_DRAWS = 3  # of the random erasures, for their spread to mean anything
 
 
 @dataclass(frozen=True)
@@ -16,6 +18,8 @@ class Task:
     vectors: Literal["layer", "random", "baseline", "both"] = "layer"
     random_labels: bool = False
     online: bool = False  # trained on growing parts of train, each scored on the next
+    # Trains no probe, but runs the model with the labels or with random directions erased.
+    ablates: Literal["labels", "random", ""] = ""
     partners: tuple[str, ...] = ()  # the tasks that its measures need, itself included
 
     @property
@@ -43,6 +47,8 @@ TASKS = {
     "codelength": Task(online=True, partners=("codelength",)),
     "conditional": Task("both", partners=CONDITIONAL),
     "baseline": Task("baseline", partners=CONDITIONAL),
+    "ablation": Task(ablates="labels"),
+    "ablation_control": Task(ablates="random"),
 }
 CONTROL_TASKS = tuple(name for name, task in TASKS.items() if task.is_control)
 
@@ -60,6 +66,10 @@ def counterpart(
     Whatever the task ignores is left out, so that equal work has equal keys.
     """
     task, representation = TASKS[name], fit.representation
+    if task.ablates:
+        drawn = task_seed if task.ablates == "random" else None
+        return Fit(fit.data, representation.untouched(), seed=0, task=name, task_seed=drawn)
+    baseline = baseline and replace(baseline, erased=representation.erased)
     if task.random_vectors:
         representation, unit = representation.randomised(), unit and CONTROLS[unit].function
     elif task.vectors == "baseline" and baseline is not None:
@@ -76,6 +86,6 @@ def counterpart(
 
 def reads(fit: Fit) -> list[Representation]:
     """The real vectors that a fit reads, in the order in which they are joined."""
-    if TASKS[fit.task].random_vectors:
+    if TASKS[fit.task].random_vectors or TASKS[fit.task].ablates:
         return []
-    return [each for each in (fit.baseline, fit.representation) if each]
+    return [each.untouched() for each in (fit.baseline, fit.representation) if each]

@@ -21,7 +21,7 @@ ORDER = [
         "objectives",
     ),
     *("controls", "tasks", "solvers", "measures", "corpus", "features", "training", "store"),
-    *("analysis", "tracking", "jobs", "scanning", "api", "cli", "__init__"),
+    *("interventions", "analysis", "tracking", "jobs", "scanning", "api", "cli", "__init__"),
 ]
 USERS = {"hydra": {"cli"}, "omegaconf": {"cli"}, "wandb": {"tracking"}}
 

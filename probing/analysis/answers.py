@@ -3,11 +3,13 @@
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
 
+from probing.analysis import usage
 from probing.analysis.comparisons import conditioned, shortest_codes
+from probing.analysis.erasures import cost_sentence
 from probing.analysis.intervals import Estimate
 from probing.analysis.measured import Measured
 from probing.analysis.models import UNNAMED
-from probing.analysis.names import TARGETS, recipe_name, target_name
+from probing.analysis.names import TARGETS, label_name, recipe_name, target_name
 from probing.analysis.overview import row_name
 from probing.analysis.paper.equations import true_information, truth_of
 from probing.analysis.standings import Standing, by_data, layer_of, trained
@@ -31,7 +33,7 @@ SPELT_OUT = 2  # of more data sets than this, the table alone gives layers and r
 def sentences(analysis: Analysis) -> list[str]:
     """The verdict first; then how much, where, beyond what, and by which probe."""
     if not (rows := trained(analysis.standings)):
-        return [*_further(analysis)] or [NO_ANSWER]
+        return [*_used(analysis), *_further(analysis)] or [NO_ANSWER]
     rivals = list(by_data(analysis.standings).values())
     # On one data set, the best model has the headline, and each model's best layer is told.
     headline, tops = (rows, [own[0] for own in rivals]) if rivals[1:] else (rows[:1], rows)
@@ -42,7 +44,14 @@ def sentences(analysis: Analysis) -> list[str]:
     found += [" ".join(_where(row, analysis) for row in layered)] * bool(layered)
     if len(contested) <= SPELT_OUT:
         found += [line for own in contested for line in _against(own, analysis)]
-    return [_verdict(rows, analysis), *found, *_further(analysis), *_probe(rows, analysis)]
+    return [
+        _verdict(rows, analysis),
+        *found,
+        *_erased(analysis),
+        *_used(analysis),
+        *_further(analysis),
+        *_probe(rows, analysis),
+    ]
 
 
 def flag(analysis: Analysis) -> str:
@@ -129,7 +138,7 @@ def _against(rivals: Sequence[Standing], analysis: Analysis) -> Iterator[str]:
     """The best model against the next, and each model against its own untrained self."""
     names, scale = analysis.names, per_nat(analysis.units)
     on = f" on {names.short[rivals[0].data]}" * (len(names.title) > 1)
-    first, *others = trained(rivals)
+    first, *others = [row for row in trained(rivals) if not row.model.erased] or rivals[:1]
     if others:
         gap, a, b = first.minus(others[0]), names.model[first.model], names.model[others[0].model]
         relation = "holds clearly more information than" if gap.low > 0 else "cannot be told from"
@@ -148,6 +157,23 @@ def _against(rivals: Sequence[Standing], analysis: Analysis) -> Iterator[str]:
     ]
     if gains:
         yield f"Against random weights, training adds {joined(gains)}{on}."
+
+
+def _used(analysis: Analysis) -> Iterator[str]:
+    """In full of the first model, and the verdict of the next."""
+    for at, profile in enumerate(analysis.profiles[:SPELT_OUT]):
+        yield from usage.sentences(profile, analysis.names, analysis.units)[: 1 if at else None]
+
+
+def _erased(analysis: Analysis) -> Iterator[str]:
+    names, units = analysis.names, analysis.units
+    for each in analysis.erasures[:SPELT_OUT]:
+        row = each.standing
+        gaps = {name: gap * per_nat(units) for name, gap in each.differences().items()}
+        where = f" on {names.short[row.data]}" * (len(names.title) > 1)
+        if len(analysis.erasures) > 1:
+            where = f" from {names.model.get(row.model.untouched(), row.model.encoder)}{where}"
+        yield cost_sentence(label_name(str(row.model.erased)) + where, gaps, units)
 
 
 def _further(analysis: Analysis) -> Iterator[str]:

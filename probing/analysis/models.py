@@ -27,7 +27,7 @@ class Place(NamedTuple):
 def place(data: Data, vectors: Representation) -> Place:
     """A caller's arrays have no layer of their own, but their keys may name one."""
     if data.corpus == "arrays" and (key := _LAYER_KEY.fullmatch(vectors.encoder)):
-        model = Representation(key["model"] or UNNAMED, revision="", width=0)
+        model = Representation(key["model"] or UNNAMED, revision="", width=0, erased=vectors.erased)
         return Place(model, int(key["layer"]))
     # The digest of a corpus's spacing would make one model as many as there are corpora.
     model = replace(vectors.without_layer(), spacing=vectors.spacing and "as written")

@@ -60,7 +60,7 @@ class Names:
         models = set(self.model_of.values())
         one_seed = len({model.untrained_seed for model in models} - {None}) == 1
         self.model = _representations(models, partial(_model, seeds=not one_seed))
-        controls = {result.fit.task_seed for result in results} - {None}
+        controls = {result.fit.task_seed for result in results if not result.ablated} - {None}
         self._several_draws = len(controls) > 1
 
     def layers(self, data: Data, found: Iterable[Representation]) -> str:
@@ -140,7 +140,12 @@ def _custom(part: Probe | Optimizer, usual: str) -> str:
 
 
 def target_name(data: Data) -> str:
-    return TARGETS.get(data.target, data.target.partition(":")[2] or data.target)
+    return label_name(data.target)
+
+
+def label_name(target: str) -> str:
+    kind, _, detail = target.partition(":")
+    return TARGETS.get(target, detail if kind in ("column", "feature") and detail else target)
 
 
 def _title(data: Data, tagged: set[str]) -> str:
@@ -167,6 +172,9 @@ def _representations(
         lambda vectors: "after a start token" * vectors.bos,
         lambda vectors: "truncated" * vectors.truncate,
         *(say for kind in kinds for say in _each_field(kind, but=("revision",))),
+        lambda vectors: f"as many as {vectors.erased.name}" if vectors.erased else "",
+        lambda vectors: f"draw {vectors.erased.seed}" if vectors.erased else "",
+        lambda vectors: f"labels {vectors.erased.digest[:8]}" if vectors.erased else "",
         lambda vectors: f"revision {vectors.revision[:8]}",
         lambda vectors: vectors.revision,
     )
@@ -183,6 +191,8 @@ def _representation(vectors: Representation, *, seeds: bool = True) -> str:
     name = vectors.encoder.rstrip("/").rsplit("/", 1)[-1]
     if vectors.untrained_seed is not None:
         name += f" (untrained, seed {vectors.untrained_seed})" if seeds else " (untrained)"
+    if vectors.erased:
+        name += f" (without {label_name(str(vectors.erased))})"
     return name if vectors.layer is None else f"{name} layer {vectors.layer}"
 
 

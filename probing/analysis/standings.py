@@ -28,6 +28,10 @@ class Standing:
     def untrained(self) -> bool:
         return self.model.untrained_seed is not None
 
+    @property
+    def is_baseline(self) -> bool:
+        return self.untrained or bool(self.model.erased and self.model.erased.at_random)
+
     @cached_property
     def by_layer(self) -> dict[Representation, Group]:
         """Each layer's settings, whatever their controls, from the first layer to the last."""
@@ -78,6 +82,12 @@ class Standing:
     def decodable(self) -> bool:
         return is_decodable(self.best)
 
+    def at(self, vectors: Representation) -> Measured | None:
+        return next((m for m in self.curve if m.fit.representation == vectors), None)
+
+    def decodable_at(self, vectors: Representation) -> bool | None:
+        return is_decodable(member) if (member := self.at(vectors)) else None
+
     @property
     def score(self) -> str:
         return main_score(self.best.test)
@@ -100,18 +110,18 @@ class Standing:
 
 
 def standings_of(groups: Iterable[Group], names: Names) -> list[Standing]:
-    """By data set. Within one, the lowest dev loss comes first, and untrained models last."""
+    """By data set. Within one, the lowest dev loss comes first, and baselines last."""
     scored = (group for group in groups if group.having("loss"))
     found, ranked = [Standing(*source, own) for source, own in by_model(scored, names).items()], []
     for rivals in by_data(found).values():
-        for alike in group_by(sorted(rivals, key=_untrained), _untrained).values():
+        for alike in group_by(sorted(rivals, key=_is_baseline), _is_baseline).values():
             probes = zip(alike, equally_tuned([row.best_layer for row in alike]), strict=True)
             ranked += sorted(alike, key={row: m.dev_loss() for row, m in probes}.__getitem__)
     return ranked
 
 
-def _untrained(row: Standing) -> bool:
-    return row.untrained
+def _is_baseline(row: Standing) -> bool:
+    return row.is_baseline
 
 
 def by_data(standings: Iterable[Standing]) -> dict[Data, list[Standing]]:
@@ -119,8 +129,8 @@ def by_data(standings: Iterable[Standing]) -> dict[Data, list[Standing]]:
 
 
 def trained(standings: Sequence[Standing]) -> Sequence[Standing]:
-    """Beside a trained model, an untrained one is a baseline."""
-    return [row for row in standings if not row.untrained] or standings
+    """Without the untrained models and the random erasures, unless that leaves none."""
+    return [row for row in standings if not row.is_baseline] or standings
 
 
 def has_layers(standings: Iterable[Standing]) -> bool:

@@ -6,9 +6,11 @@ from typing import Any
 
 import pandas as pd
 
-from probing.analysis import tables
+from probing.analysis import tables, usage
+from probing.analysis.ablations import Profile, profiles_of
 from probing.analysis.choice import Recommendation, recommend
 from probing.analysis.comparisons import compared_pairs
+from probing.analysis.erasures import Erased, erasures_of
 from probing.analysis.gaps import Gap, gaps
 from probing.analysis.groups import Group, best, by_model, groups_of, main_layer
 from probing.analysis.measured import Measured
@@ -38,9 +40,11 @@ class Analysis:
     ) -> None:  # fmt: skip
         # One order whatever the files' order, so that the same results give the same report.
         unique = {result.fit.key: result for result in results}
-        self.results = sorted(unique.values(), key=lambda result: order(result.fit))
+        self._all = sorted(unique.values(), key=lambda result: order(result.fit))
+        self.results = [result for result in self._all if not result.ablated]  # of probes
+        self.ablations = [result for result in self._all if result.ablated]
         self.units, self._models = units, models
-        self.unfinished = unfinished(requests or {}, self.results)
+        self.unfinished = unfinished(requests or {}, self._all)
         self.mistakes = mistakes or {}
 
     @cached_property
@@ -79,6 +83,15 @@ class Analysis:
         members = (member for group in self.distinct_groups for member in group.having("loss"))
         return {source: best(own, "loss") for source, own in group_by(members, source_of).items()}
 
+    @property
+    def leader(self) -> Measured:
+        """The best of the `leaders`. Where labels were erased, the question is about those."""
+        erased = [m for e in self.erasures for m in map(self._leader_of, e.standing.curve)]
+        return best(erased or list(self.leaders.values()), "loss")
+
+    def _leader_of(self, member: Measured) -> Measured:
+        return self.leaders[source_of(member)]
+
     @cached_property
     def answers(self) -> dict[Group, Recommendation]:
         return {
@@ -97,8 +110,29 @@ class Analysis:
         return standings_of(self.distinct_groups, self.names)
 
     @cached_property
+    def erasures(self) -> list[Erased]:
+        return list(erasures_of(self.standings))
+
+    @cached_property
+    def erasure(self) -> pd.DataFrame:
+        """Erased vectors (`a`) minus untouched and randomly erased ones (`b`), layer by layer."""
+        pairs = ((a, b) for e in self.erasures for a, of in e.by_layer() for b in of.values())
+        rows = (r for a, b in pairs for r in tables.difference_rows(a, b, self.names, self.units))
+        return tables.frame(rows, tables.DIFFERENCE_COLUMNS)
+
+    @cached_property
+    def profiles(self) -> list[Profile]:
+        return profiles_of(self.ablations, self.standings, self.names)
+
+    @cached_property
+    def ablation(self) -> pd.DataFrame:
+        """One row for each layer whose labels were erased inside its model."""
+        return usage.table(self.profiles, self.names, self.units)
+
+    @cached_property
     def cautions(self) -> list[Caution]:
         found = cautions(self.results, self.standings, self.gaps, self.names, self.units)
+        found += [Caution(line) for p in self.profiles for line in usage.warnings(p, self.names)]
         return [Caution(self.unfinished), *found] if self.unfinished else found
 
     @cached_property
@@ -121,7 +155,7 @@ class Analysis:
 
     @cached_property
     def names(self) -> Names:
-        return Names(self.results)
+        return Names(self._all)
 
     @cached_property
     def groups(self) -> list[Group]:

@@ -264,4 +264,5 @@ def _detail_columns(fit: Fit) -> Row:
             for key in STRENGTHS
         },
         **{name: getattr(vectors, name) for name in READING},
+        "erased": vectors.erased and str(vectors.erased),
     }

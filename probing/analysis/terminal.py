@@ -5,7 +5,7 @@ from itertools import chain, islice, zip_longest
 from math import inf
 from statistics import fmean
 
-from probing.analysis import answers
+from probing.analysis import answers, usage
 from probing.analysis.measured import Measured
 from probing.analysis.names import Names, recipe_name
 from probing.analysis.notes import model_labelled
@@ -27,7 +27,11 @@ MAX_ROWS = 20
 
 def summary(analysis: Analysis) -> str:
     """After training: the answer, the settings behind it, and the warnings."""
-    parts = [answer(analysis), _settings(analysis.results, analysis.units)]
+    parts = [answer(analysis)]
+    for profile in analysis.profiles:
+        table = usage.sheet(profile, analysis.names, analysis.units)
+        parts.append(f"{lines([table.caption])}\n{table}")
+    parts += [] if analysis.profiles else [_settings(analysis.results, analysis.units)]
     return "\n\n".join(filter(None, [*parts, warning_lines(analysis.warnings)]))
 
 
@@ -46,7 +50,7 @@ def warning_lines(warnings: Sequence[str]) -> str:
 
 def summary_table(results: Iterable[Result], units: LossUnit = "nats") -> str:
     """Test scores by task, and the criteria where complete, for at most 20 settings."""
-    results = list(results)
+    results = [result for result in results if not result.ablated]
     labelled = lines([model_labelled(Names(results))])
     return "\n".join(filter(None, [_settings(results, units), labelled]))
 

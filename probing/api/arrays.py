@@ -34,6 +34,8 @@ class Converted(Mapping[Representation, Vectors]):
 
 
 class ArraySource:
+    subject = None
+
     def __init__(self, examples: Examples, given: Mapping[Representation, Any]) -> None:
         self._given = given
         self._workload = Workload(examples, {})  # its copies share the controls that it draws

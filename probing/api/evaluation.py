@@ -11,7 +11,6 @@ import pandas as pd
 from pydantic import BaseModel, StrictBool
 
 from probing.analysis import Analysis, Choice, Recommendation, analyse, summary, write_report
-from probing.analysis.groups import best
 from probing.analysis.report.folder import write_page
 from probing.api.arrays import (
     ArraySource,
@@ -21,6 +20,7 @@ from probing.api.arrays import (
 from probing.api.probes import named_probes
 from probing.controls import CONTROLS
 from probing.corpus.cells import Column, named_columns, shared_index
+from probing.corpus.concepts import erasing
 from probing.corpus.repeats import vector_identities, with_repeats
 from probing.corpus.rows import Rows, Splits
 from probing.devices import Device, DeviceWord, resolve_device
@@ -93,6 +93,11 @@ class Evaluation:
         return self._analysis.comparisons.copy()
 
     @property
+    def erasure(self) -> pd.DataFrame:
+        """With `erase`: paired differences from untouched vectors, and from random erasure."""
+        return self._analysis.erasure.copy()
+
+    @property
     def confusion(self) -> pd.DataFrame:
         """The recommended probe's test examples, by label (rows) and prediction (columns)."""
         cells = self._analysis.confusion.query("id == @id", local_dict={"id": self.recommended.id})
@@ -112,10 +117,10 @@ class Evaluation:
 
     @property
     def recommended(self) -> Choice:
-        """The probe with the lowest dev loss, on the best representation."""
+        """The probe with the lowest dev loss, on the best representation: after any erasure."""
         if not self.recommendations:
             raise ValueError("every probe diverged; try a lower lr, or standardize=True")
-        leader = best(list(self._analysis.leaders.values()), "loss")
+        leader = self._analysis.leader
         return next(
             answer.recommended
             for answer in self.recommendations
@@ -160,6 +165,7 @@ def evaluate(
     objective: str = "classes",
     controls: str | Sequence[str] | None = None,
     control_seeds: int | Sequence[int] | None = None,
+    erase: Column | None = None,
 ) -> Evaluation:
     """Train a grid of probes and their controls, and say which to trust.
 
@@ -181,6 +187,8 @@ def evaluate(
         controls: "token", "type", "shuffled" or "shuffled_groups". By default the first, and the
             second too if there are `words`.
         control_seeds: draw the controls from these, and let the intervals cover that draw.
+        erase: other labels, as classes or numbers. The probes are also trained with those erased,
+            and with as many random directions erased.
     """
     usual = ["token"] if words is None else ["token", "type"]
     settings = _Settings(
@@ -193,14 +201,16 @@ def evaluate(
     options = TrainerOptions(accelerator=resolve_device(settings.device))
     if words is None and any(CONTROLS[name].needs_forms for name in settings.controls):
         raise ValueError(f"controls={controls!r} needs each row's word form: pass words=")
-    given = {"labels": labels, "words": words, "groups": groups, "splits": splits}
+    given = {"labels": labels, "words": words, "groups": groups, "splits": splits, "erase": erase}
     index = shared_index(dict(named_columns(**given, features=features, baseline=baseline)))
     labelled = Rows.of(labels, groups, objective, gaps=False)
     data, examples = as_examples(labelled, words, splits, settings.data_seed, index)
     if "_" in examples.classes:
         log.warning("The label _ is a class here; leave out the rows that have no label")
 
-    rows = labelled.total
+    rows, erasure = labelled.total, None
+    if erase is not None:
+        examples, erasure = erasing(examples, erase, rows)
     named = features if isinstance(features, Mapping) else {"features": features}
     if not named or len(set(map(str, named))) < len(named):
         raise ValueError(f"features needs arrays under distinct names, but has {list(named)}")
@@ -221,7 +231,7 @@ def evaluate(
         vectors[known] = baseline
 
     tasks = (*TRIPLE, *["codelength"] * bool(codelength), *CONDITIONAL * (known is not None))
-    fits = _grid(settings, tasks).fits(data, list(probed.values()), known)
+    fits = replace(_grid(settings, tasks), erasure=erasure).fits(data, list(probed.values()), known)
     source = ArraySource(examples, vectors)
     results, models = _run(Plan(source, fits, options, keep_probes=True))
     for model in models.values():

@@ -72,6 +72,11 @@ class Scan:
         return tables.transfer(self._found)
 
     @property
+    def erasure(self) -> pd.DataFrame:
+        """With `erase`: the scores of untouched and randomly erased vectors, and `difference`s."""
+        return tables.erasure(self._found)
+
+    @property
     def predictions(self) -> pd.DataFrame:
         """A row for each tested example, by a probe that never saw it. Sort it by `loss`."""
         return tables.predictions(self._found)

@@ -1,6 +1,7 @@
 """`probing.scan` and `probing.activations`: from texts or vectors to an answer."""
 
 from collections.abc import Mapping, Sequence
+from dataclasses import replace
 from pathlib import Path
 from typing import Annotated, Any, Literal
 
@@ -10,6 +11,7 @@ from pydantic import BaseModel, Field, StrictBool
 from probing.api.probes import named_probes
 from probing.api.scan_result import Scan
 from probing.corpus.cells import Column, cells, named_columns, shared_index
+from probing.corpus.concepts import erasing
 from probing.corpus.rows import Rows, Splits
 from probing.corpus.text_table import split_names
 from probing.devices import Device
@@ -61,6 +63,7 @@ def scan(
     probe: str | None = None,
     objective: str | None = None,
     also_test: Mapping[str, tuple[Any, ...]] | None = None,
+    erase: Column | None = None,
     untrained: bool = False,
     C: float | Sequence[float] | None = None,
     alpha: float | Sequence[float] | None = None,
@@ -98,6 +101,8 @@ def scan(
         probe: "logistic" or "ridge" by default; also "means" and "mlp".
         objective: "classes" or "numbers". By default numbers, if some are not whole.
         also_test: other data for the best probe, by name: (inputs, labels), perhaps with groups.
+        erase: other labels, as classes or numbers. The scan is then of vectors with those erased,
+            set against the untouched ones and against erasing as many random directions.
         untrained: also scan each model with random weights.
         C, alpha: the strengths to choose from, as in scikit-learn. By default, a wide path.
         shuffles: of the labels, for the p-value. `seed` draws them and the folds.
@@ -113,12 +118,16 @@ def scan(
     )  # fmt: skip
     options = TrainerOptions(accelerator=device)
     index = shared_index(
-        dict(named_columns(inputs=inputs, labels=labels, groups=groups, splits=splits))
+        dict(named_columns(inputs=inputs, labels=labels, groups=groups, splits=splits, erase=erase))
     )
     rows = Rows.of(labels, groups, objective, gaps=True)
     rows.check_classes_recur()
     split = None if splits is None else _given_splits(rows, splits, index)
     plan = design(rows, split, settings.folds, settings.seed)
+    erasure = None
+    if erase is not None:
+        examples, erasure = erasing(plan.examples, erase, rows.total)
+        plan = replace(plan, examples=examples)
 
     solver = probe or default_solver(rows.objective)
     probes = named_probes([solver], {"C": settings.C, "alpha": settings.alpha}, [Probe()])
@@ -147,7 +156,9 @@ def scan(
 
     first = settings.seed * MOST_SHUFFLES
     search = Search(data, plan, grid, range(first, first + settings.shuffles), options)
-    return Scan(run_scan(search, rows, source, transfer, index, untrained=untrained))
+    return Scan(
+        run_scan(search, rows, source, transfer, index, untrained=untrained, erasure=erasure)
+    )
 
 
 @plain_torch()

@@ -35,6 +35,7 @@ def parser() -> argparse.ArgumentParser:
         metavar="FILE",
         help="with the same columns",
     )
+    add("--erase", **several, metavar="COLUMN", help="other labels, to erase before probing")
     add("--out", type=Path, metavar="DIR", help="default: outputs/scan/<the file's name>")
     add("--layers", **several, type=_layers, help="such as 0 6 12, or 0,6,12 (default: all)")
     add(
@@ -81,13 +82,16 @@ def main(arguments: Sequence[str] | None = None) -> None:
 
 def _run(
     file: Path, text: str, label: list[str] | None, group: str | None, split: str | None,
-    also_test: list[Path], out: Path | None, layers: list[list[int]] | None, **options: Any,
+    also_test: list[Path], out: Path | None, layers: list[list[int]] | None,
+    erase: list[str] | None, **options: Any,
 ) -> None:  # fmt: skip
     from probing.analysis.report.folder import check_writable  # slow: pandas
     from probing.corpus.text_table import read_text_table
 
     labels, folder = label or ["label"], expand_home(out or Path("outputs/scan", file.stem))
     table = read_text_table(file, text, labels, group, split)
+    if erase:
+        options["erase"] = read_text_table(file, text, erase, None, None).labels
     stems, others = [path.stem for path in also_test], {}
     for path in also_test:
         other = read_text_table(path, text, labels, group, None, group_optional=True)

@@ -32,7 +32,7 @@ def without_adapter(files: ModelFiles) -> Iterator[ModelFiles]:
         yield replace(base, folder=Path(folder), local=True)
 
 
-def apply_adapter(files: ModelFiles, model: Any) -> None:
+def apply_adapter(files: ModelFiles, model: Any, *, whole: bool) -> None:
     """To the model under the heads, whichever head the adapter was trained with."""
     import peft
 
@@ -44,6 +44,11 @@ def apply_adapter(files: ModelFiles, model: Any) -> None:
         weights = {k.removeprefix(_PEFT_PREFIX).removeprefix(prefix): v for k, v in saved.items()}
         parts = dict(body.named_children())
         weights = {key: value for key, value in weights.items() if key.split(".")[0] in parts}
+        if whole and len(weights) < len(saved):
+            raise InputError(
+                f"the adapter of {files.source} changes the model's head too. Load it with peft, "
+                "and give that as model="
+            )
         if not weights:
             raise ValueError(f"its adapter has no weights for a {type(body).__name__}")
         peft.inject_adapter_in_model(config, body, state_dict=weights)

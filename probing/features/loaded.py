@@ -39,14 +39,18 @@ class LoadedModel:
         return str(self.config.name_or_path or type(self.unwrapped()).__name__)
 
     def unwrapped(self) -> Any:
-        """Out of torch.compile's wrapper, and of peft's, which leaves its adapters in place."""
-        module = getattr(self.module, "_orig_mod", self.module)
-        if hasattr(module, "get_base_model"):
-            from probing.features.adapters import check_in_place
+        return unwrapped(self.module)
 
-            check_in_place(module.active_peft_config, "model")
-            return module.get_base_model()
-        return module
+
+def unwrapped(module: Any) -> Any:
+    """Out of torch.compile's wrapper, and of peft's, which leaves its adapters in place."""
+    module = getattr(module, "_orig_mod", module)
+    if hasattr(module, "get_base_model"):
+        from probing.features.adapters import check_in_place
+
+        check_in_place(module.active_peft_config, "model")
+        return module.get_base_model()
+    return module
 
 
 @contextmanager

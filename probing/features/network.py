@@ -2,6 +2,7 @@
 
 import copy
 import inspect
+import re
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from dataclasses import replace
@@ -20,6 +21,7 @@ from probing.features.versions import UPGRADE, is_newer
 
 _WINDOW_IF_UNSTATED = 512
 _LARGEST_WINDOW = 2048  # attention's memory grows with its square
+_NEVER_RUN = re.compile(r"^pooler|vision_(tower|model)\.")
 _NO_LIMIT = 10**9  # tokenizers state "no limit" as 1e30
 
 
@@ -36,8 +38,8 @@ def load_tokenizer(files: ModelFiles) -> Any:
         return _with_vocabulary(files, files.download(transformers.AutoTokenizer, **options))
 
 
-def load_model(files: ModelFiles, dtype: str, device_map: Any = None) -> Any:
-    """The model with its adapter, without dropout. Its heads may lack their weights."""
+def load_model(files: ModelFiles, dtype: str, device_map: Any = None, whole: bool = False) -> Any:
+    """The model with its adapter, without dropout. Unless `whole`, its heads may lack weights."""
     with _quiet(), torch.random.fork_rng(devices=[]), without_adapter(files) as base:
         config = copy.deepcopy(files.config)
         model, report = base.load(
@@ -47,9 +49,10 @@ def load_model(files: ModelFiles, dtype: str, device_map: Any = None) -> Any:
             device_map=device_map,
             output_loading_info=True,
         )
-        _check_whole(files, model, report["missing_keys"])
+        needed = model if whole else text_network(model, files.source)
+        _check_weights(files, model, needed, report["missing_keys"])
         if files.base:
-            apply_adapter(files, model)
+            apply_adapter(files, model, whole=whole)
     return model.eval()
 
 
@@ -128,13 +131,11 @@ def _saved_class(config: Any) -> Any:
     return saved if getattr(saved, "config_class", None) is type(config) else transformers.AutoModel
 
 
-def _check_whole(files: ModelFiles, model: Any, missing: list[str]) -> None:
+def _check_weights(files: ModelFiles, model: Any, needed: Any, missing: list[str]) -> None:
     """transformers would fill the missing weights with random numbers, and only log it."""
-    network = text_network(model, files.source)
-    network = getattr(network, "language_model", network)  # a tower for images never runs
-    path = next(name for name, module in model.named_modules() if module is network)
+    path = next(name for name, module in model.named_modules() if module is needed)
     own = [key.removeprefix(f"{path}.") for key in missing if key.startswith(path)]
-    if own := sorted(key for key in own if not key.startswith("pooler")):
+    if own := sorted(key for key in own if not _NEVER_RUN.search(key)):
         newer = is_newer(files.folder / hub.CONFIG)
         raise InputError(
             f"encoder.name={files.source} lacks {len(own)} of its weights, such as {own[0]}. Save "

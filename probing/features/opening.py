@@ -13,13 +13,15 @@ from probing.errors import InputError
 from probing.features import sites
 from probing.features.architecture import depth_of, text_config
 from probing.features.encoder_spec import EncoderSpec
-from probing.features.loaded import LoadedModel, left_as_found
+from probing.features.loaded import LoadedModel, left_as_found, unwrapped
 from probing.features.memory import memory_explained
 from probing.features.model_files import Model
 from probing.features.network import load_model, load_tokenizer, text_network, untrained_model
-from probing.features.stack import TRIAL_INPUTS, TRIAL_LENGTH, Batch, find_stack
+from probing.features.stack import TRIAL_INPUTS, TRIAL_LENGTH, Batch, Stack, find_stack
+from probing.spec import Representation
 
 _TRIAL_TEXT = "a b c d e f g h i j k l m"
+_SPECIAL_PIECES = 5  # most vocabularies start with theirs
 
 
 def tokenizer_of(source: Model) -> Any:
@@ -33,18 +35,18 @@ def vocabulary_size(source: Model) -> float:
 class OpenModel:
     def __init__(
         self, source: Model, spec: EncoderSpec, tokenizer: Any, dtype: str,
-        untrained_seed: int | None, device: str,
+        untrained_seed: int | None, device: str, *, whole: bool = False,
     ) -> None:  # fmt: skip
         self._name = source.name
         known = vocabulary_size(source)
         padding = tokenizer.pad_token_id or 0
         self._padding = padding if padding < known else 0  # masked, so any ID will do
         with memory_explained(source.name):
-            self.model = _model(source, spec, dtype, untrained_seed)
+            self.model = _model(source, spec, dtype, untrained_seed, whole)
             self.network = text_network(self.model, source.name)
             placed = isinstance(source, LoadedModel) and untrained_seed is None
             if not (placed or getattr(self.model, "hf_device_map", None) or spec.device_map):
-                self.network.to(device)
+                (self.model if whole else self.network).to(device)
         self.device = _input_device(self.network)
         pieces = [each for each in tokenizer(_TRIAL_TEXT)["input_ids"] if each < known] or [0]
         endless = cycle(pieces)
@@ -62,7 +64,7 @@ class OpenModel:
 
     @contextmanager
     def running(self) -> Iterator[None]:
-        with memory_explained(self._name), left_as_found(self.network), torch.no_grad():
+        with memory_explained(self._name), left_as_found(self.model), torch.no_grad():
             yield
 
 
@@ -82,13 +84,33 @@ def site_widths(source: Model, spec: EncoderSpec, dtype: str) -> dict[int, int]:
     return widths
 
 
-def _model(source: Model, spec: EncoderSpec, dtype: str, untrained_seed: int | None) -> Any:
+@contextmanager
+def loaded_place(
+    module: Any, read: Representation, layer: int
+) -> Iterator[tuple[Stack, sites.Tap]]:
+    """In the caller's model, the site that gave `read`. Inside the block it is as when reading."""
+    model = unwrapped(module)
+    name = type(model).__name__
+    network, depth = text_network(model, name), depth_of(model.config, name)
+    if isinstance(layer, bool) or layer not in range(-1, depth + 1):
+        raise InputError(f"layer={layer!r} is out of range: {name} has layers 0 to {depth}")
+    known = getattr(text_config(model.config), "vocab_size", None) or 1
+    pieces = torch.arange(TRIAL_INPUTS * TRIAL_LENGTH).view(TRIAL_INPUTS, -1) + _SPECIAL_PIECES
+    trial = Batch.of((pieces % known).tolist(), 0, _input_device(network))
+    with left_as_found(model), torch.no_grad():
+        stack, number = find_stack(network, depth, trial, 0), depth if layer == -1 else layer
+        yield stack, sites.tap_at(stack, read.site, number, final_norm=read.final_norm, model=model)
+
+
+def _model(
+    source: Model, spec: EncoderSpec, dtype: str, untrained_seed: int | None, whole: bool
+) -> Any:
     if untrained_seed is not None:
         return untrained_model(source, untrained_seed, dtype)
     if isinstance(source, LoadedModel):
         return source.unwrapped()
-    placement = spec.device_map
-    return load_model(source, dtype, dict(placement) if isinstance(placement, tuple) else placement)
+    placement = dict(spec.device_map) if isinstance(spec.device_map, tuple) else spec.device_map
+    return load_model(source, dtype, placement, whole)
 
 
 def _input_device(network: Any) -> torch.device:

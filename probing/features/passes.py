@@ -4,16 +4,19 @@ import logging
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import suppress
 from itertools import accumulate, pairwise
-from typing import TypeVar
+from typing import TYPE_CHECKING, TypeVar
 
 import numpy as np
 
 from probing.errors import InputError
 from probing.features.encoder_spec import EncoderSpec, TextEncoderSpec
 from probing.features.fasttext import FastTextReading
-from probing.features.reading import Reading, Vectors, Where, Words
+from probing.features.reading import ModelReading, Reading, Vectors, Where, Words
 from probing.progress import progress_bar
 from probing.spec import Representation
+
+if TYPE_CHECKING:  # imports torch
+    from probing.features.runner import Runner
 
 Filled = TypeVar("Filled")
 
@@ -116,8 +119,14 @@ def _start_reading(
 ) -> Reading:
     if spec.kind == "fasttext":
         return FastTextReading(spec, representations, words)
+    from probing.features.runner import Runner
+
+    return model_reading(spec, Runner(spec, representations, device), words, where)
+
+
+def model_reading(spec: EncoderSpec, runner: "Runner", words: Words, where: Where) -> ModelReading:
     from probing.features.text_reading import TextReading
     from probing.features.transformer import TransformerReading
 
     kind = TextReading if isinstance(spec, TextEncoderSpec) else TransformerReading
-    return kind(spec, representations, words, device, where)
+    return kind(runner, words, where)

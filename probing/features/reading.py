@@ -1,7 +1,7 @@
 """What the cache needs of an encoder that has been given a corpus."""
 
-from collections.abc import Callable, Sequence
-from typing import Protocol
+from collections.abc import Callable, Iterable, Sequence
+from typing import NamedTuple, Protocol
 
 import numpy as np
 from numpy.typing import NDArray
@@ -10,6 +10,8 @@ Words = Sequence[Sequence[str]]  # by sentence
 Where = Callable[[int], str]  # names a sentence in an error
 Vectors = NDArray[np.float32]  # a table in a cache, or a caller's, may be float16
 
+POOLED = {"mean": slice(None), "first": slice(1), "last": slice(-1, None)}  # of the pieces
+
 
 class Reading(Protocol):
     batches: list[list[int]]  # sentence numbers; each sentence with words is in one batch
@@ -17,4 +19,20 @@ class Reading(Protocol):
 
     def vectors(self, batch: Sequence[int]) -> list[Vectors]:
         """For each representation, [words, width]: the words of these sentences, in order."""
+        ...
+
+
+class Input(NamedTuple):
+    """Pieces that a model reads at once: a text, a sentence, or a window on a long one."""
+
+    ids: list[int]
+    positions: list[int]  # in `ids`, of the pieces to pool
+    rows: list[int]  # the word that each of those belongs to
+    text: range  # the positions between the special tokens
+    kept: range  # those of them that are not mere context for another window
+
+
+class ModelReading(Reading, Protocol):
+    def inputs(self, batch: Sequence[int]) -> Iterable[Input]:
+        """Of these sentences, whose words are numbered from 0."""
         ...

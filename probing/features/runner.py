@@ -19,13 +19,18 @@ _LONGEST_PADDED = 512
 
 
 class Runner:
-    """The representations must come from one pass. Weights are read by `load`."""
+    """The representations must come from one pass. Weights are read by `load`.
+
+    With `whole`, the model's head is loaded and checked too, for those who run all of it.
+    """
 
     limit: int | None  # the most pieces that the model reads at once, if it says
 
     def __init__(
-        self, spec: EncoderSpec, representations: Sequence[Representation], device: str
-    ) -> None:
+        self, spec: EncoderSpec, representations: Sequence[Representation], device: str,
+        *, whole: bool = False,
+    ) -> None:  # fmt: skip
+        self._whole = whole
         self.wanted = wanted = representations[0]
         self.widths = [each.width for each in representations]
         self._spec, self._representations, self._device = spec, representations, device
@@ -54,11 +59,11 @@ class Runner:
                     f"which has no embedding among the model's {size}. Save the model with its "
                     "own tokenizer"
                 )
-        self._open = opened = OpenModel(
+        self.opened = opened = OpenModel(
             self._source, self._spec, self.tokenizer, wanted.dtype, wanted.untrained_seed,
-            self._device,
+            self._device, whole=self._whole,
         )  # fmt: skip
-        self._taps = [
+        self.taps = [
             tap_at(opened.stack, r.site, r.layer or 0, final_norm=r.final_norm, model=opened.model)
             for r in self._representations
         ]
@@ -66,8 +71,8 @@ class Runner:
 
     def batches(self, lengths: Sequence[int]) -> list[list[int]]:
         """Of the inputs that have a length. Longest first, so a lack of memory shows early."""
-        pieces = _CPU_BATCH_PIECES if self._open.device.type == "cpu" else _GPU_BATCH_PIECES
-        padded = _LONGEST_PADDED if self._open.stack.ignores_padding else 0
+        pieces = _CPU_BATCH_PIECES if self.opened.device.type == "cpu" else _GPU_BATCH_PIECES
+        padded = _LONGEST_PADDED if self.opened.stack.ignores_padding else 0
 
         def fits(length: int, batch: list[int]) -> bool:
             longest = lengths[batch[0]]
@@ -86,7 +91,7 @@ class Runner:
     def states(self, inputs: Sequence[list[int]]) -> list[torch.Tensor]:
         """[inputs, longest, width] for each representation, for one of `batches`."""
         checked = []
-        found = self._open.read(self._taps, self._open.batch(inputs))
+        found = self.opened.read(self.taps, self.opened.batch(inputs))
         for wanted, states in zip(self._representations, found, strict=True):
             if states is None or states.shape[2] != wanted.width:
                 raise InputError(

@@ -92,11 +92,18 @@ def by_piece(tensor: Tensor | None, batch: Batch, *, time_first: bool = False) -
 def watching(
     before: Sequence[tuple[nn.Module, Watcher]],
     after: Sequence[tuple[nn.Module, Watcher]],
+    *,
+    unedited: bool = False,
 ) -> Iterator[None]:
-    """Each function is given what its module reads, or what it gives."""
+    """Each function is given what its module reads, or what it gives.
+
+    With `unedited`, an input is seen before other hooks change it, as the library sees it.
+    """
     with ExitStack() as hooks:
         for module, see in before:
-            hook = module.register_forward_pre_hook(partial(_show_input, see), with_kwargs=True)
+            hook = module.register_forward_pre_hook(
+                partial(_show_input, see), with_kwargs=True, prepend=unedited
+            )
             hooks.enter_context(hook)
         for module, see in after:
             hooks.enter_context(module.register_forward_hook(partial(_show_output, see)))
@@ -111,7 +118,7 @@ def find_stack(network: Any, depth: int, trial: Batch, padding: int) -> Stack:
         for module in dict.fromkeys(members) if len(members) <= depth else ():
             before.append((module, _on_entry(module, made)))
             after.append((module, _on_exit(made)))
-    with watching(before, after):
+    with watching(before, after, unedited=True):
         output = forward(network, trial, all_states=True)
     states = getattr(output, "hidden_states", None) or ()
     ignores_padding = _ignores_padding(network, trial, first_tensor(output), padding)
@@ -121,7 +128,9 @@ def find_stack(network: Any, depth: int, trial: Batch, padding: int) -> Stack:
             gives = [by_piece(call.gives, trial, time_first=time_first) for call in made]
             chained = _all_same(gives[:-1][-1:], reads[1:][-1:])
             # The library's states start after the first block for Mamba, and SigLIP gives none.
-            ours = _all_same(reads, states[:depth]) or _all_same(gives, states[:depth])
+            # It may record the first one after a caller's hook has changed it.
+            above = slice(depth > 1, depth)
+            ours = any(_all_same(each[above], states[above]) for each in (reads, gives))
             if ours or (chained and not states and reads[0] is not None):
                 blocks = tuple(call.module for call in made)
                 return Stack(network, depth, trial, blocks, chained, time_first, ignores_padding)

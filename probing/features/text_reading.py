@@ -1,46 +1,28 @@
 """Running a transformer over whole texts, tokenized just as `tokenizer(text)` does."""
 
 import logging
-from collections.abc import Callable, Sequence
+from collections.abc import Iterator, Sequence
 
 import torch
-from torch import Tensor
 
 from probing.corpus.chats import Chat
 from probing.errors import InputError
 from probing.features.chat_pieces import last_reply, templated
-from probing.features.encoder_spec import EncoderSpec
 from probing.features.pieces import frame_of
-from probing.features.reading import Vectors, Where, Words
+from probing.features.reading import POOLED, Input, Vectors, Where, Words
 from probing.features.runner import Runner
-from probing.spec import Representation
 
 log = logging.getLogger(__name__)
 
-# Over a text's tokens [length, width], the special ones included; or over those of a chat's reply.
-POOLINGS: dict[str, Callable[[Tensor], Tensor]] = {
-    "last": lambda tokens: tokens[-1].float(),
-    "first": lambda tokens: tokens[0].float(),
-    "mean": lambda tokens: tokens.float().mean(0),
-    "max": lambda tokens: tokens.amax(0).float(),
-    "reply": lambda tokens: tokens.float().mean(0),
-}
-
 
 class TextReading:
-    """To the cache, each text is a sentence of one word."""
-
-    def __init__(
-        self,
-        spec: EncoderSpec,
-        representations: Sequence[Representation],
-        words: Words,
-        device: str,
-        where: Where,
-    ) -> None:
-        self._runner = runner = Runner(spec, representations, device)
+    def __init__(self, runner: Runner, words: Words, where: Where) -> None:
+        self._runner = runner
         tokenizer, texts = runner.tokenizer, [text for (text,) in words]
-        self._start = runner.start_token(frame_of(tokenizer)[0])
+        opening, closing = frame_of(tokenizer)
+        self._start = runner.start_token(opening)
+        frame = len(self._start + opening), len(closing)
+        self._frames = [(0, 0) if isinstance(text, Chat) else frame for text in texts]
         self._ids = [self._tokenize(text, where(at)) for at, text in enumerate(texts)]
         if [] in self._ids:
             at = self._ids.index([])
@@ -57,14 +39,26 @@ class TextReading:
         self.batches = runner.batches(list(map(len, self._ids)))
 
     def vectors(self, batch: Sequence[int]) -> list[Vectors]:
-        pool = POOLINGS[self._runner.wanted.pooling]
-        spans = [self._replies[at] if self._replies else range(len(self._ids[at])) for at in batch]
+        pool = torch.amax if self._runner.wanted.pooling == "max" else torch.mean
+        spans = [slice(each.start, each.stop) for each in map(self._pooled, batch)]
         return [
-            torch.stack([pool(row[s.start : s.stop]) for row, s in zip(states, spans, strict=True)])
+            torch.stack([pool(row[s].float(), 0) for row, s in zip(states, spans, strict=True)])
             .cpu()
             .numpy()
             for states in self._runner.states([self._ids[at] for at in batch])
         ]
+
+    def inputs(self, batch: Sequence[int]) -> Iterator[Input]:
+        for row, at in enumerate(batch):
+            ids, (before, after), pooled = self._ids[at], self._frames[at], self._pooled(at)
+            text = range(before, len(ids) - after)
+            yield Input(ids, list(pooled), [row] * len(pooled), text, text)
+
+    def _pooled(self, at: int) -> range:
+        """Of the text's tokens, the special ones included."""
+        if self._replies:
+            return self._replies[at]
+        return range(len(self._ids[at]))[POOLED.get(self._runner.wanted.pooling, slice(None))]
 
     def _tokenize(self, text: str, where: str, limit: int | None = None) -> list[int]:
         """A chat's template writes its special tokens itself."""

@@ -11,7 +11,7 @@ from probing.errors import InputError
 from probing.features.cache import Features
 from probing.features.encoder_spec import TextEncoderSpec
 from probing.features.extraction import extract, load_features
-from probing.features.reading import Vectors
+from probing.features.reading import Vectors, Where, Words
 from probing.spec import Representation, digest
 
 log = logging.getLogger(__name__)
@@ -42,6 +42,11 @@ def texts_digest(texts: Sequence[str]) -> str:
     return digest({"texts": [getattr(text, "messages", text) for text in texts]})
 
 
+def as_sentences(texts: Sequence[str]) -> tuple[Words, Where]:
+    """To the cache, each text is a sentence of one word."""
+    return [(text,) for text in texts], lambda row: f"the text {texts[row]!r:.60}"
+
+
 def text_features(
     spec: TextEncoderSpec,
     representations: Sequence[Representation],
@@ -50,11 +55,7 @@ def text_features(
     device: str,
 ) -> tuple[Features, ...]:
     """For each representation, from one pass of the model or from the cache."""
-    words = [(text,) for text in texts]
-
-    def where(row: int) -> str:
-        return f"the text {texts[row]!r:.60}"
-
+    words, where = as_sentences(texts)
     if cache is not None and spec.loaded:
         log.warning("A loaded model can change unseen, so its vectors are not cached")
     if cache is None or spec.loaded:

@@ -2,43 +2,23 @@
 
 from collections.abc import Iterator, Sequence
 from itertools import chain, pairwise
-from typing import NamedTuple
 
 import torch
 
 from probing.errors import InputError
-from probing.features.encoder_spec import EncoderSpec
 from probing.features.network import window_size
 from probing.features.pieces import Pieces
-from probing.features.reading import Vectors, Where, Words
+from probing.features.reading import POOLED, Input, Vectors, Where, Words
 from probing.features.runner import Runner
 from probing.features.windows import windows
 from probing.features.written_pieces import WrittenPieces
-from probing.spec import Representation
 
 MAX_PIECES_PER_SENTENCE = 200_000
 
-_POOLED = {"mean": slice(None), "first": slice(1), "last": slice(-1, None)}  # of a word's pieces
-
-
-class _Input(NamedTuple):
-    ids: list[int]
-    positions: list[int]  # in `ids`, of the pieces to pool
-    rows: list[int]  # the word that each of those belongs to
-
 
 class TransformerReading:
-    """The representations must come from one pass."""
-
-    def __init__(
-        self,
-        spec: EncoderSpec,
-        representations: Sequence[Representation],
-        words: Words,
-        device: str,
-        where: Where,
-    ) -> None:
-        self._runner = runner = Runner(spec, representations, device)
+    def __init__(self, runner: Runner, words: Words, where: Where) -> None:
+        self._runner = runner
         self._words = words
         kind = WrittenPieces if runner.wanted.spacing else Pieces
         self._pieces = pieces = kind(runner.tokenizer, words)
@@ -50,7 +30,7 @@ class TransformerReading:
         self._room = window_size(runner.limit) - frame
 
     def vectors(self, batch: Sequence[int]) -> list[Vectors]:
-        inputs = list(self._inputs(batch))
+        inputs = list(self.inputs(batch))
         n_words = sum(len(self._words[sentence]) for sentence in batch)
         sums = [torch.zeros(n_words, width, dtype=torch.float32) for width in self._runner.widths]
         # More than one call only for a sentence of many windows.
@@ -68,26 +48,28 @@ class TransformerReading:
             )
         return lengths
 
-    def _inputs(self, batch: Sequence[int]) -> Iterator[_Input]:
+    def inputs(self, batch: Sequence[int]) -> Iterator[Input]:
         first_row = 0
         for sentence in batch:
             ids, words = self._pieces.sentence(sentence)
             rows_of: list[list[int]] = [[] for _ in ids]  # as written, words can share a piece
             for row, own in enumerate(words, first_row):
-                for piece in own[_POOLED[self._runner.wanted.pooling]]:
+                for piece in own[POOLED[self._runner.wanted.pooling]]:
                     rows_of[piece].append(row)
             cuts = sorted({0, *(own.start for own in words), len(ids)})
             for read, kept in windows([stop - start for start, stop in pairwise(cuts)], self._room):
                 shift = len(self._opening) - read.start
                 pooled = range(kept.start, kept.stop)
-                yield _Input(
+                yield Input(
                     ids=self._opening + ids[read] + self._pieces.closing,
                     positions=[piece + shift for piece in pooled for _ in rows_of[piece]],
                     rows=list(chain.from_iterable(rows_of[kept])),
+                    text=range(read.start + shift, read.stop + shift),
+                    kept=range(kept.start + shift, kept.stop + shift),
                 )
             first_row += len(words)
 
-    def _add_pieces(self, inputs: Sequence[_Input], sums: Sequence[torch.Tensor]) -> None:
+    def _add_pieces(self, inputs: Sequence[Input], sums: Sequence[torch.Tensor]) -> None:
         by_layer = self._runner.states([each.ids for each in inputs])
         length = by_layer[0].shape[1]
         positions = [length * i + at for i, each in enumerate(inputs) for at in each.positions]

@@ -4,15 +4,18 @@ import logging
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from contextlib import AbstractContextManager, nullcontext
 from dataclasses import dataclass, field, replace
-from functools import cache
+from functools import cache, partial
+from itertools import chain
 from pathlib import Path
 from typing import TYPE_CHECKING, Protocol
 
 from probing.errors import InputError
+from probing.grouping import group_by
+from probing.interventions.subject import Subject
 from probing.jobs.checkpoints import claimed, clear_up
 from probing.spec import Fit, Representation, Result
 from probing.store import Store
-from probing.tasks import reads
+from probing.tasks import TASKS, reads
 from probing.training.options import TrainerOptions, device_name
 from probing.training.packing import pack
 from probing.training.probe_file import holds_probe
@@ -24,10 +27,18 @@ if TYPE_CHECKING:  # these import torch
 
 log = logging.getLogger(__name__)
 
+# A bank, and how to train it given a folder for its checkpoints.
+Work = tuple[Sequence[Fit], Callable[[Path | None], list["Trained"]]]
+
 open_store = cache(Store)  # the jobs of one process read each result file once
 
 
 class Source(Protocol):
+    @property
+    def subject(self) -> Subject | None:
+        """The model and its inputs, unless there are only vectors."""
+        ...
+
     def load(self, representations: Sequence[Representation], device: str) -> Workload: ...
 
     def disk(self, representation: Representation) -> tuple[str, int, bool]:
@@ -91,6 +102,24 @@ def _train_pending(plan: Plan, watcher: "DevWatcher | None") -> Iterator["Traine
     if plan.root:
         finished = len(plan.fits) - len(todo)
         log.info("%d fits: %d finished, %d to train", len(plan.fits), finished, len(todo))
+    ablations = [] if plan.trainer.trial else [fit for fit in todo if TASKS[fit.task].ablates]
+    probes = [fit for fit in todo if not TASKS[fit.task].ablates]
+    for bank, run in chain(_ablations(plan, ablations), _banks(plan, probes, watcher)):
+        with _claimed(plan, bank) as checkpoints:
+            if not pending(plan, bank):  # another process trained them while this one waited
+                continue
+            if not (trained := run(checkpoints)) and not plan.trainer.trial:
+                raise InputError("trainer.max_time ran out. The same command carries on")
+            trained = [_with_provenance(each, plan) for each in trained]
+            if plan.root:
+                _store(plan.root, trained)
+        if not trained:
+            log.warning("This is a trial run, so nothing is stored")
+            return
+        yield from trained
+
+
+def _banks(plan: Plan, todo: Sequence[Fit], watcher: "DevWatcher | None") -> Iterator[Work]:
     if not todo:
         return
     from probing.training.run import BankRun, threads
@@ -101,22 +130,31 @@ def _train_pending(plan: Plan, watcher: "DevWatcher | None") -> Iterator["Traine
         unknown = plan.source.load(needed, device).unknown_words  # all layers in one pass
     if count := max(unknown.values(), default=0):
         log.info("%s reads %d words as unknown", needed[0].encoder, count)
-    for bank in banks:
+
+    def train(bank: Sequence[Fit], checkpoints: Path | None) -> list["Trained"]:
         # Mapped anew for each bank, so that a sweep over layers holds one at a time.
         workload = plan.source.load(representations(bank), device)
-        with _claimed(plan, bank) as checkpoints:
-            if not pending(plan, bank):  # another process trained them while this one waited
-                continue
-            run = BankRun(bank, workload, plan.trainer, checkpoints, plan.keep_probes, watcher)
-            if not (trained := run.train()) and not plan.trainer.trial:
-                raise InputError("trainer.max_time ran out. The same command carries on")
-            trained = [_with_provenance(each, plan) for each in trained]
-            if plan.root:
-                _store(plan.root, trained)
-        if not trained:
-            log.warning("This is a trial run, so nothing is stored")
-            return
-        yield from trained
+        return BankRun(bank, workload, plan.trainer, checkpoints, plan.keep_probes, watcher).train()
+
+    yield from ((bank, partial(train, bank)) for bank in banks)
+
+
+def _ablations(plan: Plan, todo: Sequence[Fit]) -> Iterator[Work]:
+    """A layer at a time, on a model that is loaded once."""
+    if not todo:
+        return
+    from probing.interventions.ablation import Ablator
+    from probing.training.run import Trained, threads
+
+    banks, subject = group_by(todo, lambda fit: fit.representation), plan.source.subject
+    assert subject is not None
+    ablator = Ablator(subject, list(banks), device_name(plan.trainer))
+
+    def run(bank: Sequence[Fit], _: Path | None) -> list[Trained]:
+        with threads(plan.trainer.threads):
+            return list(map(Trained, ablator.run(bank)))
+
+    yield from ((bank, partial(run, bank)) for bank in banks.values())
 
 
 def _with_provenance(trained: "Trained", plan: Plan) -> "Trained":

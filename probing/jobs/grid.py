@@ -7,7 +7,7 @@ from itertools import product
 from probing.errors import InputError
 from probing.jobs.limits import check_job_size
 from probing.solvers import SOLVERS, is_stepped
-from probing.spec import Data, Fit, Optimizer, Probe, Representation
+from probing.spec import Data, Erasure, Fit, Optimizer, Probe, Representation
 from probing.tasks import TASKS, TRIPLE, counterpart
 from probing.training.packing import check_size
 
@@ -21,6 +21,7 @@ class Grid:
     controls: Sequence[str] = ("token",)
     task_seeds: Sequence[int] = (0,)
     standardize: bool | None = None  # None: only for solved probes
+    erasure: Erasure | None = None  # adds the vectors without these labels, and without random ones
     optimizers: Sequence[Optimizer] = (Optimizer(),)
     seeds: Sequence[int] = (Fit.seed,)
     max_steps: Sequence[int | None] = (Fit.max_steps,)
@@ -51,7 +52,11 @@ class Grid:
         self, data: Data, representations: Sequence[Representation], baseline: Representation | None
     ) -> Iterator[Fit]:
         seen = set()
-        for representation, probe in product(representations, self.probes):
+        erasures: list[Erasure | None] = [None]
+        if self.erasure:
+            erasures += [self.erasure, replace(self.erasure, seed=self.task_seeds[0])]
+        for vectors, erased, probe in product(representations, erasures, self.probes):
+            representation = replace(vectors, erased=erased) if erased else vectors
             for fit in self._probing(Fit(data, representation, probe)):
                 for task, unit, seed in product(self.tasks, self.controls, self.task_seeds):
                     other = counterpart(fit, task, unit=unit, task_seed=seed, baseline=baseline)

@@ -134,6 +134,7 @@ class Job(_Group):
     corpus: Annotated[CorpusSpec | SyntheticSpec | TableSpec, BeforeValidator(_corpus)]
     encoder: EncoderGroup
     target: TargetSpec
+    erase: TargetSpec | None = None
     task: TaskGroup
     probe: Annotated[ProbeGroup | SolvedProbeGroup, BeforeValidator(_probe)]
     standardize: StrictBool | None = None

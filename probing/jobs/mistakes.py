@@ -7,7 +7,6 @@ from dataclasses import replace
 import torch
 
 from probing.analysis import analyse
-from probing.analysis.groups import best
 from probing.analysis.mistakes import Mistake, mistakes_sheet, save_mistakes, worst
 from probing.analysis.scores import scores_of
 from probing.analysis.text import lines
@@ -32,7 +31,7 @@ def list_mistakes(plan: Plan, results: Sequence[Result], most: int) -> str:
     analysis = analyse(results)
     if not analysis.leaders:
         return "No probing fit has scores, so there are no mistakes to list."
-    setting = best(list(analysis.leaders.values()), "loss").setting
+    setting = analysis.leader.setting
     runs = (setting.runs["probing"][seed] for seed in setting.seeds)
     fit = min(runs, key=lambda run: scores_of(run, "dev").loss).fit
     found = _mistakes(plan, fit, most)
@@ -46,7 +45,7 @@ def _mistakes(plan: Plan, fit: Fit, most: int) -> list[Mistake]:
     """Results hold no weights, so the fit is trained again. Its recipe gives the same probe."""
     trained: list[Trained] = []
     execute(replace(plan, fits=(fit,), root=None, keep_probes=True), receive=trained.append)
-    workload = plan.source.load([fit.representation], "cpu")
+    workload = plan.source.load([fit.representation.untouched()], "cpu")
     examples = workload.examples
     views = Views(workload, Stage.of(examples), torch.device("cpu"))
     probe, view = Candidate(fit, trained[0].probe().network), views[fit]

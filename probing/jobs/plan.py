@@ -10,12 +10,15 @@ from probing.jobs.origin import origin
 from probing.jobs.source import CorpusSource, read
 from probing.jobs.synthetic import SyntheticSource, SyntheticSpec
 from probing.jobs.table_source import TableSource, TableSpec
+from probing.tasks import LEAST_DRAWS, TASKS
 from probing.training.options import device_name
 
 
 def plan(job: Job) -> Plan:
     if not job.dry_run:
         device_name(job.trainer)  # a missing GPU is reported before any work
+    if any(TASKS[name].ablates for name in job.task.names):
+        _check_ablation(job)
     source = _source(job)
     vectors = source.describe(job.encoder.layer)
     _check_names(source.data.lang, source.data.target, vectors[0].encoder, *origin(job).values())
@@ -26,6 +29,7 @@ def plan(job: Job) -> Plan:
         controls=job.task.unit,
         task_seeds=job.task.seed,
         standardize=job.standardize,
+        erasure=source.erasure,
         optimizers=optimizers(optimizer, job.optimizer.lr, job.optimizer.weight_decay),
         seeds=job.seed,
         max_steps=job.stopping.max_steps,
@@ -46,13 +50,27 @@ def _check_names(*names: str) -> None:
             raise InputError(f"the name {name!a} is not UTF-8, so no result can hold it; rename it")
 
 
+def _check_ablation(job: Job) -> None:
+    encoder = job.encoder.spec
+    if isinstance(job.corpus, SyntheticSpec) or encoder.kind != "transformer" or encoder.untrained:
+        raise InputError("task=ablation runs a trained language model on a real corpus or table")
+    if encoder.pooling == "max":
+        raise InputError("no linear erasure holds under encoder.pooling=max; use mean or last")
+    if "ablation_control" in job.task.names and len(job.task.seed) < LEAST_DRAWS:
+        raise InputError(f"task.seed draws the random erasures, so give {LEAST_DRAWS} or more")
+
+
 def _source(job: Job) -> CorpusSource | SyntheticSource | TableSource:
     if isinstance(job.corpus, SyntheticSpec):
+        if job.erase:
+            raise InputError("corpus=synthetic has no other labels to erase")
         return SyntheticSource(job.corpus)
     if isinstance(job.corpus, TableSpec):
         for unit in job.task.unit:
             if CONTROLS[unit].needs_forms:
                 raise InputError(f"task.unit={unit} needs word forms; for texts, use shuffled")
-        return TableSource.read(job.lang, job.corpus, job.target, job.encoder.spec, job.paths.cache)
+        return TableSource.read(
+            job.lang, job.corpus, job.target, job.encoder.spec, job.paths.cache, job.erase
+        )
     corpus, data = read(job.lang, job.corpus, job.target, job.paths.cache, job.dry_run)
-    return CorpusSource(corpus, data, job.target, job.encoder.spec, job.paths.cache)
+    return CorpusSource(corpus, data, job.target, job.encoder.spec, job.paths.cache, job.erase)

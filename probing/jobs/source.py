@@ -6,8 +6,12 @@ from functools import lru_cache
 from pathlib import Path
 
 from probing.corpus import Corpus, CorpusSpec, LangSpec, TargetSpec, identify, label, load_corpus
-from probing.features import EncoderSpec, cache_bytes, describe, is_cached, load_features
-from probing.spec import Data, Representation
+from probing.errors import InputError
+from probing.examples import Examples
+from probing.features import EncoderSpec, cache_bytes, describe, is_cached
+from probing.interventions.subject import Subject
+from probing.jobs.subject_source import SubjectSource
+from probing.spec import Data, Erasure, Representation
 from probing.training.workload import Workload
 
 
@@ -19,7 +23,13 @@ def read(
     return corpus, identify(corpus, target)
 
 
-_label = lru_cache(maxsize=1)(label)
+@lru_cache(maxsize=1)
+def _label(corpus: Corpus, target: TargetSpec, erase: TargetSpec | None, cache: Path) -> Examples:
+    examples = label(corpus, target, cache)
+    if erase is None:
+        return examples
+    other = label(corpus, erase, cache)
+    return examples.with_concept(other.rows[:, 0], other.labels)
 
 
 @dataclass(frozen=True)
@@ -29,6 +39,16 @@ class CorpusSource:
     target: TargetSpec
     encoder: EncoderSpec
     cache: Path
+    erase: TargetSpec | None = None
+
+    @property
+    def erasure(self) -> Erasure | None:
+        if self.erase is None:
+            return None
+        try:
+            return Erasure(self.erase.name, identify(self.corpus, self.erase).digest)
+        except InputError as error:
+            raise InputError(f"erase takes the keys of target, and: {error}") from None
 
     def describe(
         self, layers: Sequence[int], *, residual: bool = False
@@ -41,16 +61,13 @@ class CorpusSource:
         words, size = self.corpus.words_digest, cache_bytes(representation, self.corpus.starts[-1])
         return words, size, is_cached(representation, words, self.cache)
 
-    def load(self, representations: Sequence[Representation], device: str) -> Workload:
+    @property
+    def subject(self) -> Subject:
         corpus = self.corpus
-        examples = _label(corpus, self.target, self.cache)
-        features = load_features(
-            self.encoder,
-            representations,
-            corpus.written if self.encoder.as_written else corpus.words,
-            corpus.words_digest,
-            self.cache,
-            device=device,
-            where=corpus.where,
-        )
-        return Workload.of(examples, dict(zip(representations, features, strict=True)))
+        words = corpus.written if self.encoder.as_written else corpus.words
+        examples = _label(corpus, self.target, self.erase, self.cache)
+        return Subject(self.encoder, words, examples, corpus.where)
+
+    def load(self, representations: Sequence[Representation], device: str) -> Workload:
+        source = SubjectSource(self.subject, self.corpus.words_digest, self.cache)
+        return source.load(representations, device)

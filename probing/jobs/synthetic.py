@@ -41,6 +41,7 @@ class SyntheticSpec(BaseModel):
 @dataclass(frozen=True)
 class SyntheticSource:
     spec: SyntheticSpec
+    erasure = subject = None
 
     @property
     def data(self) -> Data:

@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
+from functools import cached_property
 from pathlib import Path
 from typing import Annotated, Literal, Self
 
@@ -10,9 +11,11 @@ from pydantic import BaseModel, ConfigDict, Field
 
 from probing.corpus import Examples, LangSpec, TargetSpec
 from probing.errors import InputError
-from probing.features import EncoderSpec, cache_bytes, describe, is_cached
+from probing.features import EncoderSpec, describe
 from probing.features.encoder_spec import TextEncoderSpec
-from probing.spec import Data, Representation, digest
+from probing.interventions.subject import Subject
+from probing.jobs.subject_source import SubjectSource
+from probing.spec import Data, Erasure, Representation, digest
 from probing.training.workload import Workload
 
 DEV_FOLDS = 6  # where a table has no dev rows, one of this many parts of train is
@@ -36,12 +39,20 @@ class TableSource:
     texts_digest: str
     encoder: TextEncoderSpec
     cache: Path
+    erasure: Erasure | None
 
     @classmethod
     def read(
-        cls, lang: LangSpec, spec: TableSpec, target: TargetSpec, encoder: EncoderSpec, cache: Path
+        cls,
+        lang: LangSpec,
+        spec: TableSpec,
+        target: TargetSpec,
+        encoder: EncoderSpec,
+        cache: Path,
+        erase: TargetSpec | None,
     ) -> Self:
         # These import pandas, which other jobs do without.
+        from probing.corpus.concepts import erasing
         from probing.corpus.folds import draw_folds
         from probing.corpus.repeats import identities, with_repeats
         from probing.corpus.rows import Rows
@@ -68,25 +79,36 @@ class TableSource:
 
         texts = [table.texts[row] for row in rows.kept]
         examples = with_repeats(rows.examples(split), [identities(table.texts)])
+        erasure = None
+        if erase:
+            if erase.kind != "column":
+                raise InputError("corpus=table erases a column: erase=column erase.column=NAME")
+            other = read_text_table(lang.path, spec.text, erase.columns, None, None).labels
+            examples, erasure = erasing(examples, other, rows.total, erase.objective)
         examples = replace(examples, rows=rows.kept.searchsorted(examples.rows), openings=None)
         data, inputs = rows.data(split, None, seed), texts_digest(texts)
         content = digest([data.digest, inputs, examples.classes])
         data = replace(
             data, lang=lang.path.stem, corpus="table", target=target.name, digest=content
         )
-        return cls(data, examples, texts, inputs, TextEncoderSpec(**encoder.model_dump()), cache)
+        reader = TextEncoderSpec(**encoder.model_dump())
+        return cls(data, examples, texts, inputs, reader, cache, erasure)
 
     def describe(
         self, layers: Sequence[int], *, residual: bool = False
     ) -> tuple[Representation, ...]:
         return describe(self.encoder.at_residual() if residual else self.encoder, layers)
 
+    @cached_property
+    def subject(self) -> Subject:
+        from probing.features.texts import as_sentences
+
+        words, where = as_sentences(self.texts)
+        return Subject(self.encoder, words, self.examples, where)
+
     def disk(self, representation: Representation) -> tuple[str, int, bool]:
-        size = cache_bytes(representation, len(self.texts))
-        return self.texts_digest, size, is_cached(representation, self.texts_digest, self.cache)
+        return SubjectSource(self.subject, self.texts_digest, self.cache).disk(representation)
 
     def load(self, representations: Sequence[Representation], device: str) -> Workload:
-        from probing.features.texts import text_features
-
-        features = text_features(self.encoder, representations, self.texts, self.cache, device)
-        return Workload.of(self.examples, dict(zip(representations, features, strict=True)))
+        source = SubjectSource(self.subject, self.texts_digest, self.cache)
+        return source.load(representations, device)

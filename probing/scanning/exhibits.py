@@ -26,9 +26,8 @@ MOST_POINTS, MOST_COLUMNS = 500, 4  # of the figure of predictions
 def main_chart(found: Findings) -> Chart:
     measures, title = (found.score, "information"), found.best.model or "Your vectors"
     if len(found.layers) == 1:
-        rows = {"probe": found.test.estimates} | {
-            b: j.estimates for b, j in found.baselines.items()
-        }
+        rivals = {name: rival.test for name, rival in found.unerased.items()} | {**found.baselines}
+        rows = {"probe": found.test.estimates} | {b: j.estimates for b, j in rivals.items()}
         panels = [dots_panel(rows, name, {}, "nats", "held-out score") for name in measures]
         return Chart("layers", title, "Held-out scores of the probe and its baselines.", panels)
     curves = _curves(found)
@@ -45,10 +44,15 @@ def _curves(found: Findings) -> list[Curve]:
     curves = []
     for model, own in group_by(found.layers, lambda layer: layer.model).items():
         label, scores = model or "probe", {layer.key: layer.judged.estimates for layer in own}
+        if erased := found.best.fit.representation.erased:
+            label = f"{label}, {erased} erased" if model else f"{erased} erased"
         best = found.best.key if found.best in own else ()
         curves.append(Curve(label, scores, best, [layer.key for layer in _ties(found, own)]))
         if random := {x.key: x.judged.estimates for x in found.untrained if x.model == model}:
             curves.append(Curve(f"{label} (untrained)", random, twin=label))
+        for name, rival in found.unerased.items():
+            theirs = {x.key: x.judged.estimates for x in rival.layers if x.model == model}
+            curves.append(Curve(f"{model}, {name}" if model else name, theirs))
     return curves
 
 
@@ -92,6 +96,20 @@ def baselines(found: Findings) -> Sheet:
         "The baselines on the same rows, and the probe's paired lead in information [95% interval]."
     )
     return Sheet.of(rows, 1, caption, "baselines")
+
+
+def erasure(found: Findings) -> Sheet:
+    measures = found.score, "auroc", "information"
+    rows = [
+        {"vectors": name}
+        | _cells(rival.test.estimates, measures)
+        | {"erased, less these (nats)": Value.of(found.lead(rival.test))}
+        for name, rival in found.unerased.items()
+    ]
+    erased = {"vectors": f"{found.best.fit.representation.erased} erased"}
+    rows = [erased | _cells(found.test.estimates, measures), *rows] * bool(rows)
+    caption = "Each at its own best layer, with paired differences in information [95% interval]."
+    return Sheet.of(rows, 1, caption, "erasure")
 
 
 def layers(found: Findings) -> list[Block]:

@@ -25,6 +25,14 @@ class LayerScores:
 
 
 @dataclass(frozen=True, eq=False)
+class Rival:
+    """The same scan of other vectors."""
+
+    test: Judged
+    layers: Sequence[LayerScores]
+
+
+@dataclass(frozen=True, eq=False)
 class Transfer:
     judged: Judged
     verdict: Verdict
@@ -48,6 +56,7 @@ class Findings:
     shuffles: int
     baselines: Mapping[str, Judged]
     transfer: Mapping[str, Transfer]
+    unerased: Mapping[str, Rival]  # if other labels were erased
 
     @property
     def decodable(self) -> bool:

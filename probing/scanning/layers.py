@@ -3,7 +3,7 @@
 import operator
 import re
 from collections.abc import Hashable, Iterable, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
@@ -15,7 +15,7 @@ from probing.features.description import all_layers
 from probing.features.encoder_spec import TextEncoderSpec
 from probing.features.reading import Vectors
 from probing.features.vectors import dense, identify_vectors
-from probing.spec import Representation
+from probing.spec import Erasure, Representation
 
 Wanted = str | int | Sequence[Any]  # "all", a layer, or several
 
@@ -33,6 +33,10 @@ class Layer:
     def vectors(self) -> Vectors:
         """Made anew each time, so that a scan copies one layer at most."""
         return dense(self.held) if self.chosen is None else dense(self.held)[self.chosen]
+
+    def without(self, erasure: Erasure | None) -> "Layer":
+        erased = replace(self.representation, erased=erasure)
+        return replace(self, representation=erased) if erasure else self
 
 
 def own_layers(name: str, inputs: Any, rows: int) -> dict[Hashable, Layer]:

@@ -22,7 +22,7 @@ from probing.training.packing import pack
 from probing.training.probes import make_probe
 from probing.training.scoring import Candidate, constant, predict
 from probing.training.solvers import linear, train_stage
-from probing.training.trained import TrainedProbe
+from probing.training.trained import TrainedProbe, kept_beside
 from probing.training.views import Views
 from probing.training.workload import Stage, Workload
 
@@ -69,8 +69,8 @@ class Probes:
     def trained(self, candidate: int, train: Ints, classes: Sequence[Any]) -> TrainedProbe:
         fit = self.fits[candidate]
         views, (outcome,) = self._train([fit], train)
-        view = views[fit]
-        return TrainedProbe.of(fit, view.inputs.width, classes, outcome.weights, view.scaling)
+        beside = kept_beside(fit, outcome.weights, views)
+        return TrainedProbe.of(fit, views[fit].inputs.width, classes, outcome.weights, beside)
 
     def _train(self, fits: Sequence[Fit], train: Ints) -> tuple[Views, list[Outcome]]:
         examples, stage = self.workload.examples, Stage(train, train[:0], train[:0])

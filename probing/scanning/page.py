@@ -4,6 +4,7 @@ from probing.analysis.mistakes import mistakes_sheet
 from probing.analysis.report.document import Answer, Document, Section
 from probing.analysis.report.exhibits import confusion_blocks
 from probing.analysis.report.folder import PAGE, csv_files, exhibit_files
+from probing.analysis.report.sections import erasure
 from probing.scanning import exhibits, tables, wording
 from probing.scanning.cautions import cautions
 from probing.scanning.findings import Findings
@@ -12,11 +13,11 @@ WORST = 15  # examples shown
 _FIGURES = "layers", "transfer", "confusion", "predictions"
 _TABLES = (
     *("overview", "transfer", "baselines", "layer_by_model", "layers_ranked"),
-    *("scores_by_label", "mistakes"),
+    *("scores_by_label", "mistakes", "erasure"),
 )
 # All that a report may write, so that a folder can be checked before any work.
 FILES = (
-    *(PAGE, "layers.csv", "baselines.csv", "predictions.csv", "transfer.csv"),
+    *(PAGE, "layers.csv", "baselines.csv", "predictions.csv", "transfer.csv", "erasure.csv"),
     *("layers.png", "layers.pdf", "probe.safetensors"),
     *(file for name in _FIGURES for file in exhibit_files(name, figure=True).values()),
     *(file for name in _TABLES for file in exhibit_files(name, figure=False).values()),
@@ -31,6 +32,7 @@ def files(found: Findings) -> dict[str, bytes]:
         "baselines": tables.baselines(found),
         "predictions": tables.predictions(found),
         "transfer": tables.transfer(found),
+        "erasure": tables.erasure(found),
     }
     beside = csv_files({name: frame for name, frame in frames.items() if len(frame)})
     written = with_files(document(found), beside | {"probe.safetensors": found.probe.as_bytes()})
@@ -47,6 +49,7 @@ def document(found: Findings) -> Document:
     worst = mistakes_sheet(tables.mistakes(found, WORST), "nats", "The best probe", "mistakes")
     errors += [exhibits.predictions_chart(found), worst]
     sections = [
+        Section("Erasure", erasure.QUESTION, erasure.INTRO, [exhibits.erasure(found)]),
         Section("Transfer", "Does it carry over to other data?", "", exhibits.transfer(found)),
         Section("Baselines", "Beyond what?", "", [exhibits.baselines(found)]),
         Section(

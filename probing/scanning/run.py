@@ -2,30 +2,36 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
+from functools import cache
 from typing import Any
 
 import numpy as np
 
+from probing.analysis.erasures import RANDOM, UNTOUCHED
+from probing.analysis.text import capital
 from probing.corpus.repeats import with_repeats
 from probing.corpus.rows import Rows
 from probing.errors import InputError
 from probing.objectives import Predictions
 from probing.scanning import baselines
-from probing.scanning.findings import Findings, LayerScores, Transfer
+from probing.scanning.findings import Findings, LayerScores, Rival, Transfer
 from probing.scanning.layers import Layer
 from probing.scanning.search import Search
 from probing.scanning.sources import Arrays, Texts, source_of
 from probing.scanning.transfer import TransferSet, verdict
 from probing.scanning.validation import Validation, p_value
+from probing.spec import Erasure
 from probing.training.facts import input_facts
 
 
 def run_scan(
     search: Search, rows: Rows, source: Arrays | Texts, transfer: Mapping[str, TransferSet],
-    index: Any, *, untrained: bool,
+    index: Any, *, untrained: bool, erasure: Erasure | None,
 ) -> Findings:  # fmt: skip
-    random_layers = source.untrained() if untrained else []
-    layers, zeros = source.layers()
+    without = cache(lambda layer: layer.without(erasure))  # layer 0 may be among the layers
+    random_layers = list(map(without, source.untrained())) if untrained else []
+    untouched, zeros = source.layers()
+    layers, zeros = list(map(without, untouched)), list(map(without, zeros))
     validations = search.validate_layers(layers, "Probing", shuffled=True)
     best = min(layers, key=lambda layer: validations[layer].final.inner_loss)
     chosen, design = validations[best].final, search.design
@@ -59,7 +65,9 @@ def run_scan(
         unlabelled = each.rows.total - len(each.rows.kept)
         elsewhere[name] = Transfer(judged, verdict(test.estimates, judged), repeated, unlabelled)
 
-    examples = replace(design.examples, facts=input_facts(learner.workload, best.representation))
+    examples = replace(
+        design.examples, facts=input_facts(learner.workload, best.representation.untouched())
+    )
     scores, losses = (
         _layer_scores(search, validations),
         chosen.inner_losses / len(chosen.inner.labels),
@@ -81,7 +89,16 @@ def run_scan(
         shuffles=len(search.shuffles),
         baselines=rivals,
         transfer=elsewhere,
+        unerased=_unerased(search, untouched, erasure) if erasure else {},
     )
+
+
+def _unerased(search: Search, layers: Sequence[Layer], erasure: Erasure) -> dict[str, Rival]:
+    at_random, found = replace(erasure, seed=search.shuffles[0]), {}
+    for name, other in (UNTOUCHED, None), (RANDOM, at_random):
+        validations = search.validate_layers([x.without(other) for x in layers], capital(name))
+        found[name] = Rival(search.judge(*validations.values()), _layer_scores(search, validations))
+    return found
 
 
 def _layer_scores(search: Search, validations: Mapping[Layer, Validation]) -> Sequence[LayerScores]:

@@ -44,7 +44,7 @@ class Search:
         return self.probes_on(layer.vectors, self.fits(layer))
 
     def probes_on(self, vectors: Vectors, fits: Sequence[Fit]) -> Probes:
-        workload = replace(self._workload, vectors={fits[0].representation: vectors})
+        workload = replace(self._workload, vectors={fits[0].representation.untouched(): vectors})
         return Probes(fits, workload, self.options)
 
     def validate(self, learner: Learner, *, shuffled: bool = False) -> Validation:

@@ -11,6 +11,7 @@ from probing.analysis.intervals import Estimate
 from probing.analysis.mistakes import Mistake, worst
 from probing.analysis.tables import Row, estimate_columns
 from probing.scanning.findings import Findings, LayerScores
+from probing.scanning.judged import Judged
 from probing.solvers import SOLVERS
 from probing.training.trained import class_array
 
@@ -39,6 +40,26 @@ def baselines(found: Findings) -> pd.DataFrame:
         | {"clearly_worse": found.lead(judged).low > 0}
         for name, judged in found.baselines.items()
     )
+
+
+def erasure(found: Findings) -> pd.DataFrame:
+    """`difference` is the erased vectors' information less these vectors', at the same layer.
+
+    The rows with the layer "best" are of the whole scans, each with its own choice of layer.
+    """
+    rows = []
+    for name, rival in found.unerased.items():
+        pairs: list[tuple[Row, Judged, Judged]] = [({"layer": "best"}, found.test, rival.test)]
+        for ours, theirs in zip(found.layers, rival.layers, strict=True):
+            place = {"layer": ours.key} | ({"model": ours.model} if ours.model else {})
+            pairs.append((place, ours.judged, theirs.judged))
+        rows += [
+            {"vectors": name, **place, **_columns(theirs.estimates)}
+            | estimate_columns("difference", ours.minus(theirs, "information"))
+            | estimate_columns(f"{found.score}_difference", ours.minus(theirs, found.score))
+            for place, ours, theirs in pairs
+        ]
+    return pd.DataFrame(rows)
 
 
 def transfer(found: Findings) -> pd.DataFrame:

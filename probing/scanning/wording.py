@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator, Mapping, Sequence
 
+from probing.analysis.erasures import UNTOUCHED, cost_sentence
 from probing.analysis.intervals import Estimate
 from probing.analysis.names import recipe_name
 from probing.analysis.notes import encoder_in_words
@@ -21,7 +22,13 @@ MOSTLY = 0.75  # a baseline with this share of the score explains most of it
 
 
 def sentences(found: Findings) -> list[str]:
-    lines = [_verdict(found), _where(found), *_baselines(found), *_transfer(found)]
+    lines = [
+        _verdict(found),
+        _where(found),
+        *_erasure(found),
+        *_baselines(found),
+        *_transfer(found),
+    ]
     return [*lines, f"Scores are {found.design.description}. Brackets are 95% intervals."]
 
 
@@ -36,6 +43,8 @@ def method(found: Findings) -> str:
         if model
     ]
     source = "; ".join(models) or f"{count(len(found.layers), 'layer')} of given vectors"
+    if erased := fit.representation.erased:
+        source += f". On each training set, {erased} was erased by LEACE"
     return (
         f"We probed {len(found.rows.kept):,} labelled rows with probe-select. Representations: "
         f"{source}. The probe was {recipe_name(fit)}"
@@ -65,6 +74,8 @@ def scores(estimates: Mapping[str, Estimate], names: Sequence[str]) -> str:
 
 def _verdict(found: Findings) -> str:
     source = found.best.model or "these vectors"
+    if erased := found.best.fit.representation.erased:
+        source += f", with {erased} erased"
     rivals = round(found.p_value * (found.shuffles + 1)) - 1
     shuffles = f"{rivals or 'none'} of {found.shuffles} shuffles of the labels"
     test = f"p = {found.p_value:.2g}: {shuffles} did as well"
@@ -91,6 +102,13 @@ def _where(found: Findings) -> str:
     )
     others = f"Not clearly worse: {rest}." if close else "Every other layer is clearly worse."
     return f"It is clearest at {place(found.best, found)}: {shown}. {others}"
+
+
+def _erasure(found: Findings) -> Iterator[str]:
+    if erased := found.best.fit.representation.erased:
+        before = scores(found.unerased[UNTOUCHED].test.estimates, (found.score, "information"))
+        gaps = {name: found.lead(rival.test) for name, rival in found.unerased.items()}
+        yield f"Untouched, the vectors give {before}. {cost_sentence(str(erased), gaps, 'nats')}"
 
 
 def _baselines(found: Findings) -> Iterator[str]:

@@ -3,6 +3,7 @@
 import math
 
 from probing.spec import SPLITS, OnlineCode, Result, Scores, SplitSummary
+from probing.tasks import TASKS, Task
 
 
 class DamagedLine(ValueError):
@@ -20,8 +21,9 @@ def check_possible(result: Result) -> None:
     for split in SPLITS:
         _check_summary(f"summary.{split}", getattr(summary, split), classes)
 
-    held = [name for name in ("dev", "test", "code") if getattr(result, name)]
-    due = ["code"] if fit.task == "codelength" else ["dev", "test"]
+    held = [name for name in ("dev", "test", "code", "ablated") if getattr(result, name)]
+    task = TASKS.get(fit.task, Task())
+    due = ["code"] if task.online else ["ablated"] if task.ablates else ["dev", "test"]
     _need(held == ([] if result.stop == "diverged" else due), f"it has the scores {held}")
     for name, scores, part in ("dev", result.dev, summary.dev), ("test", result.test, summary.test):
         if scores:

@@ -53,23 +53,24 @@ class Tracker:
             analysis = analyse(results)
             self._run.summary.update(_summary(analysis))
             frames = {"fits": analysis.fits, "criteria": analysis.criteria}
+            further = {"ablation": analysis.ablation, "erasure": analysis.erasure}
+            frames |= {name: table for name, table in further.items() if len(table)}
             log_answer(self._run, analysis, self._folder)
             log_tables(self._run, frames, self._folder)
 
 
 def _summary(analysis: "Analysis") -> dict[str, Any]:
     """Counts of fits, and the setting with the lowest dev loss with its criteria by unit."""
-    from probing.analysis.groups import best
     from probing.analysis.tables import still_improving
 
     summary: dict[str, Any] = {
-        "fits": len(analysis.results),
+        "fits": len(analysis.results) + len(analysis.ablations),
         "diverged": sum(result.stop == "diverged" for result in analysis.results),
         "still_improving": sum(map(still_improving, analysis.results)),
     }
     if analysis.leaders:
         rows = {row["id"]: row for row in plain(analysis.criteria).to_dict("records")}
-        leader = best(list(analysis.leaders.values()), "loss")
+        leader = analysis.leader
         summary |= {
             f"best/{name}": rows[leader.setting.id].get(name) for name in (*RECIPE, *SCORES)
         }

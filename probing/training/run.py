@@ -24,7 +24,7 @@ from probing.training.options import TrainerOptions, training_device
 from probing.training.outcome import DevWatcher, Outcome, Session
 from probing.training.scoring import constant
 from probing.training.solvers import train_stage
-from probing.training.trained import TrainedProbe
+from probing.training.trained import TrainedProbe, kept_beside
 from probing.training.views import Views
 from probing.training.workload import Stage, Workload
 
@@ -64,11 +64,11 @@ class BankRun:
             views = self._views(Stage.of(self.workload.examples))
             if (outcomes := train_stage(self.fits, views, session)) is None:
                 return []
-        return [
-            Trained(result, outcome.weights, view.inputs.width, view.scaling)
-            for result, outcome in zip(self._results(outcomes), outcomes, strict=True)
-            for view in [views[result.fit]]
-        ]
+            return [
+                Trained(result, weights, views[fit].inputs.width, kept_beside(fit, weights, views))
+                for result, outcome in zip(self._results(outcomes), outcomes, strict=True)
+                for fit, weights in [(result.fit, outcome.weights)]
+            ]
 
     @property
     def _device(self) -> str:
@@ -89,12 +89,12 @@ class BankRun:
                 *(outcome.stop, outcome.steps, outcome.best_step, outcome.curve),
                 *(outcome.dev, outcome.test, summary),
                 provenance=provenance(self._device),
-                unknown_words=workload.unknown_words.get(fit.representation, 0),
-                facts=None if TASKS[fit.task].is_control else facts[fit.representation],
+                unknown_words=workload.unknown_words.get(fit.representation.untouched(), 0),
+                facts=None if TASKS[fit.task].is_control else facts[fit.representation.untouched()],
             )
 
     def _probes(self, representation: object) -> bool:
-        return any(fit.representation == representation for fit in self.fits)
+        return any(fit.representation.untouched() == representation for fit in self.fits)
 
     def _online_code(self, session: Session) -> list[Trained]:
         """Each block is sent under a fresh probe that was trained on all the blocks before it."""

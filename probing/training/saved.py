@@ -20,7 +20,15 @@ from probing.spec import MLP
 from probing.torch_state import plain_torch
 from probing.training.probe_file import Header, read_header
 from probing.training.probes import make_probe
-from probing.training.trained import INPUT_SCALING, OUTPUT_SCALING, SCALING, TrainedProbe, as_tensor
+from probing.training.trained import (
+    ERASER,
+    INPUT_SCALING,
+    OUTPUT_SCALING,
+    SCALING,
+    SPREAD,
+    TrainedProbe,
+    as_tensor,
+)
 
 MOST_LAYERS = 32  # as in training
 
@@ -94,6 +102,11 @@ def _check_shapes(
         wanted |= dict.fromkeys(INPUT_SCALING, (header.features,))
     if OBJECTIVES[fit.data.objective].scales_labels:
         wanted |= dict.fromkeys(OUTPUT_SCALING, (outputs,))
+    if SPREAD in scaling:
+        wanted[SPREAD] = (outputs,)
+    if fit.representation.erased:
+        width, rank = header.features, scaling[ERASER[1]].shape[:1] if ERASER[1] in scaling else ()
+        wanted |= dict(zip(ERASER, [(width, *rank), (*rank, width), (width,)], strict=True))
     found = {name: tuple(tensor.shape) for name, tensor in (weights | scaling).items()}
     for name in (*wanted, *found):
         if (name in wanted) != (name in found) or wanted[name] not in (None, found[name]):

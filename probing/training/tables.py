@@ -1,6 +1,6 @@
 """A fit's inputs: rows on demand, as float32, so that no table is copied to be transformed."""
 
-from collections.abc import Hashable, Iterator, Sequence
+from collections.abc import Callable, Hashable, Iterator, Sequence
 from dataclasses import dataclass
 from typing import Protocol
 
@@ -81,6 +81,23 @@ class Standardised:
 
     def __getitem__(self, examples: Tensor) -> Tensor:
         return self.source[examples].sub_(self.mean).mul_(self.factor)
+
+
+@dataclass(frozen=True, eq=False)
+class Erased:
+    source: Table
+    eraser: Callable[[Tensor], Tensor]
+
+    @property
+    def width(self) -> int:
+        return self.source.width
+
+    def __getitem__(self, examples: Tensor) -> Tensor:
+        return self.eraser(self.source[examples])
+
+
+def untransformed(table: Table) -> Table:
+    return untransformed(table.source) if isinstance(table, Standardised | Erased) else table
 
 
 def mean_of(table: Table, examples: Tensor) -> Tensor:

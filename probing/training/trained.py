@@ -1,11 +1,13 @@
 """A trained probe as users hold it: raw vectors or texts in, predictions out."""
 
 from collections.abc import Mapping, Sequence
+from contextlib import AbstractContextManager
 from pathlib import Path
 from typing import Any, Self
 
 import numpy as np
 import torch
+from concept_erasure import LeaceEraser
 from numpy.typing import NDArray
 from safetensors.torch import save
 from torch import Tensor, nn
@@ -17,25 +19,32 @@ from probing.features.loaded import LoadedModel
 from probing.features.vectors import as_table, dense, widened
 from probing.files import expand_home, publish
 from probing.objectives import OBJECTIVES
+from probing.solvers import is_stepped
 from probing.spec import Fit, plain
 from probing.torch_state import plain_torch
 from probing.training.probe_file import metadata
 from probing.training.probes import make_probe
+from probing.training.steering import spread_along, steering
+from probing.training.tables import untransformed
+from probing.training.views import Views
 
 SCALING = "scaling/"  # starts the names of the tensors that are not the network's
 INPUT_SCALING, OUTPUT_SCALING = ("input_mean", "input_factor"), ("output_shift", "output_scale")
+ERASER = ("eraser_proj_left", "eraser_proj_right", "eraser_bias")
+SPREAD = "spread"
 
 
 class TrainedProbe(nn.Module):
     """Calling it maps vectors [n, features] to logits, or to values for numeric targets.
 
-    `classes` names the columns. The standardisation that it was trained with is part of it.
+    `classes` names the columns. The standardisation and erasure of its training are part of it.
     """
 
     input_mean: Tensor | None
     input_factor: Tensor | None
     output_shift: Tensor | None
     output_scale: Tensor | None
+    spread: Tensor | None  # of the training vectors along each direction, if it can steer
 
     def __init__(
         self, fit: Fit, features: int, classes: Sequence[Any], network: nn.Module,
@@ -46,7 +55,7 @@ class TrainedProbe(nn.Module):
         self.network = network
         self.reader: str | LoadedModel | None = None  # turns texts into its vectors, if known
         self.trust_remote_code = False  # of that model; never saved
-        for name in (*INPUT_SCALING, *OUTPUT_SCALING):
+        for name in (*INPUT_SCALING, *OUTPUT_SCALING, *ERASER, SPREAD):
             self.register_buffer(name, scaling[name].cpu() if name in scaling else None)
         self.eval()
 
@@ -63,7 +72,7 @@ class TrainedProbe(nn.Module):
         vectors = as_tensor(vectors)
         if self.input_mean is not None and self.input_factor is not None:
             vectors = (vectors - self.input_mean) * self.input_factor
-        outputs: Tensor = self.network(vectors)
+        outputs: Tensor = self.network(self._eraser(vectors) if self._eraser else vectors)
         if self.output_shift is not None and self.output_scale is not None:
             return outputs * self.output_scale + self.output_shift
         return outputs
@@ -107,6 +116,19 @@ class TrainedProbe(nn.Module):
     def bias(self) -> Any:
         return self._linear()[1]
 
+    def steering(
+        self, model: Any, strength: float, *, label: Any = None, layer: int | None = None
+    ) -> AbstractContextManager[None]:
+        """Inside this block, the direction is added to every token at the probe's layer and site.
+
+        Args:
+            model: a loaded Hugging Face model. It is left as it was, also after an error.
+            strength: in standard deviations of the training vectors along the direction.
+            label: the class or column to steer towards. Of two classes, by default the second.
+            layer: by default the probe's own. One trained on your own vectors has none.
+        """
+        return steering(self, model, strength, label, layer)
+
     def save(self, path: str | Path) -> Path:
         """As a safetensors file, which `probing.load_probe` opens."""
         with publish(path := expand_home(path)) as file:
@@ -130,11 +152,19 @@ class TrainedProbe(nn.Module):
         tensors = {name: tensor.cpu().contiguous().clone() for name, tensor in tensors.items()}
         return save(tensors, metadata(header | {"classes": classes}, save(tensors)))
 
+    @property
+    def _eraser(self) -> LeaceEraser | None:
+        parts = [getattr(self, name) for name in ERASER]
+        return None if parts[0] is None else LeaceEraser(*parts)
+
     def _linear(self) -> tuple[NDArray[np.float64], Any]:
         layers = list(self.network.children()) or [self.network]
         if len(layers) > 1 or type(layers[0]) is not nn.Linear:
             raise InputError('only a linear probe has a direction; try probe="logistic" or "ridge"')
         weight, bias = (each.detach().double() for each in (layers[0].weight, layers[0].bias))
+        if eraser := self._eraser:
+            removed = weight @ eraser.proj_left.double() @ eraser.proj_right.double()
+            weight, bias = weight - removed, bias + removed @ eraser.bias.double()
         if self.input_mean is not None and self.input_factor is not None:
             weight = weight * self.input_factor
             bias = bias - weight @ self.input_mean.double()
@@ -147,15 +177,28 @@ class TrainedProbe(nn.Module):
         return (weights[0], float(biases[0])) if len(biases) == 1 else (weights, biases)
 
     def _read(self, texts: Any) -> NDArray[np.float32]:
-        if self.reader is None:
-            raise InputError("this probe knows no model to read whole texts, so give it vectors")
         from probing.features.texts import read_as
 
-        if isinstance(self.reader, LoadedModel):
-            spec = TextEncoderSpec(name=self.reader.name, loaded=self.reader)
-        else:
-            spec = TextEncoderSpec(name=self.reader, trust_remote_code=self.trust_remote_code)
+        spec = reader_of(self, "give it vectors")
         return read_as(self.recipe.representation, spec, texts)
+
+
+def reader_of(probe: TrainedProbe, otherwise: str) -> TextEncoderSpec:
+    if probe.reader is None:
+        raise InputError(f"this probe knows no model to read whole texts, so {otherwise}")
+    if isinstance(probe.reader, LoadedModel):
+        return TextEncoderSpec(name=probe.reader.name, loaded=probe.reader)
+    return TextEncoderSpec(name=probe.reader, trust_remote_code=probe.trust_remote_code)
+
+
+def kept_beside(fit: Fit, weights: Mapping[str, Tensor], views: Views) -> dict[str, Tensor]:
+    """What a trained probe needs besides its weights."""
+    view = views[fit]
+    if is_stepped(fit) or not weights:
+        return view.scaling
+    probe = TrainedProbe.of(fit, view.inputs.width, views.examples.classes, weights, view.scaling)
+    spread = spread_along(probe, untransformed(view.inputs), views.tensor(views.stage.train))
+    return view.scaling | {SPREAD: spread}
 
 
 def as_tensor(vectors: Any) -> Tensor:

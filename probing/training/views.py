@@ -14,7 +14,16 @@ from probing.examples import Floats, Labels
 from probing.objectives import OBJECTIVES, Objective, Outputs
 from probing.spec import Fit, Representation
 from probing.tasks import TASKS, reads
-from probing.training.tables import Gathered, Redrawn, Standardised, Table, standardised
+from probing.training.erasure import EraserFit, on_device
+from probing.training.tables import (
+    BATCH_ROWS,
+    Erased,
+    Gathered,
+    Redrawn,
+    Standardised,
+    Table,
+    standardised,
+)
 from probing.training.workload import Stage, Workload
 
 # Of random vectors kept for one stage; more are slower to read. The paper's treebanks fit.
@@ -43,8 +52,12 @@ class View:
     def scaling(self) -> dict[str, Tensor]:
         """What a trained probe needs beside its weights, named as `TrainedProbe` has it."""
         found: dict[str, Tensor] = {}
-        if isinstance(self.inputs, Standardised):
-            found |= {"input_mean": self.inputs.mean, "input_factor": self.inputs.factor}
+        table = self.inputs
+        if isinstance(table, Erased):
+            found |= {f"eraser_{name}": each for name, each in vars(table.eraser).items()}
+            table = table.source
+        if isinstance(table, Standardised):
+            found |= {"input_mean": table.mean, "input_factor": table.factor}
         if self.label_scaling:
             shift, scale = map(torch.from_numpy, self.label_scaling)
             found |= {"output_shift": shift, "output_scale": scale}
@@ -104,7 +117,9 @@ class Views:
             table = self._random_table(fit) if drawn else self._real_table(fit)
             if fit.standardize:
                 table = standardised(table, self.tensor(self.stage.train))
-            self._tables[name] = table
+            # Last, since standardising would blow up the rounding that erasure leaves.
+            erasure = fit.representation.erased
+            self._tables[name] = self._erased(table, erasure.seed) if erasure else table
         return self._tables[name]
 
     def _real_table(self, fit: Fit) -> Table:
@@ -124,3 +139,10 @@ class Views:
             return Redrawn(vectors, self.tensor(rows))
         self._random_bytes += size
         return Gathered([self.tensor(vectors.first(count))], self.tensor(rows))
+
+    def _erased(self, table: Table, seed: int | None) -> Erased:
+        assert self.examples.concept is not None
+        sums = EraserFit(table.width, self.examples.concept)
+        for some in self.tensor(self.stage.train).split(BATCH_ROWS):
+            sums.add(table[some], sums.columns(some))
+        return Erased(table, on_device(sums.eraser(seed), self.device))

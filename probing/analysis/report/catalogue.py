@@ -21,6 +21,8 @@ def all_tables(analysis: Analysis) -> dict[str, pd.DataFrame]:
         "overview": overview_table(analysis),
         "recommendations": frame(_recommendation_rows(analysis)),
         "comparisons": analysis.comparisons,
+        "ablation": analysis.ablation,
+        "erasure": analysis.erasure,
         "agreement": paper_tables.agreement_table(groups, names),
         "id_lists": paper_tables.id_lists_table(groups, names),
         "rules": paper_tables.rules_table(analysis.findings, names, units),

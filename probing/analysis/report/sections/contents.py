@@ -11,21 +11,23 @@ from probing.analysis.paper.truth_section import truth
 from probing.analysis.report.document import Answer, Document, Section
 from probing.analysis.report.sections.amount import amount
 from probing.analysis.report.sections.controls import controls
+from probing.analysis.report.sections.erasure import erasure
 from probing.analysis.report.sections.errors import errors
 from probing.analysis.report.sections.layers import layers, models
 from probing.analysis.report.sections.lead import main_chart
 from probing.analysis.report.sections.settings import methods, settings
+from probing.analysis.report.sections.use import use, use_chart
 from probing.analysis.study import Analysis
 from probing.analysis.text import count
 from probing.errors import InputError
 
 SECTIONS: list[Callable[[Analysis], Section]] = [
-    *(layers, models, truth, controls, amount, errors, criteria, training, settings)
+    *(use, erasure, layers, models, truth, controls, amount, errors, criteria, training, settings)
 ]
 
 
 def document(analysis: Analysis, source: str = "") -> Document:
-    if not analysis.results:
+    if not ((ablated := analysis.profiles) or analysis.results):
         raise InputError("there are no results to report")
     verdict, *findings = answers.sentences(analysis)
     sections = sorted((section(analysis) for section in SECTIONS), key=lambda each: not each.leads)
@@ -33,10 +35,10 @@ def document(analysis: Analysis, source: str = "") -> Document:
         verdict=verdict,
         findings=[*findings, *(section.takeaway for section in sections if section.takeaway)],
         table=overview(analysis),
-        chart=main_chart(analysis),
+        chart=use_chart(analysis, ablated[0]) if ablated else main_chart(analysis),
         warnings=analysis.warnings,
         small_print=model_labelled(analysis.names),
         flag=answers.flag(analysis),
     )
-    read = source or f"{count(len(analysis.results), 'fit')}."
+    read = source or f"{count(len(analysis.results) + len(analysis.ablations), 'fit')}."
     return Document(answer, [*sections, methods(analysis, read)])

@@ -32,7 +32,8 @@ def main_chart(analysis: Analysis) -> Chart | None:
 
 def leads_by_layer(analysis: Analysis) -> bool:
     """Whether the first screen has the one data set's curves in full."""
-    return len(by_data(analysis.standings)) == 1 and has_layers(analysis.standings)
+    rows = analysis.standings
+    return len(by_data(rows)) == 1 and has_layers(rows) and not analysis.profiles
 
 
 def layer_chart(analysis: Analysis, rivals: Sequence[Standing]) -> Chart:

@@ -29,6 +29,7 @@ def settings(analysis: Analysis) -> Section:
 
 def methods(analysis: Analysis, read: str) -> Section:
     blocks = [notes.methods(analysis.results, analysis.names, analysis.units)]
+    blocks *= bool(analysis.results)
     blocks += notes.cut_short(analysis.results)
     bests = [row.best for row in analysis.standings]
     if any(len(member.setting.seeds) == 1 and is_stepped(member.fit) for member in bests):

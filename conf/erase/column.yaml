@@ -1,0 +1,1 @@
+defaults: [/target/column@_here_]

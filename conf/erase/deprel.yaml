@@ -1,0 +1,1 @@
+defaults: [/target/deprel@_here_]

@@ -1,0 +1,1 @@
+defaults: [/target/depth@_here_]

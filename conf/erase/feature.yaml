@@ -1,0 +1,1 @@
+defaults: [/target/feature@_here_]

@@ -1,0 +1,1 @@
+defaults: [/target/spacy_pos@_here_]

@@ -1,0 +1,1 @@
+defaults: [/target/upos@_here_]

@@ -1,0 +1,1 @@
+defaults: [/target/xpos@_here_]

@@ -1,0 +1,158 @@
+"""`probing.ablate` and its result."""
+
+from collections.abc import Sequence
+from contextlib import ExitStack
+from dataclasses import dataclass, field, replace
+from pathlib import Path
+from tempfile import TemporaryDirectory
+from typing import TYPE_CHECKING, Annotated, Any, Literal
+
+import pandas as pd
+from pydantic import BaseModel, Field
+
+from probing.analysis import Analysis, analyse, usage, write_report
+from probing.analysis.report.folder import write_page
+from probing.analysis.terminal import warning_lines
+from probing.analysis.text import lines
+from probing.api.labelled import labelled
+from probing.corpus.cells import Column
+from probing.corpus.rows import Splits
+from probing.devices import Device, resolve_device
+from probing.errors import InputError
+from probing.features import EncoderSpec, describe
+from probing.features.description import all_layers
+from probing.features.encoder_spec import RESIDUAL, DeviceMap, Dtype, TextEncoderSpec
+from probing.interventions.behaviour import Behaviour
+from probing.interventions.subject import Subject
+from probing.jobs.execute import Plan, execute
+from probing.jobs.grid import Grid, solved_probes
+from probing.jobs.subject_source import SubjectSource
+from probing.jobs.values import ObjectiveName, Seed, Whole
+from probing.scanning.layers import Wanted, chosen_keys
+from probing.solvers import default_solver
+from probing.tasks import ABLATION, LEAST_DRAWS
+from probing.training.options import TrainerOptions
+
+if TYPE_CHECKING:  # matplotlib is slow to import
+    from matplotlib.figure import Figure
+
+_MOST_DRAWS = 1000
+
+
+class _Settings(BaseModel, title="ablate"):
+    objective: ObjectiveName | None
+    pooling: Literal["mean", "first", "last", "reply"] | None
+    draws: Annotated[Whole, Field(ge=LEAST_DRAWS, le=_MOST_DRAWS)]
+    seed: Seed
+
+
+@dataclass(frozen=True)
+class Ablation:
+    """Print it for the answer."""
+
+    _analysis: Analysis = field(repr=False)
+
+    @property
+    def layers(self) -> pd.DataFrame:
+        """A row for each layer: `decodable`, `used`, and the figures behind them."""
+        return self._analysis.ablation.copy()
+
+    @property
+    def used(self) -> list[int]:
+        """The layers where erasing the labels hurts clearly more than random erasure does."""
+        return [int(layer) for layer in self.layers.layer[self.layers.used]]
+
+    @property
+    def warnings(self) -> list[str]:
+        return list(self._analysis.warnings)
+
+    def plot(self) -> "Figure":
+        """What is decodable and what is used, by layer."""
+        from probing.analysis.report.drawing import draw
+        from probing.analysis.report.sections.use import use_chart
+
+        return draw(use_chart(self._analysis, self._analysis.profiles[0]))
+
+    def report(self, path: str | Path) -> Path:
+        """Write the report into a folder, or its page alone to a .html file. Returns the page."""
+        path, source = Path(path).expanduser(), "the fits of one call of probing.ablate."
+        if path.suffix == ".html":
+            return write_page(self._analysis, path, source=source)
+        return write_report(self._analysis, path, source=source).page
+
+    def __repr__(self) -> str:
+        about = self._analysis.profiles[0], self._analysis.names, self._analysis.units
+        table = usage.sheet(*about)
+        parts = lines(usage.sentences(*about)), f"{lines([table.caption])}\n{table}"
+        return "\n\n".join(filter(None, [*parts, warning_lines(self.warnings)]))
+
+
+def ablate(
+    inputs: Any,
+    labels: Any,
+    *,
+    model: Any,
+    layers: Wanted = "all",
+    behaviour: Behaviour | None = None,
+    groups: Column | None = None,
+    splits: Splits | None = None,
+    objective: str | None = None,
+    pooling: Literal["mean", "first", "last", "reply"] | None = None,
+    draws: int = 5,
+    seed: int = 0,
+    cache: str | Path | None = None,
+    tokenizer: Any = None,
+    site: str = RESIDUAL,
+    bos: bool = False,
+    truncate: bool = False,
+    trust_remote_code: bool = False,
+    device: Device = "cpu",
+    dtype: Dtype = "float32",
+    device_map: DeviceMap | None = None,
+    batch_size: int | None = None,
+) -> Ablation:
+    """Does the model use a label? Erases it inside the running model, one layer at a time.
+
+    Args:
+        inputs: texts or chats, or sentences as lists of words.
+        labels: one for each text; for sentences, a list with one for each word. None is no label.
+        model: a Hugging Face name or folder, or a loaded model with its `tokenizer`.
+        behaviour: a loss, as a function of the model's logits for one input and that input's
+            position. By default the next-token loss of a decoder, or a masked model's token loss.
+        groups, splits: one value for each input. By default the groups are split 70/15/15.
+        pooling: the tokens in which the label is sought, as for `scan` and `embed`.
+        draws: of the random erasures. `seed` draws them and the split.
+        cache: a folder that keeps vectors and results, so that a call carries on where it stopped.
+            A loaded model or your own `behaviour` can change unseen, so they are never kept.
+
+    The other arguments are those of `scan`.
+    """
+    settings = _Settings(objective=objective, pooling=pooling, draws=draws, seed=seed)
+    if behaviour is not None and not callable(behaviour):
+        raise InputError(f"behaviour must be a function of (logits, row), not {behaviour!r:.60}")
+    given = labelled(inputs, labels, groups, splits, objective, settings.seed)
+    spec = (TextEncoderSpec if given.whole_texts else EncoderSpec).of(
+        model, tokenizer, pooling=pooling, site=site, bos=bos, truncate=truncate, dtype=dtype,
+        trust_remote_code=trust_remote_code, device_map=device_map, batch_size=batch_size,
+    )  # fmt: skip
+    vectors = describe(spec, chosen_keys(layers, all_layers(spec), spec.name))
+    first = settings.seed * _MOST_DRAWS
+    grid = Grid(
+        solved_probes(default_solver(given.data.objective), None),
+        tasks=[*ABLATION, "probing"],
+        task_seeds=range(first, first + settings.draws),
+    )
+    subject = Subject(spec, given.words, given.examples, given.where)
+    if behaviour:
+        subject = replace(subject, behaviour=_by_position(behaviour, given.positions))
+    root = None if cache is None or spec.loaded else Path(cache).expanduser()
+    with ExitStack() as stack:  # on the disk, so that memory does not grow with the corpus
+        folder = root or Path(stack.enter_context(TemporaryDirectory(ignore_cleanup_errors=True)))
+        source = SubjectSource(subject, given.digest, folder)
+        options = TrainerOptions(accelerator=resolve_device(device))
+        plan = Plan(source, grid.fits(given.data, vectors), options, None if behaviour else root)
+        return Ablation(analyse(execute(plan)))
+
+
+def _by_position(behaviour: Behaviour, positions: Sequence[int]) -> Behaviour:
+    return lambda logits, number: behaviour(logits, positions[number])

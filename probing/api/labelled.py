@@ -1,0 +1,101 @@
+"""A caller's labelled texts, or sentences with labelled words, as examples."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, replace
+from itertools import chain
+from typing import Any
+
+import numpy as np
+
+from probing.api.arrays import as_examples
+from probing.corpus.cells import Column, cells, named_columns, positions, shared_index
+from probing.corpus.chats import is_chat
+from probing.corpus.repeats import identities, with_repeats
+from probing.corpus.rows import Rows, Splits
+from probing.corpus.text_table import split_names
+from probing.errors import InputError
+from probing.examples import Examples
+from probing.features.passes import check_words
+from probing.features.reading import Words
+from probing.features.texts import as_texts, texts_digest
+from probing.spec import Data, digest
+
+
+@dataclass(frozen=True, eq=False)
+class Labelled:
+    data: Data
+    examples: Examples
+    words: Words  # a whole text is a sentence of one word
+    digest: str  # of those
+    whole_texts: bool
+    positions: Sequence[int]  # of each sentence among the caller's inputs
+
+    def where(self, sentence: int) -> str:
+        return f"row {self.positions[sentence]} of inputs"
+
+
+def labelled(
+    inputs: Any, labels: Any, groups: Column | None, splits: Splits | None, objective: str | None,
+    seed: int,
+) -> Labelled:  # fmt: skip
+    columns = named_columns(inputs=inputs, labels=labels, groups=groups, splits=splits)
+    index = shared_index(dict(columns))
+    if isinstance(inputs, str | Mapping) or not hasattr(inputs, "__len__"):
+        raise InputError(f"inputs must be a list of texts or of sentences, not {inputs!r:.60}")
+    if splits is not None and not isinstance(splits, Mapping):
+        splits = split_names(cells("splits", splits, len(inputs)), getattr(splits, "name", None))
+    listed = (list, tuple, np.ndarray)
+    of_words = any(isinstance(each, listed) and not is_chat(each) for each in inputs)
+    found = (_sentences if of_words else _texts)(
+        inputs, labels, groups, splits, objective, seed, index
+    )
+    content = digest([found.data.digest, found.digest, found.examples.classes])
+    name = str(getattr(labels, "name", None) or "labels")
+    corpus = "table" if found.whole_texts else "sentences"
+    data = replace(found.data, lang="your", corpus=corpus, target=name, digest=content)
+    return replace(found, data=data)
+
+
+def _texts(
+    inputs: Any, labels: Any, groups: Any, splits: Any, objective: str | None, seed: int, index: Any
+) -> Labelled:
+    """Those without a label are never given to the model."""
+    rows = Rows.of(labels, groups, objective, gaps=True)
+    texts = as_texts("inputs", inputs, rows.total, rows.kept)
+    data, examples = as_examples(rows, None, splits, seed, index)
+    examples = with_repeats(examples, [identities(texts)])
+    examples = replace(examples, rows=rows.kept.searchsorted(examples.rows), openings=None)
+    kept = [texts[row] for row in rows.kept]
+    words = [(text,) for text in kept]
+    return Labelled(data, examples, words, texts_digest(kept), True, rows.kept.tolist())
+
+
+def _sentences(
+    inputs: Any, labels: Any, groups: Any, splits: Any, objective: str | None, seed: int, index: Any
+) -> Labelled:
+    check_words(list(inputs))
+    words, tags = [list(map(str, each)) for each in inputs], list(labels)
+    if len(tags) != len(words):
+        raise InputError(f"there are {len(words):,} sentences, so labels needs as many lists")
+    for at, (sentence, own) in enumerate(zip(words, tags, strict=True)):
+        if isinstance(own, str) or not hasattr(own, "__len__") or len(own) != len(sentence):
+            raise InputError(
+                f"row {at} of inputs has {len(sentence)} words, so it needs a list of as many "
+                f"labels, not {own!r:.60}. For one label a sentence, give it as a text"
+            )
+    owner = np.repeat(np.arange(len(words)), list(map(len, words)))
+
+    def by_word(values: Sequence[Any]) -> list[Any]:
+        return [values[at] for at in owner.tolist()]
+
+    group = range(len(words)) if groups is None else cells("groups", groups, len(words))
+    rows = Rows.of(list(chain.from_iterable(tags)), by_word(group), objective, gaps=True)
+    if isinstance(splits, Mapping):
+        parts = positions(splits, len(words), index)
+        splits = {name: np.isin(owner, part) for name, part in parts.items()}
+    elif splits is not None:
+        splits = by_word(splits)
+    data, examples = as_examples(rows, list(chain.from_iterable(words)), splits, seed)
+    examples = with_repeats(examples, [identities(map(tuple, words))[owner]])
+    examples = replace(examples, openings=np.flatnonzero(np.diff(owner, prepend=-1)))
+    return Labelled(data, examples, words, digest(words), False, range(len(words)))

@@ -1,0 +1,130 @@
+"""`probing.dose_response` and its result."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, field, replace
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated, Any
+
+import numpy as np
+import pandas as pd
+from pydantic import BaseModel, Field
+
+from probing.analysis.doses import Doses
+from probing.analysis.intervals import Estimate
+from probing.analysis.report.folder import write_alone, write_files
+from probing.analysis.text import lines
+from probing.corpus.cells import Column, cells, complete
+from probing.devices import Device, resolve_device
+from probing.errors import InputError
+from probing.features import describe
+from probing.features.encoder_spec import TextEncoderSpec
+from probing.features.texts import as_texts
+from probing.interventions.behaviour import Behaviour
+from probing.interventions.dose import responses, with_random_ones
+from probing.jobs.values import Real, Seed, Several, Whole
+from probing.objectives.numbering import number
+from probing.training.steering import layer_for, step_of
+from probing.training.trained import TrainedProbe, reader_of
+
+if TYPE_CHECKING:  # matplotlib is slow to import
+    from matplotlib.figure import Figure
+
+
+class _Settings(BaseModel, title="dose_response"):
+    strengths: Several[Real]
+    draws: Annotated[Whole, Field(ge=19, le=1000)]  # fewer could not give p <= 0.05
+    seed: Seed
+
+
+@dataclass(frozen=True)
+class DoseResponse:
+    """Print it for the answer."""
+
+    _doses: Doses = field(repr=False)
+
+    @property
+    def steers(self) -> bool:
+        """The slope is clearly not 0, and steeper than those of random directions (p <= 0.05)."""
+        return self._doses.steers
+
+    @property
+    def slope(self) -> Estimate:
+        """The change in the behaviour for each unit of strength."""
+        return self._doses.slope
+
+    @property
+    def p_value(self) -> float:
+        return self._doses.p_value
+
+    @property
+    def curve(self) -> pd.DataFrame:
+        """A row for each strength: the mean `change`, and the range of the random directions."""
+        return self._doses.table()
+
+    def plot(self) -> "Figure":
+        from probing.analysis.report.drawing import draw
+
+        return draw(self._doses.chart())
+
+    def report(self, path: str | Path) -> Path:
+        """Write the page and its files into a folder, or the page alone to a .html file."""
+        from probing.analysis.report.page import with_files
+
+        if (path := Path(path).expanduser()).suffix == ".html":
+            return write_alone(self._doses.document(), path)
+        return write_files(path, with_files(self._doses.document(), {}))
+
+    def __repr__(self) -> str:
+        return f"{lines(self._doses.sentences())}\n{self._doses.sheet()}"
+
+
+def dose_response(
+    probe: TrainedProbe,
+    texts: Column,
+    behaviour: Behaviour,
+    *,
+    model: Any = None,
+    tokenizer: Any = None,
+    strengths: Sequence[float] = (-2, -1, 1, 2),
+    draws: int = 19,
+    label: Any = None,
+    layer: int | None = None,
+    groups: Column | None = None,
+    seed: int = 0,
+    device: Device = "cpu",
+) -> DoseResponse:
+    """How a behaviour changes as a probe's direction is added, beside random ones of its norm.
+
+    Args:
+        probe: a solved probe, such as `scan(...).best.probe`.
+        texts: or chats, for the model to read. Use others than the probe was trained on.
+        behaviour: a function of the model's logits for one text, and that text's position.
+        model: by default the probe's own. A loaded one needs its `tokenizer`.
+        strengths: in units of the training vectors' spread along the direction.
+        label, layer: as for the probe's `steering`.
+        groups: related texts, which the intervals keep together.
+    """
+    settings = _Settings(strengths=strengths, draws=draws, seed=seed)
+    if not isinstance(probe, TrainedProbe) or not callable(behaviour):
+        raise InputError("dose_response needs a probe such as result.best.probe, and a function")
+    if not any(settings.strengths):
+        raise InputError(f"strengths={strengths!r} has no dose but 0")
+    step, place = step_of(probe, label), probe.recipe.representation
+    if model is None and (layer is not None or tokenizer is not None):
+        raise InputError("layer= and tokenizer= go with model=")
+    if model is None:
+        spec = reader_of(probe, "give model=")
+    else:
+        same = {key: getattr(place, key) for key in ("site", "final_norm", "bos", "truncate")}
+        spec = TextEncoderSpec.of(model, tokenizer, **same)
+        (place,) = describe(spec, [layer_for(probe, spec.name, layer)])
+    place = replace(place, pooling="last")  # nothing is pooled, so no text needs a reply
+    inputs = as_texts("texts", texts)
+    related = np.arange(len(inputs))
+    if groups is not None:
+        related = number("groups", complete("groups", cells("groups", groups, len(inputs))))[0]
+    doses = sorted({0.0, *settings.strengths})
+    steps = with_random_ones(step, settings.draws, settings.seed)
+    changes = responses(spec, place, inputs, behaviour, steps, doses, resolve_device(device))
+    name = f"layer {place.layer} of {place.encoder.rsplit('/', 1)[-1]}"
+    return DoseResponse(Doses(name, doses, changes, related))

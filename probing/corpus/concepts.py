@@ -1,0 +1,31 @@
+"""A caller's or a table's labels to erase."""
+
+from typing import Any
+
+import numpy as np
+
+from probing.corpus.cells import cells
+from probing.corpus.rows import Rows
+from probing.errors import InputError
+from probing.examples import Examples
+from probing.spec import Erasure, content_hash
+
+
+def erasing(
+    examples: Examples, values: Any, total: int, objective: str | None = None
+) -> tuple[Examples, Erasure]:
+    """`values` has a class or numbers for each of `total` rows, and may have gaps."""
+    cells("erase", values, total, wide=True)
+    try:
+        rows = Rows.of(values, None, objective, gaps=True)
+        rows.check_classes_recur()
+    except InputError as error:
+        advice = str(error).replace('use objective="numbers"', "standardise it first")
+        raise InputError(f"erase: {advice}") from None
+    if len(np.unique(rows.labels, axis=0)) < 2:
+        raise InputError("erase has only one value, so there is nothing to erase")
+    examples = examples.with_concept(rows.kept, rows.labels)
+    name = getattr(values, "name", None)
+    if hasattr(values, "columns"):
+        name = "+".join(map(str, values.columns))
+    return examples, Erasure(str(name or "the other labels"), content_hash(examples.concept))

@@ -1,0 +1,89 @@
+"""Changing the states at one place of a stack while its model runs."""
+
+from collections.abc import Callable, Iterator
+from contextlib import ExitStack, contextmanager
+from functools import partial
+from typing import Any
+
+from torch import Tensor, nn
+
+from probing.errors import InputError
+from probing.features.loaded import left_as_found
+from probing.features.sites import Tap
+from probing.features.stack import Stack, first_tensor, forward, watching
+
+Change = Callable[[Tensor], Tensor]  # gives a new tensor, and leaves the one it is given alone
+
+
+def editable(stack: Stack, tap: Tap) -> Tap:
+    """The same place, as the input of a block or the output of a module."""
+    if not stack.chained:
+        raise InputError(
+            f"the layers of {type(stack.network).__name__} are not one module each, so they cannot "
+            "be changed as it runs. Choose another model"
+        )
+    if tap != Tap(stack.depth):
+        return tap
+    # Not the network's own output, since a pooler inside it would read the unchanged states.
+    given: list[tuple[nn.Module, Tensor]] = []
+
+    def note(module: nn.Module, tensor: Tensor | None) -> None:
+        given.extend([] if tensor is None else [(module, tensor.flatten().clone())])
+
+    after = [(each, partial(note, each)) for each in stack.network.modules()]
+    with watching([], after), left_as_found(stack.network):
+        output = first_tensor(forward(stack.network, stack.trial))
+    assert output is not None
+    last = next(module for module, each in given if each.cpu().equal(output.flatten().cpu()))
+    return Tap(stack.depth, last, in_block=last in set(stack.blocks[-1].modules()))
+
+
+def adding(step: Tensor) -> Change:
+    def change(states: Tensor) -> Tensor:
+        if states.shape[-1] != len(step):
+            raise InputError(
+                f"the probe reads {len(step)} features, but this place in the model has "
+                f"{states.shape[-1]}. Steer the model that it was trained on"
+            )
+        return states + step.to(states.dtype).to(states.device)
+
+    return change
+
+
+@contextmanager
+def edited(stack: Stack, tap: Tap, change: Change) -> Iterator[None]:
+    """At an `editable` tap, in every pass until the block ends."""
+    entered = 0  # blocks, in this pass
+
+    def enter(block: nn.Module, arguments: Any, named: Any) -> Any:
+        nonlocal entered
+        shared = stack.blocks.count(block) > 1
+        entered = entered % stack.depth + 1 if shared else stack.blocks.index(block) + 1
+        if tap != Tap(entered - 1):
+            return None
+        if arguments:
+            return _changed(arguments, change), named
+        return arguments, _changed(named, change)
+
+    def leave(_: nn.Module, __: Any, output: Any) -> Any:
+        return _changed(output, change) if entered == tap.layer or not tap.in_block else None
+
+    with ExitStack() as hooks:
+        for block in dict.fromkeys(stack.blocks):
+            hooks.enter_context(block.register_forward_pre_hook(enter, with_kwargs=True))
+        if tap.module is not None:
+            hooks.enter_context(tap.module.register_forward_hook(leave))
+        yield
+
+
+def _changed(value: Any, change: Change) -> Any:
+    """With its `first_tensor` changed."""
+    if isinstance(value, Tensor):
+        return change(value)
+    if isinstance(value, dict):
+        named = type(value) is dict and "hidden_states" in value  # a model's output lists all there
+        key = "hidden_states" if named else next(iter(value))
+        value[key] = _changed(value[key], change)
+        return value
+    items = [_changed(value[0], change), *value[1:]]
+    return value._make(items) if hasattr(value, "_make") else type(value)(items)

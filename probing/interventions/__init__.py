@@ -1,0 +1,1 @@
+"""Changing a model as it runs, to see what its behaviour rests on."""

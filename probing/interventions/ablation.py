@@ -1,0 +1,150 @@
+"""Amnesic probing (Elazar et al. 2021): erasing the labels inside a running model."""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+import torch
+from concept_erasure import LeaceEraser
+from torch import Tensor
+
+from probing.errors import InputError
+from probing.examples import Floats, Ints
+from probing.features.editing import Change, editable
+from probing.features.passes import model_reading
+from probing.features.runner import Runner
+from probing.features.sites import Tap
+from probing.features.stack import Batch, by_piece
+from probing.interventions.behaviour import Observer
+from probing.interventions.leak import HeldOutVectors
+from probing.interventions.marks import Marked, Marks
+from probing.interventions.subject import Subject
+from probing.objectives import OBJECTIVES
+from probing.progress import progress_bar
+from probing.spec import Ablated, Fit, Representation, Result, Split
+from probing.torch_state import plain_torch
+from probing.training.erasure import EraserFit, on_device
+from probing.training.run import provenance
+
+
+@dataclass
+class _Moved:
+    """Sums of squares: of what an eraser changes, and of the vectors about their mean."""
+
+    change: float = 0.0
+    total: float = 0.0
+
+
+class Ablator:
+    """Fits the erasers of all its layers in one pass, and then runs one layer's fits at a time."""
+
+    @plain_torch()
+    def __init__(self, subject: Subject, layers: Sequence[Representation], device: str) -> None:
+        self._subject, self._layers, self._device = subject, layers, device
+        self._runner = runner = Runner(subject.encoder, layers, device, whole=True)
+        reading = model_reading(subject.encoder, runner, subject.words, subject.where)
+        self._unknown_words = reading.unknown_words
+        self._observer = Observer(runner, subject.behaviour)
+        with runner.opened.running():
+            taps = [editable(runner.opened.stack, tap) for tap in runner.taps]
+        self._taps = dict(zip(layers, taps, strict=True))
+        self._marks = Marks(reading, self._observer, subject.words, subject.examples)
+
+    @plain_torch()
+    def run(self, fits: Sequence[Fit]) -> list[Result]:
+        """Of one layer."""
+        layer, examples = fits[0].representation, self._subject.examples
+        summary = OBJECTIVES[fits[0].data.objective].summary(examples)
+        about = summary, provenance(self._device), self._unknown_words
+        with progress_bar(f"Erasing layer {layer.layer}", len(fits), "erasure", leave=False) as bar:
+            results = []
+            for fit in fits:
+                results.append(
+                    Result(fit, "solved", 0, 0, (), None, None, *about, ablated=self._ablated(fit))
+                )
+                bar.update()
+        return results
+
+    def _ablated(self, fit: Fit) -> Ablated:
+        sums, held_out = self._fitted[fit.representation]
+        eraser, moved = sums.eraser(fit.task_seed), _Moved()
+        tap, (blocks, counts, intact) = self._taps[fit.representation], self._intact
+        erased = np.concatenate([
+            self._observer.measure(each.inputs, (tap, self._erasing(tap, eraser, each, moved)))
+            for each in self._marks.batches("test")
+        ])  # fmt: skip
+        if not np.isfinite(erased).all():
+            raise InputError(
+                f"with layer {fit.representation.layer} erased, the model gives NaN or infinity. "
+                "Run it in float32 or bfloat16"
+            )
+        totals = np.bincount(blocks, counts).astype(int)
+        intact_sums, erased_sums = (np.bincount(blocks, of)[totals > 0] for of in (intact, erased))
+        checked = fit.task_seed is None
+        return Ablated(
+            behaviour=self._observer.name,
+            counts=tuple(totals[totals > 0].tolist()),
+            intact_sums=tuple(intact_sums.tolist()),
+            erased_sums=tuple(erased_sums.tolist()),
+            rank=len(eraser.proj_right),
+            moved=moved.change / moved.total if moved.total else 0.0,
+            before=held_out.scores(fit.data, None) if checked else None,
+            after=held_out.scores(fit.data, eraser) if checked else None,
+        )
+
+    def _erasing(self, tap: Tap, eraser: LeaceEraser, marked: Marked, moved: _Moved) -> Change:
+        time_first = self._runner.opened.stack.time_first and tap.in_block
+
+        def change(states: Tensor) -> Tensor:
+            changed = states.clone(memory_format=torch.contiguous_format)
+            shape = Batch(marked.open, marked.open)
+            view = by_piece(changed, shape, time_first=time_first)
+            assert view is not None
+            own, opened = on_device(eraser, states.device), marked.open.to(states.device)
+            before = view[opened].float()
+            view[opened] = (after := own(before)).to(states.dtype)
+            moved.change += float((after - before).square().sum())
+            moved.total += float((before - own.bias).square().sum())
+            return changed
+
+        return change
+
+    @cached_property
+    def _fitted(self) -> dict[Representation, tuple[EraserFit, HeldOutVectors]]:
+        examples = self._subject.examples
+        found = {
+            layer: (EraserFit(layer.width, examples.labels), HeldOutVectors(examples, layer.width))
+            for layer in self._layers
+        }
+        total = len(np.unique(self._marks.sentence_of))
+        with progress_bar("Fitting erasers", total, "input", leave=False) as bar:
+            for split, marked, by_layer in self._states():
+                for (sums, held_out), tokens in zip(found.values(), by_layer, strict=True):
+                    if split == "train":
+                        columns = sums.columns(marked.examples) * marked.weights[:, None]
+                        by_token = columns.new_zeros(len(tokens), columns.shape[1])
+                        sums.add(tokens, by_token.index_add_(0, marked.tokens, columns))
+                    else:
+                        held_out.add(tokens, marked)
+                bar.update(len(marked.inputs))
+        return found
+
+    def _states(self) -> Iterator[tuple[Split, Marked, list[Tensor]]]:
+        """[open tokens, width] for each layer."""
+        for split in self._subject.examples.splits:
+            for marked in self._marks.batches(split):
+                by_layer = self._runner.states([each.input.ids for each in marked.inputs])
+                yield split, marked, [each.cpu()[marked.open].float() for each in by_layer]
+
+    @cached_property
+    def _intact(self) -> tuple[Ints, list[int], Floats]:
+        """For each test input, in the order of the batches: its block, count and measure."""
+        examples, batches = self._subject.examples, list(self._marks.batches("test"))
+        test = examples.numbers("test")
+        block_of = dict(zip(self._marks.sentence_of[test], examples.blocks(test), strict=True))
+        inputs = [each for batch in batches for each in batch.inputs]
+        if not any(counts := self._observer.counts(inputs)):
+            raise InputError("no test input has a second token to predict. Set bos")
+        measured = np.concatenate([self._observer.measure(batch.inputs) for batch in batches])
+        return np.array([block_of[each.number] for each in inputs]), counts, measured

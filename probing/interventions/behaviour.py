@@ -1,0 +1,84 @@
+"""What a whole model does with its inputs, as a number for each."""
+
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import nullcontext
+from typing import Any, NamedTuple
+
+import numpy as np
+import torch
+from torch import Tensor
+from torch.nn.functional import cross_entropy
+
+from probing.errors import InputError
+from probing.examples import Floats
+from probing.features.architecture import is_decoder
+from probing.features.editing import Change, edited
+from probing.features.model_files import first_line
+from probing.features.reading import Input
+from probing.features.runner import Runner
+from probing.features.sites import Tap
+from probing.features.stack import first_tensor, forward
+from probing.spec import OWN_BEHAVIOUR
+
+# Is given the model's output for one input, without padding, and that input's number.
+Behaviour = Callable[[Tensor, int], Any]
+
+
+class Numbered(NamedTuple):
+    number: int  # of its sentence or text
+    input: Input
+
+
+class Observer:
+    """Measures the caller's `behaviour`; with none, the loss of a language model."""
+
+    def __init__(self, runner: Runner, behaviour: Behaviour | None) -> None:
+        self._runner, self._opened, self._behaviour = runner, runner.opened, behaviour
+        model, name = self._opened.model, runner.wanted.encoder
+        if model.config.is_encoder_decoder:
+            raise InputError(f"{name} needs a second text for its decoder. Choose another model")
+        self.causal = is_decoder(model.config)
+        if behaviour is None and model.get_output_embeddings() is None:
+            raise InputError(
+                f"{name} is a {type(model).__name__}, which predicts no tokens. Use a language "
+                "model with its head, or give probing.ablate a behaviour="
+            )
+        usual = "next-token loss" if self.causal else "token loss"
+        self.name = OWN_BEHAVIOUR if behaviour else usual
+
+    def batches(self, inputs: Sequence[Numbered]) -> Iterator[list[Numbered]]:
+        for batch in self._runner.batches([len(each.input.ids) for each in inputs]):
+            yield [inputs[at] for at in batch]
+
+    def counts(self, inputs: Sequence[Numbered]) -> list[int]:
+        """How many numbers each one's measure is the sum of."""
+        return [1 if self._behaviour else len(self._scored(each.input)) for each in inputs]
+
+    def measure(self, inputs: Sequence[Numbered], edit: tuple[Tap, Change] | None = None) -> Floats:
+        opened = self._opened
+        batch = opened.batch([each.input.ids for each in inputs])
+        with opened.running(), edited(opened.stack, *edit) if edit else nullcontext():
+            outputs = first_tensor(forward(opened.model, batch))
+            assert outputs is not None
+            by_token = outputs.ndim == 3 and outputs.shape[1] == batch.ids.shape[1]
+            return np.array([
+                self._of(output[: len(each.input.ids)] if by_token else output, ids, each)
+                for output, ids, each in zip(outputs, batch.ids, inputs, strict=True)
+            ])  # fmt: skip
+
+    def _scored(self, given: Input) -> range:
+        return range(max(given.kept.start, self.causal), given.kept.stop)
+
+    def _of(self, output: Tensor, ids: Tensor, given: Numbered) -> float:
+        if self._behaviour is None:
+            at, back = self._scored(given.input), int(self.causal)
+            logits, tokens = output[at.start - back : at.stop - back], ids[at.start : at.stop]
+            return float(cross_entropy(logits.float(), tokens.to(logits.device), reduction="sum"))
+        found = self._behaviour(output.float(), given.number)
+        try:
+            value = float(found)
+        except (TypeError, ValueError, RuntimeError) as error:
+            raise InputError(f"behaviour must give one number: {first_line(error)}") from None
+        if not torch.tensor(value).isfinite():
+            raise InputError(f"behaviour gave {value} for input {given.number}")
+        return value

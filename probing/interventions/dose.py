@@ -1,0 +1,51 @@
+"""A behaviour as a direction is added to a running model, in growing doses."""
+
+from collections.abc import Sequence
+
+import numpy as np
+import torch
+
+from probing.examples import Floats
+from probing.features.editing import adding, editable
+from probing.features.encoder_spec import TextEncoderSpec
+from probing.features.passes import model_reading
+from probing.features.runner import Runner
+from probing.features.texts import as_sentences
+from probing.interventions.behaviour import Behaviour, Numbered, Observer
+from probing.progress import progress_bar
+from probing.spec import Representation
+from probing.streams import Stream
+from probing.torch_state import plain_torch
+
+
+def with_random_ones(step: Floats, draws: int, seed: int) -> Floats:
+    """[1 + draws, width]: the step, and uniformly random ones of its norm."""
+    noise = Stream.STEERED.generator(seed).standard_normal((draws, len(step)))
+    return np.vstack([step, noise / np.linalg.norm(noise, axis=1)[:, None] * np.linalg.norm(step)])
+
+
+@plain_torch()
+def responses(
+    spec: TextEncoderSpec, layer: Representation, texts: Sequence[str], behaviour: Behaviour,
+    steps: Floats, strengths: Sequence[float], device: str,
+) -> Floats:  # fmt: skip
+    """[steps, strengths, texts]: the behaviour, less that of the model left alone."""
+    runner = Runner(spec, [layer], device, whole=True)
+    reading = model_reading(spec, runner, *as_sentences(texts))
+    observer, found = (
+        Observer(runner, behaviour),
+        np.zeros((len(steps), len(strengths), len(texts))),
+    )
+    with runner.opened.running():
+        tap = editable(runner.opened.stack, runner.taps[0])
+    inputs = [Numbered(*each) for each in enumerate(reading.inputs(range(len(texts))))]
+    with progress_bar("Steering", len(steps) * len(texts), "text", leave=False) as bar:
+        for batch in observer.batches(inputs):
+            numbers, alone = [each.number for each in batch], observer.measure(batch)
+            for step, by_strength in zip(torch.from_numpy(steps), found, strict=True):
+                for strength, values in zip(strengths, by_strength, strict=True):
+                    if strength:
+                        edit = tap, adding(strength * step)
+                        values[numbers] = observer.measure(batch, edit) - alone
+                bar.update(len(batch))
+    return found

@@ -1,0 +1,85 @@
+"""A linear probe's direction as a step to add to a running model."""
+
+import logging
+import math
+from collections.abc import Iterator
+from contextlib import contextmanager
+from numbers import Real
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from probing.errors import InputError
+from probing.examples import Floats
+from probing.training.tables import Table, batches, mean_of
+
+if TYPE_CHECKING:
+    from probing.training.trained import TrainedProbe
+
+log = logging.getLogger(__name__)
+
+
+def unit_directions(probe: "TrainedProbe") -> Floats:
+    """[K, width]: towards each class and away from the others, or up each numeric column."""
+    rows = np.atleast_2d(probe.direction)
+    if probe.output_scale is None:
+        rows = np.vstack([-rows, rows]) if len(rows) == 1 else rows - rows.mean(0)
+    lengths = np.linalg.norm(rows, axis=1, keepdims=True)
+    units: Floats = rows / np.where(lengths > 0, lengths, 1)
+    return units
+
+
+def spread_along(probe: "TrainedProbe", raw: Table, train: Tensor) -> Tensor:
+    """[K]: the standard deviation of the training vectors along each direction."""
+    mean = mean_of(raw, train)
+    units = torch.from_numpy(unit_directions(probe)).to(mean)
+    squares = [(part.sub_(mean) @ units.T).square().sum(0) for part in batches(raw, train)]
+    return (torch.stack(squares).sum(0) / len(train)).sqrt().cpu()
+
+
+def step_of(probe: "TrainedProbe", label: Any) -> Floats:
+    """What a strength of 1 adds."""
+    classes = probe.classes
+    if probe.spread is None:
+        raise InputError('only a solved probe can steer: use probe="means", "logistic" or "ridge"')
+    if label is None and len(classes) == (2 if probe.output_scale is None else 1):
+        label = classes[-1]
+    if label not in classes:
+        raise InputError(f"label={label!r} must say what to steer towards: one of {classes!r:.200}")
+    at = classes.index(label)
+    if not probe.spread[at]:
+        raise InputError("this probe has no direction along which its training vectors vary")
+    step: Floats = unit_directions(probe)[at] * float(probe.spread[at])
+    return step
+
+
+def layer_for(probe: "TrainedProbe", model_name: str, layer: int | None) -> int:
+    own = probe.recipe.representation
+    if own.layer is None:
+        if layer is None:
+            raise InputError("this probe was trained on your own vectors, so give their layer=")
+        return layer
+    if model_name.rstrip("/").rsplit("/", 1)[-1] != own.encoder.rsplit("/", 1)[-1]:
+        log.warning("The probe was trained on %s, and steers %s", own.encoder, model_name)
+    return own.layer if layer is None else layer
+
+
+@contextmanager
+def steering(
+    probe: "TrainedProbe", model: Any, strength: float, label: Any, layer: int | None
+) -> Iterator[None]:
+    from probing.features.editing import adding, editable, edited
+    from probing.features.opening import loaded_place
+
+    if not isinstance(strength, Real) or not math.isfinite(strength):
+        raise InputError(f"strength must be a finite number, not {strength!r:.60}")
+    if not hasattr(model, "config") or not hasattr(model, "named_modules"):
+        raise InputError(f"steering needs a loaded Hugging Face model, not {model!r:.60}")
+    step = torch.from_numpy(step_of(probe, label))
+    layer = layer_for(probe, str(model.config.name_or_path), layer)
+    with loaded_place(model, probe.recipe.representation, layer) as (stack, tap):
+        tap = editable(stack, tap)
+    with edited(stack, tap, adding(float(strength) * step)):
+        yield

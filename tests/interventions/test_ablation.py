@@ -1,0 +1,206 @@
+"""Erasing inside a running model, against a hand-built network and a plain loop."""
+
+import numpy as np
+import pytest
+import torch
+import transformers
+from torch.nn.functional import cross_entropy
+
+import probing
+from probing.analysis import analyse
+from probing.errors import InputError
+from probing.features.editing import editable, edited
+from probing.features.opening import loaded_place
+from probing.interventions.ablation import Ablator
+from probing.spec import Representation
+from probing.store import Store
+from probing.training.erasure import EraserFit
+from tests.features.families import DEPTH, save_family
+from tests.interventions import by_hand
+
+SENTENCES = by_hand.sentences()
+TEXTS = [" ".join(words) for words in SENTENCES]
+CASE = [[word.isupper() for word in words] for words in SENTENCES]
+HALF = [[by_hand.is_early(word) for word in words] for words in SENTENCES]
+
+
+@pytest.fixture(scope="module")
+def built(tiny_folder):
+    return by_hand.build(tiny_folder)
+
+
+def first(labels):
+    return [each[0] for each in labels]
+
+
+def test_scan_finds_both_labels_and_ablate_only_the_one_that_is_read(built, tmp_path):
+    for labels in (CASE, HALF):
+        found = probing.scan(TEXTS, first(labels), **built, pooling="mean", C=1)
+        assert found.decodable and found.best.test["acc"].value == 1
+    read, unread = (probing.ablate(SENTENCES, labels, **built) for labels in (CASE, HALF))
+    assert (read.used, unread.used) == ([0, 1], [])
+    assert read.layers.decodable.all() and unread.layers.decodable.all()
+    # The case of the next letter is one bit, in five of a sentence's six predictions.
+    assert read.layers.rise.tolist() == pytest.approx([5 / 6 * np.log(2)] * 2, abs=0.05)
+    assert unread.layers.rise.abs().max() < 0.01
+    assert "uses the labels at layers 0-1" in repr(read)
+    assert "decodable, but not shown to be used, at layers 0-1" in repr(unread)
+    assert "nonlinear" in repr(read)
+    assert (read.layers.information_after < 0.1 * read.layers.information_before).all()
+    assert [axes.get_title(loc="left") or axes.get_title() for axes in read.plot().axes] == [
+        "Decodable",
+        "Used",
+    ]
+    assert "Does the model use the labels?" in read.report(tmp_path).read_text()
+    assert (tmp_path / "ablation.csv").exists()
+
+
+def test_text_labels_and_a_behaviour_of_ones_own(built):
+    upper, lower = built["tokenizer"].convert_tokens_to_ids(["A", "a"])
+    texts = [None, *TEXTS]
+
+    def wrong_case(logits, row):
+        assert len(logits) == 8
+        return (logits[-2, lower] - logits[-2, upper]) * (1 if texts[row].isupper() else -1)
+
+    options = built | {"layers": 0, "pooling": "mean", "behaviour": wrong_case}
+    read, unread = (probing.ablate(texts, [None, *first(y)], **options) for y in (CASE, HALF))
+    assert (read.used, unread.used) == ([0], [])
+    assert read.layers.intact[0] == pytest.approx(-4, abs=0.01)
+    assert read.layers.rise[0] == pytest.approx(4, abs=0.2)
+    options["behaviour"] = lambda *given: -wrong_case(*given)
+    upside_down = probing.ablate(texts, [None, *first(CASE)], **options)
+    assert any("must be a loss" in line for line in upside_down.warnings)
+
+
+WORDS = [
+    [f"{'aB'[(at + n) % 2]}{'xyz'[: n * at % 3]}" for n in range(2 + at % 4)] for at in range(60)
+]
+TAGS = [[None if len(word) == 3 else word[0] for word in words] for words in WORDS]
+SPLITS = np.repeat(["train", "dev", "test"], 20)
+
+
+@pytest.mark.parametrize(
+    ("family", "layer", "site", "path"),
+    [
+        ("bert", 1, "residual", "bert.encoder.layer.0"),
+        ("bert", DEPTH, "residual", "bert.encoder.layer.2"),
+        ("gpt2", DEPTH, "residual", "transformer.ln_f"),
+        ("llama", 0, "residual", "model.embed_tokens"),
+        ("llama", 2, "mlp", "model.layers.1.mlp"),
+        ("mamba", 2, "residual", "backbone.layers.1"),
+    ],
+)
+def test_the_rise_is_that_of_a_plain_loop(tiny_folder, tmp_path, family, layer, site, path):
+    model, causal = save_family(family, tiny_folder, tmp_path), family != "bert"
+    tokenizer = transformers.AutoTokenizer.from_pretrained(tiny_folder)
+
+    def run(words, change):
+        def hook(_, __, output):
+            states = output[0] if isinstance(output, tuple) else output
+            states[0, 1:-1] = change(states[0, 1:-1].clone())
+
+        ids = torch.tensor([tokenizer(words, is_split_into_words=True).input_ids])
+        with model.get_submodule(path).register_forward_hook(hook):
+            logits = model(ids).logits[0]
+        return cross_entropy(
+            logits[:-2] if causal else logits[1:-1], ids[0, 1:-1], reduction="none"
+        )
+
+    tokens, pooled = [], {"a": [], "B": []}
+    for words, tags in zip(WORDS[:20], TAGS, strict=False):
+        run(words, lambda states: tokens.append(states.double()) or states)
+        for pieces, tag in zip(tokens[-1].split([*map(len, words)]), tags, strict=True):
+            pooled.get(tag, []).append(pieces.mean(0))
+    tokens = torch.cat(tokens)
+    gap = torch.stack(pooled["a"]).mean(0) - torch.stack(pooled["B"]).mean(0)
+    scatter = tokens.T.cov() * (1 + torch.eye(16) * 16 / len(tokens))
+    reader = torch.linalg.solve(scatter, gap)
+
+    def erase(states):
+        return states - torch.outer((states - tokens.mean(0)) @ reader / (gap @ reader), gap)
+
+    intact, erased = (
+        torch.cat([run(w, f) for w in WORDS[40:]]).mean().item() for f in (torch.clone, erase)
+    )
+    options = {"layers": layer, "site": site, "splits": SPLITS, "draws": 3}
+    found = probing.ablate(WORDS, TAGS, model=tmp_path, **options).layers.iloc[0]
+    assert (found.intact, found.rise) == pytest.approx((intact, erased - intact), abs=1e-5)
+    assert abs(found.rise) > 1e-4 and (found["rank"], found.draws) == (1, 3)
+
+
+@pytest.mark.parametrize("family", ["bert", "albert", "gpt2", "opt-350m", "rwkv"])
+def test_an_empty_erasure_leaves_the_output_exactly_as_it_was(tiny_folder, tmp_path, family):
+    model, ids = save_family(family, tiny_folder, tmp_path), torch.arange(5, 17).view(2, 6)
+    before = model(ids)[0]
+    for layer in range(DEPTH + 1):
+        width = 8 if (family, layer) == ("opt-350m", DEPTH) else 16
+        sums = EraserFit(width, np.zeros(30, int))
+        sums.add(torch.randn(30, width), sums.columns(torch.arange(30)))
+        with loaded_place(model, Representation("", "", width), layer) as (stack, tap):
+            tap = editable(stack, tap)
+        with edited(stack, tap, sums.eraser()):
+            assert model(ids)[0].equal(before)
+        with edited(stack, tap, lambda states: states.flip(-1)):
+            assert not model(ids)[0].allclose(before)
+
+
+def test_results_are_stored_and_a_second_call_carries_on(built, tmp_path, monkeypatch):
+    for part in built.values():
+        part.save_pretrained(tmp_path / "model")
+    options, run, layers = (
+        {"model": tmp_path / "model", "cache": tmp_path / "kept"},
+        Ablator.run,
+        [],
+    )
+
+    def interrupted_once(self, fits):
+        layers.append(fits[0].representation.layer)
+        if len(layers) == 2:
+            raise KeyboardInterrupt
+        return run(self, fits)
+
+    monkeypatch.setattr(Ablator, "run", interrupted_once)
+    with pytest.raises(KeyboardInterrupt):
+        probing.ablate(SENTENCES, CASE, **options)
+    alone = analyse(Store(tmp_path / "kept").read().values())
+    assert alone.ablation.layer.tolist() == [0]
+    assert (
+        "uses the labels at layer 0"
+        in probing.analysis.write_report(alone, tmp_path / "r").page.read_text()
+    )
+    resumed = probing.ablate(SENTENCES, CASE, **options)
+    assert probing.ablate(SENTENCES, CASE, **options).layers.equals(resumed.layers)
+    assert layers == [0, 1, 1]
+    whole = probing.ablate(SENTENCES, CASE, model=tmp_path / "model")
+    assert whole.layers.excess.tolist() == pytest.approx(resumed.layers.excess.tolist())
+
+
+def test_a_model_that_cannot_show_its_behaviour_is_refused(tiny_folder, tmp_path):
+    save_family("t5", tiny_folder, tmp_path / "t5")
+    headless = save_family("llama", tiny_folder, tmp_path / "headless")
+    weights = {key: each for key, each in headless.state_dict().items() if "lm_head" not in key}
+    headless.save_pretrained(tmp_path / "headless", state_dict=weights)
+    for model, message in [
+        (tiny_folder, "predicts no tokens"),
+        (tmp_path / "t5", "second text"),
+        (tmp_path / "headless", "lacks 1 of its weights, such as lm_head"),
+    ]:
+        with pytest.raises(InputError, match=message):
+            probing.ablate(WORDS, TAGS, model=model)
+
+
+@pytest.mark.parametrize(
+    ("labels", "options", "message"),
+    [
+        (first(CASE), {}, "row 0 of inputs has 6 words"),
+        (CASE[1:], {}, "200 sentences"),
+        (CASE, {"draws": 2}, "draws"),
+        (CASE, {"behaviour": lambda logits, row: logits}, "one number"),
+        (CASE, {"behaviour": lambda logits, row: np.nan}, "gave nan"),
+        (CASE, {"splits": ["train"] * 200}, "no dev rows"),
+    ],
+)
+def test_mistakes_are_explained(built, labels, options, message):
+    with pytest.raises(ValueError, match=message):
+        probing.ablate(SENTENCES, labels, **built, **options)

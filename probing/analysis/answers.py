@@ -18,6 +18,7 @@ from probing.analysis.text import (
     count,
     joined,
     layer_runs,
+    number,
     some,
     span,
     with_interval,
@@ -39,7 +40,8 @@ def sentences(analysis: Analysis) -> list[str]:
     headline, tops = (rows, [own[0] for own in rivals]) if rivals[1:] else (rows[:1], rows)
     layered = [row for row in tops if len(row.curve) > 1]
     contested = [own for own in rivals if len(own) > 1]
-    found = [f"{_amount(headline, analysis)} {_beyond(headline, analysis)}".strip()]
+    scores = _amount(headline, analysis), _beyond(headline, analysis), _layer_0(headline, analysis)
+    found = [" ".join(filter(None, scores))]
     layered = layered if len(layered) <= SPELT_OUT else layered[: not rivals[1:]]
     found += [" ".join(_where(row, analysis) for row in layered)] * bool(layered)
     if len(contested) <= SPELT_OUT:
@@ -120,6 +122,15 @@ def _beyond(rows: Sequence[Standing], analysis: Analysis) -> str:
         which = some(row_name(row, analysis) for row in short)
         return f"Accuracy is not clearly above {baseline} for {which}."
     return f"Accuracy is {'not ' * bool(short)}clearly above {baseline}."
+
+
+def _layer_0(rows: Sequence[Standing], analysis: Analysis) -> str:
+    """What the tokens' identities give, where one row is told."""
+    row, *others = rows
+    if others or layer_of(lowest := row.curve[0]) != 0 or lowest is row.peak:
+        return ""
+    score = number(lowest.shown(row.score, analysis.units).value)
+    return f"Layer 0 alone gives {MEASURES[row.score].title} {score}."
 
 
 def _where(row: Standing, analysis: Analysis) -> str:

@@ -2,16 +2,18 @@
 
 from collections.abc import Sequence
 from dataclasses import replace
-from math import isnan, nan
+from math import nan
 from statistics import fmean
 
 from probing.analysis.measured import Measured
 from probing.analysis.names import recipe_name
 from probing.analysis.notes import model_labelled
+from probing.analysis.paper.equations import true_information, truth_of
 from probing.analysis.sheet import Cell, Sheet, Value
 from probing.analysis.standings import Standing, by_data, has_layers, layer_of
 from probing.analysis.study import Analysis
 from probing.analysis.text import BLANK, heading, runs, with_ties
+from probing.measures import per_nat
 
 
 def overview(analysis: Analysis, *, compact: bool = True) -> Sheet:
@@ -23,13 +25,18 @@ def overview(analysis: Analysis, *, compact: bool = True) -> Sheet:
         layer = with_ties(layer_of(row.best), [layer_of(member) for member in row.ties])
         layer = f"only {layer}" if layered and len(row.curve) == 1 and layer != BLANK else layer
         warned = [at for at, each in enumerate(analysis.cautions, 1) if each.concerns(row)]
+        numeric = [] if row.baselines else row.controlled  # which have no accuracies to show
+        random = (_of_random_vectors(member) for member in numeric if member.setting.unit == unit)
+        true = true_information(truth) if (truth := truth_of(row.best, "probing")) else nan
         return {
             "data": names.short[row.data],
             "model": names.model[row.model],
             "best layer" if layered else "layer": layer,
             "probe": recipe_name(row.best.fit),
             **{heading(name, units): Value.of(row.best.shown(name, units)) for name in scores},
-            **{name: Value(accuracy) for name, accuracy in baselines(row, unit).items()},
+            "true information": Value(true * per_nat(units)),
+            f"random vectors ({units})": Value(next(random, nan) * per_nat(units)),
+            **{name: Value(score) for name, score in baselines(row, unit).items()},
             "warning": runs(warned),
         }
 
@@ -46,19 +53,24 @@ def overview(analysis: Analysis, *, compact: bool = True) -> Sheet:
 
 def baselines(row: Standing, unit: str | None) -> dict[str, float]:
     """The accuracies that the probe's is set against; NaN for those that this row lacks."""
-    control = (control_accuracy(m) for m in row.controlled if m.setting.unit == unit)
     unknown = dict.fromkeys(("majority class", "form lookup"), nan)
+    control = (control_accuracy(m) for m in row.controlled if m.setting.unit == unit)
     return unknown | row.baselines | {"control task": next(control, nan)}
 
 
 def easiest_control(standings: Sequence[Standing]) -> str | None:
-    """The unit whose control task is learnt best. A column of several units would mislead."""
-    found = [(control_accuracy(m), m.setting.unit) for row in standings for m in row.controlled]
-    return max((pair for pair in found if not isnan(pair[0])), default=(nan, None))[1]
+    """The unit whose random vectors tell the most. A column of several units would mislead."""
+    found = [member for row in standings for member in row.controlled]
+    return max(found, key=_of_random_vectors).setting.unit if found else None
 
 
 def control_accuracy(member: Measured, task: str = "control_task") -> float:
     return fmean([scores.accuracy for scores in member.test_scores(task)] or [nan])
+
+
+def _of_random_vectors(member: Measured) -> float:
+    """Their information."""
+    return -member.excess("f_ent")
 
 
 def row_name(row: Standing, analysis: Analysis) -> str:

@@ -1,5 +1,6 @@
 """The analyze command: read the stored results, print the answer and write the report."""
 
+import gc
 from collections.abc import Iterator
 from contextlib import suppress
 from typing import Literal
@@ -52,6 +53,7 @@ def analyze(config: DictConfig) -> None:
 
 def _run(options: _Options) -> None:
     check_login(options.logger)
+    gc.set_threshold(200_000)  # results live to the end; searching them took a tenth of the time
     root = expand_home(options.paths.root)
     folder = expand_home(options.paths.report) if options.paths.report else root / "report"
     results, requests, source = _read(Store(root), options.sweep)

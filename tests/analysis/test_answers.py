@@ -17,6 +17,7 @@ from probing.analysis.report.sections import contents
 from probing.analysis.report.sections.contents import document
 from probing.analysis.sheet import Sheet
 from probing.scanning import page as scan_page
+from probing.spec import Truth
 from tests.analysis import runs
 from tests.analysis.simulate import (
     BERT,
@@ -237,3 +238,26 @@ def test_no_two_series_look_alike_even_without_their_colours():
     looks = chart.legend.values()
     assert len({look.colour for look in looks}) == len({look[1:] for look in looks}) == 11
     assert len({Look.of(at) for at in range(100)}) == 100
+
+
+def test_known_truth_gives_the_true_information_and_what_each_choice_costs():
+    results = []
+    for width, loss, control, kl in ((10, 0.4, 0.1, 0.25), (20, 0.3, 0.5, 0.15)):
+        for each in triple(recipe(width=width), (0.9, loss), (control, 1.4)):
+            known = replace(each.test, truth=Truth(1.2, 0.2, kl))
+            results.append(replace(each, test=known, dev=known))
+    answer = document(analyse(results)).answer
+    assert columns(answer.table)["true information"] == ["1.000"]
+    assert "0.000 by loss, 0.100 by selectivity and 0.000 by information" in answer.findings[-1]
+
+
+def test_a_regression_is_set_against_layer_0_and_its_control():
+    layers, _ = runs.layered_arrays()
+    numbers = layers[1, :, 0] + 0.5 * layers[0, :, 0]
+    found = probing.evaluate(
+        dict(enumerate(layers)), numbers, objective="numbers", probe="ridge", alpha=1
+    )
+    answer, fits = document(found._analysis).answer, found.fits.set_index(["encoder", "task"])
+    assert f"Layer 0 alone gives R2 {fits.test_r2['0', 'probing']:.3f}." in answer.findings[0]
+    random = found.fits.query("task == 'control_function'").test_information.item()
+    assert columns(answer.table)["random vectors (nats)"] == [f"{random:.3f}"]

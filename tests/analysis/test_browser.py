@@ -21,7 +21,7 @@ pytestmark = pytest.mark.skipif(not shutil.which("chromium"), reason="needs chro
 FOUND = {
     "languages": ["decodable from mBERT in all 3 data sets", "French", "control task"],
     "two_models": ["best layer of mBERT is 7", "clearly more information than small-model"],
-    "known_truth": ["The true information is", "the probe misses"],
+    "known_truth": ["The true information is", "the probe misses", "by selectivity"],
     "coded_and_conditioned": ["mBERT layer 7 adds", "a compression of"],
     "incomplete": ["Incomplete sweep", "8 of 28"],
     "transfer": ["clearest at layer 1", "On alike, it holds", "On negated, the direction inverts"],
@@ -32,7 +32,7 @@ MARKS = str.maketrans("*†‡", "   ")
 OPEN_FOLDS = "document.querySelectorAll('details').forEach(fold => fold.open = true)"
 CUT_OFF = """[...document.querySelectorAll('figure')].filter(figure =>
     [...figure.querySelectorAll('table, img')].some(part =>
-        part.getBoundingClientRect().right > document.documentElement.clientWidth - 4)
+        part.getBoundingClientRect().right > figure.getBoundingClientRect().right + 1)
 ).map(figure => figure.id || figure.className)"""
 
 
@@ -47,8 +47,8 @@ def visit(browser):
     """Opens a page, and fails the test if that logs, errs, or asks for any other file."""
     problems, pages = [], []
 
-    def visit(path, width=1440, **options):
-        pages.append(page := browser.new_page(viewport={"width": width, "height": 800}, **options))
+    def visit(path, **options):
+        pages.append(page := browser.new_page(viewport={"width": 1440, "height": 800}, **options))
         for event in ("console", "pageerror", "dialog", "requestfailed"):
             page.on(event, lambda problem: problems.append(problem))
         own = ("data:", path.as_uri())
@@ -97,9 +97,11 @@ def test_wide_the_first_screen_says_what_was_found(report, visit):
 
 
 def test_narrow_nothing_is_cut_off_and_a_phone_keeps_the_rows_names(report, visit):
-    page = visit(report, 720)
+    page = visit(report)
     page.evaluate(OPEN_FOLDS)
-    assert page.evaluate(CUT_OFF) == []
+    for width in (1440, 1200, 1024, 720):
+        page.set_viewport_size({"width": width, "height": 800})
+        assert page.evaluate(CUT_OFF) == [], width
 
     page.set_viewport_size({"width": 340, "height": 800})
     assert page.evaluate("document.documentElement.scrollWidth") <= 340
@@ -129,7 +131,7 @@ def test_printed_every_fold_is_open_and_every_column_is_there(report, visit):
     assert {word for text in wanted for word in text.translate(MARKS).split()} <= words
     page.emulate_media(media="print")
     page.set_viewport_size({"width": 707, "height": 800})  # A4, less the margins
-    assert page.evaluate(CUT_OFF.replace("- 4", "+ 1")) == []
+    assert page.evaluate(CUT_OFF) == []
 
 
 def test_two_thousand_settings_sort_and_filter_with_few_rows_in_the_page(visit, tmp_path):

@@ -1,6 +1,7 @@
 """The paper's equations: how far probes and criteria are from the truth."""
 
 from collections.abc import Iterator
+from statistics import fmean
 
 from probing.analysis.groups import Group
 from probing.analysis.paper.equations import information_rows, regret_rows, truth_rows
@@ -8,6 +9,8 @@ from probing.analysis.report.document import Block, Fold, Section
 from probing.analysis.report.sections.common import Row, sheet_of
 from probing.analysis.sheet import Cell, Sheet, Value
 from probing.analysis.study import Analysis
+from probing.analysis.text import joined, number
+from probing.grouping import group_by
 from probing.measures import MEASURES
 
 SHOWN = 30  # probes of a group
@@ -26,7 +29,25 @@ def truth(analysis: Analysis) -> Section:
     groups = analysis.distinct_groups
     blocks: list[Block] = [*_regret(analysis)]
     blocks.append(Fold("Each probe's errors", [_errors(analysis, group) for group in groups]))
-    return Section("Known truth", "How close to the truth?", INTRO, blocks)
+    takeaway = _takeaway(analysis)
+    return Section("Known truth", "How close to the truth?", INTRO, blocks, takeaway, leads=True)
+
+
+def _takeaway(analysis: Analysis) -> str:
+    """Of the groups that had a choice to make."""
+    groups = [group for group in analysis.distinct_groups if group.first.unit]
+    rows = (row for row in regret_rows(groups, analysis.names, analysis.units) if row["n"] > 1)
+    regrets = {
+        name: fmean(row["regret"] for row in own)
+        for name, own in group_by(rows, lambda row: row["criterion"]).items()
+    }
+    if not (shown := [name for name in ("loss", "t_acc", "f_ent") if name in regrets]):
+        return ""
+    costs = joined(f"{number(regrets[name])} by {MEASURES[name].title}" for name in shown)
+    return (
+        "Against the probe that is closest to the truth, choosing on dev costs on average "
+        f"{costs} (in {analysis.units})."
+    )
 
 
 def bound(analysis: Analysis, groups: list[Group]) -> Sheet:
@@ -62,7 +83,7 @@ def _regret(analysis: Analysis) -> Iterator[Sheet]:
             for row in (row for row in found if row["criterion"] != "recommended"):
                 name = row["criterion"]
                 title = MEASURES[name].title if name in MEASURES else name.replace("_", " ")
-                cells[title] = Value(row["regret"])
+                cells[f"by {title}"] = Value(row["regret"])
             rows.append((group.first.fit, cells))
     caption = (
         "Regret: the test KL of the probe that each measure picks on dev, less the lowest of any "

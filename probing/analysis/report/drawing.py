@@ -135,7 +135,11 @@ def _draw(chart: Chart) -> Drawing:
     for panel, own, cell in zip(chart.panels, rooms, figure.cells, strict=True):
         x, y = cell.x0 + own.left, cell.y0 + own.bottom
         box = x / width, y / height, (cell.x1 - 0.12 - x) / width, (cell.y1 - top - y) / height
-        draw_panel(figure.add_axes(box), panel)
+        draw_panel(axes := figure.add_axes(box), panel)
+        # Left to matplotlib, each label would be placed by measuring every tick at every drawing.
+        axes.yaxis.set_label_coords((0.2 - own.left) / (box[2] * width), 0.5)
+        drop = own.bottom - 0.06 - 0.14 * len(axes.get_xlabel().splitlines())
+        axes.xaxis.set_label_coords(0.5, -drop / (box[3] * height))
     if labels:
         handles = [Line2D([], [], **style_of(look)) for look in chart.legend.values()]
         # matplotlib hides a label that starts with an underscore.

@@ -60,7 +60,7 @@ def _takeaway(analysis: Analysis, groups: list[Group]) -> str:
         return ""
     differ = sum(analysis.answers[group].verdict == "disagree" for group in groups)
     return (
-        f"Selectivity and information gain rank the settings with Spearman's rho {span(rhos, 2)}. "
+        f"Selectivity and information gain rank the settings with Spearman's rho {span(rhos)}. "
         f"In {differ} of {len(groups)} cases, some criterion would pick a clearly different probe."
     )
 

@@ -7,7 +7,11 @@ from tests.cli.commands import SYNTHETIC
 
 @pytest.mark.parametrize(
     ("experiment", "fits"),
-    [("paper", "23,760"), ("paper_cpu", "10,494"), ("paper_fasttext", "792")],
+    [
+        ("paper", "23,760"),
+        pytest.param("paper_cpu", "10,494", marks=pytest.mark.slow),
+        ("paper_fasttext", "792"),
+    ],
 )
 def test_dry_runs_count_the_papers_fits(run, experiment, fits, capsys, banks):
     data = ["corpus=sample", "target=upos"]

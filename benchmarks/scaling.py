@@ -59,8 +59,8 @@ def trained(fits: list[Fit], workload: Workload) -> Figures:
 
 
 def largest_bank() -> Figures:
-    """The grid's largest, with its seven budgets cut short."""
-    fits = [fit for steps in range(16, 128, 16) for fit in paper_bank(Probe(2, 160), steps)]
+    """The grid's largest, with two short budgets."""
+    fits = [fit for steps in (16, 32) for fit in paper_bank(Probe(2, 160), steps)]
     return trained(fits, random_workload(*SPANISH))
 
 

@@ -41,7 +41,11 @@ class Checkpoint(Callback):
             raise
         except Exception as error:  # a damaged zip file raises a dozen kinds
             cause = str(error).partition("\n")[0][:80]
-            log.warning("Damaged checkpoint %s (%s): its bank starts again", self.path, cause)
+            log.warning(
+                "Damaged checkpoint %s, or one of another release (%s): its bank starts again",
+                self.path,
+                cause,
+            )
             return
         self.bank.restore(state)
         log.info("Resuming a bank from step %d", self.bank.step)

@@ -48,7 +48,8 @@ def overview(analysis: Analysis, *, compact: bool = True) -> Sheet:
         unit and f"Controls: {unit}.",
     ]
     sheet = Sheet.of(list(map(cells, standings)), 2, " ".join(filter(None, caption)), "overview")
-    return replace(sheet, remark=model_labelled(names)).compact() if compact else sheet.trimmed()
+    sheet = replace(sheet, remark=model_labelled(names), page_only=["warning"])
+    return sheet.compact() if compact else sheet.trimmed()
 
 
 def baselines(row: Standing, unit: str | None) -> dict[str, float]:

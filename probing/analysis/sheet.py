@@ -58,6 +58,7 @@ class Sheet:
     caption: str = ""
     name: str = ""  # of its files, and its LaTeX label
     remark: str = ""  # what the page says once, and a table that leaves the page must say itself
+    page_only: Sequence[str] = ()  # columns that refer to the page, and so stay out of a paper
 
     @classmethod
     def of(cls, rows: Sequence[Mapping[str, Cell]], labels: int, caption: str, name: str) -> Self:

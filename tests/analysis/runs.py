@@ -42,9 +42,10 @@ def two_models():
 
 @cache
 def known_truth():
-    data = replace(ENGLISH, lang="signal 2", corpus="synthetic", target="label")
-    recipes = grid(data, BERT, SHAPES[:3], RATES[:1], [(0, 24000)])
-    return analyse(simulate(recipes, seeds=SEEDS, truth=True))
+    data = [replace(ENGLISH, lang=f"signal {at}", corpus="synthetic", target="") for at in (1, 2)]
+    recipes = [fit for own in data for fit in grid(own, BERT, SHAPES[:3], RATES[:1], [(0, 24000)])]
+    found = simulate(recipes, ("token", "type"), SEEDS, extras=True, truth=True)
+    return analyse(each for each in found if not each.fit.baseline and each.fit.task != "baseline")
 
 
 @cache

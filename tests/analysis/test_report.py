@@ -7,11 +7,14 @@ import pandas as pd
 import pytest
 
 from probing.analysis import analyse, write_report
+from probing.analysis.overview import overview
 from probing.analysis.paper.figures import undrawn
+from probing.analysis.report import latex
 from probing.analysis.report.chart import Chart
 from probing.analysis.report.folder import write_page
 from probing.errors import InputError
 from probing.spec import Representation
+from tests.analysis import runs
 from tests.analysis.simulate import (
     BERT,
     ENGLISH,
@@ -172,3 +175,11 @@ def test_a_table_has_only_its_own_notes_and_its_csv_has_the_same_numbers(tmp_pat
     for ours, theirs in (("selectivity", "t_acc"), ("selectivity low", "t_acc_low")):
         assert row[ours] == pytest.approx(full[theirs])
         assert f"{full[theirs]:.3f}" in controls
+
+
+def test_the_first_table_of_a_model_comparison_is_one_float_with_no_column_of_warnings():
+    sheet = overview(runs.two_models())
+    sheet = replace(sheet, header=[*sheet.header, "warning"], rows=[[*r, "1"] for r in sheet.rows])
+    table = latex.table(sheet, "overview")
+    assert table.count(r"\begin{table*}") == 1
+    assert "lookup" in table and "warning" not in table

@@ -6,6 +6,7 @@ import random
 import re
 import shutil
 import subprocess
+import warnings
 from base64 import b64decode
 from dataclasses import replace
 from html.parser import HTMLParser
@@ -19,6 +20,8 @@ from matplotlib import rc_context
 import probing
 from probing.analysis import analyse, summary_table, write_report
 from probing.analysis.report import latex
+from probing.analysis.report.chart import Chart, Look, Panel, Series
+from probing.analysis.report.drawing import draw
 from probing.analysis.report.export import to_csv
 from probing.analysis.report.fonts import USUAL, fonts_for
 from probing.analysis.sheet import Sheet, Value
@@ -38,8 +41,8 @@ NAME = "=x\r=1+1 $\\frac$ <script>alert(1)</script> \x1b[2J 50% a_b"
 
 
 def texts(count, seed=0):
-    draw = random.Random(seed)
-    return [*PIECES, *("".join(draw.choices(PIECES, k=draw.randint(2, 5))) for _ in range(count))]
+    pick = random.Random(seed)
+    return [*PIECES, *("".join(pick.choices(PIECES, k=pick.randint(2, 5))) for _ in range(count))]
 
 
 def read(text):
@@ -137,6 +140,10 @@ def test_a_script_that_the_usual_font_lacks_is_drawn_with_one_that_has_it():
     assert fonts_for("Русский ελληνικά") == ([USUAL], "")
     families, missing = fonts_for("のℊ")  # matplotlib's own STIX fonts have these
     assert (families[0], len(families) > 1, missing) == (USUAL, True, "")
+    series = Series.exact("の", Look.of(0), [0], [1])
+    figure = draw(Chart("name", "の", "", [Panel("の", "の", "score", {0: "の"}, [series])]))
+    with warnings.catch_warnings(action="error", category=UserWarning):  # of a missing glyph
+        figure.savefig(io.BytesIO(), format="pdf")
 
 
 @pytest.mark.skipif(not shutil.which("pdflatex"), reason="needs pdflatex on PATH")
@@ -158,3 +165,12 @@ def test_the_latex_compiles_and_fits_a_two_column_page_at_8_points(folder):
     done = subprocess.run(command, cwd=folder, capture_output=True, text=True, errors="replace")
     assert done.returncode == 0, done.stdout[-2000:]
     assert not re.findall("Overfull.*|Float too large.*", done.stdout)
+
+
+def test_hundreds_of_labels_that_train_lacks_take_one_line(caplog):
+    labels = ["a", "b"] * 500 + [f"lemma{at}" for at in range(200)] * 2
+    splits = ["train"] * 800 + ["dev"] * 200 + ["test"] * 400
+    vectors = np.random.default_rng(0).standard_normal((1400, 2))
+    found = probing.evaluate(vectors, labels, splits=splits, layers=0, max_steps=2, seeds=1)
+    (line,) = [line for line in (*caplog.messages, *str(found).splitlines()) if "lemma" in line]
+    assert line.endswith("; and 195 more.")

@@ -78,7 +78,6 @@ def _regret(analysis: Analysis) -> Iterator[Sheet]:
     for group in analysis.distinct_groups:
         if found := list(regret_rows([group], analysis.names, analysis.units)):
             cells: dict[str, Cell] = {"controls": found[0]["controls"]}
-            cells["I(T;R)"] = Value(found[0]["true_information"])
             cells["lowest KL"] = Value(found[0]["best_kl"])
             for row in (row for row in found if row["criterion"] != "recommended"):
                 name = row["criterion"]

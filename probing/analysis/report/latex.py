@@ -36,6 +36,10 @@ _SYMBOLS = {
     **{"æ": r"\ae{}", "œ": r"\oe{}", "ø": r"\o{}", "ł": r"\l{}", "¿": "?`", "¡": "!`"},
     **{"Æ": r"\AE{}", "Œ": r"\OE{}", "Ø": r"\O{}", "Ł": r"\L{}"},
 }
+_WIDTHS = (
+    *(("il.,:;!'[]", 2.4), (" -fj", 2.9), ("rst()I", 3.4), ("cez", 3.8)),
+    *(("ago0123456789", 4.3), ("bdhknpquvxy_", 4.8), ("MW%@&#—ÆŒ", 8.8)),
+)
 _ACCENTS = dict(
     zip(
         "\u0300\u0301\u0302\u0303\u0304\u0306\u0307\u0308\u030a\u030b\u030c\u0327",
@@ -47,6 +51,7 @@ _ACCENTS = dict(
 
 def table(sheet: Sheet, name: str) -> str:
     caption = " ".join(filter(None, [sheet.caption, *sheet.notes, sheet.remark]))
+    sheet = sheet.only([at for at, own in enumerate(sheet.header) if own not in sheet.page_only])
     floats = []
     for at, (part, widths, stacked) in enumerate(_parts(sheet)):
         wide = sum(widths) + GAP * len(widths) > COLUMN
@@ -94,7 +99,7 @@ def _parts(sheet: Sheet) -> Iterator[tuple[Sheet, list[float], bool]]:
         (s, w) for s in (False, True) for w in (WIDEST, 150, 110, 80, NARROWEST)
     ):
         widths = [_column_width(sheet, at, limit, stacked=stacked) for at in range(count)]
-        if sum(widths) + GAP * count <= PAGE and (stacked or limit > 80):
+        if sum(widths) + GAP * (count - 1) <= PAGE and (stacked or limit > 80):
             break
     else:
         labels = min(sheet.labels, 3)
@@ -141,7 +146,7 @@ def _row(
         if _width(cell) <= width:
             return escape(cell, width)
         ragged = r"\raggedleft" if align == "r" else r"\raggedright"
-        return rf"\parbox[{at}]{{{width + 1:.0f}pt}}{{{ragged}\strut {escape(cell)}\strut}}"
+        return rf"\parbox[{at}]{{{width + 0.2:.1f}pt}}{{{ragged}\strut {escape(cell)}\strut}}"
 
     return " & ".join(map(shown, cells, widths, aligns)) + r" \\"
 
@@ -192,10 +197,7 @@ def _width(text: str) -> float:
     def of(character: str) -> float:
         if _character(character).startswith("(U+"):
             return 42
-        if character in " .,:;!'[]ijlf":
-            return 2.9
-        if character in "MW%@&#—":
-            return 8.8
-        return 7.1 if not (character.islower() or character.isdigit()) or character in "mw" else 4.5
+        return next((points for letters, points in _WIDTHS if character in letters), 7.1)
 
-    return sum(map(of, visible(text)))
+    wider = 3.8 * len(re.findall(r"-(?=\d)", text)) + 1.2 * len(re.findall(r"[.:!?]\S* ", text))
+    return sum(map(of, visible(text))) + wider  # for minus signs, and the space after a sentence

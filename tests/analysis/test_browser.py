@@ -28,6 +28,7 @@ FOUND = {
     "regression": ["clearest at layer 1: R2"],
     "study": ["2x160, lr 0.0001, 24,000 steps", "best layer of mBERT is 6", "Spearman's rho"],
 }
+QUICK = ("two_models", "transfer")  # the others are left to CI
 MARKS = str.maketrans("*†‡", "   ")
 OPEN_FOLDS = "document.querySelectorAll('details').forEach(fold => fold.open = true)"
 CUT_OFF = """[...document.querySelectorAll('figure')].filter(figure =>
@@ -64,7 +65,7 @@ def visit(browser):
 
 @pytest.fixture(
     scope="module",
-    params=[pytest.param(name, marks=[pytest.mark.slow] * (name == "study")) for name in FOUND],
+    params=[pytest.param(name, marks=[pytest.mark.slow] * (name not in QUICK)) for name in FOUND],
 )
 def report(request, tmp_path_factory):
     path = tmp_path_factory.mktemp("page") / f"{request.param}.html"
@@ -134,6 +135,7 @@ def test_printed_every_fold_is_open_and_every_column_is_there(report, visit):
     assert page.evaluate(CUT_OFF) == []
 
 
+@pytest.mark.slow
 def test_two_thousand_settings_sort_and_filter_with_few_rows_in_the_page(visit, tmp_path):
     recipes = grid(rates=[1e-3], regimes=[(0, steps) for steps in range(1, 183)])
     losses = np.random.default_rng(0).permutation(len(recipes)) / 1000

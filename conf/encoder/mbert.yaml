@@ -4,7 +4,7 @@ revision: null # a branch, tag or commit on the hub; null is the main branch
 layer: -1 # 0 is the embeddings and -1 the last; a list is extracted in one pass
 site: residual # or attention, mlp, or the name of a module
 final_norm: true # false takes the last block's own output as the last layer
-pooling: null # mean, first or last; for texts also max or reply. null is mean, or last for a decoder's texts
+pooling: null # mean, first, last, max or ends; for chats also reply. null is mean, or last for a decoder's texts
 bos: false # put a start token first, where the tokenizer does not
 as_written: false # read each sentence with its own spacing, not with a space before each word
 truncate: false # corpus=table: cut texts to the model's window

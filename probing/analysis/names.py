@@ -23,6 +23,7 @@ TARGETS = {
     "spacy_pos": "part of speech",
     "xpos": "fine part of speech",
     "deprel": "dependency relation",
+    "entities": "entity type",
     "depth": "tree depth",
 }
 
@@ -145,7 +146,7 @@ def target_name(data: Data) -> str:
 
 def label_name(target: str) -> str:
     kind, _, detail = target.partition(":")
-    return TARGETS.get(target, detail if kind in ("column", "feature") and detail else target)
+    return TARGETS.get(kind, detail if kind in ("column", "feature") and detail else target)
 
 
 def _title(data: Data, tagged: set[str]) -> str:

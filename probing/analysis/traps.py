@@ -44,6 +44,15 @@ def not_the_text(facts: Facts) -> str | None:
     return None
 
 
+def cut_words(facts: Facts) -> str | None:
+    if (share := facts.get("cut", 0)) <= 0.1:
+        return None
+    return (
+        f"{share:.0%} of the rows have a span that starts or ends inside a word. Offsets count "
+        "characters from 0, and the end is not included."
+    )
+
+
 def badly_scaled(facts: Facts) -> str | None:
     """Of vectors that some probe reads as they are."""
     if not (scale := facts.get("scale")) or USUAL_SCALE[0] <= scale <= USUAL_SCALE[1]:

@@ -33,7 +33,7 @@ def embed(
     model: Any = MBERT,
     layers: int | Sequence[int] | Literal["all"] = -1,
     *,
-    pooling: Literal["mean", "first", "last"] = "mean",
+    pooling: Literal["mean", "first", "last", "max", "ends"] = "mean",
     device: Device = "cpu",
     bos: bool = False,
     tokenizer: Any = None,

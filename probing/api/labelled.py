@@ -17,7 +17,7 @@ from probing.errors import InputError
 from probing.examples import Examples
 from probing.features.passes import check_words
 from probing.features.reading import Words
-from probing.features.texts import as_texts, texts_digest
+from probing.features.texts import as_texts, lay_out
 from probing.spec import Data, digest
 
 
@@ -65,9 +65,8 @@ def _texts(
     data, examples = as_examples(rows, None, splits, seed, index)
     examples = with_repeats(examples, [identities(texts)])
     examples = replace(examples, rows=rows.kept.searchsorted(examples.rows), openings=None)
-    kept = [texts[row] for row in rows.kept]
-    words = [(text,) for text in kept]
-    return Labelled(data, examples, words, texts_digest(kept), True, rows.kept.tolist())
+    laid = lay_out([texts[row] for row in rows.kept])
+    return Labelled(data, examples, laid.words, laid.digest, True, rows.kept.tolist())
 
 
 def _sentences(

@@ -10,9 +10,11 @@ from pydantic import BaseModel, Field, StrictBool
 
 from probing.api.probes import named_probes
 from probing.api.scan_result import Scan
-from probing.corpus.cells import Column, cells, named_columns, shared_index
+from probing.corpus.cells import Column, cells, named_columns, positions, shared_index
 from probing.corpus.concepts import erasing
 from probing.corpus.rows import Rows, Splits
+from probing.corpus.span_rows import text_groups, with_spans
+from probing.corpus.spans import Spanned, marks_in
 from probing.corpus.text_table import split_names
 from probing.devices import Device
 from probing.errors import InputError
@@ -34,7 +36,7 @@ from probing.spec import Probe, Representation
 from probing.torch_state import plain_torch
 from probing.training.options import TrainerOptions
 
-Pooling = Literal["last", "mean", "first", "max", "reply"]
+Pooling = Literal["last", "mean", "first", "max", "ends", "reply"]
 MOST_SHUFFLES = 1000
 
 
@@ -58,6 +60,7 @@ def scan(
     model: Any = None,
     layers: Wanted = "all",
     pooling: Pooling | None = None,
+    spans: Any = None,
     groups: Column | None = None,
     splits: Splits | None = None,
     probe: str | None = None,
@@ -95,6 +98,8 @@ def scan(
         layers: "all", or some of them. 0 is the embeddings and -1 the last.
         pooling: of a text's tokens. By default "last" for decoders and "mean" for encoders.
             "reply" is the mean over a chat's last reply.
+        spans: label these parts of each text: one or two (start, end) character ranges a row, or
+            marks such as ["<e1>", "<e2>"]. Their pooling is "mean" by default, and may be "ends".
         groups: rows that share a value, such as a statement and its negation, stay together.
         splits: "train", "test" and perhaps "dev" for each row, or a dict of their rows. By default
             every row is tested once, by cross-validation in `folds`.
@@ -118,8 +123,18 @@ def scan(
     )  # fmt: skip
     options = TrainerOptions(accelerator=device)
     index = shared_index(
-        dict(named_columns(inputs=inputs, labels=labels, groups=groups, splits=splits, erase=erase))
+        dict(
+            named_columns(
+                inputs=inputs, labels=labels, groups=groups, splits=splits, erase=erase, spans=spans
+            )
+        )
     )
+    if spans is not None:
+        if model is None:
+            raise InputError("spans: only for texts and a model, not for vectors")
+        inputs = with_spans(cells("inputs", inputs, len(cells("labels", labels, wide=True))), spans)
+    if model is not None:
+        groups = _with_whole_texts(inputs, groups, splits, index)
     rows = Rows.of(labels, groups, objective, gaps=True)
     rows.check_classes_recur()
     split = None if splits is None else _given_splits(rows, splits, index)
@@ -137,7 +152,10 @@ def scan(
 
     if not isinstance(also_test or {}, Mapping):
         raise InputError('also_test must be a dict, such as {"negated": (texts, labels)}')
-    transfer = {name: TransferSet.of(name, each, rows) for name, each in (also_test or {}).items()}
+    transfer = {
+        name: TransferSet.of(name, _spanned(name, each, spans), rows)
+        for name, each in (also_test or {}).items()
+    }
     source: Arrays | Texts
     reader = Reader.of(
         cache, device, pooling=pooling, bos=bos, truncate=truncate, tokenizer=tokenizer, site=site,
@@ -168,6 +186,7 @@ def activations(
     layers: Wanted = "all",
     *,
     pooling: Pooling | None = None,
+    spans: Any = None,
     untrained: bool = False,
     cache: str | Path | None = None,
     bos: bool = False,
@@ -191,12 +210,42 @@ def activations(
         final_norm=final_norm, dtype=dtype, storage=storage, device_map=device_map,
         batch_size=batch_size, trust_remote_code=trust_remote_code, untrained=untrained,
     )  # fmt: skip
-    (spec,) = reader.specs([model])
+    texts = as_texts("texts", texts if spans is None else with_spans(cells("texts", texts), spans))
+    (spec,) = reader.specs([model], texts)
     known = all_layers(spec)
     keys = chosen_keys(layers, known, spec.name)
-    found = reader.read("", spec, keys, as_texts("texts", texts))
+    found = reader.read("", spec, keys, list(texts))
     asked = keys if isinstance(layers, str) else listed(layers)
     return {key: np.asarray(found[chosen_keys(key, known, "")[0]].vectors) for key in asked}
+
+
+def _with_whole_texts(inputs: Any, groups: Column | None, splits: Splits | None, index: Any) -> Any:
+    """The groups, such that a text with many spans stays in one."""
+    if not isinstance(inputs, list) or not any(isinstance(text, Spanned) for text in inputs):
+        return groups
+    if not isinstance(splits, Mapping):
+        return text_groups(
+            inputs, groups, None if splits is None else cells("splits", splits, len(inputs))
+        )
+    names = np.full(len(inputs), None)
+    for name, rows in positions(splits, len(inputs), index).items():
+        names[rows] = name
+    return text_groups(inputs, groups, names.tolist())
+
+
+def _spanned(name: str, given: Any, spans: Any) -> Any:
+    """A set of `also_test`, whose spans are its fourth item, or else the scan's own marks."""
+    if not isinstance(given, tuple | list) or not 2 <= len(given) <= 4:
+        return given
+    texts, labels, groups, own = (*given, None, None)[:4]
+    if own is not None or marks_in(spans):
+        shared_index({"inputs": texts, "labels": labels, "spans": own})
+        texts = with_spans(
+            cells(f"also_test[{name!r}]", texts),
+            spans if own is None else own,
+            lambda row, cause: InputError(f"also_test[{name!r}], row {row}: {cause}"),
+        )
+    return texts, labels, _with_whole_texts(texts, groups, None, None)
 
 
 def _given_splits(rows: Rows, splits: Splits, index: Any) -> Ints:

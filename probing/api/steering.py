@@ -18,6 +18,7 @@ from probing.devices import Device, resolve_device
 from probing.errors import InputError
 from probing.features import describe
 from probing.features.encoder_spec import TextEncoderSpec
+from probing.features.reading import parts_of
 from probing.features.texts import as_texts
 from probing.interventions.behaviour import Behaviour
 from probing.interventions.dose import responses, with_random_ones
@@ -118,7 +119,9 @@ def dose_response(
         same = {key: getattr(place, key) for key in ("site", "final_norm", "bos", "truncate")}
         spec = TextEncoderSpec.of(model, tokenizer, **same)
         (place,) = describe(spec, [layer_for(probe, spec.name, layer)])
-    place = replace(place, pooling="last")  # nothing is pooled, so no text needs a reply
+    place = replace(
+        place, pooling="last", width=place.width // parts_of(place.pooling)
+    )  # nothing is pooled, so no text needs a reply
     inputs = as_texts("texts", texts)
     related = np.arange(len(inputs))
     if groups is not None:

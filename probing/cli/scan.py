@@ -25,6 +25,7 @@ def parser() -> argparse.ArgumentParser:
     add("--model", **several, required=True, help="a Hugging Face name or folder; several compete")
     add("--text", default="text", metavar="COLUMN", help="of the texts (default: text)")
     add("--label", **several, metavar="COLUMN", help="default: label. Several for numbers")
+    add("--spans", **several, default=[], metavar="COLUMN", help="of offsets, or marks like '<e1>'")
     add("--group", metavar="COLUMN", help="rows that share its value stay in one split")
     add("--split", metavar="COLUMN", help="train, test and perhaps dev (default: cross-validate)")
     add(
@@ -40,8 +41,8 @@ def parser() -> argparse.ArgumentParser:
     add("--layers", **several, type=_layers, help="such as 0 6 12, or 0,6,12 (default: all)")
     add(
         "--pooling",
-        choices=["last", "mean", "first", "max", "reply"],
-        help="default: last, or an encoder's mean. reply is for chats",
+        choices=["last", "mean", "first", "max", "ends", "reply"],
+        help="default: last, or an encoder's mean. ends is for spans, reply for chats",
     )
     add("--probe", help="logistic, ridge, means or mlp (default: logistic, or ridge for numbers)")
     add("--objective", help="classes or numbers (default: numbers, if some are not whole)")
@@ -83,18 +84,18 @@ def main(arguments: Sequence[str] | None = None) -> None:
 def _run(
     file: Path, text: str, label: list[str] | None, group: str | None, split: str | None,
     also_test: list[Path], out: Path | None, layers: list[list[int]] | None,
-    erase: list[str] | None, **options: Any,
+    erase: list[str] | None, spans: list[str], **options: Any,
 ) -> None:  # fmt: skip
     from probing.analysis.report.folder import check_writable  # slow: pandas
     from probing.corpus.text_table import read_text_table
 
     labels, folder = label or ["label"], expand_home(out or Path("outputs/scan", file.stem))
-    table = read_text_table(file, text, labels, group, split)
+    table = read_text_table(file, text, labels, group, split, spans=spans)
     if erase:
         options["erase"] = read_text_table(file, text, erase, None, None).labels
     stems, others = [path.stem for path in also_test], {}
     for path in also_test:
-        other = read_text_table(path, text, labels, group, None, group_optional=True)
+        other = read_text_table(path, text, labels, group, None, group_optional=True, spans=spans)
         name = path.stem if stems.count(path.stem) == 1 else str(path)
         name = name.encode(errors="replace").decode()  # a file's name may hold any bytes
         others[name] = other.texts, other.labels, other.groups

@@ -6,6 +6,7 @@ from collections.abc import Mapping
 from dataclasses import dataclass, field
 from functools import cached_property
 from itertools import accumulate
+from typing import cast
 
 from probing.corpus.written import Written, by_script, from_surfaces
 from probing.spec import SPLITS, Split, digest
@@ -33,10 +34,13 @@ class Corpus:
     labeller: str = ""  # the model that made the annotation, if one did
     split_seed: int | None = None  # set if we made a split ourselves
     surfaces: tuple[tuple[str, ...], ...] | None = field(default=None, repr=False)  # if recorded
+    of_spans: bool = False  # its words are spans, and each sentence is `Written`
 
     @cached_property
     def written(self) -> tuple[Written, ...]:
         """The sentences, with their spacing."""
+        if self.of_spans:
+            return cast(tuple[Written, ...], self.words)
         if self.surfaces is None:
             return tuple(map(by_script, self.words))
         return tuple(map(from_surfaces, self.words, self.surfaces))
@@ -47,7 +51,7 @@ class Corpus:
 
     @cached_property
     def words_digest(self) -> str:
-        return digest(self.words)
+        return self.spacing_digest if self.of_spans else digest(self.words)
 
     @cached_property
     def starts(self) -> tuple[int, ...]:

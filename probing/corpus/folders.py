@@ -21,7 +21,7 @@ _RELEASED_PART = re.compile(r"-[a-z]{1,2}(?:-\d+)?(?P<suffix>\.conllu)")
 log = logging.getLogger(__name__)
 
 
-def find_splits(source: Path, suffix: str) -> dict[Split, list[Path]]:
+def find_splits(source: Path, suffix: str | tuple[str, ...]) -> dict[Split, list[Path]]:
     """The files of each split that `source` has, among those whose names end in `suffix`.
 
     A lone file that names no split is taken as train, for `corpus.split` to divide.
@@ -35,8 +35,9 @@ def find_splits(source: Path, suffix: str) -> dict[Split, list[Path]]:
     files = [path for path in entries if not path.is_dir() and path.name.lower().endswith(suffix)]
     if not files:
         held = ", ".join(path.name for path in entries[:8]) or "nothing"
-        way_out = "; for files with a word on each line, use corpus=columns" if suffix else ""
-        raise InputError(f"{source} has no {suffix or 'corpus'} files; it holds {held}{way_out}")
+        way_out = "; for files with a word on each line, use corpus=columns" * (suffix == ".conllu")
+        kind = suffix if isinstance(suffix, str) else " or ".join(suffix)
+        raise InputError(f"{source} has no {kind or 'corpus'} files; it holds {held}{way_out}")
     names = {path: name for path in files if (name := _SPLIT_NAME.fullmatch(path.name.lower()))}
     if not names and len(files) == 1:
         return {"train": files}

@@ -169,7 +169,9 @@ class CorpusSpec(_Spec):
 
 
 class TargetSpec(_Spec):
-    kind: Literal["upos", "spacy_pos", "xpos", "deprel", "feature", "column", "depth"] = "upos"
+    kind: Literal[
+        "upos", "spacy_pos", "xpos", "deprel", "feature", "column", "depth", "entities"
+    ] = "upos"
     feature: Name | None = None
     column: Name | tuple[Name, ...] | None = None
     objective: Name = "classes"
@@ -183,7 +185,7 @@ class TargetSpec(_Spec):
             self.kind,
             {
                 "feature": ["feature"],
-                "column": ["column"],
+                "column": ["column", "entities"],
                 "objective": ["column"],
                 "model": ["spacy_pos"],
                 "partial": ["upos", "xpos", "deprel", "feature", "column", "depth"],
@@ -193,6 +195,8 @@ class TargetSpec(_Spec):
             raise ValueError("target=feature needs the feature's name, as in target.feature=Case")
         if self.kind == "column" and not self.column:
             raise ValueError("target=column needs the column's name, as in target.column=ner")
+        if self.kind == "entities" and len(self.columns) != 1:
+            raise ValueError("target=entities needs the one column of tags: target.column=ner")
         if len(self.columns) > 1 and self.objective == "classes":
             raise ValueError("several columns make a numeric target: add target.objective=numbers")
         return self

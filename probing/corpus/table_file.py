@@ -4,7 +4,7 @@ import csv
 import io
 import json
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from itertools import islice
 from pathlib import Path
 from typing import Any
@@ -30,6 +30,7 @@ class Sheet:
     names: list[str]
     records: list[Record]
     headerless: bool = False  # SentEval's layout
+    joins_line_ends: bool = False  # a CR LF inside a cell was read as one character
 
     def column(self, name: str) -> list[Any]:
         if self.names.count(name) != 1:
@@ -54,7 +55,8 @@ def read_sheet(path: Path, wanted: Sequence[str]) -> Sheet:
     if text.lstrip().startswith(("tr\t", "va\t", "te\t")):
         return _senteval(file)
     separator = max(SEPARATORS, key=lambda each: _merit(_opening(text, each), wanted))
-    return _under_header(path, _delimited_records(file, separator), wanted)
+    sheet = _under_header(path, _delimited_records(file, separator), wanted)
+    return replace(sheet, joins_line_ends=b"\r\n" in file.content)
 
 
 def _under_header(path: Path, records: list[Record], wanted: Sequence[str]) -> Sheet:

@@ -8,6 +8,7 @@ from pathlib import Path
 import numpy as np
 
 from probing.corpus.corpus import MISSING, Corpus
+from probing.corpus.entities import entities_of
 from probing.corpus.forms import blank_share, shared_prefix
 from probing.corpus.ignored import IGNORED, marks_ignored
 from probing.corpus.repeats import identities, with_repeats
@@ -27,6 +28,14 @@ WordLabels = Sequence[str | tuple[str, ...] | None]
 _NAMED = 5  # labels that a warning spells out; lemmas would fill the screen
 
 log = logging.getLogger(__name__)
+
+
+def units_of(corpus: Corpus, target: TargetSpec) -> Corpus:
+    """The corpus of whatever this target labels: its own words, or spans of them."""
+    if target.kind != "entities":
+        return corpus
+    (name,) = target.columns
+    return entities_of(corpus, name, _column(corpus, target, name))
 
 
 def identify(corpus: Corpus, target: TargetSpec) -> Data:
@@ -80,16 +89,19 @@ def label(corpus: Corpus, target: TargetSpec, cache: Path) -> Examples:
         },
         forms=identities(form for sentence in corpus.words for form in sentence),
         unlabelled={split: labels[span].count(MISSING) for split, span in spans.items()},
-        openings=starts[:-1],
+        openings=None if corpus.of_spans else starts[:-1],
         facts={name: value for name, value in _facts(corpus, target).items() if value},
     )
     _warn(f"{corpus.name}, target {target.name}", examples)
-    return with_repeats(examples, [np.repeat(identities(corpus.words), np.diff(starts))])
+    sentences_read = [s.text for s in corpus.written] if corpus.of_spans else corpus.words
+    return with_repeats(examples, [np.repeat(identities(sentences_read), np.diff(starts))])
 
 
 def _facts(corpus: Corpus, target: TargetSpec) -> dict[str, float]:
     columns = [corpus.columns[name] for name in target.columns]
     ignored = sum(column.count(str(IGNORED)) for column in columns if _marks_ignored(column))
+    if corpus.of_spans:
+        return {}
     blank = blank_share(corpus.words)
     return {"ignored": ignored, "blank": blank, "prefixed": bool(shared_prefix(corpus))}
 

@@ -9,7 +9,10 @@ from typing import Any
 
 import pandas as pd
 
+from probing.corpus import edges
 from probing.corpus.chats import Chat, is_chat
+from probing.corpus.span_rows import with_spans
+from probing.corpus.spans import marks_in
 from probing.corpus.table_file import Sheet, read_sheet
 from probing.errors import InputError
 
@@ -35,11 +38,24 @@ class TextTable:
 
 def read_text_table(
     path: Path, text: str, labels: Sequence[str], group: str | None, split: str | None,
-    *, group_optional: bool = False,
+    *, group_optional: bool = False, spans: Sequence[str] = (),
 ) -> TextTable:  # fmt: skip
     needed = [text, *labels, *filter(None, [None if group_optional else group, split])]
-    sheet = read_sheet(path, needed)
+    sheet = read_sheet(path, [*needed, *([] if marks_in(spans) else spans)])
     split = split or ("split" if sheet.headerless else None)
+    return _table(sheet, text, labels, group, split, spans)
+
+
+def read_edge_table(path: Path) -> TextTable:
+    sheet = edges.read_edges(path)
+    split = edges.SPLIT if edges.SPLIT in sheet.names else None
+    return _table(sheet, edges.TEXT, [edges.LABEL], None, split, [edges.SPANS])
+
+
+def _table(
+    sheet: Sheet, text: str, labels: Sequence[str], group: str | None, split: str | None,
+    spans: Sequence[str],
+) -> TextTable:  # fmt: skip
     columns = {name: _labels(sheet, name) for name in labels}
     texts = sheet.column(text)
     for row, cell in enumerate(texts):
@@ -48,8 +64,9 @@ def read_text_table(
     if _ends_in_a_total(texts, columns[labels[0]]):
         raise sheet.error(len(texts) - 1, "this row is the total of those above; remove it")
     frame = pd.DataFrame(columns, dtype=object)
+    texts = [_text(sheet, row, cell) for row, cell in enumerate(texts)]
     return TextTable(
-        texts=[_text(sheet, row, cell) for row, cell in enumerate(texts)],
+        texts=_with_spans(sheet, texts, spans) if spans else texts,
         labels=frame if len(labels) > 1 else frame[labels[0]],
         groups=_words(sheet.column(group)) if group in sheet.names and group else None,
         splits=split_names(sheet.column(split), split) if split else None,
@@ -68,6 +85,23 @@ def split_names(values: Sequence[Any], column: object) -> list[Any]:
             "test. Call them is_test, or write train and test"
         )
     return ["test" if _FLAGS[word] == (named == ["test"]) else "train" for word in words]
+
+
+def _with_spans(sheet: Sheet, texts: list[str], spans: Sequence[str]) -> list[str]:
+    if marks_in(spans):
+        return with_spans(texts, spans, sheet.error)
+    offsets = [list(row) for row in zip(*map(sheet.column, spans), strict=True)]
+    found = with_spans(texts, offsets, sheet.error)
+    if sheet.joins_line_ends and len(spans) % 3:  # else each span's own text was checked
+        for row, each in enumerate(found):
+            if each and "\n" in each.text[: max(end for _, end in each.spans)]:
+                raise sheet.error(
+                    row,
+                    "this text has a line break, and the file ends its lines in CR LF, so the "
+                    "offsets may count that as one character or as two. Use JSON Lines, or name a "
+                    "column with each span's text too",
+                )
+    return found
 
 
 def _text(sheet: Sheet, row: int, cell: Any) -> str:

@@ -42,7 +42,7 @@ def by_script(words: Sequence[str]) -> Written:
     """Where no spacing is recorded: a space between words, except beside a script without them."""
     if "" in words:
         raise InputError(f"{list(words)!r:.80} has an empty word, which cannot be read as written")
-    spaces = ["" if _unspaced(a[-1]) or _unspaced(b[0]) else " " for a, b in pairwise(words)]
+    spaces = ["" if is_unspaced(a[-1]) or is_unspaced(b[0]) else " " for a, b in pairwise(words)]
     return from_surfaces(words, [a + b for a, b in zip(words, [*spaces, " "], strict=False)])
 
 
@@ -64,5 +64,5 @@ def in_text(words: Sequence[str], text: object, where: str) -> Written:
     return Written.of(words, text, spans)
 
 
-def _unspaced(character: str) -> bool:
+def is_unspaced(character: str) -> bool:
     return unicodedata.name(character, "").startswith(_UNSPACED)

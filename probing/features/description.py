@@ -5,10 +5,18 @@ from functools import cache
 
 from probing.errors import InputError
 from probing.features.architecture import depth_of, is_decoder, library_in_key, width_of
-from probing.features.encoder_spec import RESIDUAL, SUBLAYERS, EncoderSpec, TextEncoderSpec
+from probing.features.encoder_spec import (
+    RESIDUAL,
+    SPANS,
+    SUBLAYERS,
+    EncoderSpec,
+    SpanEncoderSpec,
+    TextEncoderSpec,
+)
 from probing.features.fasttext_file import describe_fasttext
 from probing.features.loaded import LoadedModel
 from probing.features.model_files import Model, locate
+from probing.features.reading import parts_of
 from probing.spec import Representation
 
 
@@ -26,6 +34,8 @@ def all_layers(spec: EncoderSpec) -> list[int]:
 
 
 def _fasttext_layers(spec: EncoderSpec, layers: Sequence[int]) -> tuple[Representation, ...]:
+    if isinstance(spec, SpanEncoderSpec):
+        raise InputError("FastText has vectors of words; for spans, use a Hugging Face encoder")
     for layer in layers:
         if layer not in (-1, 0):
             raise InputError(
@@ -54,7 +64,7 @@ def _transformer_layers(spec: EncoderSpec, layers: Sequence[int]) -> tuple[Repre
         Representation(
             encoder=model.name,
             revision=model.revision,
-            width=widths[layer],
+            width=widths[layer] * parts_of(pooling),
             layer=layer,
             pooling=pooling,
             untrained_seed=spec.seed if spec.untrained else None,
@@ -64,7 +74,7 @@ def _transformer_layers(spec: EncoderSpec, layers: Sequence[int]) -> tuple[Repre
             final_norm=spec.final_norm,
             dtype=_dtype(spec, model),
             storage=spec.storage,
-            spacing="written" if spec.as_written else "",
+            spacing=SPANS if isinstance(spec, SpanEncoderSpec) else "written" * spec.as_written,
             base_revision=model.base.revision if model.base else "",
             library=library_in_key(
                 model.config,
@@ -109,8 +119,12 @@ def _pooling(spec: EncoderSpec, model: Model) -> str:
     if isinstance(spec, TextEncoderSpec):  # only a decoder's last token has seen the whole text
         if spec.as_written:
             raise InputError("encoder.as_written is for words; whole texts are always read so")
+        if spec.pooling == "ends":
+            raise InputError("pooling=ends is for words and spans, not for whole texts")
         return spec.pooling or ("last" if is_decoder(model.config) else "mean")
-    if spec.pooling in ("max", "reply") or spec.truncate:
+    if spec.pooling == "reply" or spec.truncate:
         option = "truncate" if spec.truncate else f"pooling={spec.pooling!r}"
-        raise InputError(f"encoder.{option} is for whole texts (corpus=table), not for words")
+        raise InputError(
+            f"encoder.{option} is for whole texts (corpus=table), not for words or spans"
+        )
     return spec.pooling or "mean"

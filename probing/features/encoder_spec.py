@@ -9,6 +9,7 @@ from probing.errors import InputError
 from probing.features.loaded import LoadedModel
 
 RESIDUAL, SUBLAYERS = "residual", ("attention", "mlp")  # sites; any other is a module's name
+SPANS = "spans"  # as a representation's `spacing`
 
 Dtype = Literal["float32", "bfloat16", "float16", "auto"]
 Storage = Literal["float32", "float16"]
@@ -29,7 +30,7 @@ class EncoderSpec(BaseModel):
     loaded: InstanceOf[LoadedModel] | None = None  # read in place of any files
     site: str = Field(default=RESIDUAL, min_length=1)
     final_norm: bool = True
-    pooling: Literal["mean", "first", "last", "max", "reply"] | None = None
+    pooling: Literal["mean", "first", "last", "max", "ends", "reply"] | None = None
     bos: bool = False
     truncate: bool = False
     as_written: bool = False
@@ -102,3 +103,7 @@ class EncoderSpec(BaseModel):
 
 class TextEncoderSpec(EncoderSpec):
     """The same model, giving one vector for each whole text."""
+
+
+class SpanEncoderSpec(EncoderSpec):
+    """The same model, giving one vector for each span of a text as it is written."""

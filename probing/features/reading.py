@@ -10,7 +10,17 @@ Words = Sequence[Sequence[str]]  # by sentence
 Where = Callable[[int], str]  # names a sentence in an error
 Vectors = NDArray[np.float32]  # a table in a cache, or a caller's, may be float16
 
-POOLED = {"mean": slice(None), "first": slice(1), "last": slice(-1, None)}  # of the pieces
+# Which pieces each part of a vector is pooled over. The parts are joined.
+POOLED = {
+    **{name: (slice(None),) for name in ("mean", "max", "reply")},
+    "first": (slice(1),),
+    "last": (slice(-1, None),),
+    "ends": (slice(1), slice(-1, None)),
+}
+
+
+def parts_of(pooling: str) -> int:
+    return len(POOLED[pooling])
 
 
 class Reading(Protocol):
@@ -27,7 +37,7 @@ class Input(NamedTuple):
 
     ids: list[int]
     positions: list[int]  # in `ids`, of the pieces to pool
-    rows: list[int]  # the word that each of those belongs to
+    rows: list[int]  # the word that each of those belongs to; or its part, if it has several
     text: range  # the positions between the special tokens
     kept: range  # those of them that are not mere context for another window
 

@@ -9,6 +9,7 @@ from probing.features.encoder_spec import EncoderSpec
 from probing.features.model_files import locate
 from probing.features.network import stated_limit
 from probing.features.opening import OpenModel, tokenizer_of, vocabulary_size
+from probing.features.reading import parts_of
 from probing.features.sites import tap_at
 from probing.spec import Representation
 
@@ -32,7 +33,7 @@ class Runner:
     ) -> None:  # fmt: skip
         self._whole = whole
         self.wanted = wanted = representations[0]
-        self.widths = [each.width for each in representations]
+        self.widths = [each.width // parts_of(each.pooling) for each in representations]
         self._spec, self._representations, self._device = spec, representations, device
         self._source = source = locate(spec, wanted.revision, wanted.base_revision or None)
         base_revision = source.base.revision if source.base else ""
@@ -92,11 +93,11 @@ class Runner:
         """[inputs, longest, width] for each representation, for one of `batches`."""
         checked = []
         found = self.opened.read(self.taps, self.opened.batch(inputs))
-        for wanted, states in zip(self._representations, found, strict=True):
-            if states is None or states.shape[2] != wanted.width:
+        for wanted, width, states in zip(self._representations, self.widths, found, strict=True):
+            if states is None or states.shape[2] != width:
                 raise InputError(
                     f"layer {wanted.layer} of {wanted.encoder} does not give one vector of width "
-                    f"{wanted.width} for each piece. Choose another encoder.layer or encoder.name"
+                    f"{width} for each piece. Choose another encoder.layer or encoder.name"
                 )
             checked.append(states)
         return checked

@@ -58,7 +58,7 @@ class TextReading:
         """Of the text's tokens, the special ones included."""
         if self._replies:
             return self._replies[at]
-        return range(len(self._ids[at]))[POOLED.get(self._runner.wanted.pooling, slice(None))]
+        return range(len(self._ids[at]))[POOLED[self._runner.wanted.pooling][0]]
 
     def _tokenize(self, text: str, where: str, limit: int | None = None) -> list[int]:
         """A chat's template writes its special tokens itself."""

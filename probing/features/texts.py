@@ -1,17 +1,25 @@
-"""One vector for each whole text, through the same extraction and cache as words."""
+"""One vector for each whole text or its spans, through the same extraction and cache as words."""
 
 import logging
 from collections.abc import Iterable, Sequence
+from dataclasses import replace
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
+
+import numpy as np
 
 from probing.corpus.cells import cells
 from probing.corpus.chats import Chat, is_chat
+from probing.corpus.span_rows import with_spans
+from probing.corpus.spans import Spanned
+from probing.corpus.written import Written
 from probing.errors import InputError
+from probing.examples import Ints
 from probing.features.cache import Features
-from probing.features.encoder_spec import TextEncoderSpec
+from probing.features.encoder_spec import SPANS, EncoderSpec, SpanEncoderSpec, TextEncoderSpec
 from probing.features.extraction import extract, load_features
 from probing.features.reading import Vectors, Where, Words
+from probing.grouping import group_by
 from probing.spec import Representation, digest
 
 log = logging.getLogger(__name__)
@@ -38,32 +46,69 @@ def as_texts(
     return [text if isinstance(text, str) else "" for text in texts]
 
 
-def texts_digest(texts: Sequence[str]) -> str:
-    return digest({"texts": [getattr(text, "messages", text) for text in texts]})
+class Layout(NamedTuple):
+    """Texts as the cache has them: a whole text is a sentence of one word, and a span is a word."""
+
+    words: Words
+    where: Where
+    rows: Ints  # [texts, 1 or 2], of the feature table
+    digest: str
 
 
-def as_sentences(texts: Sequence[str]) -> tuple[Words, Where]:
-    """To the cache, each text is a sentence of one word."""
-    return [(text,) for text in texts], lambda row: f"the text {texts[row]!r:.60}"
+def lay_out(texts: Sequence[str]) -> Layout:
+    """A text with many spans is one sentence, and so is read once."""
+    spanned = [text for text in texts if isinstance(text, Spanned)]
+    if not spanned:
+        key = digest({"texts": [getattr(text, "messages", text) for text in texts]})
+        rows = np.arange(len(texts))[:, None]
+        return Layout([(text,) for text in texts], _namer(texts), rows, key)
+    by_text = group_by(range(len(spanned)), lambda row: spanned[row].text)
+    words = [
+        Written.of(
+            (word for row in own for word in spanned[row].words),
+            text,
+            (span for row in own for span in spanned[row].spans),
+        )
+        for text, own in by_text.items()
+    ]
+    count, order = len(spanned[0].spans), np.concatenate(list(by_text.values())).argsort()
+    key = digest([(each.text, each.spans) for each in words])
+    return Layout(words, _namer(list(by_text)), order[:, None] * count + np.arange(count), key)
+
+
+def _namer(texts: Sequence[str]) -> Where:
+    return lambda at: f"the text {texts[at]!r:.60}"
+
+
+def spec_kind(texts: Sequence[str]) -> type[EncoderSpec]:
+    return SpanEncoderSpec if any(isinstance(each, Spanned) for each in texts) else TextEncoderSpec
 
 
 def text_features(
-    spec: TextEncoderSpec,
+    spec: EncoderSpec,
     representations: Sequence[Representation],
     texts: Sequence[str],
     cache: Path | None,
     device: str,
 ) -> tuple[Features, ...]:
-    """For each representation, from one pass of the model or from the cache."""
-    words, where = as_sentences(texts)
+    """For each representation, from one pass of the model or from the cache. Spans are joined."""
+    words, where, rows, key = lay_out(texts)
     if cache is not None and spec.loaded:
         log.warning("A loaded model can change unseen, so its vectors are not cached")
     if cache is None or spec.loaded:
-        return extract(spec, representations, words, device=device, where=where)
-    key = texts_digest(texts)
-    return load_features(spec, representations, words, key, cache, device=device, where=where)
+        found = extract(spec, representations, words, device=device, where=where)
+    else:
+        found = load_features(spec, representations, words, key, cache, device=device, where=where)
+    if np.array_equal(rows.ravel(), np.arange(rows.size)):  # then a memory map stays one
+        return tuple(replace(f, vectors=f.vectors.reshape(len(rows), -1)) for f in found)
+    return tuple(replace(f, vectors=f.vectors[rows].reshape(len(rows), -1)) for f in found)
 
 
-def read_as(representation: Representation, spec: TextEncoderSpec, texts: Any) -> Vectors:
+def read_as(representation: Representation, spec: EncoderSpec, texts: Any, spans: Any) -> Vectors:
     """The vectors that a trained probe reads: its model's revision, layer, site and pooling."""
-    return text_features(spec, [representation], as_texts("texts", texts), None, "cpu")[0].vectors
+    texts = as_texts("texts", texts if spans is None else with_spans(cells("texts", texts), spans))
+    kind = spec_kind(texts)
+    if (kind is SpanEncoderSpec) != (representation.spacing == SPANS):
+        needs = "whole texts, so leave out" if kind is SpanEncoderSpec else "spans, so give"
+        raise InputError(f"this probe reads {needs} spans=")
+    return text_features(kind(**dict(spec)), [representation], texts, None, "cpu")[0].vectors

@@ -19,7 +19,7 @@ MAX_PIECES_PER_SENTENCE = 200_000
 class TransformerReading:
     def __init__(self, runner: Runner, words: Words, where: Where) -> None:
         self._runner = runner
-        self._words = words
+        self._words, self._parts = words, POOLED[runner.wanted.pooling]
         kind = WrittenPieces if runner.wanted.spacing else Pieces
         self._pieces = pieces = kind(runner.tokenizer, words)
         self._opening = runner.start_token(pieces.opening) + pieces.opening
@@ -32,12 +32,15 @@ class TransformerReading:
     def vectors(self, batch: Sequence[int]) -> list[Vectors]:
         inputs = list(self.inputs(batch))
         n_words = sum(len(self._words[sentence]) for sentence in batch)
-        sums = [torch.zeros(n_words, width, dtype=torch.float32) for width in self._runner.widths]
+        rows, greatest = n_words * len(self._parts), self._runner.wanted.pooling == "max"
+        start = -torch.inf if greatest else 0.0
+        sums = [torch.full((rows, w), start, dtype=torch.float32) for w in self._runner.widths]
         # More than one call only for a sentence of many windows.
         for some in self._runner.batches([len(each.ids) for each in inputs]):
             self._add_pieces([inputs[at] for at in some], sums)
         counts = torch.tensor([row for each in inputs for row in each.rows]).bincount()
-        return [total.div_(counts[:, None]).numpy() for total in sums]
+        pooled = sums if greatest else [total.div_(counts[:, None]) for total in sums]
+        return [each.view(n_words, -1).numpy() for each in pooled]
 
     def _lengths(self, where: Where) -> list[int]:
         lengths = [len(self._pieces.sentence(at).ids) for at in range(len(self._words))]
@@ -53,8 +56,9 @@ class TransformerReading:
         for sentence in batch:
             ids, words = self._pieces.sentence(sentence)
             rows_of: list[list[int]] = [[] for _ in ids]  # as written, words can share a piece
-            for row, own in enumerate(words, first_row):
-                for piece in own[POOLED[self._runner.wanted.pooling]]:
+            parts = (own[part] for own in words for part in self._parts)
+            for row, pooled in enumerate(parts, first_row):
+                for piece in pooled:
                     rows_of[piece].append(row)
             cuts = sorted({0, *(own.start for own in words), len(ids)})
             for read, kept in windows([stop - start for start, stop in pairwise(cuts)], self._room):
@@ -67,7 +71,7 @@ class TransformerReading:
                     text=range(read.start + shift, read.stop + shift),
                     kept=range(kept.start + shift, kept.stop + shift),
                 )
-            first_row += len(words)
+            first_row += len(words) * len(self._parts)
 
     def _add_pieces(self, inputs: Sequence[Input], sums: Sequence[torch.Tensor]) -> None:
         by_layer = self._runner.states([each.ids for each in inputs])
@@ -77,4 +81,8 @@ class TransformerReading:
         chosen = torch.tensor(positions, dtype=torch.long)
         for states, total in zip(by_layer, sums, strict=True):
             # Summed on the CPU, where the order of the additions is fixed.
-            total.index_add_(0, rows, states.flatten(0, 1)[chosen].cpu().float())
+            pieces = states.flatten(0, 1)[chosen].cpu().float()
+            if self._runner.wanted.pooling == "max":
+                total.scatter_reduce_(0, rows[:, None].expand_as(pieces), pieces, "amax")
+            else:
+                total.index_add_(0, rows, pieces)

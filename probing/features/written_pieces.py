@@ -30,8 +30,8 @@ class WrittenPieces(PlainText):
                 self._align, written[some], found["input_ids"], found["offset_mapping"]
             )
         pairs = (pair for each in self._sentences for pair in pairwise(each.words))
-        if shared := sum(after.start < before.stop for before, after in pairs):
-            log.info("As written, %d word(s) share a piece with the word before them", shared)
+        if shared := sum(before.start <= after.start < before.stop for before, after in pairs):
+            log.info("As written, %d word(s) or span(s) share a piece with the one before", shared)
 
     def sentence(self, number: int) -> SentencePieces:
         return self._sentences[number]
@@ -57,7 +57,7 @@ class WrittenPieces(PlainText):
             for s, own, w in zip(sentence.spans, found, sentence, strict=True)
             if not own
         }
-        for span, (position, word) in reversed(erased.items()):
+        for span, (position, word) in sorted(erased.items(), reverse=True):
             placed.insert(position, (span, self._stand_in(word)))
         if erased:
             found = overlapping([span for span, _ in placed], sentence.spans)

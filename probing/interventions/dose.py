@@ -10,7 +10,7 @@ from probing.features.editing import adding, editable
 from probing.features.encoder_spec import TextEncoderSpec
 from probing.features.passes import model_reading
 from probing.features.runner import Runner
-from probing.features.texts import as_sentences
+from probing.features.texts import lay_out
 from probing.interventions.behaviour import Behaviour, Numbered, Observer
 from probing.progress import progress_bar
 from probing.spec import Representation
@@ -31,7 +31,7 @@ def responses(
 ) -> Floats:  # fmt: skip
     """[steps, strengths, texts]: the behaviour, less that of the model left alone."""
     runner = Runner(spec, [layer], device, whole=True)
-    reading = model_reading(spec, runner, *as_sentences(texts))
+    reading = model_reading(spec, runner, *lay_out(texts)[:2])
     observer, found = (
         Observer(runner, behaviour),
         np.zeros((len(steps), len(strengths), len(texts))),

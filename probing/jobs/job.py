@@ -125,7 +125,7 @@ class EncoderGroup(_Group):
 
 
 def _corpus(values: dict[str, Any]) -> object:
-    kinds: dict[object, Any] = {"synthetic": SyntheticSpec, "table": TableSpec}
+    kinds: dict[object, Any] = {"synthetic": SyntheticSpec, "table": TableSpec, "edges": TableSpec}
     return kinds.get(values.get("kind"), CorpusSpec)(**values)
 
 

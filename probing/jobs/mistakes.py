@@ -10,6 +10,8 @@ from probing.analysis import analyse
 from probing.analysis.mistakes import Mistake, mistakes_sheet, save_mistakes, worst
 from probing.analysis.scores import scores_of
 from probing.analysis.text import lines
+from probing.corpus.spans import Spanned
+from probing.corpus.written import Written
 from probing.examples import Examples
 from probing.jobs.execute import Plan, Source, execute
 from probing.jobs.source import CorpusSource
@@ -62,10 +64,13 @@ def _texts(source: Source, examples: Examples) -> Iterator[str]:
     for at in examples.numbers("test").tolist():
         row = int(examples.rows[at, 0])
         if isinstance(source, TableSource):
-            yield source.texts[row]
+            yield source.texts[at]
         elif isinstance(source, CorpusSource):
             sentence = int(examples.sentences[at])
             words, place = source.corpus.words[sentence], row - source.corpus.starts[sentence]
+            if isinstance(words, Written):
+                yield Spanned.of(words.text, [words.spans[place]])
+                continue
             before, after = words[:place][-CONTEXT:], words[place + 1 :][:CONTEXT]
             yield " ".join([*before, f"[{words[place]}]", *after])
         else:

@@ -2,6 +2,7 @@
 
 from probing.controls import CONTROLS
 from probing.errors import InputError
+from probing.features.encoder_spec import SpanEncoderSpec
 from probing.jobs.components import components
 from probing.jobs.execute import Plan
 from probing.jobs.grid import Grid, optimizers
@@ -54,8 +55,8 @@ def _check_ablation(job: Job) -> None:
     encoder = job.encoder.spec
     if isinstance(job.corpus, SyntheticSpec) or encoder.kind != "transformer" or encoder.untrained:
         raise InputError("task=ablation runs a trained language model on a real corpus or table")
-    if encoder.pooling == "max":
-        raise InputError("no linear erasure holds under encoder.pooling=max; use mean or last")
+    if encoder.pooling in ("max", "ends"):
+        raise InputError("task=ablation needs encoder.pooling=mean, first or last")
     if "ablation_control" in job.task.names and len(job.task.seed) < LEAST_DRAWS:
         raise InputError(f"task.seed draws the random erasures, so give {LEAST_DRAWS} or more")
 
@@ -67,10 +68,11 @@ def _source(job: Job) -> CorpusSource | SyntheticSource | TableSource:
         return SyntheticSource(job.corpus)
     if isinstance(job.corpus, TableSpec):
         for unit in job.task.unit:
-            if CONTROLS[unit].needs_forms:
+            if CONTROLS[unit].needs_forms and not job.corpus.has_spans:
                 raise InputError(f"task.unit={unit} needs word forms; for texts, use shuffled")
         return TableSource.read(
             job.lang, job.corpus, job.target, job.encoder.spec, job.paths.cache, job.erase
         )
     corpus, data = read(job.lang, job.corpus, job.target, job.paths.cache, job.dry_run)
-    return CorpusSource(corpus, data, job.target, job.encoder.spec, job.paths.cache, job.erase)
+    encoder = SpanEncoderSpec(**dict(job.encoder.spec)) if corpus.of_spans else job.encoder.spec
+    return CorpusSource(corpus, data, job.target, encoder, job.paths.cache, job.erase)

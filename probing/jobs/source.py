@@ -6,6 +6,7 @@ from functools import lru_cache
 from pathlib import Path
 
 from probing.corpus import Corpus, CorpusSpec, LangSpec, TargetSpec, identify, label, load_corpus
+from probing.corpus.targets import units_of
 from probing.errors import InputError
 from probing.examples import Examples
 from probing.features import EncoderSpec, cache_bytes, describe, is_cached
@@ -19,7 +20,7 @@ from probing.training.workload import Workload
 def read(
     lang: LangSpec, spec: CorpusSpec, target: TargetSpec, cache: Path, preview: bool
 ) -> tuple[Corpus, Data]:
-    corpus = load_corpus(lang, spec, cache, preview=preview)
+    corpus = units_of(load_corpus(lang, spec, cache, preview=preview), target)
     return corpus, identify(corpus, target)
 
 
@@ -45,6 +46,8 @@ class CorpusSource:
     def erasure(self) -> Erasure | None:
         if self.erase is None:
             return None
+        if self.corpus.of_spans or self.erase.kind == "entities":
+            raise InputError("entities are spans, so they go with no erasure of words' labels")
         try:
             return Erasure(self.erase.name, identify(self.corpus, self.erase).digest)
         except InputError as error:
@@ -54,8 +57,9 @@ class CorpusSource:
         self, layers: Sequence[int], *, residual: bool = False
     ) -> tuple[Representation, ...]:
         described = describe(self.encoder.at_residual() if residual else self.encoder, layers)
-        spacing = self.corpus.spacing_digest if self.encoder.as_written else ""
-        return tuple(replace(each, spacing=spacing) for each in described)
+        if self.corpus.of_spans or not self.encoder.as_written:
+            return described
+        return tuple(replace(each, spacing=self.corpus.spacing_digest) for each in described)
 
     def disk(self, representation: Representation) -> tuple[str, int, bool]:
         words, size = self.corpus.words_digest, cache_bytes(representation, self.corpus.starts[-1])

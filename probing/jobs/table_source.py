@@ -2,21 +2,25 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
-from functools import cached_property
 from pathlib import Path
-from typing import Annotated, Literal, Self
+from typing import TYPE_CHECKING, Annotated, Literal, Self
 
 import numpy as np
 from pydantic import BaseModel, ConfigDict, Field
 
 from probing.corpus import Examples, LangSpec, TargetSpec
+from probing.corpus.spans import cut_share
 from probing.errors import InputError
 from probing.features import EncoderSpec, describe
-from probing.features.encoder_spec import TextEncoderSpec
 from probing.interventions.subject import Subject
 from probing.jobs.subject_source import SubjectSource
-from probing.spec import Data, Erasure, Representation, digest
+from probing.jobs.values import Several
+from probing.spec import Data, Erasure, Representation, content_hash, digest
 from probing.training.workload import Workload
+
+if TYPE_CHECKING:  # these import pandas
+    from probing.corpus.text_table import TextTable
+    from probing.features.texts import Layout
 
 DEV_FOLDS = 6  # where a table has no dev rows, one of this many parts of train is
 
@@ -24,20 +28,25 @@ DEV_FOLDS = 6  # where a table has no dev rows, one of this many parts of train 
 class TableSpec(BaseModel):
     model_config = ConfigDict(frozen=True, extra="forbid", coerce_numbers_to_str=True)
 
-    kind: Literal["table"] = "table"
+    kind: Literal["table", "edges"] = "table"
     text: str = "text"
     group: str | None = None
     split_column: str | None = None
     split_seed: Annotated[int, Field(strict=True, ge=0)] = 0
+    spans: Several[str] | None = None  # columns of offsets, or marks
+
+    @property
+    def has_spans(self) -> bool:
+        return self.kind == "edges" or bool(self.spans)
 
 
 @dataclass(frozen=True, eq=False)
 class TableSource:
     data: Data
     examples: Examples
-    texts: list[str]
-    texts_digest: str
-    encoder: TextEncoderSpec
+    texts: list[str]  # of each example
+    layout: "Layout"
+    encoder: EncoderSpec
     cache: Path
     erasure: Erasure | None
 
@@ -56,16 +65,16 @@ class TableSource:
         from probing.corpus.folds import draw_folds
         from probing.corpus.repeats import identities, with_repeats
         from probing.corpus.rows import Rows
+        from probing.corpus.span_rows import text_groups
         from probing.corpus.text_table import read_text_table
-        from probing.features.texts import texts_digest
+        from probing.features.texts import lay_out, spec_kind
 
-        if lang.path is None or target.kind != "column" or encoder.kind != "transformer":
-            raise InputError(
-                "corpus=table needs lang=custom lang.path=FILE target=column target.column=NAME, "
-                "and a Hugging Face encoder"
-            )
-        table = read_text_table(lang.path, spec.text, target.columns, spec.group, spec.split_column)
-        rows = Rows.of(table.labels, table.groups, target.objective, gaps=True)
+        table, target = _read(lang, spec, target, encoder)
+        assert lang.path
+        groups = text_groups(table.texts, table.groups, table.splits) if spec.has_spans else None
+        rows = Rows.of(
+            table.labels, table.groups if groups is None else groups, target.objective, gaps=True
+        )
         rows.check_classes_recur()
         seed: int | None = spec.split_seed
         if table.splits is None:
@@ -81,34 +90,58 @@ class TableSource:
         examples = with_repeats(rows.examples(split), [identities(table.texts)])
         erasure = None
         if erase:
-            if erase.kind != "column":
+            if erase.kind != "column" or spec.kind == "edges":
                 raise InputError("corpus=table erases a column: erase=column erase.column=NAME")
             other = read_text_table(lang.path, spec.text, erase.columns, None, None).labels
             examples, erasure = erasing(examples, other, rows.total, erase.objective)
-        examples = replace(examples, rows=rows.kept.searchsorted(examples.rows), openings=None)
-        data, inputs = rows.data(split, None, seed), texts_digest(texts)
-        content = digest([data.digest, inputs, examples.classes])
+        order, layout = rows.kept.searchsorted(examples.rows[:, 0]), lay_out(texts)
+        examples = replace(examples, rows=layout.rows[order], openings=None)
+        if spec.has_spans:
+            forms = identities(span for sentence in layout.words for span in sentence)
+            facts = {**examples.facts, "cut": cut_share(texts)}
+            examples = replace(examples, forms=forms, facts=facts)
+        data = rows.data(split, None, seed)
+        content = digest([data.digest, layout.digest, examples.classes])
+        if spec.has_spans:  # the layout lists them by text, not by row
+            content = digest([content, content_hash(layout.rows)])
         data = replace(
             data, lang=lang.path.stem, corpus="table", target=target.name, digest=content
         )
-        reader = TextEncoderSpec(**encoder.model_dump())
-        return cls(data, examples, texts, inputs, reader, cache, erasure)
+        reader = spec_kind(texts)(**dict(encoder))
+        return cls(data, examples, [texts[at] for at in order], layout, reader, cache, erasure)
 
     def describe(
         self, layers: Sequence[int], *, residual: bool = False
     ) -> tuple[Representation, ...]:
         return describe(self.encoder.at_residual() if residual else self.encoder, layers)
 
-    @cached_property
+    @property
     def subject(self) -> Subject:
-        from probing.features.texts import as_sentences
-
-        words, where = as_sentences(self.texts)
-        return Subject(self.encoder, words, self.examples, where)
+        return Subject(self.encoder, self.layout.words, self.examples, self.layout.where)
 
     def disk(self, representation: Representation) -> tuple[str, int, bool]:
-        return SubjectSource(self.subject, self.texts_digest, self.cache).disk(representation)
+        return SubjectSource(self.subject, self.layout.digest, self.cache).disk(representation)
 
     def load(self, representations: Sequence[Representation], device: str) -> Workload:
-        source = SubjectSource(self.subject, self.texts_digest, self.cache)
+        source = SubjectSource(self.subject, self.layout.digest, self.cache)
         return source.load(representations, device)
+
+
+def _read(
+    lang: LangSpec, spec: TableSpec, target: TargetSpec, encoder: EncoderSpec
+) -> tuple["TextTable", TargetSpec]:
+    """The table, and what its labels are called."""
+    from probing.corpus.text_table import read_edge_table, read_text_table
+
+    if spec.kind == "edges" and target == TargetSpec():  # its labels have no column to choose
+        target = TargetSpec(kind="column", column="label")
+    if lang.path is None or target.kind != "column" or encoder.kind != "transformer":
+        labels = " target=column target.column=NAME" * (spec.kind == "table")
+        raise InputError(
+            f"corpus={spec.kind} needs lang=custom lang.path=FILE{labels}, and a Hugging Face "
+            "encoder"
+        )
+    if spec.kind == "edges":
+        return read_edge_table(lang.path), target
+    columns = spec.text, target.columns, spec.group, spec.split_column
+    return read_text_table(lang.path, *columns, spans=spec.spans or ()), target

@@ -6,6 +6,7 @@ import numpy as np
 
 from probing.analysis import traps
 from probing.analysis.text import capital, count
+from probing.corpus.spans import cut_share
 from probing.scanning.findings import SIGNIFICANT, Findings
 from probing.scanning.judged import Judged
 
@@ -20,6 +21,7 @@ def _cautions(found: Findings) -> Iterator[str | None]:
     examples, test, fit = found.design.examples, found.test, found.best.fit
     information = test.estimates["information"]
     yield from (traps.repeated(examples.facts), traps.left_out(examples.facts))
+    yield traps.cut_words({"cut": cut_share(found.texts or ())})
     yield traps.too_few(test.evidence)
     if not fit.standardize:
         yield traps.badly_scaled(examples.facts)

@@ -12,7 +12,7 @@ from probing.corpus.chats import is_chat
 from probing.errors import InputError
 from probing.examples import Ints
 from probing.features.description import all_layers
-from probing.features.encoder_spec import TextEncoderSpec
+from probing.features.encoder_spec import EncoderSpec
 from probing.features.reading import Vectors
 from probing.features.vectors import dense, identify_vectors
 from probing.spec import Erasure, Representation
@@ -26,7 +26,7 @@ class Layer:
     key: Hashable  # as the caller calls it; None for a lone array
     representation: Representation
     held: Any  # the vectors in their container
-    spec: TextEncoderSpec | None = None
+    spec: EncoderSpec | None = None
     chosen: Ints | None = None  # its rows there, if they are not all
 
     @property
@@ -87,7 +87,7 @@ def listed(wanted: Wanted) -> list[Any]:
     return [operator.index(key) if isinstance(key, np.integer) else key for key in keys]
 
 
-def model_keys(spec: TextEncoderSpec, wanted: Wanted) -> list[int]:
+def model_keys(spec: EncoderSpec, wanted: Wanted) -> list[int]:
     return chosen_keys(wanted, all_layers(spec), spec.name)
 
 

@@ -11,6 +11,7 @@ from probing.analysis.erasures import RANDOM, UNTOUCHED
 from probing.analysis.text import capital
 from probing.corpus.repeats import with_repeats
 from probing.corpus.rows import Rows
+from probing.corpus.spans import Spanned
 from probing.errors import InputError
 from probing.objectives import Predictions
 from probing.scanning import baselines
@@ -51,8 +52,9 @@ def run_scan(
     if zeros := [layer for layer in zeros if layer.model == best.model]:
         rivals["layer 0"] = baselines.layer_zero(search, zeros[0], validations)
     if source.texts is not None:
-        rivals["length"] = baselines.length(search, source.texts)
-        rivals["bag of words"] = baselines.bag_of_words(search, source.texts)
+        own = [" | ".join(t.words) if isinstance(t, Spanned) else t for t in source.texts]
+        rivals["length"] = baselines.length(search, own)
+        rivals["bag of words"] = baselines.bag_of_words(search, own)
     if at_random := search.validate_layers(random_layers, "Untrained"):
         alike = (own for layer, own in at_random.items() if layer.model == best.model)
         rivals["untrained"] = search.judge(*alike)

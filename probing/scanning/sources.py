@@ -13,11 +13,11 @@ from probing.devices import Device, resolve_device
 from probing.errors import InputError
 from probing.examples import Ints
 from probing.features import describe
-from probing.features.encoder_spec import TextEncoderSpec
+from probing.features.encoder_spec import EncoderSpec
 from probing.features.loaded import LoadedModel
 from probing.features.model_files import locate
 from probing.features.reading import Vectors
-from probing.features.texts import as_texts, text_features
+from probing.features.texts import as_texts, spec_kind, text_features
 from probing.files import expand_home
 from probing.scanning.layers import Layer, Wanted, chosen_keys, model_keys, own_layers
 from probing.scanning.transfer import TransferSet
@@ -70,17 +70,17 @@ class Arrays:
 class Reader:
     """How models read texts."""
 
-    options: Mapping[str, Any]  # of `TextEncoderSpec.of`, where they are not its defaults
+    options: Mapping[str, Any]  # of `EncoderSpec.of`, where they are not its defaults
     cache: Path | None
     device: str
 
     @classmethod
     def of(cls, cache: str | Path | None, device: Device, **options: Any) -> Self:
-        unset = {key: field.default for key, field in TextEncoderSpec.model_fields.items()}
+        unset = {key: field.default for key, field in EncoderSpec.model_fields.items()}
         given = {key: value for key, value in options.items() if value != unset.get(key)}
         return cls(given, None if cache is None else expand_home(cache), resolve_device(device))
 
-    def specs(self, models: Sequence[Any]) -> list[TextEncoderSpec]:
+    def specs(self, models: Sequence[Any], texts: Sequence[str]) -> list[EncoderSpec]:
         """`tokenizer` is that of all the loaded ones, or a list with one for each model."""
         given = self.options.get("tokenizer")
         if not isinstance(given, list | tuple):
@@ -89,10 +89,10 @@ class Reader:
         if len(given) != len(models):
             raise InputError(f"there are {len(given)} tokenizers for {len(models)} models")
         options = ({**self.options, "tokenizer": each} for each in given)
-        return [TextEncoderSpec.of(m, **each) for m, each in zip(models, options, strict=True)]
+        return [spec_kind(texts).of(m, **each) for m, each in zip(models, options, strict=True)]
 
     def read(
-        self, name: str, spec: TextEncoderSpec, keys: Sequence[int], texts: Sequence[str],
+        self, name: str, spec: EncoderSpec, keys: Sequence[int], texts: Sequence[str],
         *, with_embeddings: bool = False,
     ) -> dict[Hashable, Layer]:  # fmt: skip
         """From one pass. The embeddings go under the key 0, whatever the site."""
@@ -121,7 +121,13 @@ class Texts:
             )
             for name, t in transfer.items()
         }
-        specs = list(dict.fromkeys(reader.specs(models)))
+        for name, texts in self._others.items():
+            if _span_counts(texts) != _span_counts(_take(self.texts, rows.kept)):
+                raise InputError(
+                    f"also_test[{name!r}] needs as many spans a row as inputs has. Its texts take "
+                    "marks, or it is (texts, labels, groups, spans)"
+                )
+        specs = list(dict.fromkeys(reader.specs(models, self.texts)))
         if not specs:
             raise InputError("model names no model")
         short = [spec.name.rstrip("/").rsplit("/", 1)[-1] for spec in specs]
@@ -159,7 +165,7 @@ class Texts:
         return found.vectors, sum(text in known for text in texts) / len(texts)
 
     def _read(
-        self, name: str, spec: TextEncoderSpec, keys: Sequence[int], **options: bool
+        self, name: str, spec: EncoderSpec, keys: Sequence[int], **options: bool
     ) -> dict[Hashable, Layer]:
         found = self._reader.read(name, spec, keys, _take(self.texts, self._kept), **options)
         if len(self._kept) == len(self.texts):
@@ -180,3 +186,7 @@ def source_of(layer: Layer) -> str | LoadedModel | None:
 
 def _take(texts: Sequence[str], rows: Ints) -> list[str]:
     return [texts[row] for row in rows]
+
+
+def _span_counts(texts: Sequence[str]) -> set[int]:
+    return {len(getattr(text, "spans", ())) for text in texts}

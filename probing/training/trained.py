@@ -78,10 +78,10 @@ class TrainedProbe(nn.Module):
         return outputs
 
     @plain_torch()
-    def outputs(self, inputs: Any) -> NDArray[np.float64]:
+    def outputs(self, inputs: Any, spans: Any = None) -> NDArray[np.float64]:
         """[n, K] logits or values, for vectors or, if it was trained on a model's texts, texts."""
-        if _are_texts(inputs):
-            inputs = self._read([inputs] if isinstance(inputs, str) else inputs)
+        if spans is not None or _are_texts(inputs):
+            inputs = self._read([inputs] if isinstance(inputs, str) else inputs, spans)
         vectors = as_table("the input", inputs)
         if vectors.shape[1] != self.features:
             raise InputError(f"this probe reads {self.features} features, not {vectors.shape[1]}")
@@ -90,18 +90,18 @@ class TrainedProbe(nn.Module):
             parts = [self(torch.tensor(part).to(like)).cpu() for part in widened(vectors)]
         return torch.cat(parts).double().numpy()
 
-    def predict(self, inputs: Any) -> NDArray[Any]:
+    def predict(self, inputs: Any, *, spans: Any = None) -> NDArray[Any]:
         """Each row's class, or its value: [n] for one numeric column and [n, K] for several."""
-        guesses = OBJECTIVES[self.recipe.data.objective].guesses(self.outputs(inputs))
+        guesses = OBJECTIVES[self.recipe.data.objective].guesses(self.outputs(inputs, spans))
         if guesses.ndim == 2:
             return guesses[:, 0] if guesses.shape[1] == 1 else guesses
         return class_array(self.classes)[guesses]
 
-    def predict_proba(self, inputs: Any) -> NDArray[np.float64]:
+    def predict_proba(self, inputs: Any, *, spans: Any = None) -> NDArray[np.float64]:
         """[n, K], with the columns in the order of `classes`."""
         if self.output_scale is not None:
             raise InputError("this probe gives numbers, not probabilities: use predict")
-        return torch.from_numpy(self.outputs(inputs)).softmax(1).numpy()
+        return torch.from_numpy(self.outputs(inputs, spans)).softmax(1).numpy()
 
     @property
     def direction(self) -> NDArray[np.float64]:
@@ -176,11 +176,11 @@ class TrainedProbe(nn.Module):
         weights, biases = weight.cpu().numpy(), bias.cpu().numpy()
         return (weights[0], float(biases[0])) if len(biases) == 1 else (weights, biases)
 
-    def _read(self, texts: Any) -> NDArray[np.float32]:
+    def _read(self, texts: Any, spans: Any) -> NDArray[np.float32]:
         from probing.features.texts import read_as
 
         spec = reader_of(self, "give it vectors")
-        return read_as(self.recipe.representation, spec, texts)
+        return read_as(self.recipe.representation, spec, texts, spans)
 
 
 def reader_of(probe: TrainedProbe, otherwise: str) -> TextEncoderSpec:

@@ -47,7 +47,7 @@ def refused(run, banks, capsys):
         ("optimizer._target_=torch.optim.LBFGS", "closure"),
         ("lang.treebank=UD_Telugu-MTG", "lang=custom"),
         ("encoder.layer=2,3", "layers 0 to 2"),
-        ("encoder.pooling=max", "pooling='max'"),
+        ("encoder.pooling=reply", "pooling='reply'"),
         ("probe=ridge", "target.objective=numbers"),
         ("standardize=maybe", "standardize='maybe'"),
         ("experiment=demo,paper", "one a command"),

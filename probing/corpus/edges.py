@@ -1,0 +1,52 @@
+"""jiant's edge-probing JSON Lines, as a table with one row for each target."""
+
+import re
+from pathlib import Path
+from typing import Any
+
+from probing.corpus.folders import find_splits
+from probing.corpus.table_file import Record, Sheet, read_sheet
+from probing.errors import InputError
+
+COLUMNS = TEXT, LABEL, SPANS, SPLIT = "text", "label", "spans", "split"
+
+
+def read_edges(path: Path) -> Sheet:
+    """Of a file, or of a folder with one for each split. Words are separated by white space."""
+    found = find_splits(path, (".json", ".jsonl"))
+    records: list[Record] = []
+    for split, file in ((split, file) for split, files in found.items() for file in files):
+        sheet = read_sheet(file, [TEXT, "targets"])
+        for row, (text, targets) in enumerate(
+            zip(*map(sheet.column, (TEXT, "targets")), strict=True)
+        ):
+            words = [each.span() for each in re.finditer(r"\S+", str(text or ""))]
+            try:
+                rows = [_row(target, words) for target in _listed(targets)]
+            except InputError as error:
+                raise sheet.error(row, str(error)) from None
+            records += [(sheet.records[row][0], [text, *each, split]) for each in rows]
+    names = list(COLUMNS if len(found) > 1 else COLUMNS[:-1])
+    return Sheet(path, names, records)
+
+
+def _listed(targets: Any) -> list[dict[str, Any]]:
+    targets = [] if targets is None else targets
+    if not isinstance(targets, list) or not all(isinstance(each, dict) for each in targets):
+        raise InputError("targets must be a list of objects, each with a span1 and a label")
+    return targets
+
+
+def _row(target: dict[str, Any], words: list[tuple[int, int]]) -> tuple[Any, list[int]]:
+    offsets = []
+    for name in ("span1", "span2")[: 1 + (target.get("span2") is not None)]:
+        match target.get(name):
+            case [int(start), int(stop)] if 0 <= start < stop <= len(words):
+                offsets += [words[start][0], words[stop - 1][1]]
+            case other:
+                raise InputError(f"{name} is {other!r:.40}, but the text has {len(words)} words")
+    match target.get(LABEL):
+        case [label] | (str() | int() | float() | None as label):
+            return label, offsets
+        case other:
+            raise InputError(f"a target has the labels {other!r:.60}, and may have only one")

@@ -7,6 +7,7 @@ from typing import Any, Self
 import numpy as np
 from numpy.typing import NDArray
 
+from probing.errors import InputError
 from probing.spec import Split
 from probing.streams import Stream
 
@@ -54,6 +55,8 @@ class Examples:
         size = max(words.max(), self.rows.max()) + 1
         by_word = np.full((size, *labels.shape[1:]), -1 if labels.ndim == 1 else np.nan)
         by_word[words] = labels
+        if not np.isin(self.rows[self.splits["train"], 0], words).any():
+            raise InputError("no training example has one of the labels to erase")
         return replace(self, concept=by_word[self.rows[:, 0]])
 
     def word_forms(self) -> Ints:

@@ -274,6 +274,7 @@ class Ablated:
     erased_sums: tuple[float, ...]
     rank: int  # how many directions were erased
     moved: float  # the share of the states' variance that this changed
+    spared: float  # the share of the test examples that lie at a decoder's first position
     # Of a linear probe that is trained on dev, before the labels are erased and after.
     before: Scores | None = None
     after: Scores | None = None

@@ -6,9 +6,18 @@ from functools import cached_property
 from math import nan
 
 import numpy as np
+from scipy.special import fdtrc
 
 from probing.analysis import scores
-from probing.analysis.intervals import UNKNOWN, Estimate, Tally, contrast, estimate, reversible
+from probing.analysis.intervals import (
+    SIGNIFICANT,
+    UNKNOWN,
+    Estimate,
+    Tally,
+    contrast,
+    estimate,
+    reversible,
+)
 from probing.analysis.names import Names
 from probing.analysis.standings import Standing
 from probing.grouping import group_by
@@ -56,9 +65,22 @@ class Effect:
         draws = _rises(self.controls)
         return self._cautious(contrast([replace(_rises([self.result]), draws=draws)], [draws]))
 
+    @cached_property
+    def p_value(self) -> float:
+        """Of so large a rise among random ones, which are skewed.
+
+        Each erased direction adds about a square. At its most skewed that is a chi-square with one
+        degree of freedom, so the ratio of the rise to the random ones' mean is held against F.
+        """
+        if len(self.controls) < LEAST_DRAWS or not (rank := self.ablated.rank):
+            return nan
+        usual = float(np.abs(_rises(self.controls).by_seed).mean())
+        ratio = max(self.rise.value, 0) / max(usual, 1e-300)
+        return float(fdtrc(rank, rank * len(self.controls), ratio))
+
     @property
-    def used(self) -> bool:
-        return self.rise.low > 0 and self.excess.low > 0
+    def harms(self) -> bool:
+        return self.rise.low > 0 and self.excess.low > 0 and self.p_value <= SIGNIFICANT
 
     @cached_property
     def before(self) -> Estimate:
@@ -77,6 +99,11 @@ class Effect:
     @property
     def leaks(self) -> bool:
         return self.after.low > 0 and self.share_left > LEAKY
+
+    @property
+    def holds(self) -> bool:
+        """Shown, and not only for want of evidence against it."""
+        return not self.after.low > 0 and self.after.high < LEAKY * self.before.value
 
     def _cautious(self, found: Estimate) -> Estimate:
         return reversible(found, found.value, self.result.summary.test.sentences)
@@ -105,9 +132,14 @@ class Profile:
         probe = self.standing and self.standing.at(effect.fit.representation)
         return probe.estimate("information") if probe else UNKNOWN
 
-    def decodable(self, effect: Effect) -> bool | None:
-        """None if no probe was trained there."""
-        return self.standing.decodable_at(effect.fit.representation) if self.standing else None
+    def decodable(self, effect: Effect) -> bool:
+        """By the probes at its layer or, if there are none, by that of the erasure's check."""
+        known = self.standing.decodable_at(effect.fit.representation) if self.standing else None
+        return effect.before.low > 0 if known is None else known
+
+    def used(self, effect: Effect) -> bool:
+        """Where nothing is decodable, what was erased is the sample's noise and not the labels."""
+        return effect.harms and self.decodable(effect)
 
 
 def profiles_of(

@@ -7,15 +7,13 @@ from functools import cached_property
 import numpy as np
 import pandas as pd
 
-from probing.analysis.intervals import Estimate, Tally, estimate
+from probing.analysis.intervals import SIGNIFICANT, Estimate, Tally, estimate
 from probing.analysis.report.chart import GREY, Chart, Look, Panel, Series
 from probing.analysis.report.document import Answer, Document
 from probing.analysis.sheet import Cell, Sheet, Value
 from probing.analysis.tables import estimate_columns
 from probing.analysis.text import number, with_interval
 from probing.examples import Floats, Ints, dealt_blocks
-
-SIGNIFICANT = 0.05
 
 
 @dataclass(frozen=True, eq=False)
@@ -49,6 +47,7 @@ class Doses:
     def sentences(self) -> list[str]:
         sizes = np.abs(self._slopes[1:].mean(1))
         rivals = round(self.p_value * (len(sizes) + 1)) - 1
+        one_sided = min(self.strengths) * max(self.strengths) >= 0
         does = "steers" if self.steers else "is not shown to steer"
         return [
             f"The probe's direction {does} the behaviour at {self.place} (p = {self.p_value:.2g}: "
@@ -56,6 +55,7 @@ class Doses:
             f"Each unit of strength changes the behaviour by {with_interval(self.slope)}. Random "
             f"directions change it by {number(sizes.mean())} on average, and at most by "
             f"{number(sizes.max())}, up or down.",
+            *["Doses on one side of 0 cannot tell steering from damage."] * one_sided,
         ]
 
     def table(self) -> pd.DataFrame:

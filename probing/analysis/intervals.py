@@ -18,6 +18,8 @@ from scipy.special import stdtrit
 from probing.examples import Floats
 from probing.grouping import group_by
 
+SIGNIFICANT = 0.05
+
 
 @dataclass(frozen=True)
 class Estimate:

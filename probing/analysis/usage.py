@@ -23,12 +23,15 @@ def subject(profile: Profile, names: Names) -> str:
 def sentences(profile: Profile, names: Names, units: LossUnit) -> list[str]:
     """The verdict first."""
     model, effects = subject(profile, names), profile.effects
-    used = [effect for effect in effects if effect.used]
+    used = [effect for effect in effects if profile.used(effect)]
     harms = f"raises its {profile.behaviour} clearly more than erasing as many random directions"
     if used:
-        found = [f"{model} uses the labels at {_layers(used)}: erasing them there {harms}."]
-    else:
+        each = f" (each of {len(effects)} layers judged alone)" * (len(effects) > 1)
+        found = [f"{model} uses the labels at {_layers(used)}{each}: erasing them there {harms}."]
+    elif any(map(profile.decodable, effects)):
         found = [f"{model} is not shown to use the labels: no erasure of them {harms}."]
+    else:
+        return [f"{model} is not shown to use the labels: no linear probe finds them to erase."]
     top, scale = max(used or effects, key=lambda e: e.rise.value), profile.scale(units)
     found.append(
         f"The rise is largest at {_layers([top])}: {with_interval(top.rise * scale)} "
@@ -37,11 +40,9 @@ def sentences(profile: Profile, names: Names, units: LossUnit) -> list[str]:
         + f", against {with_interval(top.at_random * scale)} at random" * bool(top.controls)
         + "."
     )
-    if idle := [e for e in effects if profile.decodable(e) and not e.used]:
+    if idle := [e for e in effects if profile.decodable(e) and e not in used]:
         found.append(f"They are decodable, but not shown to be used, at {_layers(idle)}.")
-    if hidden := [e for e in used if profile.decodable(e) is False]:
-        found.append(f"They are used, but not shown to be decodable, at {_layers(hidden)}.")
-    if used and not (idle or hidden) and profile.standing:
+    else:
         found.append("Wherever they are decodable, they are also used.")
     return [*found, _check(effects)]
 
@@ -50,7 +51,7 @@ def _check(effects: Sequence[Effect]) -> str:
     nonlinear = "A nonlinear probe, or the model itself, may still read them."
     if all(isnan(effect.share_left) for effect in effects):
         return f"A linear probe trained on dev finds too little to check the erasure. {nonlinear}"
-    if not any(effect.after.low > 0 for effect in effects):
+    if all(effect.holds or isnan(effect.share_left) for effect in effects):
         return f"After erasure a linear probe fails, also if trained on held-out text. {nonlinear}"
     shares = span((100 * e.share_left for e in effects if not isnan(e.share_left)), 0)
     return (
@@ -68,8 +69,19 @@ def warnings(profile: Profile, names: Names) -> Iterator[str]:
         )
     if few := [effect for effect in effects if len(effect.controls) < LEAST_DRAWS]:
         yield f"{model}: {_layers(few)} had under {LEAST_DRAWS} random erasures, so no verdict."
+    if (spared := effects[0].ablated.spared) > 0.01:
+        yield (
+            f"{model}: {spared:.0%} of what is labelled lies at the first position, which is never "
+            "erased in a decoder. Set bos."
+        )
+    at_one_end = profile.model.pooling in ("first", "last") and profile.data.corpus == "table"
+    if at_one_end and profile.behaviour != OWN_BEHAVIOUR:
+        yield (
+            f"{model}: the labels are sought in the {profile.model.pooling} token alone, but the "
+            "loss is that of all the others. Set pooling to mean."
+        )
     helps = any(effect.rise.high < 0 and effect.excess.high < 0 for effect in effects)
-    if helps and profile.behaviour == OWN_BEHAVIOUR and not any(e.used for e in effects):
+    if helps and profile.behaviour == OWN_BEHAVIOUR and not any(map(profile.used, effects)):
         yield f"{model}: erasure lowers your behaviour. It must be a loss, where more is worse."
 
 
@@ -77,8 +89,7 @@ def sheet(profile: Profile, names: Names, units: LossUnit) -> Sheet:
     scale, nat = profile.scale(units), per_nat(units)
 
     def cells(effect: Effect) -> dict[str, Cell]:
-        decodable = profile.decodable(effect)
-        verdict = ["decodable"] * bool(decodable) + ["used"] * effect.used
+        verdict = ["decodable"] * profile.decodable(effect) + ["used"] * profile.used(effect)
         return {
             "layer": str(effect.fit.representation.layer),
             f"information ({units})": Value.of(profile.information(effect) * nat),
@@ -106,12 +117,13 @@ def table(profiles: Sequence[Profile], names: Names, units: LossUnit) -> pd.Data
         moved = [each.ablated.moved for each in effect.controls if each.ablated]
         return (
             source_columns(effect.fit)
-            | {"decodable": profile.decodable(effect), "used": effect.used}
+            | {"decodable": profile.decodable(effect), "used": profile.used(effect)}
             | estimate_columns("information", profile.information(effect) * nat)
             | {"behaviour": profile.behaviour, "intact": effect.intact * scale}
             | estimate_columns("rise", effect.rise * scale)
             | estimate_columns("random_rise", effect.at_random * scale)
             | estimate_columns("excess", effect.excess * scale)
+            | {"p_value": effect.p_value}
             | {"rank": effect.ablated.rank, "draws": len(moved), "moved": effect.ablated.moved}
             | {"random_moved": sum(moved) / len(moved) if moved else nan}
             | estimate_columns("information_before", effect.before * nat)

@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 from contextlib import ExitStack
 from dataclasses import dataclass, field, replace
+from math import ceil
 from pathlib import Path
 from tempfile import TemporaryDirectory
 from typing import TYPE_CHECKING, Annotated, Any, Literal
@@ -37,12 +38,13 @@ if TYPE_CHECKING:  # matplotlib is slow to import
     from matplotlib.figure import Figure
 
 _MOST_DRAWS = 1000
+_USUAL_DRAWS, _USUAL_DIRECTIONS = 5, 19  # at least, and at least this many directions in all
 
 
 class _Settings(BaseModel, title="ablate"):
     objective: ObjectiveName | None
-    pooling: Literal["mean", "first", "last", "reply"] | None
-    draws: Annotated[Whole, Field(ge=LEAST_DRAWS, le=_MOST_DRAWS)]
+    pooling: Literal["mean", "first", "last", "reply"]
+    draws: Annotated[Whole, Field(ge=LEAST_DRAWS, le=_MOST_DRAWS)] | None
     seed: Seed
 
 
@@ -97,13 +99,13 @@ def ablate(
     groups: Column | None = None,
     splits: Splits | None = None,
     objective: str | None = None,
-    pooling: Literal["mean", "first", "last", "reply"] | None = None,
-    draws: int = 5,
+    pooling: Literal["mean", "first", "last", "reply"] = "mean",
+    draws: int | None = None,
     seed: int = 0,
     cache: str | Path | None = None,
     tokenizer: Any = None,
     site: str = RESIDUAL,
-    bos: bool = False,
+    bos: bool = True,
     truncate: bool = False,
     trust_remote_code: bool = False,
     device: Device = "cpu",
@@ -121,7 +123,9 @@ def ablate(
             position. By default the next-token loss of a decoder, or a masked model's token loss.
         groups, splits: one value for each input. By default the groups are split 70/15/15.
         pooling: the tokens in which the label is sought, as for `scan` and `embed`.
-        draws: of the random erasures. `seed` draws them and the split.
+        bos: on by default, since a decoder's first position is never erased.
+        draws: of the random erasures: by default 19 for two classes, down to 5 for many.
+        seed: draws those, and the split.
         cache: a folder that keeps vectors and results, so that a call carries on where it stopped.
             A loaded model or your own `behaviour` can change unseen, so they are never kept.
 
@@ -136,13 +140,15 @@ def ablate(
         trust_remote_code=trust_remote_code, device_map=device_map, batch_size=batch_size,
     )  # fmt: skip
     vectors = describe(spec, chosen_keys(layers, all_layers(spec), spec.name))
-    first = settings.seed * _MOST_DRAWS
+    first, examples = settings.seed * _MOST_DRAWS, given.examples
+    rank = len(examples.classes) - (examples.labels.ndim == 1)
+    count = settings.draws or max(_USUAL_DRAWS, ceil(_USUAL_DIRECTIONS / rank))
     grid = Grid(
         solved_probes(default_solver(given.data.objective), None),
         tasks=[*ABLATION, "probing"],
-        task_seeds=range(first, first + settings.draws),
+        task_seeds=range(first, first + count),
     )
-    subject = Subject(spec, given.words, given.examples, given.where)
+    subject = Subject(spec, given.words, examples, given.where)
     if behaviour:
         subject = replace(subject, behaviour=_by_position(behaviour, given.positions))
     root = None if cache is None or spec.loaded else Path(cache).expanduser()

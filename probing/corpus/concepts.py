@@ -1,5 +1,6 @@
 """A caller's or a table's labels to erase."""
 
+import logging
 from typing import Any
 
 import numpy as np
@@ -9,6 +10,10 @@ from probing.corpus.rows import Rows
 from probing.errors import InputError
 from probing.examples import Examples
 from probing.spec import Erasure, content_hash
+
+_MANY = 10
+
+log = logging.getLogger(__name__)
 
 
 def erasing(
@@ -24,6 +29,16 @@ def erasing(
         raise InputError(f"erase: {advice}") from None
     if len(np.unique(rows.labels, axis=0)) < 2:
         raise InputError("erase has only one value, so there is nothing to erase")
+    if (
+        objective is None
+        and len(rows.classes) > _MANY
+        and {*map(type, rows.classes)} <= {int, float}
+    ):
+        log.warning(
+            "erase has %d whole numbers, each erased as a class. If they measure something, "
+            "standardise them first",
+            len(rows.classes),
+        )
     examples = examples.with_concept(rows.kept, rows.labels)
     name = getattr(values, "name", None)
     if hasattr(values, "columns"):

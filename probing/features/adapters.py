@@ -35,13 +35,16 @@ def without_adapter(files: ModelFiles) -> Iterator[ModelFiles]:
 def apply_adapter(files: ModelFiles, model: Any, *, whole: bool) -> None:
     """To the model under the heads, whichever head the adapter was trained with."""
     import peft
+    import torch
 
     with files.explained_errors():
         config = peft.PeftConfig.from_pretrained(str(files.folder))
         check_in_place(config, files.source)
         saved = peft.load_peft_weights(str(files.folder), device="cpu")
-        body, prefix = model.base_model, f"{model.base_model_prefix}."
-        weights = {k.removeprefix(_PEFT_PREFIX).removeprefix(prefix): v for k, v in saved.items()}
+        weights = {key.removeprefix(_PEFT_PREFIX): value for key, value in saved.items()}
+        body, prefix = model.base_model, model.base_model_prefix
+        if any(key.startswith(f"{prefix}.") for key in weights):  # as its config's patterns may
+            body = torch.nn.ModuleDict({prefix: body})
         parts = dict(body.named_children())
         weights = {key: value for key, value in weights.items() if key.split(".")[0] in parts}
         if whole and len(weights) < len(saved):
@@ -50,7 +53,7 @@ def apply_adapter(files: ModelFiles, model: Any, *, whole: bool) -> None:
                 "and give that as model="
             )
         if not weights:
-            raise ValueError(f"its adapter has no weights for a {type(body).__name__}")
+            raise ValueError(f"its adapter has no weights for a {type(model).__name__}")
         peft.inject_adapter_in_model(config, body, state_dict=weights)
         report = peft.set_peft_model_state_dict(body, weights)
         unfilled = [key for key in report.missing_keys if ".default" in key and "pooler" not in key]

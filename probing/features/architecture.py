@@ -41,6 +41,8 @@ def is_decoder(config: Any) -> bool:
     text = text_config(config)
     if config.is_encoder_decoder or getattr(text, "use_bidirectional_attention", False):
         return False
+    if text.model_type == "xlnet":  # it has a causal head, yet reads both ways unless told
+        return bool(text.attn_type == "uni")
     if text.model_type in kinds.MODEL_FOR_MASKED_LM_MAPPING_NAMES:  # BERT has a causal head too
         return bool(getattr(text, "is_decoder", False))
     causal = any(name.endswith("ForCausalLM") for name in config.architectures or [])

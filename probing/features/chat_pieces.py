@@ -1,5 +1,6 @@
 """Putting a conversation through a model's own template."""
 
+from datetime import datetime
 from typing import Any
 
 from probing.corpus.chats import Chat
@@ -8,6 +9,7 @@ from probing.features.model_files import first_line
 from probing.features.written_pieces import check_offsets, overlapping
 
 _REPLY = "assistant"
+_TODAY = datetime(2025, 1, 1)  # for templates that state the date, so that a key keeps its vectors
 _MARK = "\ue000"  # a private character, to see where the template puts a message
 
 
@@ -20,7 +22,10 @@ def templated(tokenizer: Any, messages: list[dict[str, Any]], where: str) -> str
         )
     try:
         text: str = tokenizer.apply_chat_template(
-            messages, tokenize=False, add_generation_prompt=messages[-1]["role"] != _REPLY
+            messages,
+            tokenize=False,
+            add_generation_prompt=messages[-1]["role"] != _REPLY,
+            strftime_now=_TODAY.strftime,
         )
     except Exception as error:  # a template raises what it likes
         raise InputError(f"the model's template refuses {where}: {first_line(error)}") from None

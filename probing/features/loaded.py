@@ -36,10 +36,23 @@ class LoadedModel:
 
     @property
     def name(self) -> str:
-        return str(self.config.name_or_path or type(self.unwrapped()).__name__)
+        return name_of(self.module)
 
     def unwrapped(self) -> Any:
         return unwrapped(self.module)
+
+
+def name_of(module: Any) -> str:
+    return str(module.config.name_or_path or type(unwrapped(module)).__name__)
+
+
+@contextmanager
+def uncompiled() -> Iterator[None]:
+    """Code that was compiled before a hook was added never calls it."""
+    import torch
+
+    with torch.compiler.set_stance("force_eager"):
+        yield
 
 
 def unwrapped(module: Any) -> Any:
@@ -66,7 +79,8 @@ def left_as_found(model: Any) -> Iterator[None]:
     try:
         for module in model.modules():
             module.training = False
-        yield
+        with uncompiled():
+            yield
     finally:
         for table, contents in zip(tables, before, strict=True):
             table.clear()

@@ -27,6 +27,7 @@ _SUBLAYERS = {
         "albert_layers.0.ffn_output",
     ),
 }
+_SECOND_MLPS = ("shared_mlp", "residual_mlp", "shared_expert", "mlp_res")
 
 
 class Tap(NamedTuple):
@@ -63,6 +64,11 @@ def taps_of(stack: Stack, site: str, model: Any) -> dict[int, Tap]:
     found = [next((modules[each] for each in paths if each in modules), None) for modules in inside]
     if taps := {n: Tap(n, module) for n, module in enumerate(found, 1) if module is not None}:
         _need_blocks(stack, f"site={site}")
+        if site == "mlp" and (more := [n for each in inside for n in _SECOND_MLPS if n in each]):
+            raise InputError(
+                f"the blocks of this model have a second MLP, {more[0]}, so site=mlp would be only "
+                "a part. Give site= the name of one module"
+            )
         return taps
     named = _by_full_name(stack, model)
     if site in _SUBLAYERS or site not in named:

@@ -24,7 +24,7 @@ from probing.objectives import OBJECTIVES
 from probing.progress import progress_bar
 from probing.spec import Ablated, Fit, Representation, Result, Split
 from probing.torch_state import plain_torch
-from probing.training.erasure import EraserFit, on_device
+from probing.training.erasure import EraserFit, on_device, shuffled
 from probing.training.run import provenance
 
 
@@ -40,7 +40,13 @@ class Ablator:
     """Fits the erasers of all its layers in one pass, and then runs one layer's fits at a time."""
 
     @plain_torch()
-    def __init__(self, subject: Subject, layers: Sequence[Representation], device: str) -> None:
+    def __init__(self, subject: Subject, fits: Sequence[Fit], device: str) -> None:
+        if subject.examples.rows.shape[1] > 1:
+            raise InputError(
+                "a label of two words or spans lies in no one token, to be erased there"
+            )
+        layers = list(dict.fromkeys(fit.representation for fit in fits))
+        self._draws = list(dict.fromkeys(fit.task_seed for fit in fits))  # None for the labels
         self._subject, self._layers, self._device = subject, layers, device
         self._runner = runner = Runner(subject.encoder, layers, device, whole=True)
         reading = model_reading(subject.encoder, runner, subject.words, subject.where)
@@ -68,7 +74,7 @@ class Ablator:
 
     def _ablated(self, fit: Fit) -> Ablated:
         sums, held_out = self._fitted[fit.representation]
-        eraser, moved = sums.eraser(fit.task_seed), _Moved()
+        eraser, moved = sums.eraser(self._draws.index(fit.task_seed)), _Moved()
         tap, (blocks, counts, intact) = self._taps[fit.representation], self._intact
         erased = np.concatenate([
             self._observer.measure(each.inputs, (tap, self._erasing(tap, eraser, each, moved)))
@@ -89,6 +95,7 @@ class Ablator:
             erased_sums=tuple(erased_sums.tolist()),
             rank=len(eraser.proj_right),
             moved=moved.change / moved.total if moved.total else 0.0,
+            spared=self._marks.spared_share(),
             before=held_out.scores(fit.data, None) if checked else None,
             after=held_out.scores(fit.data, eraser) if checked else None,
         )
@@ -113,8 +120,10 @@ class Ablator:
     @cached_property
     def _fitted(self) -> dict[Representation, tuple[EraserFit, HeldOutVectors]]:
         examples = self._subject.examples
+        train = examples.numbers("train")
+        concepts = [shuffled(examples.labels, examples.sentences, train, d) for d in self._draws]
         found = {
-            layer: (EraserFit(layer.width, examples.labels), HeldOutVectors(examples, layer.width))
+            layer: (EraserFit(layer.width, concepts), HeldOutVectors(examples, layer.width))
             for layer in self._layers
         }
         total = len(np.unique(self._marks.sentence_of))

@@ -43,11 +43,18 @@ class Observer:
                 f"{name} is a {type(model).__name__}, which predicts no tokens. Use a language "
                 "model with its head, or give probing.ablate a behaviour="
             )
+        if behaviour is None and model.config.model_type == "xlnet":
+            raise InputError(
+                f"{name} has no loss on a plain text. Give probing.ablate a behaviour="
+            )
         usual = "next-token loss" if self.causal else "token loss"
         self.name = OWN_BEHAVIOUR if behaviour else usual
 
     def batches(self, inputs: Sequence[Numbered]) -> Iterator[list[Numbered]]:
-        for batch in self._runner.batches([len(each.input.ids) for each in inputs]):
+        batches = self._runner.batches([len(each.input.ids) for each in inputs])
+        if self.causal and self._opened.model.get_output_embeddings() is None:
+            batches = [[at] for at in range(len(inputs))]  # a classifier would read the padding
+        for batch in batches:
             yield [inputs[at] for at in batch]
 
     def counts(self, inputs: Sequence[Numbered]) -> list[int]:

@@ -18,6 +18,7 @@ from probing.spec import Data, Fit, Probe, Representation, Scores
 from probing.training.options import TrainerOptions
 from probing.training.outcome import Session
 from probing.training.solvers import train_stage
+from probing.training.tables import Gathered, standardised
 from probing.training.views import Views
 from probing.training.workload import Stage, Workload
 
@@ -46,12 +47,16 @@ class HeldOutVectors:
         dev, test = (part[seen[rows[part]]] for part in self._parts)
         if len(test) < 2 or len(np.unique(self._examples.labels[dev], axis=0)) < 2:
             return None
+        # By the spread before erasure, since that after it would blow up mere rounding.
         vectors = eraser(self._vectors) if eraser else self._vectors
+        plain = Gathered([self._vectors], self._row[:, None])
+        scaling = standardised(plain, torch.from_numpy(dev))
+        vectors = (vectors - scaling.mean) * scaling.factor
         name, solver = Representation("", "", vectors.shape[1]), default_solver(data.objective)
         examples = replace(self._examples, rows=rows[:, None], forms=None)
         views = Views(Workload(examples, {name: vectors.numpy()}), Stage(dev, test, test), _CPU)
         fits = [
-            Fit(data, name, Probe(0, solver=solver, strength=strength), standardize=True)
+            Fit(data, name, Probe(0, solver=solver, strength=strength))
             for strength in SOLVERS[solver].path[:8:2]
         ]
         found = train_stage(fits, views, Session(TrainerOptions())) or []

@@ -46,6 +46,16 @@ class Marks:
             pieces = Counter(example for each in inputs for _, example in self._pooled(each))
             yield from (self._marked(batch, pieces) for batch in self._observer.batches(inputs))
 
+    def spared_share(self) -> float:
+        """Of the test examples, with each counted by the share of its pieces that are spared."""
+        test, spared = self._examples.numbers("test"), 0.0
+        for sentence in np.unique(self.sentence_of[test]).tolist() * self._first:
+            for each in self._reading.inputs([sentence]):
+                first = (row for at, row in zip(each.positions, each.rows, strict=True) if not at)
+                labelled = (r for r in first if self._example_of[self._starts[sentence] + r] >= 0)
+                spared += sum(1 / each.rows.count(row) for row in labelled)
+        return spared / len(test)
+
     def _pooled(self, given: Numbered) -> list[tuple[int, int]]:
         """Positions, each with its example."""
         examples = self._example_of[self._starts[given.number] + np.array(given.input.rows, int)]

@@ -148,7 +148,7 @@ def _ablations(plan: Plan, todo: Sequence[Fit]) -> Iterator[Work]:
 
     banks, subject = group_by(todo, lambda fit: fit.representation), plan.source.subject
     assert subject is not None
-    ablator = Ablator(subject, list(banks), device_name(plan.trainer))
+    ablator = Ablator(subject, todo, device_name(plan.trainer))
 
     def run(bank: Sequence[Fit], _: Path | None) -> list[Trained]:
         with threads(plan.trainer.threads):

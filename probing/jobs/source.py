@@ -12,7 +12,7 @@ from probing.examples import Examples
 from probing.features import EncoderSpec, cache_bytes, describe, is_cached
 from probing.interventions.subject import Subject
 from probing.jobs.subject_source import SubjectSource
-from probing.spec import Data, Erasure, Representation
+from probing.spec import Data, Erasure, Representation, digest
 from probing.training.workload import Workload
 
 
@@ -49,7 +49,8 @@ class CorpusSource:
         if self.corpus.of_spans or self.erase.kind == "entities":
             raise InputError("entities are spans, so they go with no erasure of words' labels")
         try:
-            return Erasure(self.erase.name, identify(self.corpus, self.erase).digest)
+            labels = identify(self.corpus, self.erase)
+            return Erasure(self.erase.name, digest([labels.digest, labels.objective]))
         except InputError as error:
             raise InputError(f"erase takes the keys of target, and: {error}") from None
 

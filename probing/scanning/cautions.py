@@ -5,9 +5,10 @@ from collections.abc import Iterator
 import numpy as np
 
 from probing.analysis import traps
+from probing.analysis.intervals import SIGNIFICANT
 from probing.analysis.text import capital, count
 from probing.corpus.spans import cut_share
-from probing.scanning.findings import SIGNIFICANT, Findings
+from probing.scanning.findings import Findings
 from probing.scanning.judged import Judged
 
 FEWEST_NEGATIVES = 100  # below this, 1% false positives is none at all

@@ -4,7 +4,7 @@ from collections.abc import Hashable, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
 
-from probing.analysis.intervals import Estimate
+from probing.analysis.intervals import SIGNIFICANT, Estimate
 from probing.analysis.standings import main_score
 from probing.corpus.rows import Rows
 from probing.scanning.design import Design
@@ -12,8 +12,6 @@ from probing.scanning.judged import Judged
 from probing.scanning.transfer import Verdict
 from probing.spec import Fit
 from probing.training.trained import TrainedProbe
-
-SIGNIFICANT = 0.05
 
 
 @dataclass(frozen=True, eq=False)

@@ -3,13 +3,13 @@
 from collections.abc import Iterator, Mapping, Sequence
 
 from probing.analysis.erasures import UNTOUCHED, cost_sentence
-from probing.analysis.intervals import Estimate
+from probing.analysis.intervals import SIGNIFICANT, Estimate
 from probing.analysis.names import recipe_name
 from probing.analysis.notes import encoder_in_words
 from probing.analysis.text import count, layer_runs, number, with_interval
 from probing.grouping import group_by
 from probing.measures import MEASURES
-from probing.scanning.findings import SIGNIFICANT, Findings, LayerScores
+from probing.scanning.findings import Findings, LayerScores
 
 VERDICTS = {
     "holds": "it holds",

@@ -1,88 +1,87 @@
 """Erasing a concept by LEACE (Belrose et al. 2023), or as many random directions."""
 
 import copy
+from collections.abc import Sequence
 
+import numpy as np
 import torch
 from concept_erasure import LeaceEraser, LeaceFitter
 from torch import Tensor
 
 from probing.errors import InputError
-from probing.examples import Labels
+from probing.examples import Ints, Labels
 from probing.streams import Stream
 
 _SMALLEST = 1e-9  # covariance between a whitened direction and the concept that is not rounding
 
 
+def shuffled(concept: Labels, groups: Ints, train: Ints, seed: int | None) -> Labels:
+    """With a `seed`, a concept whose directions are random, but arise as the real one's do.
+
+    Where each group has one label, as a text's tokens have, groups swap theirs. Any label of
+    texts points to where texts differ, and directions drawn among tokens would not.
+    """
+    if seed is None:
+        return concept
+    own, found = concept[train], concept.copy()
+    _, first, group = np.unique(groups[train], return_index=True, return_inverse=True)
+    if not np.array_equal(own[first][group], own, equal_nan=True):
+        first = group = np.arange(len(train))
+    found[train] = own[Stream.ERASED.generator(seed).permutation(first)][group]
+    return found
+
+
 class EraserFit:
     """Running sums over training vectors, whose size does not grow with their number.
 
-    `concept` gives each example a class, or -1; or numbers, NaN where it has none.
+    Each of the `concepts` gives every example a class, or -1; or numbers, NaN where it has none.
     """
 
-    def __init__(self, width: int, concept: Labels) -> None:
-        self._concept = torch.tensor(concept)
-        if concept.ndim == 2:  # only their span matters, and `_SMALLEST` needs a scale
-            centred = self._concept.double() - self._concept.double().nanmean(0)
-            self._concept = centred / centred.square().nanmean(0).sqrt().clamp(min=1e-300)
-        self._columns = concept.shape[1] if concept.ndim == 2 else int(concept.max()) + 1
-        if (rank := self._columns - (concept.ndim == 1)) >= width:
+    def __init__(self, width: int, concepts: Sequence[Labels]) -> None:
+        self._concepts = own = torch.from_numpy(np.stack(concepts, 1))
+        if own.ndim == 3:  # only their span matters, and `_SMALLEST` needs a scale
+            centred = own.double() - own.double().nanmean(0)
+            self._concepts = centred / centred.square().nanmean(0).sqrt().clamp(min=1e-300)
+        self._columns = own.shape[2] if own.ndim == 3 else int(own.max()) + 1
+        if (rank := self._columns - (own.ndim == 2)) >= width:
             raise InputError(
                 f"the labels to erase take {rank:,} directions, and the vectors have only "
                 f"{width:,}, so nothing would be left. Erase coarser labels"
             )
         # The library's defaults would leave a trace of the concept.
         self._sums = LeaceFitter(
-            width, self._columns + 1, dtype=torch.float64, constrain_cov_trace=False,
-            shrinkage=False, svd_tol=_SMALLEST,
+            width, len(concepts) * (self._columns + 1), dtype=torch.float64,
+            constrain_cov_trace=False, shrinkage=False, svd_tol=_SMALLEST,
         )  # fmt: skip
 
     def columns(self, examples: Tensor) -> Tensor:
-        """[n, K + 1]: indicators or numbers, and then a weight. Zeros if an example has none."""
-        own = self._concept[examples.cpu()]
-        if own.ndim == 1:
-            own = torch.where(
-                own[:, None] < 0, torch.nan, own[:, None] == torch.arange(self._columns)
-            )
-        known = own.isfinite().all(1, keepdim=True)
-        return torch.cat([own.nan_to_num() * known, known], 1).double()
+        """For each concept, its indicators or numbers and then a weight; or zeros, for none."""
+        own = self._concepts[examples.cpu()]
+        if own.ndim == 2:
+            own = own[..., None]
+            own = torch.where(own < 0, torch.nan, own == torch.arange(self._columns))
+        known = own.isfinite().all(2, keepdim=True)
+        return torch.cat([own.nan_to_num() * known, known], 2).flatten(1).double()
 
     def add(self, vectors: Tensor, columns: Tensor) -> None:
         """`columns` may be weighted, as for a word's pieces: then the weighted mean is guarded."""
         if len(vectors):
             self._sums.update(vectors.cpu(), columns)
 
-    def eraser(self, seed: int | None = None) -> LeaceEraser:
-        """With a `seed`, of random directions: as many, and erased in the same way."""
-        sums = self._sums
-        if not sums.mean_z[-1] or sums.n < 2:
-            raise InputError("no training example has one of the labels to erase")
+    def eraser(self, concept: int = 0) -> LeaceEraser:
+        """It erases nothing if no two examples were seen to differ in the concept."""
+        sums, size = copy.copy(self._sums), self._columns + 1
+        own = slice(concept * size, (concept + 1) * size)
+        means, products = sums.mean_z[own], sums.sigma_xz_[:, own]
+        if sums.n < 2 or not means[-1]:
+            none = torch.zeros(0, sums.x_dim)
+            return LeaceEraser(none.T, none, sums.mean_x.float())
         # The covariance with the concept among the examples that have it.
-        covariance = sums.sigma_xz_[:, :-1] - sums.sigma_xz_[:, -1:] * self._concept_mean
-        found = self._of(covariance / sums.mean_z[-1])
-        if seed is None or not (rank := len(found.proj_right)):
-            return found
-        # Uniform in the whitened space, where LEACE projects orthogonally.
-        scatter, draw = self._scatter(), Stream.ERASED.generator(seed)
-        scatter.diagonal().add_(1e-12 * scatter.trace())
-        noise = torch.from_numpy(draw.standard_normal((sums.x_dim, rank)))
-        return self._of(torch.linalg.cholesky(scatter) @ noise * sums.n.sqrt())
-
-    @property
-    def _concept_mean(self) -> Tensor:
-        mean: Tensor = self._sums.mean_z
-        return mean[:-1] / mean[-1]
-
-    def _scatter(self) -> Tensor:
-        """Shrunk towards its diagonal. With about as many rows as columns, the plain estimate
-        would fill held-out vectors with noise. The concept is erased exactly under any estimate.
-        """
-        scatter: Tensor = self._sums.sigma_xx_.clone()
-        scatter.diagonal().mul_(1 + self._sums.x_dim / int(self._sums.n))
-        return scatter
-
-    def _of(self, covariance: Tensor) -> LeaceEraser:
-        sums = copy.copy(self._sums)
-        sums.sigma_xx_, sums.sigma_xz_ = self._scatter(), covariance
+        sums.sigma_xz_ = (products[:, :-1] - products[:, -1:] * means[:-1] / means[-1]) / means[-1]
+        # Shrunk towards its diagonal: with about as many rows as columns, the plain estimate would
+        # fill held-out vectors with noise. The concept is erased exactly under any estimate.
+        sums.sigma_xx_ = sums.sigma_xx_.clone()
+        sums.sigma_xx_.diagonal().mul_(1 + sums.x_dim / int(sums.n))
         found = sums.eraser
         used = found.proj_right.any(1)
         parts = found.proj_left[:, used], found.proj_right[used], found.bias

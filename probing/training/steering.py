@@ -71,6 +71,7 @@ def steering(
     probe: "TrainedProbe", model: Any, strength: float, label: Any, layer: int | None
 ) -> Iterator[None]:
     from probing.features.editing import adding, editable, edited
+    from probing.features.loaded import name_of, uncompiled
     from probing.features.opening import loaded_place
 
     if not isinstance(strength, Real) or not math.isfinite(strength):
@@ -78,8 +79,8 @@ def steering(
     if not hasattr(model, "config") or not hasattr(model, "named_modules"):
         raise InputError(f"steering needs a loaded Hugging Face model, not {model!r:.60}")
     step = torch.from_numpy(step_of(probe, label))
-    layer = layer_for(probe, str(model.config.name_or_path), layer)
+    layer = layer_for(probe, name_of(model), layer)
     with loaded_place(model, probe.recipe.representation, layer) as (stack, tap):
         tap = editable(stack, tap)
-    with edited(stack, tap, adding(float(strength) * step)):
+    with uncompiled(), edited(stack, tap, adding(float(strength) * step)):
         yield

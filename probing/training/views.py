@@ -14,7 +14,7 @@ from probing.examples import Floats, Labels
 from probing.objectives import OBJECTIVES, Objective, Outputs
 from probing.spec import Fit, Representation
 from probing.tasks import TASKS, reads
-from probing.training.erasure import EraserFit, on_device
+from probing.training.erasure import EraserFit, on_device, shuffled
 from probing.training.tables import (
     BATCH_ROWS,
     Erased,
@@ -142,7 +142,8 @@ class Views:
 
     def _erased(self, table: Table, seed: int | None) -> Erased:
         assert self.examples.concept is not None
-        sums = EraserFit(table.width, self.examples.concept)
+        concept = shuffled(self.examples.concept, self.examples.sentences, self.stage.train, seed)
+        sums = EraserFit(table.width, [concept])
         for some in self.tensor(self.stage.train).split(BATCH_ROWS):
             sums.add(table[some], sums.columns(some))
-        return Erased(table, on_device(sums.eraser(seed), self.device))
+        return Erased(table, on_device(sums.eraser(), self.device))

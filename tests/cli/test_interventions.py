@@ -50,6 +50,12 @@ def test_a_partial_feature_and_a_tables_column_can_be_erased(run, tiny, table):
     assert len(analyse(found.values()).erasure.query("measure == 'loss'")) == 2
 
 
+def test_a_column_erased_as_numbers_is_not_that_column_as_classes(run, tiny):
+    command = (*tiny, *SOLVED, "task=probing", "erase=column", "erase.column=head")
+    as_numbers = len(run(*command, "erase.objective=numbers"))
+    assert len(run(*command)) == as_numbers + 2
+
+
 def test_ablations_are_stored_logged_reported_and_not_run_twice(
     run, masked, tmp_path, capsys, monkeypatch
 ):
@@ -58,7 +64,7 @@ def test_ablations_are_stored_logged_reported_and_not_run_twice(
     assert "rise in token loss (nats)" in capsys.readouterr().out
     assert sorted(each.fit.task for each in found.values()) == [
         *["ablation"] * 2,
-        *["ablation_control"] * 10,
+        *["ablation_control"] * 20,
         *["probing"] * 2,
     ]
     assert {each.fit.format for each in found.values()} == {2}
@@ -77,7 +83,7 @@ def test_ablations_are_stored_logged_reported_and_not_run_twice(
 def test_a_tables_texts_can_be_ablated(run, masked, table):
     found = run(*of_encoder(masked), *table, *SOLVED, "task=ablation")
     assert analyse(found.values()).ablation[["layer", "rank", "draws"]].values.tolist() == [
-        [3, 1, 5]
+        [3, 1, 10]
     ]
 
 
@@ -85,6 +91,7 @@ def test_a_tables_texts_can_be_ablated(run, masked, table):
     ("overrides", "message"),
     [
         (["task=ablation"], "predicts no tokens"),
+        (["task=ablation", "target=deprel"], "lies in no one token"),
         (["task=ablation", "task.seed=0"], "give 3 or more"),
         (["task=ablation", "encoder.untrained=true"], "a trained language model"),
         (["erase=feature", "erase.feature=Nothing"], "erase takes the keys of target"),

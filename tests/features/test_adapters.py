@@ -18,6 +18,12 @@ from tests.features.families import save_family
 TEXT = "The cat sat"
 TUNERS = {
     "lora": lambda: peft.LoraConfig(r=2, target_modules=["q_proj", "up_proj"], lora_alpha=6),
+    "patterns": lambda: peft.LoraConfig(
+        r=2,
+        target_modules=["v_proj"],
+        alpha_pattern={"model.layers.0.self_attn.v_proj": 64},
+        rank_pattern={"model.layers.1.self_attn.v_proj": 4},
+    ),
     "dora": lambda: peft.LoraConfig(r=2, target_modules=["v_proj"], use_dora=True),
     "norms": lambda: peft.LoraConfig(r=2, target_modules=["q_proj"], modules_to_save=["norm"]),
     "ia3": lambda: peft.IA3Config(target_modules=["v_proj"], feedforward_modules=[]),

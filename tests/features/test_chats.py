@@ -1,5 +1,7 @@
 """Chats go through the model's own template: SmolLM2's tokenizer, on a tiny random network."""
 
+import copy
+
 import numpy as np
 import pandas as pd
 import pytest
@@ -101,6 +103,13 @@ def test_a_table_of_chats_is_scanned_from_the_command_line(chatty, tmp_path, suf
 def test_what_is_no_chat_is_explained(chatty, chats, options, message):
     with pytest.raises(InputError, match=message):
         read(chatty, chats, **options)
+
+
+def test_a_template_that_states_the_date_is_given_a_fixed_one(chatty):
+    dated = copy.deepcopy(chatty["tokenizer"])
+    dated.chat_template = "{{ strftime_now('%d %b %Y') }}"
+    found = read(chatty | {"tokenizer": dated}, [ASKED])
+    np.testing.assert_array_equal(found, read(chatty, ["01 Jan 2025"]))
 
 
 def test_a_model_without_a_template_is_refused(tiny_folder):

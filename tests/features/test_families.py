@@ -142,6 +142,14 @@ def test_a_site_that_is_not_there_is_explained(tiny_folder, tmp_path, name, opti
         probing.embed(SENTENCES, tmp_path, **options)
 
 
+def test_a_part_of_the_mlp_is_not_passed_off_as_the_whole(tiny_folder):
+    tokenizer = transformers.AutoTokenizer.from_pretrained(tiny_folder)
+    sizes = FAMILIES["bert"].sizes | {"shared_intermediate_size": 8, "vocab_size": len(tokenizer)}
+    model = transformers.GraniteMoeSharedModel(transformers.GraniteMoeSharedConfig(**sizes))
+    with pytest.raises(InputError, match="a second MLP, shared_mlp"):
+        probing.embed(SENTENCES, model, tokenizer=tokenizer, site="mlp")
+
+
 @pytest.mark.parametrize("name", ["clip", "llava"])
 def test_a_multimodal_models_limit_is_that_of_its_text_part(tiny_folder, tmp_path, name):
     save_family(name, tiny_folder, tmp_path)

@@ -1,18 +1,23 @@
 """Erasing inside a running model, against a hand-built network and a plain loop."""
 
+import copy
+from types import SimpleNamespace
+
 import numpy as np
 import pytest
 import torch
 import transformers
+from tokenizers.processors import TemplateProcessing
 from torch.nn.functional import cross_entropy
 
 import probing
 from probing.analysis import analyse
+from probing.analysis.ablations import Effect
 from probing.errors import InputError
 from probing.features.editing import editable, edited
 from probing.features.opening import loaded_place
 from probing.interventions.ablation import Ablator
-from probing.spec import Representation
+from probing.spec import Ablated, Representation
 from probing.store import Store
 from probing.training.erasure import EraserFit
 from tests.features.families import DEPTH, save_family
@@ -63,7 +68,7 @@ def test_text_labels_and_a_behaviour_of_ones_own(built):
         assert len(logits) == 8
         return (logits[-2, lower] - logits[-2, upper]) * (1 if texts[row].isupper() else -1)
 
-    options = built | {"layers": 0, "pooling": "mean", "behaviour": wrong_case}
+    options = built | {"layers": 0, "behaviour": wrong_case}
     read, unread = (probing.ablate(texts, [None, *first(y)], **options) for y in (CASE, HALF))
     assert (read.used, unread.used) == ([0], [])
     assert read.layers.intact[0] == pytest.approx(-4, abs=0.01)
@@ -71,6 +76,61 @@ def test_text_labels_and_a_behaviour_of_ones_own(built):
     options["behaviour"] = lambda *given: -wrong_case(*given)
     upside_down = probing.ablate(texts, [None, *first(CASE)], **options)
     assert any("must be a loss" in line for line in upside_down.warnings)
+
+
+def test_coin_flips_are_not_used_and_harm_no_more_than_their_controls(built):
+    texts, random = [" ".join(s) for s in by_hand.sentences(100, 30)], np.random.default_rng(0)
+    found = [
+        probing.ablate(
+            texts, random.integers(2, size=100), **built, layers=0, draws=5, seed=seed
+        ).layers
+        for seed in range(8)
+    ]
+    assert not any(each.used[0] for each in found)
+    # Controls that were drawn among tokens, not texts, did a tenth of this harm.
+    assert 1 / 3 < sum(f.rise[0] for f in found) / sum(f.random_rise[0] for f in found) < 3
+
+
+def test_skewed_random_rises_are_seldom_significant():
+    def result(rise, seed=None):
+        ablated = Ablated("loss", (1, 1), (0, 0), (rise, rise), 1, 0, 0)
+        return SimpleNamespace(
+            ablated=ablated, fit=SimpleNamespace(task_seed=seed), summary=summary
+        )
+
+    summary = SimpleNamespace(test=SimpleNamespace(sentences=1000))
+    effects = [
+        Effect(result(first), [result(each, at) for at, each in enumerate(rest)])
+        for first, *rest in np.random.default_rng(0).chisquare(1, (2000, 6))
+    ]
+    assert np.mean([each.harms for each in effects]) == pytest.approx(0.05, abs=0.015)
+
+
+def test_what_the_erasure_cannot_reach_is_named(built):
+    bare = copy.deepcopy(built["tokenizer"])
+    bare.backend_tokenizer.post_processor = TemplateProcessing(single="$A")
+    bare.bos_token, options = "[CLS]", {"model": built["model"], "tokenizer": bare, "layers": 0}
+    pairs, labels = ([each[:2] for each in rows] for rows in (SENTENCES, CASE))
+    assert probing.ablate(pairs, labels, **options).used == [0]
+    assert "50% of what is labelled" in repr(probing.ablate(pairs, labels, **options, bos=False))
+
+    texts = [text + (" !" if text.isupper() else " ?") for text in TEXTS]
+    found = probing.ablate(texts, first(CASE), **options, pooling="last")
+    assert "the last token alone" in repr(found)
+    assert found.layers.information_after[0] < 0.01  # though rounding tells the two marks apart
+
+
+def test_a_decoders_classifier_is_not_read_at_the_padding(tiny_folder):
+    tokenizer = transformers.AutoTokenizer.from_pretrained(tiny_folder)
+    config = transformers.GPT2Config(vocab_size=len(tokenizer), n_embd=8, n_layer=1, n_head=1)
+    model = transformers.GPT2ForSequenceClassification(config).eval().requires_grad_(False)
+    texts = [" ".join(words) for words in WORDS]
+    options = {"tokenizer": tokenizer, "splits": SPLITS, "layers": 0, "draws": 3}
+    found = probing.ablate(
+        texts, np.arange(60) % 2, model=model, behaviour=lambda logits, _: logits[0], **options
+    )
+    alone = [model(torch.tensor([tokenizer(text).input_ids])).logits[0, 0] for text in texts[40:]]
+    assert found.layers.intact[0] == pytest.approx(np.mean(alone), abs=1e-6)
 
 
 WORDS = [
@@ -135,7 +195,7 @@ def test_an_empty_erasure_leaves_the_output_exactly_as_it_was(tiny_folder, tmp_p
     before = model(ids)[0]
     for layer in range(DEPTH + 1):
         width = 8 if (family, layer) == ("opt-350m", DEPTH) else 16
-        sums = EraserFit(width, np.zeros(30, int))
+        sums = EraserFit(width, [np.zeros(30, int)])
         sums.add(torch.randn(30, width), sums.columns(torch.arange(30)))
         with loaded_place(model, Representation("", "", width), layer) as (stack, tap):
             tap = editable(stack, tap)

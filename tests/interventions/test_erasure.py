@@ -10,7 +10,7 @@ from sklearn.metrics import log_loss
 
 import probing
 from probing.errors import InputError
-from probing.training.erasure import EraserFit
+from probing.training.erasure import EraserFit, shuffled
 
 QUICK = {"probe": "logistic", "C": [0.01, 1]}
 
@@ -26,14 +26,14 @@ def planted(rows=900, width=12, seed=0):
 
 
 def fitted(x, concept, chunk=100):
-    sums = EraserFit(x.shape[1], concept)
+    sums = EraserFit(x.shape[1], [concept])
     for some in torch.arange(len(x)).split(chunk):
         sums.add(torch.from_numpy(x)[some], sums.columns(some))
     return sums
 
 
-def erased(x, concept, seed=None):
-    return fitted(x, concept).eraser(seed)(torch.from_numpy(x)).double().numpy()
+def erased(x, concept):
+    return fitted(x, concept).eraser()(torch.from_numpy(x)).double().numpy()
 
 
 @pytest.mark.parametrize(("rows", "width"), [(900, 12), (60, 60), (40, 100)])
@@ -73,16 +73,25 @@ def test_numbers_rare_classes_and_gaps_are_erased_exactly():
 
 def test_a_random_erasure_has_the_same_rank_and_leaves_the_concept():
     x, z, *_ = planted(width=40)
-    first, again, other = (fitted(x, z, chunk).eraser(s) for chunk, s in [(99, 0), (7, 0), (99, 1)])
-    assert np.linalg.matrix_rank(np.eye(40) - first.P.numpy(), 1e-3) == 2
-    assert torch.allclose(first.P, again.P, atol=1e-3) and not torch.allclose(first.P, other.P)
-    after = erased(x, z, seed=0) / x.std(0)
-    assert (
-        LogisticRegression(max_iter=1000)
-        .fit(after - after.mean(0), z)
-        .score(after - after.mean(0), z)
-        > 0.8
-    )
+    rows = np.arange(len(z))
+    first, other = (fitted(x, shuffled(z, rows, rows, seed)).eraser().P for seed in (0, 1))
+    assert np.linalg.matrix_rank(np.eye(40) - first.numpy(), 1e-3) == 2
+    assert not torch.allclose(first, other)
+    after = (erased(x, shuffled(z, rows, rows, 0)) - x.mean(0)) / x.std(0)
+    assert LogisticRegression(max_iter=1000).fit(after, z).score(after, z) > 0.8
+
+
+def test_labels_of_whole_groups_are_shuffled_by_group_and_within_train():
+    groups, train = np.arange(90) // 3, np.arange(60)
+    found = shuffled(groups % 2, groups, train, 0)
+    assert (found.reshape(-1, 3).std(1) == 0).all() and found[:60].sum() == 30
+    assert (found != groups % 2)[:60].any() and (found == groups % 2)[60:].all()
+
+
+def test_the_first_tiny_blocks_of_an_online_code_erase_nothing():
+    x, z, free, _ = planted(rows=400)
+    result = probing.evaluate(x, free, erase=z, codelength=True, probe="logistic", C=0.1)
+    assert result.fits.query("task == 'codelength'").codelength_bits.notna().sum() == 3
 
 
 def test_scan_tells_a_confound_from_a_label_of_its_own(tmp_path):

@@ -64,6 +64,17 @@ def test_generation_with_a_cache_is_steered_at_every_step(llama):
     assert cached.equal(plain) and not cached.equal(model.generate(IDS, **options))
 
 
+def test_a_compiled_model_is_steered_too(llama, caplog):
+    model, probe = llama["model"], probe_of(llama)
+    compiled = torch.compile(model, backend="eager")
+    before = compiled(IDS).logits
+    with probe.steering(compiled, 3):
+        found = compiled(IDS).logits
+    with probe.steering(model, 3):
+        assert model(IDS).logits.allclose(found) and not found.allclose(before)
+    assert "was trained on" not in caplog.text
+
+
 def test_it_steers_towards_the_label_that_is_named(llama):
     labels = np.array(["x", "y", "z", "z"] * 20)
     probe = probe_of(llama, labels, probe="logistic", C=1)

@@ -11,9 +11,9 @@ from probing.measures import per_nat
 
 INTRO = (
     "At one layer at a time, LEACE removes from the running model all that a linear probe could "
-    "read of the labels. It is fitted on the training text, and the model's behaviour is measured "
-    "on test. The labels count as used where that rises clearly more than when as many random "
-    "directions are erased. Verdicts are not corrected for the number of layers."
+    "read of the labels. It is fitted on the training text, and the model's loss is measured on "
+    "test. The labels count as used where they are decodable, and the loss rises clearly more than "
+    "when the random directions of shuffled labels are erased. Each layer is judged alone."
 )
 
 

@@ -43,10 +43,10 @@ def apply_adapter(files: ModelFiles, model: Any, *, whole: bool) -> None:
         saved = peft.load_peft_weights(str(files.folder), device="cpu")
         weights = {key.removeprefix(_PEFT_PREFIX): value for key, value in saved.items()}
         body, prefix = model.base_model, model.base_model_prefix
+        parts = tuple(f"{name}." for name, _ in body.named_children())
         if any(key.startswith(f"{prefix}.") for key in weights):  # as its config's patterns may
-            body = torch.nn.ModuleDict({prefix: body})
-        parts = dict(body.named_children())
-        weights = {key: value for key, value in weights.items() if key.split(".")[0] in parts}
+            body, parts = torch.nn.ModuleDict({prefix: body}), tuple(f"{prefix}.{p}" for p in parts)
+        weights = {key: value for key, value in weights.items() if key.startswith(parts)}
         if whole and len(weights) < len(saved):
             raise InputError(
                 f"the adapter of {files.source} changes the model's head too. Load it with peft, "

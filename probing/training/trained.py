@@ -7,7 +7,6 @@ from typing import Any, Self
 
 import numpy as np
 import torch
-from concept_erasure import LeaceEraser
 from numpy.typing import NDArray
 from safetensors.torch import save
 from torch import Tensor, nn
@@ -153,9 +152,12 @@ class TrainedProbe(nn.Module):
         return save(tensors, metadata(header | {"classes": classes}, save(tensors)))
 
     @property
-    def _eraser(self) -> LeaceEraser | None:
-        parts = [getattr(self, name) for name in ERASER]
-        return None if parts[0] is None else LeaceEraser(*parts)
+    def _eraser(self) -> Any:
+        if getattr(self, ERASER[0]) is None:
+            return None
+        from concept_erasure import LeaceEraser  # slow to import
+
+        return LeaceEraser(*(getattr(self, name) for name in ERASER))
 
     def _linear(self) -> tuple[NDArray[np.float64], Any]:
         layers = list(self.network.children()) or [self.network]

@@ -14,7 +14,6 @@ from probing.examples import Floats, Labels
 from probing.objectives import OBJECTIVES, Objective, Outputs
 from probing.spec import Fit, Representation
 from probing.tasks import TASKS, reads
-from probing.training.erasure import EraserFit, on_device, shuffled
 from probing.training.tables import (
     BATCH_ROWS,
     Erased,
@@ -141,6 +140,8 @@ class Views:
         return Gathered([self.tensor(vectors.first(count))], self.tensor(rows))
 
     def _erased(self, table: Table, seed: int | None) -> Erased:
+        from probing.training.erasure import EraserFit, on_device, shuffled  # slow to import
+
         assert self.examples.concept is not None
         concept = shuffled(self.examples.concept, self.examples.sentences, self.stage.train, seed)
         sums = EraserFit(table.width, [concept])

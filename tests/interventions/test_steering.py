@@ -64,6 +64,7 @@ def test_generation_with_a_cache_is_steered_at_every_step(llama):
     assert cached.equal(plain) and not cached.equal(model.generate(IDS, **options))
 
 
+@pytest.mark.slow
 def test_a_compiled_model_is_steered_too(llama, caplog):
     model, probe = llama["model"], probe_of(llama)
     compiled = torch.compile(model, backend="eager")

@@ -25,7 +25,7 @@ from probing.training.packing import pack, weight_count
 from probing.training.run import BankRun
 from probing.training.workload import Workload
 
-ENGLISH, SPANISH = (204_585, 25_148), (382_436, 37_151)  # words in train, and in dev
+ENGLISH, SPANISH = (204_585, 25_148), (382_436, 24_576)  # words in train; in each of dev and test
 Figures = dict[str, float]
 
 
@@ -59,9 +59,8 @@ def trained(fits: list[Fit], workload: Workload) -> Figures:
 
 
 def largest_bank() -> Figures:
-    """The grid's largest, with two short budgets."""
-    fits = [fit for steps in (16, 32) for fit in paper_bank(Probe(2, 160), steps)]
-    return trained(fits, random_workload(*SPANISH))
+    """The grid's largest, cut short."""
+    return trained([*paper_bank(Probe(2, 160), 32)], random_workload(*SPANISH))
 
 
 def epoch(times: int) -> Figures:

@@ -10,6 +10,7 @@ from tests.cli.commands import SYNTHETIC
     [
         ("paper", "23,760"),
         pytest.param("paper_cpu", "10,494", marks=pytest.mark.slow),
+        ("paper_long", "990"),
         ("paper_fasttext", "792"),
     ],
 )

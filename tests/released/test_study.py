@@ -72,3 +72,13 @@ def test_each_language_gets_its_strongest_probe_and_no_interval_leaves_its_range
     assert {answer.recommended.name[:5] for answer in analysis.recommendations} == {"2x160"}
     assert analysis.criteria.filter(regex="acc_(low|high)").abs().max(axis=None) <= 1
     assert analysis.warnings == []
+
+
+def test_long_runs_open_and_repeat_the_fits_that_they_share(store):
+    """Those were trained by torch's stacks, and these by the compiled step."""
+    long, results = Store(STUDY / "long"), store.read()
+    shared = [(ours.test, results[key].test) for key, ours in long.read().items() if key in results]
+    assert len(shared) >= 20 and not long.damaged
+    for ours, theirs in shared:
+        assert ours.accuracy == pytest.approx(theirs.accuracy, abs=0.005)
+        assert ours.loss == pytest.approx(theirs.loss, abs=0.005)

@@ -86,7 +86,7 @@ class Doses:
 
     def document(self) -> Document:
         verdict, *findings = self.sentences()
-        return Document(Answer(verdict, findings, self.sheet(), self.chart(), []), [])
+        return Document(Answer(verdict, findings, self.sheet(), self.chart(), [], limit=""), [])
 
     @cached_property
     def _curves(self) -> tuple[list[Estimate], list[Estimate]]:

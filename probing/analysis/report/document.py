@@ -6,6 +6,7 @@ from dataclasses import dataclass
 from probing.analysis.report.chart import Chart
 from probing.analysis.sheet import Sheet
 
+DECODABLE_ONLY = "A probe shows what is decodable, not what the model uses."
 OPEN = 2  # of more folds than this side by side, only the first starts open
 
 
@@ -56,6 +57,7 @@ class Answer:
     warnings: Sequence[str]
     small_print: str = ""
     flag: str = ""  # stands above the verdict
+    limit: str = DECODABLE_ONLY
 
 
 @dataclass(frozen=True)

@@ -8,7 +8,7 @@ from probing.analysis.overview import overview
 from probing.analysis.paper.criteria_section import criteria
 from probing.analysis.paper.training_section import training
 from probing.analysis.paper.truth_section import truth
-from probing.analysis.report.document import Answer, Document, Section
+from probing.analysis.report.document import DECODABLE_ONLY, Answer, Document, Section
 from probing.analysis.report.sections.amount import amount
 from probing.analysis.report.sections.controls import controls
 from probing.analysis.report.sections.erasure import erasure
@@ -39,6 +39,7 @@ def document(analysis: Analysis, source: str = "") -> Document:
         warnings=analysis.warnings,
         small_print=model_labelled(analysis.names),
         flag=answers.flag(analysis),
+        limit="" if ablated else DECODABLE_ONLY,
     )
     read = source or f"{count(len(analysis.results) + len(analysis.ablations), 'fit')}."
     return Document(answer, [*sections, methods(analysis, read)])

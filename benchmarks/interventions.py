@@ -26,7 +26,7 @@ def part_of_speech(ud_root: Path, out: Path) -> None:
     tags = [corpus.columns["upos"][corpus.starts[at] : corpus.starts[at + 1]] for at in chosen]
     result = probing.ablate(
         [corpus.words[at] for at in chosen], tags, model="google-bert/bert-base-uncased",
-        splits=splits, draws=3, cache=out / "cache",
+        splits=splits, draws=3, C=[1e-3, 0.01, 0.1], cache=out / "cache",
     )  # fmt: skip
     print(result, result.report(out / "part_of_speech"), sep="\n")
 

@@ -16,6 +16,7 @@ from probing.analysis.report.folder import write_page
 from probing.analysis.terminal import warning_lines
 from probing.analysis.text import lines
 from probing.api.labelled import labelled
+from probing.api.probes import named_probes
 from probing.corpus.cells import Column
 from probing.corpus.rows import Splits
 from probing.devices import Device, resolve_device
@@ -26,9 +27,9 @@ from probing.features.encoder_spec import RESIDUAL, DeviceMap, Dtype, TextEncode
 from probing.interventions.behaviour import Behaviour
 from probing.interventions.subject import Subject
 from probing.jobs.execute import Plan, execute
-from probing.jobs.grid import Grid, solved_probes
+from probing.jobs.grid import Grid
 from probing.jobs.subject_source import SubjectSource
-from probing.jobs.values import ObjectiveName, Seed, Whole
+from probing.jobs.values import ObjectiveName, Seed, Several, Strength, Whole
 from probing.scanning.layers import Wanted, chosen_keys
 from probing.solvers import default_solver
 from probing.tasks import ABLATION, LEAST_DRAWS
@@ -46,6 +47,8 @@ class _Settings(BaseModel, title="ablate"):
     pooling: Literal["mean", "first", "last", "reply"]
     draws: Annotated[Whole, Field(ge=LEAST_DRAWS, le=_MOST_DRAWS)] | None
     seed: Seed
+    C: Several[Strength] | None
+    alpha: Several[Strength] | None
 
 
 @dataclass(frozen=True)
@@ -100,6 +103,8 @@ def ablate(
     splits: Splits | None = None,
     objective: str | None = None,
     pooling: Literal["mean", "first", "last", "reply"] = "mean",
+    C: float | Sequence[float] | None = None,
+    alpha: float | Sequence[float] | None = None,
     draws: int | None = None,
     seed: int = 0,
     cache: str | Path | None = None,
@@ -124,6 +129,7 @@ def ablate(
         groups, splits: one value for each input. By default the groups are split 70/15/15.
         pooling: the tokens in which the label is sought, as for `scan` and `embed`.
         bos: on by default, since a decoder's first position is never erased.
+        C, alpha: of the probes that show what is decodable. On many words, a few save much time.
         draws: of the random erasures: by default 19 for two classes, down to 5 for many.
         seed: draws those, and the split.
         cache: a folder that keeps vectors and results, so that a call carries on where it stopped.
@@ -131,7 +137,9 @@ def ablate(
 
     The other arguments are those of `scan`.
     """
-    settings = _Settings(objective=objective, pooling=pooling, draws=draws, seed=seed)
+    settings = _Settings(
+        objective=objective, pooling=pooling, draws=draws, seed=seed, C=C, alpha=alpha
+    )
     if behaviour is not None and not callable(behaviour):
         raise InputError(f"behaviour must be a function of (logits, row), not {behaviour!r:.60}")
     given = labelled(inputs, labels, groups, splits, objective, settings.seed)
@@ -143,8 +151,9 @@ def ablate(
     first, examples = settings.seed * _MOST_DRAWS, given.examples
     rank = len(examples.classes) - (examples.labels.ndim == 1)
     count = settings.draws or max(_USUAL_DRAWS, ceil(_USUAL_DIRECTIONS / rank))
+    solver = default_solver(given.data.objective)
     grid = Grid(
-        solved_probes(default_solver(given.data.objective), None),
+        named_probes([solver], {"C": settings.C, "alpha": settings.alpha}, []),
         tasks=[*ABLATION, "probing"],
         task_seeds=range(first, first + count),
     )

@@ -47,10 +47,10 @@ def sentences(analysis: Analysis) -> list[str]:
     if len(contested) <= SPELT_OUT:
         found += [line for own in contested for line in _against(own, analysis)]
     return [
+        *_used(analysis),  # where a model was ablated, that was the question
         _verdict(rows, analysis),
         *found,
         *_erased(analysis),
-        *_used(analysis),
         *_further(analysis),
         *_probe(rows, analysis),
     ]

@@ -52,7 +52,7 @@ def labelled(
     content = digest([found.data.digest, found.digest, found.examples.classes])
     name = str(getattr(labels, "name", None) or "labels")
     corpus = "table" if found.whole_texts else "sentences"
-    data = replace(found.data, lang="your", corpus=corpus, target=name, digest=content)
+    data = replace(found.data, lang="Your", corpus=corpus, target=name, digest=content)
     return replace(found, data=data)
 
 

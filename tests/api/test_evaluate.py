@@ -150,11 +150,10 @@ def test_it_is_silent_and_leaves_the_process_and_the_folder_as_they_were(tmp_pat
     assert not list(tmp_path.iterdir())
 
 
-def test_readme_example(tmp_path, monkeypatch):
+def test_the_manuals_example(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
-    _, code = re.findall(
-        r"```python\n(.*?)```", (REPOSITORY / "README.md").read_text("utf-8"), re.S
-    )
+    page = (REPOSITORY / "docs/api.md").read_text("utf-8")
+    code = re.findall(r"```python\n(.*?)```", page, re.S)[0]
     names = {}
     exec(code, names)
     assert names["result"].recommended.test["information"].low > 0

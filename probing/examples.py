@@ -1,6 +1,6 @@
 """Labelled examples as arrays: all that training needs to know of a corpus or a table."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from typing import Any, Self
 
@@ -39,6 +39,7 @@ class Examples:
     openings: Ints | None = None  # the words that open a sentence, if known
     concept: Labels | None = None  # to erase: [N] classes or -1, or [N, M] numbers or NaN
     facts: Mapping[str, float] = field(default_factory=dict)  # for the warnings
+    spellings: Sequence[str] | None = None  # [W], where results show some sentences
 
     def numbers(self, split: Split) -> Ints:
         return np.arange(len(self.labels))[self.splits[split]]

@@ -146,6 +146,7 @@ class Probe:
     source: str = ""  # a digest of the target's code, if it is the user's own
     solver: str = added("mlp")  # a key of SOLVERS
     strength: float | None = added(None)  # the solver's C or alpha
+    rank: int | None = added(None)  # of a structural probe
 
     def __post_init__(self) -> None:
         if self.target == MLP and self.layers == 0:
@@ -164,12 +165,6 @@ class Optimizer:
         # 0, 0.0 and -0.0 must give one key.
         object.__setattr__(self, "lr", float(self.lr))
         object.__setattr__(self, "weight_decay", self.weight_decay + 0.0)
-
-
-def built_in(probe: Probe, optimizer: Optimizer) -> bool:
-    """Whether these are the MLP and Adam with no further options, which train as stacks."""
-    plain = probe.options == optimizer.options == "{}"
-    return plain and probe.target == MLP and optimizer.target == ADAM
 
 
 @dataclass(frozen=True)
@@ -201,6 +196,12 @@ class Fit:
         return 1 if known and not _uses_added(self) else 2
 
 
+def built_in(probe: Probe, optimizer: Optimizer) -> bool:
+    """Whether these are our own probe and Adam, with no further options."""
+    plain = probe.options == optimizer.options == "{}"
+    return plain and probe.target == MLP and optimizer.target == ADAM
+
+
 def trajectories(fits: Iterable[Fit]) -> list[list[Fit]]:
     """The fits in groups that differ in step budget alone, so that one training serves each."""
     groups: dict[Fit, list[Fit]] = {}
@@ -230,6 +231,15 @@ class Statistic:
 
 
 @dataclass(frozen=True)
+class Parse:
+    """A sentence with its gold and its predicted tree. An edge joins two places, from 0."""
+
+    words: tuple[str, ...]
+    gold: tuple[tuple[int, int], ...]
+    predicted: tuple[tuple[int, int], ...]
+
+
+@dataclass(frozen=True)
 class Scores:
     """A probe's scores on one split, by block of whole sentences or groups.
 
@@ -245,6 +255,7 @@ class Scores:
     prior_sums: tuple[float, ...] = added(())  # the loss of a guess that reads no vector
     statistics: tuple[Statistic, ...] = added(())
     confusion: tuple[tuple[int, int, int], ...] = added(())  # label, guess, count
+    parses: tuple[Parse, ...] = added(())  # a few, to be drawn
 
     @property
     def loss(self) -> float:
@@ -287,6 +298,7 @@ class SplitSummary:
     unlabelled: int  # words that are context only
     majority_accuracy: float | None  # of the most frequent training label
     lookup_accuracy: float | None  # of each form's most frequent training label, given forms
+    rivals: tuple[tuple[str, str, float], ...] = added(())  # a guess with no vectors, score, value
 
 
 @dataclass(frozen=True)

@@ -15,6 +15,7 @@ from probing.analysis.paper.equations import true_information, truth_of
 from probing.analysis.standings import Standing, by_data, layer_of, trained
 from probing.analysis.study import Analysis, source_of
 from probing.analysis.text import (
+    capital,
     count,
     joined,
     layer_runs,
@@ -115,13 +116,14 @@ def _beyond(rows: Sequence[Standing], analysis: Analysis) -> str:
     if not (rows := [row for row in rows if row.baselines]):
         return ""
     rival = {row: max(row.baselines.items(), key=lambda item: item[1]) for row in rows}
-    short = [row for row in rows if not row.best.estimate("acc").low > rival[row][1]]
+    short = [row for row in rows if not row.best.estimate(row.score).low > rival[row][1]]
     told = short or rows
     baseline = f"the {joined(rival[row][0] for row in told)} ({span(rival[r][1] for r in told)})"
+    score = capital(joined(MEASURES[row.score].title for row in told))
     if len(told) < len(rows):
         which = some(row_name(row, analysis) for row in short)
-        return f"Accuracy is not clearly above {baseline} for {which}."
-    return f"Accuracy is {'not ' * bool(short)}clearly above {baseline}."
+        return f"{score} is not clearly above {baseline} for {which}."
+    return f"{score} is {'not ' * bool(short)}clearly above {baseline}."
 
 
 def _layer_0(rows: Sequence[Standing], analysis: Analysis) -> str:

@@ -25,6 +25,8 @@ TARGETS = {
     "deprel": "dependency relation",
     "entities": "entity type",
     "depth": "tree depth",
+    "tree_distance": "tree distance",
+    "tree_depth": "tree norm",
 }
 
 
@@ -98,6 +100,8 @@ class Names:
 def shape_name(probe: Probe) -> str:
     if not SOLVERS[probe.solver].stepped:
         return probe.solver
+    if probe.rank:
+        return f"{probe.solver} of rank {probe.rank}"
     size = f"{probe.layers}x{probe.width}"
     if probe.target == MLP:
         return (size if probe.layers else "linear") + _custom(probe, MLP)

@@ -7,6 +7,7 @@ from probing.analysis.names import Names, budget_name, further_fields, shape_nam
 from probing.analysis.tables import still_improving
 from probing.analysis.text import count, joined, layer_runs, values
 from probing.grouping import group_by
+from probing.objectives import OBJECTIVES
 from probing.solvers import SOLVERS, is_stepped
 from probing.spec import Data, Fit, Representation, Result
 
@@ -78,10 +79,10 @@ def _corpus(results: Sequence[Result], names: Names) -> str:
     origin = next(filter(None, (result.provenance.get("corpus") for result in results)), "")
     if not origin and data.corpus == "ud":
         origin = "a treebank whose release and cut these results do not record"
-    classes = summary.test.majority_accuracy is not None
+    output = OBJECTIVES[data.objective].output
     details = [
         origin,
-        count(len(summary.classes), "label" if classes else "numeric column"),
+        output and count(len(summary.classes), output),
         " / ".join(f"{sum(split.label_counts):,}" for split in splits)
         + " train / dev / test examples in "
         + " / ".join(f"{split.sentences:,}" for split in splits)

@@ -9,8 +9,9 @@ from probing.analysis.measured import Measured
 from probing.analysis.names import recipe_name
 from probing.analysis.notes import model_labelled
 from probing.analysis.paper.equations import true_information, truth_of
+from probing.analysis.scores import value
 from probing.analysis.sheet import Cell, Sheet, Value
-from probing.analysis.standings import Standing, by_data, has_layers, layer_of
+from probing.analysis.standings import Standing, by_data, has_layers, layer_of, main_score
 from probing.analysis.study import Analysis
 from probing.analysis.text import BLANK, heading, runs, with_ties
 from probing.measures import per_nat
@@ -53,10 +54,13 @@ def overview(analysis: Analysis, *, compact: bool = True) -> Sheet:
 
 
 def baselines(row: Standing, unit: str | None) -> dict[str, float]:
-    """The accuracies that the probe's is set against; NaN for those that this row lacks."""
-    unknown = dict.fromkeys(("majority class", "form lookup"), nan)
-    control = (control_accuracy(m) for m in row.controlled if m.setting.unit == unit)
-    return unknown | row.baselines | {"control task": next(control, nan)}
+    """The scores that the probe's is set against; NaN for those that this row lacks."""
+    found = dict.fromkeys(("majority class", "form lookup"), nan) | row.baselines
+    member = next((m for m in row.controlled if m.setting.unit == unit), None)
+    found["control task"] = control_score(member) if member else nan
+    if member and row.score != "acc":  # else the form lookup tells what the words alone give
+        found["random vectors"] = control_score(member, "control_function")
+    return found
 
 
 def easiest_control(standings: Sequence[Standing]) -> str | None:
@@ -65,8 +69,10 @@ def easiest_control(standings: Sequence[Standing]) -> str | None:
     return max(found, key=_of_random_vectors).setting.unit if found else None
 
 
-def control_accuracy(member: Measured, task: str = "control_task") -> float:
-    return fmean([scores.accuracy for scores in member.test_scores(task)] or [nan])
+def control_score(member: Measured, task: str = "control_task") -> float:
+    """Of the kind that the probe is told by; NaN if the controls have none."""
+    found = [value(scores, main_score(member.test)) for scores in member.test_scores(task)]
+    return fmean([nan if each is None else each for each in found] or [nan])
 
 
 def _of_random_vectors(member: Measured) -> float:

@@ -94,10 +94,11 @@ class Standing:
 
     @property
     def baselines(self) -> dict[str, float]:
-        """The accuracy that needs no vectors."""
+        """The `score` of guesses that need no vectors."""
         test = self.best.setting.summary.test
         found = {"majority class": test.majority_accuracy, "form lookup": test.lookup_accuracy}
-        return {name: accuracy for name, accuracy in found.items() if accuracy is not None}
+        found |= {name: value for name, score, value in test.rivals if score == self.score}
+        return {name: value for name, value in found.items() if value is not None}
 
     def matched(self, other: "Standing") -> list[Measured]:
         """The probes that stand for the two, each on its best layer."""

@@ -22,7 +22,7 @@ from probing.spec import Fit, Representation, Result, Scores
 from probing.tasks import CONTROL_TASKS, TASKS
 
 Row = dict[str, Any]
-WHOLE_NUMBERS = ("layer", "task_seed", "split_seed", "untrained_seed", "test_words")
+WHOLE_NUMBERS = ("layer", "task_seed", "split_seed", "untrained_seed", "test_words", "rank")
 DIFFERENCE_COLUMNS = (
     "data",
     "a",
@@ -264,5 +264,6 @@ def _detail_columns(fit: Fit) -> Row:
             for key in STRENGTHS
         },
         **{name: getattr(vectors, name) for name in READING},
+        "rank": fit.probe.rank,
         "erased": vectors.erased and str(vectors.erased),
     }

@@ -14,6 +14,7 @@ from probing.analysis.pairing import pair
 from probing.analysis.scores import scores_of
 from probing.analysis.settings import Setting
 from probing.analysis.sheet import INFLATED, Cell, Sheet, Value
+from probing.analysis.standings import main_score
 from probing.analysis.study import Analysis
 from probing.analysis.text import BLANK, lines
 from probing.grouping import group_by
@@ -112,7 +113,7 @@ def _cells(setting: Setting, names: Names, units: LossUnit) -> dict[str, Cell]:
                 f"{accuracy:.3f} / " * bool(tests[0].hits) + f"{loss * per_nat(units):.3f}"
             )
     member = Measured(setting)
-    for name in ("information", "r2", *CRITERIA, "conditional_bits"):
+    for name in ("information", *{main_score(member.test)} - {"acc", "loss"}, *CRITERIA, "conditional_bits"):
         if name in member.test:
             value = member.test[name] * MEASURES[name].scale(units)
             cells[name] = Value(value, mark=INFLATED * member.inflated(name))

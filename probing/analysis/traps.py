@@ -81,10 +81,10 @@ def too_few(evidence: Evidence) -> str | None:
     return None
 
 
-def no_better(accuracy: float, baseline: float | None, name: str) -> str | None:
-    if baseline is None or accuracy > baseline + 1e-9:
+def no_better(value: float, baseline: float, name: str, score: str = "accuracy") -> str | None:
+    if value > baseline + 1e-9:
         return None
-    return f"the probe does not beat {name}, whose accuracy is {number(baseline)}."
+    return f"the probe does not beat {name}, whose {score} is {number(baseline)}."
 
 
 def no_better_than_the_mean(information: float) -> str | None:

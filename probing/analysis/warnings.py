@@ -13,7 +13,7 @@ from probing.analysis.scores import Evidence
 from probing.analysis.standings import Standing, trained
 from probing.analysis.text import NAMED, count, number, some, values
 from probing.grouping import group_by
-from probing.measures import LossUnit, per_nat
+from probing.measures import MEASURES, LossUnit, per_nat
 from probing.spec import Data, Representation, Result
 from probing.tasks import TASKS
 
@@ -117,9 +117,10 @@ def _about_layers(standing: Standing) -> Found:
 
 def _about_best(standing: Standing, units: LossUnit) -> Iterator[str | None]:
     leader = standing.best
-    for name, accuracy in standing.baselines.items():
-        yield traps.no_better(leader.test["acc"], accuracy, f"the {name}")
-    if "acc" not in leader.test:
+    for name, value in standing.baselines.items():
+        score = standing.score
+        yield traps.no_better(leader.test[score], value, f"the {name}", MEASURES[score].title)
+    if not standing.baselines:
         yield traps.no_better_than_the_mean(leader.test["information"])
     for member in filter(lambda member: member.inflated("f_ent"), standing.controlled):
         if (excess := member.excess("f_ent")) > MOSTLY_EXCESS * member.test["f_ent"]:

@@ -1,6 +1,7 @@
 """The probes that a call names."""
 
 from collections.abc import Mapping, Sequence
+from dataclasses import replace
 
 from probing.errors import InputError
 from probing.jobs.grid import solved_probes
@@ -19,7 +20,8 @@ def named_probes(
     probes: list[Probe] = []
     for name in names:
         solver = SOLVERS[name]
-        probes += (
-            shapes if solver.stepped else solved_probes(name, strengths.get(solver.strength or ""))
-        )
+        if solver.stepped:
+            probes += [replace(shape, solver=name) for shape in shapes]
+        else:
+            probes += solved_probes(name, strengths.get(solver.strength or ""))
     return probes

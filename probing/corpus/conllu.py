@@ -1,6 +1,8 @@
 """Reading CoNLL-U files, checked line by line. Flair would skip what it cannot read."""
 
 import re
+from collections.abc import Sequence
+from pathlib import Path
 
 from probing.corpus.corpus import MISSING, SURFACE, WORD, Sentence
 from probing.corpus.text import QUOTED, Line, Row, TextFile, quote, stated_columns
@@ -37,6 +39,17 @@ def check_conllu(file: TextFile) -> list[Sentence]:
     if not sentences:
         raise InputError(f"{file.path} has no sentences: it is empty, or holds only comments")
     return sentences
+
+
+def find_heads(paths: Sequence[Path], heads: Sequence[str]) -> tuple[TextFile, int] | None:
+    """The file and the line of the first sentence with these heads."""
+    for file in map(TextFile.read, paths):
+        for block in file.blocks():
+            rows = [(number, line.split("\t")) for number, line in block]
+            words = [(number, fields) for number, fields in rows if fields[0].isdigit()]
+            if [fields[_KEPT["head"]] for _, fields in words] == list(heads):
+                return file, words[0][0]
+    return None
 
 
 def _surfaces(lines: list[Line], words: list[str]) -> list[str]:

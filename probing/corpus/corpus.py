@@ -6,6 +6,7 @@ from collections.abc import Mapping
 from dataclasses import dataclass, field
 from functools import cached_property
 from itertools import accumulate
+from pathlib import Path
 from typing import cast
 
 from probing.corpus.written import Written, by_script, from_surfaces
@@ -35,6 +36,7 @@ class Corpus:
     split_seed: int | None = None  # set if we made a split ourselves
     surfaces: tuple[tuple[str, ...], ...] | None = field(default=None, repr=False)  # if recorded
     of_spans: bool = False  # its words are spans, and each sentence is `Written`
+    files: tuple[Path, ...] = ()  # that it was read from, if known
 
     @cached_property
     def written(self) -> tuple[Written, ...]:

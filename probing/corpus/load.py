@@ -4,6 +4,7 @@ import hashlib
 import logging
 import sys
 import unicodedata
+from collections.abc import Mapping, Sequence
 from pathlib import Path
 
 from probing.corpus.columns import read_columns
@@ -19,7 +20,7 @@ from probing.corpus.spacy_labels import default_model
 from probing.corpus.splitting import check_splits, select
 from probing.corpus.text import TextFile
 from probing.errors import InputError
-from probing.spec import SPLITS, digest
+from probing.spec import SPLITS, Split, digest
 
 _SAMPLE = Path(__file__).parent / "sample"
 # Of the cached parse: raise one when the same bytes would be read differently, or refused.
@@ -33,11 +34,13 @@ log = logging.getLogger(__name__)
 def load_corpus(lang: LangSpec, spec: CorpusSpec, cache: Path, *, preview: bool = False) -> Corpus:
     """A `preview` is the same corpus, and leaves the cache alone."""
     code = lang.code or _PAPER_CODES.get(lang.treebank or "")
+    paths: Mapping[Split, Sequence[Path]] = {}
     if spec.kind == "flair":
         name, splits = _from_flair(lang, spec)
     else:
         name, source = _locate(lang, spec, cache)
-        splits = _from_files(source, spec, cache, preview)
+        paths = find_splits(source, "" if spec.kind == "columns" else ".conllu")
+        splits = _from_files(source, paths, spec, cache, preview)
     sentences = [sentence for split in SPLITS for sentence in splits[split]]
     corpus = Corpus(
         name=name,
@@ -49,6 +52,7 @@ def load_corpus(lang: LangSpec, spec: CorpusSpec, cache: Path, *, preview: bool 
         labeller=f"spaCy {default_model(name)}" if spec.kind == "sample" else "",
         split_seed=spec.split_seed if spec.split else None,
         surfaces=_surfaces(sentences, spec.strip_prefix or ""),
+        files=tuple(path for parts in paths.values() for path in parts),
     )
     check_has_text(corpus)
     _warn(corpus)
@@ -123,9 +127,8 @@ def _locate(lang: LangSpec, spec: CorpusSpec, cache: Path) -> tuple[str, Path]:
     return name, spec.root / lang.treebank
 
 
-def _from_files(source: Path, spec: CorpusSpec, cache: Path, preview: bool) -> Splits:
+def _from_files(source: Path, paths: Mapping[Split, Sequence[Path]], spec: CorpusSpec, cache: Path, preview: bool) -> Splits:
     is_conllu = spec.kind != "columns"
-    paths = find_splits(source, ".conllu" if is_conllu else "")
     check_splits(paths, spec, source)
     files = {split: [TextFile.read(path) for path in parts] for split, parts in paths.items()}
     hashes = {

@@ -170,7 +170,7 @@ class CorpusSpec(_Spec):
 
 class TargetSpec(_Spec):
     kind: Literal[
-        "upos", "spacy_pos", "xpos", "deprel", "feature", "column", "depth", "entities"
+        "upos", "spacy_pos", "xpos", "deprel", "feature", "column", "depth", "entities", "tree_distance", "tree_depth"
     ] = "upos"
     feature: Name | None = None
     column: Name | tuple[Name, ...] | None = None
@@ -208,7 +208,11 @@ class TargetSpec(_Spec):
     @property
     def labels_are(self) -> str:
         """The objective, which only a column leaves open."""
-        return "numbers" if self.kind == "depth" else self.objective
+        return self.kind if self.of_trees else "numbers" if self.kind == "depth" else self.objective
+
+    @property
+    def of_trees(self) -> bool:
+        return self.kind in ("tree_distance", "tree_depth")
 
     @property
     def name(self) -> str:

@@ -3,9 +3,11 @@
 import logging
 import re
 from collections.abc import Sequence
+from itertools import chain
 from pathlib import Path
 
 import numpy as np
+from numpy.typing import NDArray
 
 from probing.corpus.corpus import MISSING, Corpus
 from probing.corpus.entities import entities_of
@@ -15,12 +17,13 @@ from probing.corpus.repeats import identities, with_repeats
 from probing.corpus.settings import TargetSpec
 from probing.corpus.spacy_labels import describe_model, spacy_labels
 from probing.corpus.stray_labels import warn_of_strays
-from probing.corpus.trees import depths
+from probing.corpus.trees import depths, tree_labels
 from probing.errors import InputError
-from probing.examples import Examples
+from probing.examples import Examples, Ints, Labels
 from probing.objectives import OBJECTIVES
+from probing.objectives.trees import PLACE
 from probing.printable import visible
-from probing.spec import SPLITS, Data, digest
+from probing.spec import SPLITS, Data, content_hash, digest
 
 # A label for each word: MISSING if it lacks one, or None for a root, which is skipped by design.
 WordLabels = Sequence[str | tuple[str, ...] | None]
@@ -43,6 +46,8 @@ def identify(corpus: Corpus, target: TargetSpec) -> Data:
     content: object
     if target.kind == "spacy_pos":
         labeller = content = describe_model(corpus, target.model)
+    elif target.of_trees:
+        labeller, content = corpus.labeller, [*map(content_hash, _trees(corpus, target))]
     else:
         labeller = corpus.labeller
         heads = _column(corpus, target, "head") if target.kind == "deprel" else None
@@ -60,16 +65,7 @@ def identify(corpus: Corpus, target: TargetSpec) -> Data:
 
 def label(corpus: Corpus, target: TargetSpec, cache: Path) -> Examples:
     """The words that have the target's label, as examples."""
-    labels: WordLabels
-    if target.kind == "spacy_pos":
-        labels = spacy_labels(corpus, target.model, cache)
-        _check_classes(corpus, target, labels)
-    else:
-        labels = _annotated_labels(corpus, target)
-    words = np.flatnonzero([label not in (None, MISSING) for label in labels])
-    classes, encoded = OBJECTIVES[target.labels_are].encode(
-        [labels[at] for at in words.tolist()], target.name
-    )
+    words, classes, encoded, skipped = _labelled_words(corpus, target, cache)
     starts = np.array(corpus.starts)
     sentences = np.searchsorted(starts, words, side="right") - 1
     rows = [words]
@@ -88,13 +84,46 @@ def label(corpus: Corpus, target: TargetSpec, cache: Path) -> Examples:
             for split, span in spans.items()
         },
         forms=identities(form for sentence in corpus.words for form in sentence),
-        unlabelled={split: labels[span].count(MISSING) for split, span in spans.items()},
+        unlabelled={split: int(skipped[span].sum()) for split, span in spans.items()},
         openings=None if corpus.of_spans else starts[:-1],
         facts={name: value for name, value in _facts(corpus, target).items() if value},
+        spellings=[*chain.from_iterable(corpus.words)] if target.kind == "tree_distance" else None,
     )
     _warn(f"{corpus.name}, target {target.name}", examples)
     sentences_read = [s.text for s in corpus.written] if corpus.of_spans else corpus.words
     return with_repeats(examples, [np.repeat(identities(sentences_read), np.diff(starts))])
+
+
+def _labelled_words(
+    corpus: Corpus, target: TargetSpec, cache: Path
+) -> tuple[Ints, tuple[str, ...], Labels, NDArray[np.bool_]]:
+    """The words, the classes, the labels, and which of all words lack one."""
+    if target.of_trees:
+        words, trees = _trees(corpus, target)
+        return words, (target.name,), trees, ~np.isin(np.arange(corpus.starts[-1]), words)
+    labels: WordLabels
+    if target.kind == "spacy_pos":
+        labels = spacy_labels(corpus, target.model, cache)
+        _check_classes(corpus, target, labels)
+    else:
+        labels = _annotated_labels(corpus, target)
+    words = np.flatnonzero([label not in (None, MISSING) for label in labels])
+    values = [labels[at] for at in words.tolist()]
+    missing = np.array([label == MISSING for label in labels])
+    return words, *OBJECTIVES[target.labels_are].encode(values, target.name), missing
+
+
+def _trees(corpus: Corpus, target: TargetSpec) -> tuple[Ints, Labels]:
+    _column(corpus, target, "head")
+    words, labels = tree_labels(corpus)
+    for split in SPLITS:
+        own = slice(*words.searchsorted([corpus.span(split).start, corpus.span(split).stop]))
+        if not labels[own, PLACE].any():
+            raise InputError(
+                f"no sentence of the {split} split of {corpus.name} has a whole tree of two words "
+                "or more; choose another treebank"
+            )
+    return words, labels
 
 
 def _facts(corpus: Corpus, target: TargetSpec) -> dict[str, float]:

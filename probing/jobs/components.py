@@ -7,7 +7,7 @@ from dataclasses import replace
 
 from probing.errors import InputError
 from probing.jobs.grid import solved_probes
-from probing.jobs.job import Job, SolvedProbeGroup
+from probing.jobs.job import Job, ProbeGroup, SolvedProbeGroup
 from probing.spec import Optimizer, Probe, built_in, digest
 
 
@@ -18,7 +18,10 @@ def components(job: Job, features: int) -> tuple[list[Probe], Optimizer]:
     own = job.probe
     if isinstance(own, SolvedProbeGroup):
         return solved_probes(own.solver, own.strengths), Optimizer()
-    probe = Probe(own.layers, own.width, own.target, options(own.model_extra))
+    if isinstance(own, ProbeGroup):
+        probe = Probe(own.layers, own.width, own.target, options(own.model_extra))
+    else:
+        probe = own.probe
     optimizer = Optimizer(
         lr=job.optimizer.lr[0],
         weight_decay=max(job.optimizer.weight_decay),

@@ -6,6 +6,7 @@ from itertools import product
 
 from probing.errors import InputError
 from probing.jobs.limits import check_job_size
+from probing.objectives import OBJECTIVES
 from probing.solvers import SOLVERS, is_stepped
 from probing.spec import Data, Erasure, Fit, Optimizer, Probe, Representation
 from probing.tasks import TASKS, TRIPLE, counterpart
@@ -91,11 +92,15 @@ def solved_probes(name: str, strengths: Sequence[float] | None) -> list[Probe]:
 
 def _check(fit: Fit) -> None:
     name, objective = fit.probe.solver, fit.data.objective
-    if (only := SOLVERS[name].objective) not in (None, objective):
-        suited = [other for other, each in SOLVERS.items() if each.objective in (None, objective)]
+    if not SOLVERS[name].serves(objective):
+        suited = " or ".join(other for other, each in SOLVERS.items() if each.serves(objective))
+        if OBJECTIVES[objective].of_sentences:
+            raise InputError(f"target={objective} needs probe={suited}, not {name}")
+        only = next(other for other in OBJECTIVES if SOLVERS[name].serves(other))
+        if OBJECTIVES[only].of_sentences:
+            raise InputError(f"the probe {name} is for trees: use train.py with target={only}")
         raise InputError(
             f"the probe {name} is for {only}, but these labels are read as {objective}. Use the "
-            f'probe {" or ".join(suited)}; or set objective="{only}" (for train.py, '
-            f"target.objective={only})"
+            f'probe {suited}; or set objective="{only}" (for train.py, target.objective={only})'
         )
     check_size(fit)

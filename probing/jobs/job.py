@@ -1,7 +1,7 @@
 """The schema of train.py's config. Where a job takes several values, it trains their product."""
 
 from pathlib import Path
-from typing import Annotated, Any, Self
+from typing import Annotated, Any, Literal, Self
 
 from pydantic import (
     AfterValidator,
@@ -35,7 +35,7 @@ from probing.jobs.values import (
     Width,
 )
 from probing.solvers import SOLVERS
-from probing.spec import ADAM, MLP
+from probing.spec import ADAM, MLP, Probe
 from probing.tracking import LoggerSpec
 from probing.training.options import TrainerOptions
 
@@ -79,8 +79,21 @@ class SolvedProbeGroup(_Component):
         return next(iter(self.__pydantic_extra__.values()), None)
 
 
-def _probe(values: dict[str, Any]) -> ProbeGroup | SolvedProbeGroup:
-    return (SolvedProbeGroup if "_solver_" in values else ProbeGroup)(**values)
+class StructuralGroup(_Group):
+    solver: Literal["structural"] = Field(alias="_solver_")
+    rank: Width
+
+    @property
+    def probe(self) -> Probe:
+        return Probe(layers=0, solver=self.solver, rank=self.rank)
+
+
+AnyProbeGroup = ProbeGroup | SolvedProbeGroup | StructuralGroup
+
+
+def _probe(values: dict[str, Any]) -> object:
+    kinds: dict[object, Any] = {None: ProbeGroup, "structural": StructuralGroup}
+    return kinds.get(values.get("_solver_"), SolvedProbeGroup)(**values)
 
 
 class OptimizerGroup(_Component):
@@ -136,7 +149,7 @@ class Job(_Group):
     target: TargetSpec
     erase: TargetSpec | None = None
     task: TaskGroup
-    probe: Annotated[ProbeGroup | SolvedProbeGroup, BeforeValidator(_probe)]
+    probe: Annotated[AnyProbeGroup, BeforeValidator(_probe)]
     standardize: StrictBool | None = None
     optimizer: OptimizerGroup
     stopping: StoppingGroup

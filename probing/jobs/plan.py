@@ -20,8 +20,12 @@ def plan(job: Job) -> Plan:
         device_name(job.trainer)  # a missing GPU is reported before any work
     if any(TASKS[name].ablates for name in job.task.names):
         _check_ablation(job)
+    if job.target.of_trees:
+        _check_trees(job)
     source = _source(job)
     vectors = source.describe(job.encoder.layer)
+    if job.target.of_trees:  # the embeddings alone give much of a tree, so they come unasked
+        vectors += source.describe([job.task.baseline_layer], residual=True)
     _check_names(source.data.lang, source.data.target, vectors[0].encoder, *origin(job).values())
     probes, optimizer = components(job, vectors[0].width)
     grid = Grid(
@@ -59,6 +63,13 @@ def _check_ablation(job: Job) -> None:
         raise InputError("task=ablation needs encoder.pooling=mean, first or last")
     if "ablation_control" in job.task.names and len(job.task.seed) < LEAST_DRAWS:
         raise InputError(f"task.seed draws the random erasures, so give {LEAST_DRAWS} or more")
+
+
+def _check_trees(job: Job) -> None:
+    if {*job.task.unit} - {"token", "type"}:
+        raise InputError("shuffled heads make no tree: use task.unit=type or token")
+    if job.mistakes or any(TASKS[name].ablates for name in job.task.names):
+        raise InputError(f"target={job.target.kind} goes with neither mistakes nor task=ablation")
 
 
 def _source(job: Job) -> CorpusSource | SyntheticSource | TableSource:

@@ -48,6 +48,8 @@ class CorpusSource:
             return None
         if self.corpus.of_spans or self.erase.kind == "entities":
             raise InputError("entities are spans, so they go with no erasure of words' labels")
+        if self.erase.of_trees:
+            raise InputError("a tree cannot be erased, but its depths can: erase=depth")
         try:
             labels = identify(self.corpus, self.erase)
             return Erasure(self.erase.name, digest([labels.digest, labels.objective]))

@@ -6,7 +6,7 @@ from math import inf, log
 from typing import Literal, NamedTuple
 
 from probing.examples import Floats, Ints
-from probing.objectives import Predictions
+from probing.objectives import OBJECTIVES, Objective, Predictions
 from probing.tasks import CONTROL_TASKS
 
 LossUnit = Literal["nats", "bits"]
@@ -39,7 +39,7 @@ class Measure:
     low: float = -inf
     high: float = inf
     lower_is_better: bool = False
-    objective: str | None = None  # the only one that it applies to, if any
+    objective: str | tuple[str, ...] | None = None  # those that it applies to, if not all
     compute: Callable[[Predictions, Ints], Computed | None] | None = None
     of: str | None = None  # the score, if it has another name than the measure
     task: str = "probing"
@@ -62,6 +62,11 @@ class Measure:
     def column(self) -> str:
         """Of its test value in the tables. Differences go by their bare names."""
         return self.name if self.less or self.name == "information" else f"test_{self.name}"
+
+    def suits(self, objective: Objective) -> bool:
+        """By class, since an objective that was pickled comes back as another object."""
+        names = [self.objective] if isinstance(self.objective, str) else self.objective
+        return names is None or any(type(OBJECTIVES[name]) is type(objective) for name in names)
 
     def shown_in(self, units: LossUnit) -> str:
         return units if self.unit == "nats" else self.unit

@@ -1,9 +1,11 @@
 """What a probe predicts, and how it is judged. Importing this loads no torch."""
 
-from probing.objectives.base import Objective, Outputs, Predictions
+from probing.objectives.base import Objective, Outputs, Predictions, constant
 from probing.objectives.classes import Classes
 from probing.objectives.numbers import Numbers
+from probing.objectives.trees import TreeDepth, TreeDistance
 
 OBJECTIVES: dict[str, Objective] = {"classes": Classes(), "numbers": Numbers()}
+OBJECTIVES |= {"tree_distance": TreeDistance(), "tree_depth": TreeDepth()}
 
-__all__ = ["OBJECTIVES", "Objective", "Outputs", "Predictions"]
+__all__ = ["OBJECTIVES", "Objective", "Outputs", "Predictions", "constant"]

@@ -29,6 +29,9 @@ class Objective(ABC):
     """It has no state. K is the number of a probe's outputs."""
 
     scales_labels = False  # whether a probe is trained on standardised labels
+    of_sentences = False  # whether a word's label means something only within its whole sentence
+    scores_controls = False  # whether controls get the further scores, having no accuracy
+    output = "label"  # what each of the K outputs is, to a reader
 
     @abstractmethod
     def encode(self, values: Sequence[Any], name: str) -> tuple[tuple[Any, ...], Labels]:
@@ -50,9 +53,9 @@ class Objective(ABC):
     def training_loss(self, outputs: "Tensor", targets: "Tensor") -> "Tensor":
         """The mean over a minibatch, for outputs [n, K]."""
 
-    @abstractmethod
     def gradient(self, outputs: "Tensor", targets: "Tensor") -> "Tensor":
         """Of each member's `training_loss`, for outputs [B, K, n] and targets [B, n, ...]."""
+        raise NotImplementedError("an objective that the MLP can learn needs this")
 
     @abstractmethod
     def draw_like(self, examples: Examples, count: int, generator: np.random.Generator) -> Labels:
@@ -62,12 +65,30 @@ class Objective(ABC):
         """Labels that owe as little as possible to the true ones."""
         return self.draw_like(examples, count, generator)
 
+    def from_draw(self, drawn: Labels, examples: Examples) -> Labels:
+        """A control task's labels, from what was drawn for each example."""
+        return drawn
+
+    def prior_losses(self, prior: Floats, labels: Labels, dev_labels: Labels) -> Floats:
+        return self.losses(constant(prior, labels), constant(prior, dev_labels))
+
+    def rivals(self, prior: Floats, labels: Labels) -> dict[str, Predictions]:
+        """Guesses that read no vector, by name, where there is no majority class."""
+        return {}
+
     def scaling(self, train: Labels) -> tuple[Floats, Floats] | None:
         """The shift and scale from what a probe is trained to give to the labels' own units."""
         return (train.mean(0), spread(train)) if self.scales_labels else None
 
     def guesses(self, outputs: Outputs) -> Labels:
         return outputs
+
+    def named(self, labels: Labels, classes: Sequence[Any]) -> NDArray[Any]:
+        """Labels or guesses as a user would write them."""
+        return labels[:, 0] if labels.shape[1:] == (1,) else labels
+
+    def probabilities(self, outputs: Outputs) -> Floats | None:
+        return None
 
     def hits(self, scored: Predictions) -> NDArray[np.bool_] | None:
         """Whether each guess is right, where that has a meaning."""
@@ -79,6 +100,11 @@ class Objective(ABC):
 
     def summary(self, examples: Examples) -> Summary:
         return summarise(examples, lambda split: ((len(examples.numbers(split)),), None, None))
+
+
+def constant(outputs: Floats, labels: Labels) -> Predictions:
+    """The same outputs for every example."""
+    return Predictions(np.broadcast_to(outputs, (len(labels), len(outputs))), labels)
 
 
 def summarise(

@@ -9,7 +9,7 @@ from numpy.typing import NDArray
 
 from probing.examples import Examples, Floats, Ints, Labels
 from probing.objectives.base import Objective, Outputs, Predictions, summarise
-from probing.objectives.numbering import number
+from probing.objectives.numbering import class_array, number
 from probing.spec import Split, Summary
 
 if TYPE_CHECKING:
@@ -69,6 +69,14 @@ class Classes(Objective):
 
     def guesses(self, outputs: Outputs) -> Labels:
         return np.asarray(outputs.argmax(-1))
+
+    def named(self, labels: Labels, classes: Sequence[Any]) -> NDArray[Any]:
+        return np.asarray(class_array(classes)[labels])
+
+    def probabilities(self, outputs: Outputs) -> Floats:
+        from scipy import special
+
+        return np.asarray(special.softmax(outputs.astype(np.float64), -1))
 
     def hits(self, scored: Predictions) -> NDArray[np.bool_]:
         return np.asarray(self.guesses(scored.outputs) == scored.labels)

@@ -5,6 +5,7 @@ from contextlib import suppress
 from typing import Any
 
 import numpy as np
+from numpy.typing import NDArray
 
 from probing.errors import InputError
 from probing.examples import Ints
@@ -26,3 +27,10 @@ def printed(classes: Sequence[Any]) -> tuple[str, ...]:
     """A name for each class that tells it from the others, even 1 from "1"."""
     distinct = len(set(map(str, classes))) == len(classes)
     return tuple(map(str if distinct else repr, classes))
+
+
+def class_array(classes: Sequence[Any]) -> NDArray[Any]:
+    """NumPy would turn 1 beside "a" into "1", and tuples into rows."""
+    if len(set(map(type, classes))) == 1 and isinstance(classes[0], str | int | float):
+        return np.array(classes)
+    return np.fromiter(classes, object)

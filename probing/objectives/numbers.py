@@ -25,6 +25,7 @@ class Numbers(Objective):
     """
 
     scales_labels = True
+    output = "numeric column"
 
     def encode(self, values: Sequence[Any], name: str) -> tuple[tuple[Any, ...], Labels]:
         rows = [value if isinstance(value, list | tuple) else [value] for value in values]

@@ -11,7 +11,7 @@ import torch
 from probing.controls import CONTROLS
 from probing.corpus.folds import draw_folds
 from probing.examples import Examples, Ints
-from probing.objectives import Objective, Outputs, Predictions
+from probing.objectives import Objective, Outputs, Predictions, constant
 from probing.objectives.classes import UNSEEN_COUNT
 from probing.solvers import is_stepped
 from probing.spec import Fit
@@ -19,8 +19,8 @@ from probing.tasks import counterpart
 from probing.training.options import TrainerOptions, training_device
 from probing.training.outcome import Outcome, Session
 from probing.training.packing import pack
-from probing.training.probes import make_probe
-from probing.training.scoring import Candidate, constant, predict
+from probing.training.networks import make_network
+from probing.training.scoring import Candidate, predict
 from probing.training.solvers import linear, train_stage
 from probing.training.trained import TrainedProbe, kept_beside
 from probing.training.views import Views
@@ -90,7 +90,7 @@ def _forward(fit: Fit, outcome: Outcome, views: Views) -> Any:
     width, outputs = views[fit].inputs.width, len(views.examples.classes)
     if not outcome.weights:  # it diverged
         return lambda rows: rows.new_full((len(rows), outputs), torch.nan)
-    network = make_probe(fit.probe, width, outputs, fit.seed).to(views.device)
+    network = make_network(fit, width, outputs).to(views.device)
     network.load_state_dict(outcome.weights)
     return network.eval()
 

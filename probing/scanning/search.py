@@ -6,7 +6,7 @@ from dataclasses import replace
 from probing.examples import Ints
 from probing.features.reading import Vectors
 from probing.jobs.grid import Grid
-from probing.objectives import OBJECTIVES, Predictions
+from probing.objectives import OBJECTIVES, Predictions, constant
 from probing.progress import progress_bar
 from probing.scanning.design import Design
 from probing.scanning.judged import Judged
@@ -15,7 +15,6 @@ from probing.scanning.learners import Learner, Prior, Probes
 from probing.scanning.validation import HeldOut, Validation, held_out, validate
 from probing.spec import Data, Fit
 from probing.training.options import TrainerOptions
-from probing.training.scoring import constant
 from probing.training.workload import Workload
 
 

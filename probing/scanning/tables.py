@@ -13,7 +13,7 @@ from probing.analysis.tables import Row, estimate_columns
 from probing.scanning.findings import Findings, LayerScores
 from probing.scanning.judged import Judged
 from probing.solvers import SOLVERS
-from probing.training.trained import class_array
+from probing.objectives.numbering import class_array
 
 MOST_PROBABILITIES = 20  # classes that each get a column
 

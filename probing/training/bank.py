@@ -6,9 +6,10 @@ from typing import Any, TypeVar
 from pytorch_lightning import LightningModule
 from torch import nn
 
-from probing.spec import Fit, built_in, trajectories
+from probing.spec import Fit, trajectories
 from probing.training.data import Chunk, ProbeData
 from probing.training.member import Member
+from probing.training.networks import is_stackable
 from probing.training.outcome import DevWatcher, Outcome
 from probing.training.scoring import Candidate, dev_scores, final_scores
 from probing.training.stacking import AnyStack, make_stacks
@@ -75,7 +76,7 @@ class Bank(LightningModule):
     def _regroup(self) -> None:
         """Members that have stopped drop out, and the stacks take up changed rates."""
         self._keep(self.live)
-        stacked = [m for m in self.live if built_in(m.fit.probe, m.fit.optimizer)]
+        stacked = [m for m in self.live if is_stackable(m.fit)]
         self._stacks = make_stacks(stacked, self.workers.count)
         self._plain = [member for member in self.live if member not in stacked]
 

@@ -13,14 +13,14 @@ import torch
 from pytorch_lightning import Callback
 
 from probing.files import publish
-from probing.spec import Scores, Statistic, Truth
+from probing.spec import Parse, Scores, Statistic, Truth
 from probing.training.bank import Bank
 from probing.training.outcome import Outcome
 from probing.training.stopping import Snapshot, Stopping
 
 log = logging.getLogger(__name__)
 
-_STORED: list[Any] = [Outcome, Scores, Snapshot, Statistic, Stopping, Truth]
+_STORED: list[Any] = [Outcome, Parse, Scores, Snapshot, Statistic, Stopping, Truth]
 
 
 class Checkpoint(Callback):

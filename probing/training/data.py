@@ -32,14 +32,15 @@ class ProbeData(LightningDataModule):
         super().__init__()
         self.views = views
         self.batch_size = fits[0].batch_size
-        self.epoch_steps = math.ceil(len(views.stage.train) / self.batch_size)
+        self._train = views[fits[0]].drawable(views.stage.train)
+        self.epoch_steps = math.ceil(len(self._train) / self.batch_size)
         self.first_step = 0  # moved on by a checkpoint
         self._seeds = {fit.seed for fit in fits}
         self._budgets = {fit.max_steps for fit in fits if fit.max_steps is not None}
 
     def train_dataloader(self) -> Iterator[Chunk]:
         """Chunks without end. None crosses an epoch end or a budget, where fits are judged."""
-        train, step = self.views.stage.train, self.first_step
+        train, step = self._train, self.first_step
         for epoch in itertools.count(step // self.epoch_steps):
             orders = {
                 seed: self.views.tensor(train[epoch_order(len(train), seed, epoch)])

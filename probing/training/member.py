@@ -9,7 +9,8 @@ from torch import Tensor
 
 from probing.spec import Fit
 from probing.training.data import Chunk
-from probing.training.probes import make_optimizer, make_probe
+from probing.training.networks import make_network
+from probing.training.probes import make_optimizer
 from probing.training.scoring import Candidate
 from probing.training.stopping import Stopping
 from probing.training.views import Views
@@ -23,7 +24,7 @@ class Member:
         self.fit = fit = fits[0]
         self.view = views[fit]
         classes = len(views.examples.classes)
-        self.probe = make_probe(fit.probe, self.view.inputs.width, classes, fit.seed)
+        self.probe = make_network(fit, self.view.inputs.width, classes)
         self.probe.to(views.device).eval()
         self.parameters = list(self.probe.parameters())
         self.optimizer = make_optimizer(fit.optimizer, self.probe)
@@ -35,7 +36,8 @@ class Member:
     def train(self, chunk: Chunk) -> None:
         outside = _swap_random_state(self._device, self._random_state)
         self.probe.train()
-        for batch in chunk.examples[self.fit.seed].split(self.fit.batch_size):
+        for drawn in chunk.examples[self.fit.seed].split(self.fit.batch_size):
+            batch = self.view.examples_of(drawn)
             self.optimizer.zero_grad()
             outputs = self.probe(self.view.inputs[batch])
             self.view.objective.training_loss(outputs, self.view.targets[batch]).backward()

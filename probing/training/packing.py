@@ -18,7 +18,7 @@ USUAL_OUTPUTS = 20
 
 def weight_count(fit: Fit, outputs: int = USUAL_OUTPUTS) -> int:
     features = fit.representation.width + (fit.baseline.width if fit.baseline else 0)
-    sizes = [features, *[fit.probe.width] * fit.probe.layers, outputs]
+    sizes = [features, *[fit.probe.width] * fit.probe.layers, fit.probe.rank or outputs]
     return sum(below * above for below, above in pairwise(sizes))
 
 

@@ -22,7 +22,7 @@ from probing.training.draws import code_blocks
 from probing.training.facts import input_facts
 from probing.training.options import TrainerOptions, training_device
 from probing.training.outcome import DevWatcher, Outcome, Session
-from probing.training.scoring import constant
+from probing.training.scoring import summary_of
 from probing.training.solvers import train_stage
 from probing.training.trained import TrainedProbe, kept_beside
 from probing.training.views import Views
@@ -79,7 +79,7 @@ class BankRun:
 
     def _results(self, outcomes: Sequence[Outcome]) -> Iterator[Result]:
         workload = self.workload
-        summary = OBJECTIVES[self.fits[0].data.objective].summary(workload.examples)
+        summary = summary_of(OBJECTIVES[self.fits[0].data.objective], workload.examples)
         facts = {
             name: input_facts(workload, name) for name in workload.vectors if self._probes(name)
         }
@@ -128,9 +128,7 @@ class BankRun:
             return len(first_block) * uniform, None
         train, dev = (examples.labels[examples.splits[split]] for split in ("train", "dev"))
         prior = objective.prior(train, len(examples.classes))
-        bits = objective.losses(constant(prior, examples.labels), constant(prior, dev)) / math.log(
-            2
-        )
+        bits = objective.prior_losses(prior, examples.labels, dev) / math.log(2)
         return float(bits[first_block].sum()), float(bits[examples.splits["train"]].sum())
 
 

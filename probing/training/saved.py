@@ -19,7 +19,7 @@ from probing.objectives import OBJECTIVES
 from probing.spec import MLP
 from probing.torch_state import plain_torch
 from probing.training.probe_file import Header, read_header
-from probing.training.probes import make_probe
+from probing.training.networks import make_network
 from probing.training.trained import (
     ERASER,
     INPUT_SCALING,
@@ -124,7 +124,7 @@ def _on_meta(path: Path, header: Header) -> nn.Module | None:
         if not isinstance(options := json.loads(fit.probe.options), dict) or "device" in options:
             raise ValueError("its options must be a mapping that names no device")
         with torch.device("meta"):
-            return make_probe(fit.probe, header.features, len(header.classes), fit.seed)
+            return make_network(fit, header.features, len(header.classes))
     except Exception as error:  # a user's class can raise anything
         if fit.probe.target != MLP and _needs_values(error):
             return None

@@ -9,11 +9,12 @@ import torch
 from scipy import special
 from torch import Tensor
 
-from probing.examples import Floats, Ints
+from probing.examples import Examples, Floats, Ints
 from probing.measures import MEASURES
 from probing.measures.by_class import confusion
-from probing.objectives import OBJECTIVES, Objective, Outputs, Predictions
-from probing.spec import Fit, Scores, Statistic, Truth
+from probing.measures.trees import parses
+from probing.objectives import Objective, Outputs, Predictions
+from probing.spec import Fit, Scores, SplitSummary, Statistic, Summary, Truth
 from probing.tasks import TASKS
 from probing.training.tables import BATCH_ROWS, Table
 from probing.training.views import View, Views
@@ -52,17 +53,37 @@ def dev_scores(candidates: Sequence[Candidate], views: Views) -> list[Scores]:
 
 
 def final_scores(candidates: Sequence[Candidate], views: Views) -> list[tuple[Scores, Scores]]:
-    """On dev and on test. Fits that are no controls get the further scores on test."""
+    """On dev and on test. Only test gets the further scores, and most controls need none."""
     dev, test, found = views.stage.dev, views.stage.test, []
     outputs = predict(candidates, views, dev), predict(candidates, views, test)
     for (fit, _), on_dev, on_test in zip(candidates, *outputs, strict=True):
-        view = views[fit]
+        view, task, examples = views[fit], TASKS[fit.task], views.examples
         scores = _scores(views, view, test, on_test, on_dev)
-        if not (TASKS[fit.task].is_control or TASKS[fit.task].online):
+        if not task.online and (view.objective.scores_controls or not task.is_control):
             scored = Predictions(on_test, view.labels[test])
-            scores = with_statistics(scores, view.objective, scored, views.examples.blocks(test))
+            scores = with_statistics(scores, view.objective, scored, examples.blocks(test))
+            if examples.spellings and fit.task == "probing" and scores.statistics:
+                words = [examples.spellings[row] for row in examples.rows[test, 0].tolist()]
+                scores = replace(scores, parses=parses(scored, words))
         found.append((_scores(views, view, dev, on_dev, on_dev), scores))
     return found
+
+
+def summary_of(objective: Objective, examples: Examples) -> Summary:
+    """With the scores of the objective's rivals, on dev and on test."""
+    summary, train = objective.summary(examples), examples.labels[examples.splits["train"]]
+    prior = objective.prior(train, len(examples.classes))
+
+    def with_rivals(part: SplitSummary, chosen: Ints) -> SplitSummary:
+        rivals = tuple(
+            (name, each.name, round(each.value, 7))
+            for name, scored in objective.rivals(prior, examples.labels[chosen]).items()
+            for each in statistics_of(objective, scored, examples.blocks(chosen))
+        )
+        return replace(part, rivals=rivals)
+
+    dev, test = examples.numbers("dev"), examples.numbers("test")
+    return replace(summary, dev=with_rivals(summary.dev, dev), test=with_rivals(summary.test, test))
 
 
 def block_scores(
@@ -82,20 +103,17 @@ def with_statistics(
 ) -> Scores:
     if not np.isfinite(scored.outputs).all():
         return scores
-    computed = {
-        name: measure.compute(scored, blocks)
-        for name, measure in MEASURES.items()
-        # By class, since an objective that was pickled comes back as another object.
-        if measure.compute
-        and type(OBJECTIVES.get(measure.objective or "", objective)) is type(objective)
-    }
-    statistics = tuple(
-        Statistic(name, found.value, _rounded(found.left_out), found.support, found.interval)
-        for name, found in computed.items()
-        if found
-    )
+    statistics = statistics_of(objective, scored, blocks)
     return replace(
         scores, statistics=statistics, confusion=confusion(scored) if scores.hits else ()
+    )
+
+
+def statistics_of(objective: Objective, scored: Predictions, blocks: Ints) -> tuple[Statistic, ...]:
+    return tuple(
+        Statistic(name, found.value, _rounded(found.left_out), found.support, found.interval)
+        for name, measure in MEASURES.items()
+        if measure.compute and measure.suits(objective) and (found := measure.compute(scored, blocks))
     )
 
 
@@ -106,20 +124,15 @@ def _scores(views: Views, view: View, examples: Ints, outputs: Outputs, on_dev: 
         view.labels[views.stage.dev],
     )
     scored = Predictions(outputs, labels)
-    priors = (constant(view.prior, each) for each in (labels, dev_labels))
     with np.errstate(all="ignore"):  # a probe that diverged is recorded as such
         losses = objective.losses(scored, Predictions(on_dev, dev_labels))
         blocks = views.examples.blocks(examples)
-        scores = block_scores(objective, scored, losses, objective.losses(*priors), blocks)
+        priors = objective.prior_losses(view.prior, labels, dev_labels)
+        scores = block_scores(objective, scored, losses, priors, blocks)
         truth = None if view.truth is None else _truth(view.truth[examples], outputs)
     hits, unseen = objective.hits(scored), views.unseen[examples]
     unseen_hits = 0 if hits is None else int(hits[unseen].sum())
     return replace(scores, unseen_hits=unseen_hits, unseen_words=int(unseen.sum()), truth=truth)
-
-
-def constant(outputs: Floats, labels: np.ndarray) -> Predictions:
-    """The same outputs for every example."""
-    return Predictions(np.broadcast_to(outputs, (len(labels), len(outputs))), labels)
 
 
 def _rounded(values: np.ndarray) -> tuple[float, ...]:

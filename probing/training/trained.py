@@ -22,7 +22,7 @@ from probing.solvers import is_stepped
 from probing.spec import Fit, plain
 from probing.torch_state import plain_torch
 from probing.training.probe_file import metadata
-from probing.training.probes import make_probe
+from probing.training.networks import make_network
 from probing.training.steering import spread_along, steering
 from probing.training.tables import untransformed
 from probing.training.views import Views
@@ -63,7 +63,7 @@ class TrainedProbe(nn.Module):
         cls, fit: Fit, features: int, classes: Sequence[Any], weights: Mapping[str, Tensor],
         scaling: Mapping[str, Tensor],
     ) -> Self:  # fmt: skip
-        network = make_probe(fit.probe, features, len(classes), fit.seed)
+        network = make_network(fit, features, len(classes))
         network.load_state_dict(weights)
         return cls(fit, features, classes, network, scaling)
 
@@ -90,17 +90,19 @@ class TrainedProbe(nn.Module):
         return torch.cat(parts).double().numpy()
 
     def predict(self, inputs: Any, *, spans: Any = None) -> NDArray[Any]:
-        """Each row's class, or its value: [n] for one numeric column and [n, K] for several."""
-        guesses = OBJECTIVES[self.recipe.data.objective].guesses(self.outputs(inputs, spans))
-        if guesses.ndim == 2:
-            return guesses[:, 0] if guesses.shape[1] == 1 else guesses
-        return class_array(self.classes)[guesses]
+        """Each row's class, its set of labels, or its value: [n], or [n, K] for several columns.
+
+        A structural probe takes the words of one sentence, and gives their distances or depths.
+        """
+        objective = OBJECTIVES[self.recipe.data.objective]
+        return objective.named(objective.guesses(self.outputs(inputs, spans)), self.classes)
 
     def predict_proba(self, inputs: Any, *, spans: Any = None) -> NDArray[np.float64]:
         """[n, K], with the columns in the order of `classes`."""
-        if self.output_scale is not None:
+        found = OBJECTIVES[self.recipe.data.objective].probabilities(self.outputs(inputs, spans))
+        if found is None:
             raise InputError("this probe gives numbers, not probabilities: use predict")
-        return torch.from_numpy(self.outputs(inputs, spans)).softmax(1).numpy()
+        return found
 
     @property
     def direction(self) -> NDArray[np.float64]:
@@ -207,13 +209,6 @@ def as_tensor(vectors: Any) -> Tensor:
     if isinstance(vectors, Tensor):
         return vectors
     return torch.tensor(dense(vectors), dtype=torch.float32, device="cpu")
-
-
-def class_array(classes: Sequence[Any]) -> NDArray[Any]:
-    """NumPy would turn 1 beside "a" into "1", and tuples into rows."""
-    if len(set(map(type, classes))) == 1 and isinstance(classes[0], str | int | float):
-        return np.array(classes)
-    return np.fromiter(classes, object)
 
 
 def _are_texts(inputs: Any) -> bool:

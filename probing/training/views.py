@@ -10,8 +10,9 @@ from torch import Tensor
 
 from probing.controls import CONTROLS
 from probing.controls.random_vectors import RandomVectors
-from probing.examples import Floats, Labels
+from probing.examples import Floats, Ints, Labels
 from probing.objectives import OBJECTIVES, Objective, Outputs
+from probing.objectives.trees import PLACE
 from probing.spec import Fit, Representation
 from probing.tasks import TASKS, reads
 from probing.training.tables import (
@@ -38,6 +39,18 @@ class View:
     label_scaling: tuple[Floats, Floats] | None
     prior: Floats  # [K]
     truth: Floats | None  # [N, K], on synthetic data
+    lengths: Tensor | None  # [N]: of each example's sentence, if minibatches keep those whole
+
+    def drawable(self, examples: Ints) -> Ints:
+        """What minibatches are drawn from. A sentence that stays whole goes by its first word."""
+        return examples if self.lengths is None else examples[self.labels[examples, PLACE] == 0]
+
+    def examples_of(self, drawn: Tensor) -> Tensor:
+        if self.lengths is None:
+            return drawn
+        lengths = self.lengths[drawn]
+        shifts = (drawn - lengths.cumsum(0) + lengths).repeat_interleave(lengths)
+        return shifts + torch.arange(len(shifts), device=shifts.device)
 
     def decode(self, outputs: Tensor) -> Outputs:
         """A probe's outputs, in the labels' own units."""
@@ -97,7 +110,8 @@ class Views:
         if task.random_labels:
             control, seed = CONTROLS[str(fit.unit)], fit.task_seed or 0
             if (draw := (str(fit.unit), seed)) not in self.workload.drawn:
-                self.workload.drawn[draw] = control.labels(examples, objective, seed)
+                drawn = control.labels(examples, objective, seed)
+                self.workload.drawn[draw] = objective.from_draw(drawn, examples)
             labels = self.workload.drawn[draw]
             truth = control.task_truth(known, examples, objective, seed) if known else None
         elif task.random_vectors and known:
@@ -105,9 +119,11 @@ class Views:
         train = labels[self.stage.train]
         scaling, prior = objective.scaling(train), objective.prior(train, len(examples.classes))
         targets = ((labels - scaling[0]) / scaling[1]).astype(np.float32) if scaling else labels
-        return View(
-            objective, self._table(fit), labels, self.tensor(targets), scaling, prior, truth
-        )
+        lengths = None
+        if objective.of_sentences:
+            lengths = self.tensor(np.bincount(examples.sentences)[examples.sentences])
+        table = self._table(fit)
+        return View(objective, table, labels, self.tensor(targets), scaling, prior, truth, lengths)
 
     def _table(self, fit: Fit) -> Table:
         drawn = (fit.unit, fit.task_seed) if TASKS[fit.task].random_vectors else None

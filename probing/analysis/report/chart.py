@@ -91,11 +91,36 @@ class Matrix:
 
 
 @dataclass(frozen=True)
+class Arcs:
+    """Words in a line, with arcs between them. A series has their starts as x and ends as y."""
+
+    title: str
+    words: Sequence[str]
+    above: Sequence[Series]
+    below: Sequence[Series]
+    x_label: str = ""
+    note: str = ""
+
+    @property
+    def series(self) -> Sequence[Series]:
+        return [*self.above, *self.below]
+
+    def records(self) -> Iterator[dict[str, Any]]:
+        for series in self.series:
+            for start, end in zip(series.x, series.y, strict=True):
+                about = {"panel": self.title, "measure": "edge", "series": series.label}
+                yield about | {"x": start, "value": end.value}
+
+
+AnyPanel = Panel | Matrix | Arcs
+
+
+@dataclass(frozen=True)
 class Chart:
     name: str  # of its files, and its LaTeX label
     heading: str  # what it is of, for a picture that leaves the page
     caption: str
-    panels: Sequence[Panel | Matrix]  # drawn two to a row
+    panels: Sequence[AnyPanel]  # drawn two to a row
     remark: str = ""  # as a sheet's
     number: int | None = None  # of the paper's figure that it stands for
 

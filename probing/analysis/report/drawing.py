@@ -17,7 +17,7 @@ from matplotlib.lines import Line2D
 from matplotlib.markers import MarkerStyle
 from matplotlib.transforms import Affine2D, Bbox
 
-from probing.analysis.report.chart import Chart, Look, Matrix
+from probing.analysis.report.chart import Arcs, Chart, Look, Matrix
 from probing.analysis.report.fonts import fonts_for
 from probing.analysis.report.panels import LETTER, draw_panel, room, style_of
 from probing.analysis.text import clipped, columns_taken
@@ -155,7 +155,10 @@ def _draw(chart: Chart) -> Drawing:
 def _texts(chart: Chart) -> Iterator[str]:
     yield from map(visible, (chart.heading, *chart.legend))
     for panel in chart.panels:
-        names = [*panel.rows, *panel.columns] if isinstance(panel, Matrix) else panel.ticks.values()
+        if isinstance(panel, Matrix):
+            names = [*panel.rows, *panel.columns]
+        else:
+            names = [*(panel.words if isinstance(panel, Arcs) else panel.ticks.values())]
         yield from map(visible, (panel.title, panel.x_label, *names))
 
 

@@ -10,7 +10,7 @@ from matplotlib.collections import PolyCollection
 from matplotlib.colors import to_rgba
 from matplotlib.ticker import MaxNLocator
 
-from probing.analysis.report.chart import COLOURS, Look, Matrix, Panel, Series
+from probing.analysis.report.chart import COLOURS, AnyPanel, Arcs, Look, Matrix, Panel, Series
 from probing.analysis.text import clipped, columns_taken
 from probing.printable import visible
 
@@ -31,8 +31,10 @@ class Room(NamedTuple):
     top: float
 
 
-def room(panel: Panel | Matrix) -> Room:
+def room(panel: AnyPanel) -> Room:
     top = 0.1 + 0.16 * len(_wrapped(panel.title).splitlines())
+    if isinstance(panel, Arcs):
+        return Room(2 * WIDTH, 1.7 + top, 0.12, 0.08, top)
     if isinstance(panel, Matrix):
         left, across = 0.35 + _length(panel.rows), _tile_width(panel)
         bottom = 0.38 + (_length(panel.columns) if across < 0.5 else 0.25)
@@ -52,10 +54,12 @@ def room(panel: Panel | Matrix) -> Room:
     return Room(WIDTH, 0.33 * len(names) + top + 0.55, 0.15, 0.46, top)
 
 
-def draw_panel(axes: Axes, panel: Panel | Matrix) -> None:
+def draw_panel(axes: Axes, panel: AnyPanel) -> None:
     axes.set_title(_wrapped(panel.title), y=1.0, pad=4)
     if isinstance(panel, Matrix):
         _draw_matrix(axes, panel)
+    elif isinstance(panel, Arcs):
+        _draw_arcs(axes, panel)
     elif panel.sideways:
         _draw_rows(axes, panel)
     else:
@@ -147,6 +151,23 @@ def _draw_matrix(axes: Axes, matrix: Matrix) -> None:
     axes.set(xlabel=matrix.x_label, ylabel=matrix.y_label)
     axes.tick_params(length=0)
     axes.spines[:].set_visible(False)
+
+
+def _draw_arcs(axes: Axes, panel: Arcs) -> None:
+    words = [_name(word, 14) for word in panel.words]
+    widths = np.array([columns_taken(word) + 2 for word in words])
+    centres, turn = widths.cumsum() - widths / 2, np.linspace(0, np.pi, 25)
+    for word, centre in zip(words, centres, strict=True):
+        axes.text(centre, 0, word, ha="center", va="center", size=min(8.5, 800 / widths.sum()))
+    for side, group in (1, panel.above), (-1, panel.below):
+        for series in group:
+            for start, end in zip(series.x, series.y, strict=True):
+                left, right = centres[[int(start), int(end.value)]]
+                height = 0.85 * ((right - left) / widths.sum()) ** 0.6
+                x = (left + right) / 2 + (right - left) / 2 * np.cos(turn)
+                axes.plot(x, side * (0.12 + height * np.sin(turn)), **style_of(series.look))
+    axes.set(xlim=(0, widths.sum()), ylim=(-1, 1))
+    axes.set_axis_off()
 
 
 def _columns(series: Series) -> Any:

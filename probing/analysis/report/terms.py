@@ -11,6 +11,13 @@ TERMS = {
     ),
     r"\bR2\b": ("R2", "the share of the labels' variance that the probe explains"),
     r"AUROC": ("AUROC", "how well the probe ranks the examples; 0.5 is chance"),
+    r"UUAS": (
+        "UUAS",
+        "the share of the gold tree's edges that the predicted tree has, without punctuation",
+    ),
+    r"DSpr": ("DSpr", "the rank correlation of predicted with gold distances between words"),
+    r"NSpr": ("NSpr", "the rank correlation of predicted with gold depths"),
+    r"chain of neighbours": ("Chain of neighbours", "each word joined to the one before it"),
     r"majority class": ("Majority class", "always guessing the commonest training label"),
     r"form lookup": ("Form lookup", "guessing each word's commonest training label"),
     r"bag of words": ("Bag of words", "a probe on which words the text has"),

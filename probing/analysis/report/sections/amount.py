@@ -21,12 +21,12 @@ def _scores(analysis: Analysis) -> Sheet:
     rows: list[Row] = []
     for row in analysis.standings:
         cells = score_cells(analysis, row.best, [row.score, *further, "loss"])
-        if row.baselines:
+        if row.score == "acc":
             entropy = label_entropy(row.best.setting.summary) * per_nat(analysis.units)
             cells[f"label entropy ({analysis.units})"] = Value(entropy)
         rows.append((row.best.fit, cells))
     caption = "Further test scores of the best probes [95% interval]."
-    if any(row.baselines for row in analysis.standings):
+    if any(row.score == "acc" for row in analysis.standings):
         caption += " The labels' entropy is all the information that there is to find."
     return sheet_of(analysis, "scores", caption, rows)
 

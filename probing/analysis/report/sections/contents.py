@@ -16,13 +16,15 @@ from probing.analysis.report.sections.errors import errors
 from probing.analysis.report.sections.layers import layers, models
 from probing.analysis.report.sections.lead import main_chart
 from probing.analysis.report.sections.settings import methods, settings
+from probing.analysis.report.sections.trees import trees
 from probing.analysis.report.sections.use import use, use_chart
 from probing.analysis.study import Analysis
 from probing.analysis.text import count
 from probing.errors import InputError
 
 SECTIONS: list[Callable[[Analysis], Section]] = [
-    *(use, erasure, layers, models, truth, controls, amount, errors, criteria, training, settings)
+    *(use, erasure, layers, models, trees, truth, controls, amount, errors),
+    *(criteria, training, settings),
 ]
 
 

@@ -6,7 +6,7 @@ from collections.abc import Hashable, Iterator
 from probing.analysis.comparisons import conditioned
 from probing.analysis.names import recipe_name
 from probing.analysis.notes import model_labelled
-from probing.analysis.overview import control_accuracy
+from probing.analysis.overview import control_score
 from probing.analysis.report.chart import Chart
 from probing.analysis.report.document import Advice, Block, Section
 from probing.analysis.report.exhibits import Curve, Scores, curves_panel
@@ -32,9 +32,9 @@ def _controls(analysis: Analysis) -> Sheet:
         for member in row.controlled:
             cells: dict[str, Cell] = {"controls": analysis.names.draw(member.setting.draw)}
             cells |= score_cells(analysis, member, [row.score])
-            cells["control task"] = Value(control_accuracy(member))
-            cells |= score_cells(analysis, member, ["t_acc" if row.baselines else "t_ent"])
-            cells["random vectors"] = Value(control_accuracy(member, "control_function"))
+            cells["control task"] = Value(control_score(member))
+            cells |= score_cells(analysis, member, ["t_acc" if row.score == "acc" else "t_ent"])
+            cells["random vectors"] = Value(control_score(member, "control_function"))
             rows.append((member.fit, cells | score_cells(analysis, member, ["f_ent"])))
     caption = "The best probes beside their controls, on test [95% interval]."
     return sheet_of(analysis, "controls", caption, rows, labels=1)

@@ -2,6 +2,7 @@
 
 from collections.abc import Hashable, Sequence
 from dataclasses import replace
+from math import nan
 
 from probing.analysis.measured import Measured
 from probing.analysis.notes import model_labelled
@@ -40,7 +41,7 @@ def layer_chart(analysis: Analysis, rivals: Sequence[Standing]) -> Chart:
     """Of the models on one data set."""
     names, first = analysis.names, rivals[0]
     curves = [curve_of(analysis, row) for row in rivals]
-    prior = next(iter(first.baselines), "prior")  # for classes, it guesses the majority
+    prior = "majority class" if first.score == "acc" else "prior"
     panels = [
         curves_panel(curves, first.score, first.baselines, analysis.units),
         curves_panel(curves, "information", {prior: 0}, analysis.units),
@@ -70,8 +71,8 @@ def _dots(analysis: Analysis) -> Chart:
     for name in dict.fromkeys([*(row.score for row in rows), "information"]):
         own = [row for row in rows if name in row.best.test]
         scores = {row_name(row, analysis): {name: row.best.shown(name, units)} for row in own}
-        rivals = [baselines(row, unit) for row in own] if name == "acc" else [{}]
-        marks = {kind: [each[kind] for each in rivals] for kind in rivals[0]}
+        rivals = [baselines(row, unit) for row in own] if name != "information" else [{}]
+        marks = {kind: [each.get(kind, nan) for each in rivals] for own in rivals for kind in own}
         panels.append(dots_panel(scores, name, marks, units))
     caption = "Test scores of the best probes."
     return Chart("overview", "The best probes", caption, panels, model_labelled(analysis.names))

@@ -8,6 +8,7 @@ from probing.analysis.names import recipe_name, shape_name
 from probing.analysis.report.document import Advice, Block, Listing, Section
 from probing.analysis.report.sections.common import score_cells
 from probing.analysis.sheet import Cell, Sheet, Value
+from probing.analysis.standings import main_score
 from probing.analysis.study import Analysis
 from probing.grouping import group_by
 from probing.measures import per_nat
@@ -49,7 +50,7 @@ def _row(analysis: Analysis, members: Sequence[Measured]) -> dict[str, Cell]:
         "id": first.setting.id,
         "dev loss": Value(first.dev_loss() * per_nat(analysis.units)),
     }
-    cells |= score_cells(analysis, first, ["acc", "r2", "information"])
+    cells |= score_cells(analysis, first, [main_score(first.test), "information"])
     for member in members:
         for name, cell in score_cells(analysis, member, ["t_acc", "f_ent"]).items():
             short = "gain" if name.startswith("information") else name

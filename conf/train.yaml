@@ -19,7 +19,7 @@ stopping:
   max_steps: 24000 # null is unlimited
   patience: 4 # epochs in a row without a better dev loss; each of them halves the rate
 batch_size: 32
-standardize: null # by train's mean and spread; null is true for solved probes, false for the MLP
+standardize: null # by train's mean and spread; null is true for solved probes, attention and a mix of layers
 seed: [73, 421, 9973, 361091]
 paths:
   root: outputs

@@ -18,11 +18,14 @@ class Solver:
     path: tuple[float, ...] = ()  # the strengths tried by default
     stepped: bool = False  # whether it has a seed, a rate and a step budget
     network: str | None = None  # its class in `training/networks.py`, if not the probe's target
+    pools: bool = False  # whether it reads every token
 
     def serves(self, objective: str) -> bool:
         if self.objective is None:
             return not OBJECTIVES[objective].of_sentences
-        return objective in ([self.objective] if isinstance(self.objective, str) else self.objective)
+        return objective in (
+            [self.objective] if isinstance(self.objective, str) else self.objective
+        )
 
 
 SOLVERS = {
@@ -31,6 +34,7 @@ SOLVERS = {
     "ridge": Solver("ridge", "numbers", "alpha", ALPHA_PATH),
     "means": Solver("means", "classes"),
     "structural": Solver("minibatch", TREES, stepped=True, network="Structural"),
+    "attention": Solver("minibatch", stepped=True, network="Attention", pools=True),
 }
 STRENGTHS = tuple(dict.fromkeys(each.strength for each in SOLVERS.values() if each.strength))
 

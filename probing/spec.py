@@ -18,6 +18,7 @@ _FIRST_TASKS = {
 }
 MLP = "probing.MLP"
 ADAM = "torch.optim.Adam"
+TOKENS = "tokens"  # as a pooling
 OWN_BEHAVIOUR = "behaviour"  # what results call a function of the user's
 
 
@@ -123,6 +124,12 @@ class Representation:
     base_revision: str = added("")  # of the model under an adapter
     library: int = added(0)  # transformers' major version, where the vectors may depend on it
     erased: Erasure | None = added(None)
+    mix: tuple["Representation", ...] = added(())  # the layers of which a probe learns a mean
+
+    @property
+    def by_token(self) -> bool:
+        """Whether nothing is pooled, so that a probe can learn how to."""
+        return self.pooling == TOKENS
 
     def untouched(self) -> "Representation":
         """As the model gives them, and as the cache holds them."""
@@ -328,3 +335,4 @@ class Result:
     code: OnlineCode | None = None
     facts: dict[str, float] | None = added(None)  # about the inputs, for the warnings
     ablated: Ablated | None = added(None)
+    layer_weights: tuple[float, ...] = added(())  # that a mix has learnt; they sum to 1

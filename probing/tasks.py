@@ -88,4 +88,6 @@ def reads(fit: Fit) -> list[Representation]:
     """The real vectors that a fit reads, in the order in which they are joined."""
     if TASKS[fit.task].random_vectors or TASKS[fit.task].ablates:
         return []
+    if fit.representation.mix:
+        return list(fit.representation.mix)
     return [each.untouched() for each in (fit.baseline, fit.representation) if each]

@@ -208,6 +208,14 @@ def _further(analysis: Analysis) -> Iterator[str]:
         ratios = [member.test["compression"] for member in own if "compression" in member.test]
         ratio = f", a compression of {span(ratios, 2)}" if ratios else ""
         yield f"An online code of the training labels saves {saved} bits{ratio}."
+    for row in [row for row in analysis.standings if row.layer_weights][:SPELT_OUT]:
+        weights, on = row.layer_weights, f" on {names.short[row.data]}" * (len(names.title) > 1)
+        top = max(weights, key=weights.__getitem__)
+        centre = sum(layer * weight for layer, weight in weights.items())
+        yield (
+            f"{names.model[row.model]}{on} weighs layer {top} most ({weights[top]:.0%}), and "
+            f"its centre is at {centre:.1f}."
+        )
     truths = [truth for row in analysis.standings if (truth := truth_of(row.best, "probing"))]
     if truths:
         true = span(true_information(each) * per_nat(analysis.units) for each in truths)

@@ -104,7 +104,8 @@ def shape_name(probe: Probe) -> str:
         return f"{probe.solver} of rank {probe.rank}"
     size = f"{probe.layers}x{probe.width}"
     if probe.target == MLP:
-        return (size if probe.layers else "linear") + _custom(probe, MLP)
+        pooling = f" with {probe.solver}" * SOLVERS[probe.solver].pools
+        return (size if probe.layers else "linear") + pooling + _custom(probe, MLP)
     return (size * bool(probe.layers or probe.width) + _custom(probe, MLP)).strip()
 
 
@@ -176,7 +177,7 @@ def _representations(
         lambda vectors: vectors.pooling and f"{vectors.pooling} pooling",
         lambda vectors: "after a start token" * vectors.bos,
         lambda vectors: "truncated" * vectors.truncate,
-        *(say for kind in kinds for say in _each_field(kind, but=("revision",))),
+        *(say for kind in kinds for say in _each_field(kind, but=("revision", "mix"))),
         lambda vectors: f"as many as {vectors.erased.name}" if vectors.erased else "",
         lambda vectors: f"draw {vectors.erased.seed}" if vectors.erased else "",
         lambda vectors: f"labels {vectors.erased.digest[:8]}" if vectors.erased else "",
@@ -196,6 +197,7 @@ def _representation(vectors: Representation, *, seeds: bool = True) -> str:
     name = vectors.encoder.rstrip("/").rsplit("/", 1)[-1]
     if vectors.untrained_seed is not None:
         name += f" (untrained, seed {vectors.untrained_seed})" if seeds else " (untrained)"
+    name += " (layer mix)" * bool(vectors.mix)
     if vectors.erased:
         name += f" (without {label_name(str(vectors.erased))})"
     return name if vectors.layer is None else f"{name} layer {vectors.layer}"

@@ -95,12 +95,13 @@ def _corpus(results: Sequence[Result], names: Names) -> str:
 
 
 def encoder_in_words(model: Representation, layers: Sequence[int]) -> str:
-    spelt_out = ("encoder", "revision", "width", "pooling", "untrained_seed", "bos")
+    spelt_out = ("encoder", "revision", "width", "pooling", "untrained_seed", "bos", "mix")
     details = [
         model.revision and f"revision {model.revision[:12]}",
         "" if model.untrained_seed is None else f"random weights from seed {model.untrained_seed}",
         layer_runs(sorted(set(layers))) if layers else "",
-        model.pooling and f"{model.pooling} pooling",
+        f"a learned mix of {len(model.mix)} layers" * bool(model.mix),
+        "learned pooling" if model.by_token else model.pooling and f"{model.pooling} pooling",
         "after a start token" * model.bos,
         *further_fields(model, but=spelt_out),
     ]

@@ -3,6 +3,7 @@
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property
+from statistics import fmean
 
 from probing.analysis.choice import is_decodable
 from probing.analysis.comparisons import equally_tuned
@@ -99,6 +100,14 @@ class Standing:
         found = {"majority class": test.majority_accuracy, "form lookup": test.lookup_accuracy}
         found |= {name: value for name, score, value in test.rivals if score == self.score}
         return {name: value for name, value in found.items() if value is not None}
+
+    @cached_property
+    def layer_weights(self) -> dict[int, float]:
+        """Of a mix, by layer: the mean over the best probe's seeds."""
+        setting = self.best.setting
+        by_seed = [setting.runs["probing"][seed].layer_weights for seed in setting.seeds]
+        layers = zip(self.best.fit.representation.mix, zip(*by_seed, strict=True), strict=True)
+        return {each.layer or 0: fmean(own) for each, own in layers}
 
     def matched(self, other: "Standing") -> list[Measured]:
         """The probes that stand for the two, each on its best layer."""

@@ -113,7 +113,12 @@ def _cells(setting: Setting, names: Names, units: LossUnit) -> dict[str, Cell]:
                 f"{accuracy:.3f} / " * bool(tests[0].hits) + f"{loss * per_nat(units):.3f}"
             )
     member = Measured(setting)
-    for name in ("information", *{main_score(member.test)} - {"acc", "loss"}, *CRITERIA, "conditional_bits"):
+    for name in (
+        "information",
+        *{main_score(member.test)} - {"acc", "loss"},
+        *CRITERIA,
+        "conditional_bits",
+    ):
         if name in member.test:
             value = member.test[name] * MEASURES[name].scale(units)
             cells[name] = Value(value, mark=INFLATED * member.inflated(name))

@@ -31,13 +31,14 @@ from probing.scanning.run import run_scan
 from probing.scanning.search import Search
 from probing.scanning.sources import Arrays, Reader, Texts
 from probing.scanning.transfer import TransferSet
-from probing.solvers import default_solver
-from probing.spec import Probe, Representation
+from probing.solvers import SOLVERS, default_solver
+from probing.spec import TOKENS, Probe, Representation
 from probing.torch_state import plain_torch
 from probing.training.options import TrainerOptions
 
 Pooling = Literal["last", "mean", "first", "max", "ends", "reply"]
 MOST_SHUFFLES = 1000
+ATTENTION_STEPS = 500  # at least; with more rows, about ten epochs
 
 
 class _Settings(BaseModel, title="scan"):
@@ -103,7 +104,8 @@ def scan(
         groups: rows that share a value, such as a statement and its negation, stay together.
         splits: "train", "test" and perhaps "dev" for each row, or a dict of their rows. By default
             every row is tested once, by cross-validation in `folds`.
-        probe: "logistic" or "ridge" by default; also "means" and "mlp".
+        probe: "logistic" or "ridge" by default; also "means", "mlp", and "attention", which learns
+            how to pool a model's tokens.
         objective: "classes" or "numbers". By default numbers, if some are not whole.
         also_test: other data for the best probe, by name: (inputs, labels), perhaps with groups.
         erase: other labels, as classes or numbers. The scan is then of vectors with those erased,
@@ -148,7 +150,11 @@ def scan(
     probes = named_probes([solver], {"C": settings.C, "alpha": settings.alpha}, [Probe()])
     grid = Grid(probes, tasks=["probing"], standardize=standardize)
     data = rows.data(plan.examples.parts(), None, settings.seed if splits is None else None)
-    grid.fits(data, [Representation("", "", 1)])  # refuses a probe that does not suit the labels
+    pools = SOLVERS[solver].pools and model is not None
+    if pools:  # it trains a fit at a time, and on labels that it gets right it would never stop
+        grid = replace(grid, max_steps=[max(ATTENTION_STEPS, len(rows.kept) // 4)])
+    like = Representation("", "", 1, pooling=TOKENS * pools, erased=erasure)
+    grid.fits(data, [like])  # refuses a probe that does not suit the labels
 
     if not isinstance(also_test or {}, Mapping):
         raise InputError('also_test must be a dict, such as {"negated": (texts, labels)}')
@@ -170,7 +176,7 @@ def scan(
         source = Arrays(inputs, layers, rows, transfer)
     else:
         models = model if isinstance(model, list | tuple) else [model]
-        source = Texts(inputs, models, layers, rows, transfer, reader)
+        source = Texts(inputs, models, layers, rows, transfer, replace(reader, unpooled=pools))
 
     first = settings.seed * MOST_SHUFFLES
     search = Search(data, plan, grid, range(first, first + settings.shuffles), options)

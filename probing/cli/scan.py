@@ -44,7 +44,7 @@ def parser() -> argparse.ArgumentParser:
         choices=["last", "mean", "first", "max", "ends", "reply"],
         help="default: last, or an encoder's mean. ends is for spans, reply for chats",
     )
-    add("--probe", help="logistic, ridge, means or mlp (default: logistic, or ridge for numbers)")
+    add("--probe", help="logistic (the default), ridge (for numbers), means, mlp or attention")
     add("--objective", help="classes or numbers (default: numbers, if some are not whole)")
     add("--C", **several, type=float, help="the strengths of logistic (default: a wide path)")
     add("--alpha", **several, type=float, help="the strengths of ridge (default: a wide path)")

@@ -127,7 +127,13 @@ def _locate(lang: LangSpec, spec: CorpusSpec, cache: Path) -> tuple[str, Path]:
     return name, spec.root / lang.treebank
 
 
-def _from_files(source: Path, paths: Mapping[Split, Sequence[Path]], spec: CorpusSpec, cache: Path, preview: bool) -> Splits:
+def _from_files(
+    source: Path,
+    paths: Mapping[Split, Sequence[Path]],
+    spec: CorpusSpec,
+    cache: Path,
+    preview: bool,
+) -> Splits:
     is_conllu = spec.kind != "columns"
     check_splits(paths, spec, source)
     files = {split: [TextFile.read(path) for path in parts] for split, parts in paths.items()}

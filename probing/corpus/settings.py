@@ -170,7 +170,16 @@ class CorpusSpec(_Spec):
 
 class TargetSpec(_Spec):
     kind: Literal[
-        "upos", "spacy_pos", "xpos", "deprel", "feature", "column", "depth", "entities", "tree_distance", "tree_depth"
+        "upos",
+        "spacy_pos",
+        "xpos",
+        "deprel",
+        "feature",
+        "column",
+        "depth",
+        "entities",
+        "tree_distance",
+        "tree_depth",
     ] = "upos"
     feature: Name | None = None
     column: Name | tuple[Name, ...] | None = None

@@ -1,6 +1,7 @@
 """The feature cache: for each corpus and representation, a .npy file and a .json that seals it."""
 
 import json
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
 
@@ -8,17 +9,25 @@ import numpy as np
 
 from probing.features.checksum import checksum
 from probing.features.reading import Vectors
+from probing.features.tokens import Held, Tokens
 from probing.files import publish
 from probing.spec import Representation, digest, plain
 
 FORMAT = 1  # raise it whenever the same key would now give other vectors
 HEADER_BYTES = 128  # of a .npy file with two dimensions
 
+Spelt = Sequence[Sequence[str]] | None
+
 
 @dataclass(frozen=True, eq=False)
 class Features:
     vectors: Vectors  # [W, width], memory-mapped, perhaps float16; writing leaves the file alone
     unknown_words: int
+    pieces: Spelt = None  # of each word, if `vectors` has a row for each piece instead
+
+    @property
+    def by_word(self) -> Held:
+        return self.vectors if self.pieces is None else Tokens.of(self.vectors, self.pieces)
 
 
 @dataclass(frozen=True)
@@ -42,23 +51,23 @@ class Entry:
         """None if the entry is missing or damaged."""
         try:
             about = json.loads(self.file(".json").read_bytes())
-            unknown_words = about["unknown_words"]
-            if about["seal"] != _seal(self.file(".npy"), unknown_words):
+            unknown_words, pieces = about["unknown_words"], about.get("pieces")
+            if about["seal"] != _seal(self.file(".npy"), unknown_words, pieces):
                 return None
             vectors = np.load(self.file(".npy"), mmap_mode="c", allow_pickle=False)
         except (FileNotFoundError, NotADirectoryError, ValueError, KeyError, TypeError):
             return None
-        return Features(vectors, unknown_words)
+        return Features(vectors, unknown_words, pieces)
 
-    def adopt(self, finished: Path, unknown_words: int) -> None:
+    def adopt(self, finished: Path, unknown_words: int, pieces: Spelt = None) -> None:
         """Make a finished .npy file this entry. It appears last, so it is never seen unsealed."""
         about = {
             "format": FORMAT,
             "words": self.words_digest,
             "representation": plain(self.representation),
             "unknown_words": unknown_words,
-            "seal": _seal(finished, unknown_words),
-        }
+            "seal": _seal(finished, unknown_words, pieces),
+        } | ({"pieces": pieces} if pieces else {})
         with publish(self.file(".json")) as file:
             file.write(json.dumps(about, indent=2).encode())
         finished.replace(self.file(".npy"))
@@ -84,5 +93,5 @@ def is_cached(representation: Representation, words_digest: str, cache: Path) ->
     return Entry(cache, words_digest, representation).exists()
 
 
-def _seal(vectors_file: Path, unknown_words: int) -> str:
-    return digest([checksum(vectors_file), unknown_words])
+def _seal(vectors_file: Path, unknown_words: int, pieces: Spelt) -> str:
+    return digest([checksum(vectors_file), unknown_words, *(pieces or ())])

@@ -1,6 +1,7 @@
 """Naming the vectors that an encoder would give. It runs only to measure a named module."""
 
 from collections.abc import Sequence
+from dataclasses import replace
 from functools import cache
 
 from probing.errors import InputError
@@ -27,6 +28,12 @@ def describe(spec: EncoderSpec, layers: Sequence[int]) -> tuple[Representation, 
         return of_kind(spec, layers)
     except PermissionError as error:
         raise InputError(f"{error.filename} cannot be read. Check its permissions") from error
+
+
+def mix_of(layers: Sequence[Representation]) -> Representation:
+    if len({each.width for each in layers}) > 1:
+        raise InputError(f"the layers of {layers[0].encoder} differ in width, so they do not mix")
+    return replace(layers[0], layer=None, library=0, mix=tuple(layers))
 
 
 def all_layers(spec: EncoderSpec) -> list[int]:

@@ -8,7 +8,7 @@ from typing import BinaryIO
 
 import numpy as np
 
-from probing.features.cache import HEADER_BYTES, Entry, cache_bytes
+from probing.features.cache import HEADER_BYTES, Entry, Spelt, cache_bytes
 from probing.features.reading import Vectors
 
 _CRC_BYTES = 4
@@ -52,10 +52,10 @@ class Draft:
         self._journal.flush()
         self.batches_done += 1
 
-    def finish(self, unknown_words: int) -> None:
+    def finish(self, unknown_words: int, pieces: Spelt) -> None:
         os.fsync(self._table.fileno())
         self._close()
-        self._entry.adopt(self._entry.file(".partial"), unknown_words)
+        self._entry.adopt(self._entry.file(".partial"), unknown_words, pieces)
         self._entry.file(".journal").unlink()
 
     def discard(self) -> None:

@@ -7,6 +7,7 @@ from pydantic import BaseModel, ConfigDict, Field, InstanceOf, field_validator, 
 
 from probing.errors import InputError
 from probing.features.loaded import LoadedModel
+from probing.spec import TOKENS
 
 RESIDUAL, SUBLAYERS = "residual", ("attention", "mlp")  # sites; any other is a module's name
 SPANS = "spans"  # as a representation's `spacing`
@@ -30,7 +31,7 @@ class EncoderSpec(BaseModel):
     loaded: InstanceOf[LoadedModel] | None = None  # read in place of any files
     site: str = Field(default=RESIDUAL, min_length=1)
     final_norm: bool = True
-    pooling: Literal["mean", "first", "last", "max", "ends", "reply"] | None = None
+    pooling: Literal["mean", "first", "last", "max", "ends", "reply", "tokens"] | None = None
     bos: bool = False
     truncate: bool = False
     as_written: bool = False
@@ -65,6 +66,16 @@ class EncoderSpec(BaseModel):
     def at_residual(self) -> Self:
         """For baselines such as the embeddings, which no other site has."""
         return self.model_copy(update={"site": RESIDUAL})
+
+    def unpooled(self) -> Self:
+        """For a probe that learns how to pool."""
+        if self.kind != "transformer" or self.pooling:
+            raise InputError("the attention probe pools a transformer's tokens: leave out pooling")
+        return self.model_copy(update={"pooling": TOKENS})
+
+    def check_pooled(self) -> None:
+        if self.pooling == TOKENS:
+            raise InputError('pooling="tokens" is what probe="attention" reads; choose another')
 
     @field_validator("device_map", mode="before")
     @classmethod

@@ -48,7 +48,7 @@ def load_features(
         features = found[entry] or entry.read()
         if features is None:
             raise InputError(f"{entry.file('.npy')} changed just after it was written. Run again")
-        if len(features.vectors) != n_words:
+        if len(features.pieces or features.vectors) != n_words:
             raise ValueError(f"{words_digest} is not the digest of these {n_words} words")
         loaded.append(features)
     return tuple(loaded)
@@ -58,6 +58,7 @@ def encode(
     spec: EncoderSpec, layers: Sequence[int], words: Words, *, device: str = "cpu"
 ) -> dict[int, Vectors]:
     """[W, width] for each layer, under the number that it was asked by. Nothing is cached."""
+    spec.check_pooled()
     representations = describe(spec, layers)
     if not representations:
         return {}
@@ -86,7 +87,7 @@ def extract(
             rows = np.concatenate(batch)
             for table, vectors in zip(tables, by_layer, strict=True):
                 table[rows] = vectors
-        return tuple(Features(table, run.reading.unknown_words) for table in tables)
+        return tuple(Features(table, run.reading.unknown_words, run.pieces) for table in tables)
 
     return run.until_it_fits(fill)
 
@@ -134,6 +135,8 @@ def _extract(
     spec: EncoderSpec, entries: Sequence[Entry], words: Words, device: str, where: Where | None
 ) -> None:
     run = Pass(spec, [entry.representation for entry in entries], words, device, where)
+    if run.pieces:  # only now is it known how many there are
+        _make_room(entries, run.n_words)
     run.storage = [drafted_storage(entry, run.n_words) for entry in entries]
     run.until_it_fits(lambda: _write(run, entries))
 
@@ -156,7 +159,7 @@ def _write(run: Pass, entries: Sequence[Entry]) -> None:
                 draft.discard()
             raise
         for draft in drafts:
-            draft.finish(run.reading.unknown_words)
+            draft.finish(run.reading.unknown_words, run.pieces)
 
 
 def _free_model(device: str) -> None:

@@ -3,6 +3,7 @@
 import logging
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import suppress
+from functools import cache
 from itertools import accumulate, pairwise
 from typing import TYPE_CHECKING, TypeVar
 
@@ -45,10 +46,13 @@ class Pass:
         self._where = where or _by_number
         check_words(words, self._where)
         self._unit = "text" if isinstance(spec, TextEncoderSpec) else "word"
+        self._unit = "token" if representations[0].by_token else self._unit
         self._words, self._representations = words, representations
-        self._rows = [range(*ends) for ends in pairwise(accumulate(map(len, words), initial=0))]
+        self.reading, pieces = _start_reading(spec, representations, words, device, self._where)
+        sizes = map(len, words) if pieces is None else (sum(map(len, own)) for own in pieces)
+        self.pieces = None if pieces is None else [word for own in pieces for word in own]
+        self._rows = [range(*ends) for ends in pairwise(accumulate(sizes, initial=0))]
         self.name, self.n_words = representations[0].encoder, self._rows[-1].stop
-        self.reading = _start_reading(spec, representations, words, device, self._where)
         self.storage = [each.storage for each in representations]
 
     def until_it_fits(self, fill: Callable[[], Filled]) -> Filled:
@@ -84,7 +88,7 @@ class Pass:
             finite = np.isfinite(vectors).all(axis=1)
             if finite.all():
                 continue
-            sentence = [each for each in batch for _ in self._words[each]][finite.argmin()]
+            sentence = [each for each in batch for _ in self._rows[each]][finite.argmin()]
             layer = "" if representation.layer is None else f" at layer {representation.layer}"
             way_out = "Check the model's weights, or choose another encoder"
             if representation.dtype == "float16":
@@ -116,12 +120,19 @@ def _start_reading(
     words: Words,
     device: str,
     where: Where,
-) -> Reading:
+) -> tuple[Reading, list[list[list[str]]] | None]:
+    """With the pieces of each word of each sentence, if they are not pooled."""
     if spec.kind == "fasttext":
-        return FastTextReading(spec, representations, words)
+        return FastTextReading(spec, representations, words), None
     from probing.features.runner import Runner
 
-    return model_reading(spec, Runner(spec, representations, device), words, where)
+    runner = Runner(spec, representations, device)
+    reading = model_reading(spec, runner, words, where)
+    if not runner.wanted.by_token:
+        return reading, None
+    spelt = cache(lambda piece: runner.tokenizer.decode([piece]))
+    by_sentence = map(reading.pooled_ids, range(len(words)))
+    return reading, [[[*map(spelt, ids)] for ids in sentence] for sentence in by_sentence]
 
 
 def model_reading(spec: EncoderSpec, runner: "Runner", words: Words, where: Where) -> ModelReading:

@@ -12,7 +12,7 @@ Vectors = NDArray[np.float32]  # a table in a cache, or a caller's, may be float
 
 # Which pieces each part of a vector is pooled over. The parts are joined.
 POOLED = {
-    **{name: (slice(None),) for name in ("mean", "max", "reply")},
+    **{name: (slice(None),) for name in ("mean", "max", "reply", "tokens")},
     "first": (slice(1),),
     "last": (slice(-1, None),),
     "ends": (slice(1), slice(-1, None)),
@@ -43,6 +43,10 @@ class Input(NamedTuple):
 
 
 class ModelReading(Reading, Protocol):
+    def pooled_ids(self, sentence: int) -> list[list[int]]:
+        """Of the pieces of each word. If nothing is pooled, `vectors` has a row for each."""
+        ...
+
     def inputs(self, batch: Sequence[int]) -> Iterable[Input]:
         """Of these sentences, whose words are numbered from 0."""
         ...

@@ -39,20 +39,27 @@ class TextReading:
         self.batches = runner.batches(list(map(len, self._ids)))
 
     def vectors(self, batch: Sequence[int]) -> list[Vectors]:
-        pool = torch.amax if self._runner.wanted.pooling == "max" else torch.mean
         spans = [slice(each.start, each.stop) for each in map(self._pooled, batch)]
         return [
-            torch.stack([pool(row[s].float(), 0) for row, s in zip(states, spans, strict=True)])
+            torch.cat([self._pool(row[s].float()) for row, s in zip(states, spans, strict=True)])
             .cpu()
             .numpy()
             for states in self._runner.states([self._ids[at] for at in batch])
         ]
+
+    def pooled_ids(self, sentence: int) -> list[list[int]]:
+        return [[self._ids[sentence][at] for at in self._pooled(sentence)]]
 
     def inputs(self, batch: Sequence[int]) -> Iterator[Input]:
         for row, at in enumerate(batch):
             ids, (before, after), pooled = self._ids[at], self._frames[at], self._pooled(at)
             text = range(before, len(ids) - after)
             yield Input(ids, list(pooled), [row] * len(pooled), text, text)
+
+    def _pool(self, tokens: torch.Tensor) -> torch.Tensor:
+        if self._runner.wanted.by_token:
+            return tokens
+        return (torch.amax if self._runner.wanted.pooling == "max" else torch.mean)(tokens, 0)[None]
 
     def _pooled(self, at: int) -> range:
         """Of the text's tokens, the special ones included."""

@@ -2,7 +2,6 @@
 
 import logging
 from collections.abc import Iterable, Sequence
-from dataclasses import replace
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -15,10 +14,10 @@ from probing.corpus.spans import Spanned
 from probing.corpus.written import Written
 from probing.errors import InputError
 from probing.examples import Ints
-from probing.features.cache import Features
 from probing.features.encoder_spec import SPANS, EncoderSpec, SpanEncoderSpec, TextEncoderSpec
 from probing.features.extraction import extract, load_features
-from probing.features.reading import Vectors, Where, Words
+from probing.features.reading import Where, Words
+from probing.features.tokens import Held, Tokens
 from probing.grouping import group_by
 from probing.spec import Representation, digest
 
@@ -90,7 +89,7 @@ def text_features(
     texts: Sequence[str],
     cache: Path | None,
     device: str,
-) -> tuple[Features, ...]:
+) -> list[Held]:
     """For each representation, from one pass of the model or from the cache. Spans are joined."""
     words, where, rows, key = lay_out(texts)
     if cache is not None and spec.loaded:
@@ -99,16 +98,25 @@ def text_features(
         found = extract(spec, representations, words, device=device, where=where)
     else:
         found = load_features(spec, representations, words, key, cache, device=device, where=where)
-    if np.array_equal(rows.ravel(), np.arange(rows.size)):  # then a memory map stays one
-        return tuple(replace(f, vectors=f.vectors.reshape(len(rows), -1)) for f in found)
-    return tuple(replace(f, vectors=f.vectors[rows].reshape(len(rows), -1)) for f in found)
+    return [_joined(each.by_word, rows) for each in found]
 
 
-def read_as(representation: Representation, spec: EncoderSpec, texts: Any, spans: Any) -> Vectors:
-    """The vectors that a trained probe reads: its model's revision, layer, site and pooling."""
+def _joined(held: Held, rows: Ints) -> Held:
+    if isinstance(held, Tokens):
+        return held[rows]
+    in_order = np.array_equal(rows.ravel(), np.arange(rows.size))  # then a memory map stays one
+    return (held if in_order else held[rows]).reshape(len(rows), -1)
+
+
+def read_as(
+    representation: Representation, spec: EncoderSpec, texts: Any, spans: Any
+) -> list[Held]:
+    """What a trained probe reads, layer by layer: with its model's revision, site and pooling."""
     texts = as_texts("texts", texts if spans is None else with_spans(cells("texts", texts), spans))
     kind = spec_kind(texts)
     if (kind is SpanEncoderSpec) != (representation.spacing == SPANS):
         needs = "whole texts, so leave out" if kind is SpanEncoderSpec else "spans, so give"
         raise InputError(f"this probe reads {needs} spans=")
-    return text_features(kind(**dict(spec)), [representation], texts, None, "cpu")[0].vectors
+    return text_features(
+        kind(**dict(spec)), representation.mix or [representation], texts, None, "cpu"
+    )

@@ -31,8 +31,8 @@ class TransformerReading:
 
     def vectors(self, batch: Sequence[int]) -> list[Vectors]:
         inputs = list(self.inputs(batch))
-        n_words = sum(len(self._words[sentence]) for sentence in batch)
-        rows, greatest = n_words * len(self._parts), self._runner.wanted.pooling == "max"
+        rows = 1 + max(row for each in inputs for row in each.rows)
+        greatest = self._runner.wanted.pooling == "max"
         start = -torch.inf if greatest else 0.0
         sums = [torch.full((rows, w), start, dtype=torch.float32) for w in self._runner.widths]
         # More than one call only for a sentence of many windows.
@@ -40,7 +40,11 @@ class TransformerReading:
             self._add_pieces([inputs[at] for at in some], sums)
         counts = torch.tensor([row for each in inputs for row in each.rows]).bincount()
         pooled = sums if greatest else [total.div_(counts[:, None]) for total in sums]
-        return [each.view(n_words, -1).numpy() for each in pooled]
+        return [each.view(rows // len(self._parts), -1).numpy() for each in pooled]
+
+    def pooled_ids(self, sentence: int) -> list[list[int]]:
+        ids, words = self._pieces.sentence(sentence)
+        return [ids[own.start : own.stop] for own in words]
 
     def _lengths(self, where: Where) -> list[int]:
         lengths = [len(self._pieces.sentence(at).ids) for at in range(len(self._words))]
@@ -56,7 +60,9 @@ class TransformerReading:
         for sentence in batch:
             ids, words = self._pieces.sentence(sentence)
             rows_of: list[list[int]] = [[] for _ in ids]  # as written, words can share a piece
-            parts = (own[part] for own in words for part in self._parts)
+            parts = [own[part] for own in words for part in self._parts]
+            if self._runner.wanted.by_token:
+                parts = [range(piece, piece + 1) for own in words for piece in own]
             for row, pooled in enumerate(parts, first_row):
                 for piece in pooled:
                     rows_of[piece].append(row)
@@ -71,7 +77,7 @@ class TransformerReading:
                     text=range(read.start + shift, read.stop + shift),
                     kept=range(kept.start + shift, kept.stop + shift),
                 )
-            first_row += len(words) * len(self._parts)
+            first_row += len(parts)
 
     def _add_pieces(self, inputs: Sequence[Input], sums: Sequence[torch.Tensor]) -> None:
         by_layer = self._runner.states([each.ids for each in inputs])

@@ -54,6 +54,7 @@ class Plan:
     root: Path | None = None  # of the store; with none, nothing is read or written
     keep_probes: bool = False
     provenance: Mapping[str, str] = field(default_factory=dict)  # added to each result's
+    reader: str | None = None  # the model with which its saved probes read texts
 
 
 def representations(fits: Iterable[Fit]) -> list[Representation]:
@@ -112,7 +113,7 @@ def _train_pending(plan: Plan, watcher: "DevWatcher | None") -> Iterator["Traine
                 raise InputError("trainer.max_time ran out. The same command carries on")
             trained = [_with_provenance(each, plan) for each in trained]
             if plan.root:
-                _store(plan.root, trained)
+                _store(plan.root, trained, plan.reader)
         if not trained:
             log.warning("This is a trial run, so nothing is stored")
             return
@@ -169,10 +170,14 @@ def _claimed(plan: Plan, bank: Sequence[Fit]) -> AbstractContextManager[Path | N
     return claimed(plan.root, [fit.key for fit in bank], plan.keep_probes, stored)
 
 
-def _store(root: Path, trained: Sequence["Trained"]) -> None:
+def _store(root: Path, trained: Sequence["Trained"], reader: str | None) -> None:
     for each in trained:
         if each.weights:
-            each.probe().save(probe_path(root, each.result.fit))
+            probe = each.probe()
+            probe.reader = (
+                None if TASKS[probe.recipe.task].shared or probe.recipe.baseline else reader
+            )
+            probe.save(probe_path(root, each.result.fit))
     store = open_store(root)
     stored = store.read()
     if new := [each.result for each in trained if each.result.fit.key not in stored]:

@@ -21,7 +21,7 @@ class Grid:
     tasks: Sequence[str] = TRIPLE
     controls: Sequence[str] = ("token",)
     task_seeds: Sequence[int] = (0,)
-    standardize: bool | None = None  # None: only for solved probes
+    standardize: bool | None = None  # None: not for the bare MLP, nor the structural probe
     erasure: Erasure | None = None  # adds the vectors without these labels, and without random ones
     optimizers: Sequence[Optimizer] = (Optimizer(),)
     seeds: Sequence[int] = (Fit.seed,)
@@ -68,9 +68,9 @@ class Grid:
     def _probing(self, fit: Fit) -> Iterator[Fit]:
         _check(fit)
         stepped = SOLVERS[fit.probe.solver].stepped
-        fit = replace(
-            fit, standardize=not stepped if self.standardize is None else self.standardize
-        )
+        # Weights of layers or of tokens mean little where those differ in scale.
+        usual = not stepped or bool(fit.representation.mix) or fit.representation.by_token
+        fit = replace(fit, standardize=usual if self.standardize is None else self.standardize)
         if not stepped:
             yield replace(fit, max_steps=None, seed=0)
             return
@@ -103,4 +103,15 @@ def _check(fit: Fit) -> None:
             f"the probe {name} is for {only}, but these labels are read as {objective}. Use the "
             f'probe {suited}; or set objective="{only}" (for train.py, target.objective={only})'
         )
+    vectors = fit.representation
+    if SOLVERS[name].pools != vectors.by_token:
+        raise InputError(
+            f"the probe {name} needs one vector a row; choose another pooling"
+            if vectors.by_token
+            else f"the probe {name} reads tokens, so it needs texts and a model, not vectors"
+        )
+    if vectors.mix and not SOLVERS[name].stepped:
+        raise InputError(f"a mix of layers is learnt by steps, so it needs probe=mlp, not {name}")
+    if vectors.erased and (vectors.mix or vectors.by_token):
+        raise InputError("erasure needs one layer and a fixed pooling")
     check_size(fit)

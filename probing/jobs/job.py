@@ -39,6 +39,8 @@ from probing.spec import ADAM, MLP, Probe
 from probing.tracking import LoggerSpec
 from probing.training.options import TrainerOptions
 
+MIX = "mix"  # as a layer
+
 Folder = Annotated[
     Path,
     BeforeValidator(lambda path: str(path) if type(path) is int else path),
@@ -88,11 +90,25 @@ class StructuralGroup(_Group):
         return Probe(layers=0, solver=self.solver, rank=self.rank)
 
 
-AnyProbeGroup = ProbeGroup | SolvedProbeGroup | StructuralGroup
+class AttentionGroup(_Group):
+    solver: Literal["attention"] = Field(alias="_solver_")
+    layers: Layers
+    width: Width
+
+    @property
+    def probe(self) -> Probe:
+        return Probe(self.layers, self.width, solver=self.solver)
+
+
+AnyProbeGroup = ProbeGroup | SolvedProbeGroup | StructuralGroup | AttentionGroup
 
 
 def _probe(values: dict[str, Any]) -> object:
-    kinds: dict[object, Any] = {None: ProbeGroup, "structural": StructuralGroup}
+    kinds: dict[object, Any] = {
+        None: ProbeGroup,
+        "structural": StructuralGroup,
+        "attention": AttentionGroup,
+    }
     return kinds.get(values.get("_solver_"), SolvedProbeGroup)(**values)
 
 
@@ -128,13 +144,18 @@ class Paths(_Group):
 
 class EncoderGroup(_Group):
     spec: EncoderSpec
-    layer: Several[Whole]
+    layer: Several[Whole] = ()
+    mix: bool  # whether `mix` was among the layers
 
     @model_validator(mode="before")
     @classmethod
     def _split_off_layer(cls, values: dict[str, Any]) -> dict[str, Any]:
         rest = {key: value for key, value in values.items() if key != "layer"}
-        return {"spec": EncoderSpec(**rest), "layer": values.get("layer", -1)}
+        layer = values.get("layer", -1)
+        if MIX not in (listed := layer if isinstance(layer, list) else [layer]):
+            return {"spec": EncoderSpec(**rest), "layer": layer, "mix": False}
+        others = [each for each in listed if each != MIX]
+        return {"spec": EncoderSpec(**rest), "mix": True} | ({"layer": others} if others else {})
 
 
 def _corpus(values: dict[str, Any]) -> object:

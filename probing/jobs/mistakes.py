@@ -13,13 +13,16 @@ from probing.analysis.text import lines
 from probing.corpus.spans import Spanned
 from probing.corpus.written import Written
 from probing.examples import Examples
+from probing.features.tokens import Tokens
 from probing.jobs.execute import Plan, Source, execute
 from probing.jobs.source import CorpusSource
 from probing.jobs.table_source import TableSource
 from probing.objectives import Predictions
 from probing.spec import Fit, Result
+from probing.tasks import reads
 from probing.training.run import Trained
 from probing.training.scoring import Candidate, predict
+from probing.training.trained import weighed
 from probing.training.views import Views
 from probing.training.workload import Stage
 
@@ -47,16 +50,27 @@ def _mistakes(plan: Plan, fit: Fit, most: int) -> list[Mistake]:
     """Results hold no weights, so the fit is trained again. Its recipe gives the same probe."""
     trained: list[Trained] = []
     execute(replace(plan, fits=(fit,), root=None, keep_probes=True), receive=trained.append)
-    workload = plan.source.load([fit.representation.untouched()], "cpu")
+    workload = plan.source.load(reads(fit), "cpu")
     examples = workload.examples
     views = Views(workload, Stage.of(examples), torch.device("cpu"))
-    probe, view = Candidate(fit, trained[0].probe().network), views[fit]
+    kept, view = trained[0].probe(), views[fit]
+    probe = Candidate(fit, kept.network)
     test, dev = (
         Predictions(next(predict([probe], views, rows)), view.labels[rows])
         for rows in (views.stage.test, views.stage.dev)
     )
     losses = view.objective.losses(test, dev)
-    return worst(test, losses, examples.classes, _texts(plan.source, examples), most)
+    texts = _texts(plan.source, examples)
+    held = [workload.vectors[name] for name in reads(fit)]
+    if tokens := [
+        each[examples.rows[views.stage.test]] for each in held if isinstance(each, Tokens)
+    ]:
+        heaviest = (max(row, key=lambda pair: pair[1]) for row in weighed(kept, tokens))
+        pairs = zip(heaviest, texts, strict=True)
+        texts = (
+            f"(weighs {token.strip()!r} {weight:.0%}) {text}" for (token, weight), text in pairs
+        )
+    return worst(test, losses, examples.classes, texts, most)
 
 
 def _texts(source: Source, examples: Examples) -> Iterator[str]:

@@ -2,7 +2,9 @@
 
 from probing.controls import CONTROLS
 from probing.errors import InputError
-from probing.features.encoder_spec import SpanEncoderSpec
+from probing.features.description import all_layers, mix_of
+from probing.features.encoder_spec import EncoderSpec, SpanEncoderSpec
+from probing.features.model_files import ModelFiles, locate
 from probing.jobs.components import components
 from probing.jobs.execute import Plan
 from probing.jobs.grid import Grid, optimizers
@@ -11,6 +13,8 @@ from probing.jobs.origin import origin
 from probing.jobs.source import CorpusSource, read
 from probing.jobs.synthetic import SyntheticSource, SyntheticSpec
 from probing.jobs.table_source import TableSource, TableSpec
+from probing.solvers import SOLVERS
+from probing.spec import TOKENS
 from probing.tasks import LEAST_DRAWS, TASKS
 from probing.training.options import device_name
 
@@ -24,6 +28,9 @@ def plan(job: Job) -> Plan:
         _check_trees(job)
     source = _source(job)
     vectors = source.describe(job.encoder.layer)
+    if job.encoder.mix:
+        _check_mix(job)
+        vectors += (mix_of(source.describe(all_layers(job.encoder.spec))),)
     if job.target.of_trees:  # the embeddings alone give much of a tree, so they come unasked
         vectors += source.describe([job.task.baseline_layer], residual=True)
     _check_names(source.data.lang, source.data.target, vectors[0].encoder, *origin(job).values())
@@ -45,7 +52,8 @@ def plan(job: Job) -> Plan:
     if grid.needs_baseline:
         (baseline,) = source.describe([job.task.baseline_layer], residual=True)
     fits = grid.fits(source.data, vectors, baseline)
-    return Plan(source, fits, job.trainer, job.paths.root, job.save_probes, origin(job))
+    reader = _reader(job)
+    return Plan(source, fits, job.trainer, job.paths.root, job.save_probes, origin(job), reader)
 
 
 def _check_names(*names: str) -> None:
@@ -59,7 +67,7 @@ def _check_ablation(job: Job) -> None:
     encoder = job.encoder.spec
     if isinstance(job.corpus, SyntheticSpec) or encoder.kind != "transformer" or encoder.untrained:
         raise InputError("task=ablation runs a trained language model on a real corpus or table")
-    if encoder.pooling in ("max", "ends"):
+    if _encoder(job).pooling in ("max", "ends", TOKENS):
         raise InputError("task=ablation needs encoder.pooling=mean, first or last")
     if "ablation_control" in job.task.names and len(job.task.seed) < LEAST_DRAWS:
         raise InputError(f"task.seed draws the random erasures, so give {LEAST_DRAWS} or more")
@@ -72,18 +80,38 @@ def _check_trees(job: Job) -> None:
         raise InputError(f"target={job.target.kind} goes with neither mistakes nor task=ablation")
 
 
+def _check_mix(job: Job) -> None:
+    if isinstance(job.corpus, SyntheticSpec) or job.encoder.spec.kind != "transformer":
+        raise InputError("encoder.layer=mix needs a model with layers")
+    for name in job.task.names:
+        if TASKS[name].needs_baseline or TASKS[name].ablates:
+            raise InputError(f"the task {name} is about one layer, not about encoder.layer=mix")
+
+
+def _encoder(job: Job) -> EncoderSpec:
+    pools = SOLVERS[getattr(job.probe, "solver", "mlp")].pools
+    return job.encoder.spec.unpooled() if pools else job.encoder.spec
+
+
+def _reader(job: Job) -> str | None:
+    """A probe of texts or spans can read new ones, if it knows where its model is."""
+    model = locate(job.encoder.spec) if isinstance(job.corpus, TableSpec) else None
+    return model.source if isinstance(model, ModelFiles) else None
+
+
 def _source(job: Job) -> CorpusSource | SyntheticSource | TableSource:
     if isinstance(job.corpus, SyntheticSpec):
         if job.erase:
             raise InputError("corpus=synthetic has no other labels to erase")
         return SyntheticSource(job.corpus)
+    encoder = _encoder(job)
     if isinstance(job.corpus, TableSpec):
         for unit in job.task.unit:
             if CONTROLS[unit].needs_forms and not job.corpus.has_spans:
                 raise InputError(f"task.unit={unit} needs word forms; for texts, use shuffled")
         return TableSource.read(
-            job.lang, job.corpus, job.target, job.encoder.spec, job.paths.cache, job.erase
+            job.lang, job.corpus, job.target, encoder, job.paths.cache, job.erase
         )
     corpus, data = read(job.lang, job.corpus, job.target, job.paths.cache, job.dry_run)
-    encoder = SpanEncoderSpec(**dict(job.encoder.spec)) if corpus.of_spans else job.encoder.spec
+    encoder = SpanEncoderSpec(**dict(encoder)) if corpus.of_spans else encoder
     return CorpusSource(corpus, data, job.target, encoder, job.paths.cache, job.erase)

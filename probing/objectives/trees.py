@@ -32,7 +32,9 @@ def by_length(places: Ints) -> Iterator[Ints]:
     lengths = np.diff(starts, append=len(places))
     for length in np.unique(lengths).tolist():
         own, size = starts[lengths == length], max(1, _MOST_PAIRS // length**2)
-        yield from (own[at : at + size, None] + np.arange(length) for at in range(0, len(own), size))
+        yield from (
+            own[at : at + size, None] + np.arange(length) for at in range(0, len(own), size)
+        )
 
 
 def gold_points(heads: "Tensor") -> "Tensor":
@@ -78,7 +80,9 @@ class Tree(Objective):
         return None  # the reader of trees has checked them
 
     def prior(self, train: Labels, outputs: int) -> Floats:
-        means = [self.by_word(gold).ravel() for words, gold in self._gold(train) if words[0, 1:].size]
+        means = [
+            self.by_word(gold).ravel() for words, gold in self._gold(train) if words[0, 1:].size
+        ]
         return np.array([np.concatenate(means or [np.zeros(1)]).mean()])
 
     def losses(self, scored: Predictions, dev: Predictions) -> Floats:

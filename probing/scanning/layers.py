@@ -13,7 +13,7 @@ from probing.errors import InputError
 from probing.examples import Ints
 from probing.features.description import all_layers
 from probing.features.encoder_spec import EncoderSpec
-from probing.features.reading import Vectors
+from probing.features.tokens import Tokens
 from probing.features.vectors import dense, identify_vectors
 from probing.spec import Erasure, Representation
 
@@ -30,9 +30,10 @@ class Layer:
     chosen: Ints | None = None  # its rows there, if they are not all
 
     @property
-    def vectors(self) -> Vectors:
-        """Made anew each time, so that a scan copies one layer at most."""
-        return dense(self.held) if self.chosen is None else dense(self.held)[self.chosen]
+    def vectors(self) -> Any:
+        """Made anew each time, so that a scan copies one layer at most. Tokens are never copied."""
+        whole = self.held if isinstance(self.held, Tokens) else dense(self.held)
+        return whole if self.chosen is None else whole[self.chosen]
 
     def without(self, erasure: Erasure | None) -> "Layer":
         erased = replace(self.representation, erased=erasure)

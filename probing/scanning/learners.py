@@ -16,10 +16,10 @@ from probing.objectives.classes import UNSEEN_COUNT
 from probing.solvers import is_stepped
 from probing.spec import Fit
 from probing.tasks import counterpart
+from probing.training.networks import make_network
 from probing.training.options import TrainerOptions, training_device
 from probing.training.outcome import Outcome, Session
 from probing.training.packing import pack
-from probing.training.networks import make_network
 from probing.training.scoring import Candidate, predict
 from probing.training.solvers import linear, train_stage
 from probing.training.trained import TrainedProbe, kept_beside

@@ -20,7 +20,7 @@ from probing.scanning.layers import Layer
 from probing.scanning.search import Search
 from probing.scanning.sources import Arrays, Texts, source_of
 from probing.scanning.transfer import TransferSet, verdict
-from probing.scanning.validation import Validation, p_value
+from probing.scanning.validation import Validation, chosen_by_round, p_value
 from probing.spec import Erasure
 from probing.training.facts import input_facts
 
@@ -92,7 +92,21 @@ def run_scan(
         baselines=rivals,
         transfer=elsewhere,
         unerased=_unerased(search, untouched, erasure) if erasure else {},
+        attention=_attention(search, validations) if best.representation.by_token else [],
     )
+
+
+def _attention(search: Search, validations: Mapping[Layer, Validation]) -> list[Any]:
+    """By the very probes that were scored, which their recipes give again."""
+    design, layer_of = search.design, {own: layer for layer, own in validations.items()}
+    examples, found = design.examples, dict[int, Any]()
+    for at, chosen in enumerate(chosen_by_round(list(layer_of))):
+        layer, trial = layer_of[chosen], design.rounds[at].outer
+        train, tested = design.rows(*trial.train), design.rows(trial.held_out)
+        probe = search.probes(layer).trained(chosen.rounds[at].candidate, train, examples.classes)
+        weights = probe.attention(layer.vectors[examples.rows[tested, 0]])
+        found |= zip(tested.tolist(), weights, strict=True)
+    return [found[example] for example in design.tested.tolist()]
 
 
 def _unerased(search: Search, layers: Sequence[Layer], erasure: Erasure) -> dict[str, Rival]:

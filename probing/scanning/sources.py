@@ -73,6 +73,7 @@ class Reader:
     options: Mapping[str, Any]  # of `EncoderSpec.of`, where they are not its defaults
     cache: Path | None
     device: str
+    unpooled: bool = False  # for a probe that pools
 
     @classmethod
     def of(cls, cache: str | Path | None, device: Device, **options: Any) -> Self:
@@ -89,7 +90,10 @@ class Reader:
         if len(given) != len(models):
             raise InputError(f"there are {len(given)} tokenizers for {len(models)} models")
         options = ({**self.options, "tokenizer": each} for each in given)
-        return [spec_kind(texts).of(m, **each) for m, each in zip(models, options, strict=True)]
+        specs = [spec_kind(texts).of(m, **each) for m, each in zip(models, options, strict=True)]
+        for spec in specs:
+            spec.check_pooled()
+        return [spec.unpooled() if self.unpooled else spec for spec in specs]
 
     def read(
         self, name: str, spec: EncoderSpec, keys: Sequence[int], texts: Sequence[str],
@@ -101,7 +105,7 @@ class Reader:
             described = {0: describe(spec.at_residual(), [0])[0]} | described
         features = text_features(spec, [*described.values()], texts, self.cache, self.device)
         return {
-            key: Layer(name, key, representation, found.vectors, spec)
+            key: Layer(name, key, representation, found, spec)
             for (key, representation), found in zip(described.items(), features, strict=True)
         }
 

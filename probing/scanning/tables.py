@@ -1,5 +1,6 @@
 """A scan's findings as DataFrames."""
 
+from collections import Counter
 from collections.abc import Mapping
 from typing import Any
 
@@ -10,10 +11,10 @@ from scipy import special
 from probing.analysis.intervals import Estimate
 from probing.analysis.mistakes import Mistake, worst
 from probing.analysis.tables import Row, estimate_columns
+from probing.objectives.numbering import class_array
 from probing.scanning.findings import Findings, LayerScores
 from probing.scanning.judged import Judged
 from probing.solvers import SOLVERS
-from probing.objectives.numbering import class_array
 
 MOST_PROBABILITIES = 20  # classes that each get a column
 
@@ -104,12 +105,25 @@ def predictions(found: Findings) -> pd.DataFrame:
             names = [f"{kind}_{name}" for name in classes] if len(classes) > 1 else [kind]
             columns |= dict(zip(names, values.T, strict=True))
     columns["loss"] = run.losses
+    if found.attention:
+        columns["top_token"], columns["top_weight"] = zip(*_heaviest(found), strict=True)
+        further["attention"] = [[(t, round(w, 4)) for t, w in row] for row in found.attention]
     if len(found.design.rounds) > 1:
         columns["fold"] = examples.parts()[tested]
     table = pd.DataFrame(columns | further).sort_values("row")
     return table.set_axis(
         table["row"].to_numpy() if found.index is None else found.index[table["row"]]
     )
+
+
+def weighed_most(found: Findings, most: int) -> list[tuple[str, int]]:
+    """Tokens, and how many rows each is the heaviest of."""
+    return Counter(token for token, _ in _heaviest(found)).most_common(most)
+
+
+def _heaviest(found: Findings) -> list[tuple[str, float]]:
+    pairs = (max(row, key=lambda pair: pair[1]) for row in found.attention)
+    return [(token.strip() or token, weight) for token, weight in pairs]
 
 
 def _columns(estimates: Mapping[str, Estimate]) -> Row:

@@ -10,6 +10,7 @@ from probing.analysis.text import count, layer_runs, number, with_interval
 from probing.grouping import group_by
 from probing.measures import MEASURES
 from probing.scanning.findings import Findings, LayerScores
+from probing.scanning.tables import weighed_most
 
 VERDICTS = {
     "holds": "it holds",
@@ -25,6 +26,7 @@ def sentences(found: Findings) -> list[str]:
     lines = [
         _verdict(found),
         _where(found),
+        *_attention(found),
         *_erasure(found),
         *_baselines(found),
         *_transfer(found),
@@ -102,6 +104,13 @@ def _where(found: Findings) -> str:
     )
     others = f"Not clearly worse: {rest}." if close else "Every other layer is clearly worse."
     return f"It is clearest at {place(found.best, found)}: {shown}. {others}"
+
+
+def _attention(found: Findings) -> Iterator[str]:
+    if found.attention and found.decodable:
+        rows = len(found.attention)
+        tokens = ", ".join(f"{token!r} ({n / rows:.0%})" for token, n in weighed_most(found, 5))
+        yield f"The tokens that it most often weighs most: {tokens}."
 
 
 def _erasure(found: Findings) -> Iterator[str]:

@@ -9,7 +9,7 @@ from torch import nn
 from probing.spec import Fit, trajectories
 from probing.training.data import Chunk, ProbeData
 from probing.training.member import Member
-from probing.training.networks import is_stackable
+from probing.training.networks import is_stackable, layer_weights
 from probing.training.outcome import DevWatcher, Outcome
 from probing.training.scoring import Candidate, dev_scores, final_scores
 from probing.training.stacking import AnyStack, make_stacks
@@ -98,9 +98,8 @@ class Bank(LightningModule):
             outcome = Outcome(end.stop, steps=end.steps, curve=end.curve)
             if best := end.best:  # whatever its test loss is, since that must decide nothing
                 weights, test = best.weights if self.keep_weights else {}, next(tested, [None])[-1]
-                outcome = Outcome(
-                    end.stop, weights, best.dev, test, end.steps, best.step, end.curve
-                )
+                steps, mix = (end.steps, best.step), layer_weights(member.fit, best.weights)
+                outcome = Outcome(end.stop, weights, best.dev, test, *steps, end.curve, mix)
             self.outcomes.update({member.fits[budget].key: outcome for budget in budgets})
         if self.watcher:
             self.watcher(self.step, {m.fit: s for m, s in zip(members, dev, strict=True)})

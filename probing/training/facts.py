@@ -5,6 +5,7 @@ from numbers import Integral
 import numpy as np
 
 from probing.examples import Floats, Ints
+from probing.features.tokens import Tokens
 from probing.spec import Representation
 from probing.training.workload import Workload
 
@@ -15,7 +16,8 @@ def input_facts(workload: Workload, representation: Representation) -> dict[str,
     examples, vectors = workload.examples, workload.vectors[representation]
 
     def sample(words: Ints) -> Floats:
-        return vectors[words[:: max(1, len(words) // SAMPLE)]].astype(np.float64)
+        some = vectors[words[:: max(1, len(words) // SAMPLE)]]
+        return (some.last() if isinstance(some, Tokens) else some).astype(np.float64)
 
     words = examples.rows[examples.splits["train"], 0]
     facts = {"scale": float(np.sqrt(np.mean(sample(words) ** 2)))}

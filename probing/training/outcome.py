@@ -34,3 +34,4 @@ class Outcome:
     steps: int = 0
     best_step: int = 0
     curve: tuple[tuple[int, float], ...] = ()
+    layer_weights: tuple[float, ...] = ()

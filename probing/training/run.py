@@ -5,7 +5,7 @@ import platform
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, field, replace
-from functools import cache
+from functools import cache, partial
 from importlib import metadata
 from itertools import accumulate
 from pathlib import Path
@@ -16,7 +16,7 @@ from torch import Tensor
 
 from probing.objectives import OBJECTIVES
 from probing.spec import Fit, OnlineCode, Result, Stop
-from probing.tasks import TASKS
+from probing.tasks import TASKS, reads
 from probing.torch_state import plain_torch
 from probing.training.draws import code_blocks
 from probing.training.facts import input_facts
@@ -80,21 +80,18 @@ class BankRun:
     def _results(self, outcomes: Sequence[Outcome]) -> Iterator[Result]:
         workload = self.workload
         summary = summary_of(OBJECTIVES[self.fits[0].data.objective], workload.examples)
-        facts = {
-            name: input_facts(workload, name) for name in workload.vectors if self._probes(name)
-        }
+        facts = cache(partial(input_facts, workload))
         for fit, outcome in zip(self.fits, outcomes, strict=True):
+            read = reads(fit)[-1:]  # the probed layer, or the last one of a mix
             yield Result(
                 fit,
                 *(outcome.stop, outcome.steps, outcome.best_step, outcome.curve),
                 *(outcome.dev, outcome.test, summary),
                 provenance=provenance(self._device),
-                unknown_words=workload.unknown_words.get(fit.representation.untouched(), 0),
-                facts=None if TASKS[fit.task].is_control else facts[fit.representation.untouched()],
+                unknown_words=sum(workload.unknown_words.get(each, 0) for each in read),
+                facts=None if TASKS[fit.task].is_control else facts(*read),
+                layer_weights=outcome.layer_weights,
             )
-
-    def _probes(self, representation: object) -> bool:
-        return any(fit.representation.untouched() == representation for fit in self.fits)
 
     def _online_code(self, session: Session) -> list[Trained]:
         """Each block is sent under a fresh probe that was trained on all the blocks before it."""

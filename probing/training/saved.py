@@ -18,8 +18,8 @@ from probing.files import expand_home
 from probing.objectives import OBJECTIVES
 from probing.spec import MLP
 from probing.torch_state import plain_torch
-from probing.training.probe_file import Header, read_header
 from probing.training.networks import make_network
+from probing.training.probe_file import Header, read_header
 from probing.training.trained import (
     ERASER,
     INPUT_SCALING,

@@ -16,7 +16,7 @@ from probing.measures.trees import parses
 from probing.objectives import Objective, Outputs, Predictions
 from probing.spec import Fit, Scores, SplitSummary, Statistic, Summary, Truth
 from probing.tasks import TASKS
-from probing.training.tables import BATCH_ROWS, Table
+from probing.training.tables import Table, rows_at_once
 from probing.training.views import View, Views
 
 MOST_OUTPUTS = 2**24  # held at once, unless one probe has more
@@ -34,7 +34,8 @@ def predict(candidates: Sequence[Candidate], views: Views, examples: Ints) -> It
         some = [(views[fit], forward) for fit, forward in candidates[start : start + size]]
         parts: list[list[Tensor]] = [[] for _ in some]
         with torch.no_grad():
-            for batch in views.tensor(examples).split(BATCH_ROWS):
+            rows = min(map(rows_at_once, {view.inputs for view, _ in some}))
+            for batch in views.tensor(examples).split(rows):
                 gathered: dict[Table, Tensor] = {}
                 for (view, forward), outputs in zip(some, parts, strict=True):
                     if view.inputs not in gathered:
@@ -113,7 +114,9 @@ def statistics_of(objective: Objective, scored: Predictions, blocks: Ints) -> tu
     return tuple(
         Statistic(name, found.value, _rounded(found.left_out), found.support, found.interval)
         for name, measure in MEASURES.items()
-        if measure.compute and measure.suits(objective) and (found := measure.compute(scored, blocks))
+        if measure.compute
+        and measure.suits(objective)
+        and (found := measure.compute(scored, blocks))
     )
 
 

@@ -1,15 +1,18 @@
 """A fit's inputs: rows on demand, as float32, so that no table is copied to be transformed."""
 
+import warnings
 from collections.abc import Callable, Hashable, Iterator, Sequence
 from dataclasses import dataclass
 from typing import Protocol
 
+import numpy as np
 import torch
 from torch import Tensor
 
 from probing.controls.random_vectors import RandomVectors
 
 BATCH_ROWS = 2048
+BATCH_VALUES = 2**25  # of rows that are wide enough for this to be the lower limit
 # A column whose spread is below this share of its mean varies by float32's rounding alone.
 _ROUNDING = 2.5e-7
 
@@ -23,8 +26,22 @@ class Table(Hashable, Protocol):
         ...
 
 
+def shared(array: np.ndarray) -> Tensor:
+    """In the array's own memory, so that a memory map stays one."""
+    with warnings.catch_warnings():  # nothing writes to it
+        warnings.filterwarnings("ignore", "The given NumPy array is not writable")
+        return torch.from_numpy(array)
+
+
 def batches(table: Table, examples: Tensor) -> Iterator[Tensor]:
     return (table[part] for part in examples.split(BATCH_ROWS))
+
+
+def rows_at_once(table: Table) -> int:
+    """For the tables that may be huge: those of tokens, and of all layers."""
+    source = untransformed(table)
+    tokens = int(source.counts.max()) if isinstance(source, Padded) else 1
+    return max(1, min(BATCH_ROWS, BATCH_VALUES // (tokens * table.width)))
 
 
 @dataclass(frozen=True, eq=False)
@@ -42,6 +59,28 @@ class Gathered:
         words = self.rows.index_select(0, examples).view(-1)
         parts = [array.index_select(0, words) for array in self.arrays]
         return (torch.cat(parts, 1) if len(parts) > 1 else parts[0]).view(-1, self.width).float()
+
+
+@dataclass(frozen=True, eq=False)
+class Padded:
+    """As `Gathered`, with an axis of tokens: [n, longest, width]. NaN fills up the shorter runs."""
+
+    arrays: Sequence[Tensor]  # [T, width] each
+    starts: Tensor  # [N, runs]
+    counts: Tensor  # [N, runs]
+
+    @property
+    def width(self) -> int:
+        return sum(array.shape[1] for array in self.arrays) * self.starts.shape[1]
+
+    def __getitem__(self, examples: Tensor) -> Tensor:
+        counts = self.counts[examples][:, None]
+        steps = torch.arange(int(counts.max()), device=counts.device)[:, None]
+        real = steps < counts  # [n, longest, runs]
+        tokens = (self.starts[examples][:, None] + steps)[real]
+        found = torch.cat([array.index_select(0, tokens) for array in self.arrays], 1).float()
+        padded = found.new_full((*real.shape, found.shape[1]), torch.nan)
+        return padded.index_put_((real,), found).flatten(2)
 
 
 @dataclass(frozen=True, eq=False)
@@ -108,9 +147,25 @@ def mean_of(table: Table, examples: Tensor) -> Tensor:
 
 
 def standardised(table: Table, train: Tensor) -> Standardised:
+    mean, variance = (_token_moments if isinstance(table, Padded) else _moments)(table, train)
+    spread = variance.sqrt().to(mean)
+    varies = spread > (_ROUNDING * mean.abs()).clamp(min=torch.finfo().tiny)
+    return Standardised(table, mean, torch.where(varies, 1 / spread, 0))
+
+
+def _moments(table: Table, train: Tensor) -> tuple[Tensor, Tensor]:
     mean = mean_of(table, train)
     # On the CPU, since not every device has float64.
     squares = [part.sub_(mean).cpu().double().square_().sum(0) for part in batches(table, train)]
-    spread = (torch.stack(squares).sum(0) / len(train)).sqrt().to(mean)
-    varies = spread > (_ROUNDING * mean.abs()).clamp(min=torch.finfo().tiny)
-    return Standardised(table, mean, torch.where(varies, 1 / spread, 0))
+    return mean, torch.stack(squares).sum(0) / len(train)
+
+
+def _token_moments(table: Table, train: Tensor) -> tuple[Tensor, Tensor]:
+    """Over all training tokens, as differences from the first."""
+    first, sums = table[train[:1]][0, 0], torch.zeros(3, table.width, dtype=torch.float64)
+    for some in train.split(rows_at_once(table)):
+        part = table[some].sub_(first).flatten(0, 1)
+        own = (~part.isnan()).sum(0).to(part), part.nansum(0), part.square_().nansum(0)
+        sums += torch.stack(own).cpu()
+    shift, square = sums[1:] / sums[0]
+    return first + shift.to(first), (square - shift**2).clamp(min=0)

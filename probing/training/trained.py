@@ -1,6 +1,6 @@
 """A trained probe as users hold it: raw vectors or texts in, predictions out."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from contextlib import AbstractContextManager
 from pathlib import Path
 from typing import Any, Self
@@ -15,14 +15,16 @@ from probing.corpus.chats import is_chat
 from probing.errors import InputError
 from probing.features.encoder_spec import TextEncoderSpec
 from probing.features.loaded import LoadedModel
-from probing.features.vectors import as_table, dense, widened
+from probing.features.tokens import Held, Tokens
+from probing.features.vectors import dense
 from probing.files import expand_home, publish
 from probing.objectives import OBJECTIVES
 from probing.solvers import is_stepped
 from probing.spec import Fit, plain
 from probing.torch_state import plain_torch
+from probing.training.inputs import own_vectors, tensors
+from probing.training.networks import make_network, token_weights
 from probing.training.probe_file import metadata
-from probing.training.networks import make_network
 from probing.training.steering import spread_along, steering
 from probing.training.tables import untransformed
 from probing.training.views import Views
@@ -68,10 +70,7 @@ class TrainedProbe(nn.Module):
         return cls(fit, features, classes, network, scaling)
 
     def forward(self, vectors: Any) -> Tensor:
-        vectors = as_tensor(vectors)
-        if self.input_mean is not None and self.input_factor is not None:
-            vectors = (vectors - self.input_mean) * self.input_factor
-        outputs: Tensor = self.network(self._eraser(vectors) if self._eraser else vectors)
+        outputs: Tensor = self.network(self._prepared(as_tensor(vectors)))
         if self.output_shift is not None and self.output_scale is not None:
             return outputs * self.output_scale + self.output_shift
         return outputs
@@ -79,15 +78,13 @@ class TrainedProbe(nn.Module):
     @plain_torch()
     def outputs(self, inputs: Any, spans: Any = None) -> NDArray[np.float64]:
         """[n, K] logits or values, for vectors or, if it was trained on a model's texts, texts."""
-        if spans is not None or _are_texts(inputs):
-            inputs = self._read([inputs] if isinstance(inputs, str) else inputs, spans)
-        vectors = as_table("the input", inputs)
-        if vectors.shape[1] != self.features:
-            raise InputError(f"this probe reads {self.features} features, not {vectors.shape[1]}")
-        like = next(self.parameters())
         with torch.no_grad():
-            parts = [self(torch.tensor(part).to(like)).cpu() for part in widened(vectors)]
+            parts = [self(part).cpu() for part in self._tensors(self._read(inputs, spans))]
         return torch.cat(parts).double().numpy()
+
+    def attention(self, inputs: Any, *, spans: Any = None) -> list[list[tuple[str, float]]]:
+        """Of an attention probe: each row's tokens with their weights, which sum to 1 a span."""
+        return weighed(self, self._read(inputs, spans))
 
     def predict(self, inputs: Any, *, spans: Any = None) -> NDArray[Any]:
         """Each row's class, its set of labels, or its value: [n], or [n, K] for several columns.
@@ -180,11 +177,42 @@ class TrainedProbe(nn.Module):
         weights, biases = weight.cpu().numpy(), bias.cpu().numpy()
         return (weights[0], float(biases[0])) if len(biases) == 1 else (weights, biases)
 
-    def _read(self, texts: Any, spans: Any) -> NDArray[np.float32]:
+    def _prepared(self, vectors: Tensor) -> Tensor:
+        if self.input_mean is not None and self.input_factor is not None:
+            vectors = (vectors - self.input_mean) * self.input_factor
+        return self._eraser(vectors) if self._eraser else vectors
+
+    def _read(self, inputs: Any, spans: Any) -> list[Held]:
+        vectors = self.recipe.representation
+        if spans is None and not _are_texts(inputs):
+            return [own_vectors(inputs, by_token=vectors.by_token)]
         from probing.features.texts import read_as
 
-        spec = reader_of(self, "give it vectors")
-        return read_as(self.recipe.representation, spec, texts, spans)
+        texts = [inputs] if isinstance(inputs, str) else inputs
+        return read_as(vectors.untouched(), reader_of(self, "give it vectors"), texts, spans)
+
+    def _tensors(self, layers: Sequence[Held]) -> Iterator[Tensor]:
+        for part in tensors(layers, self.recipe.representation.width):
+            if (width := part.shape[-1]) != self.features:
+                raise InputError(f"this probe reads {self.features} features, not {width}")
+            yield part.to(next(self.parameters()))
+
+
+@plain_torch()
+def weighed(probe: TrainedProbe, layers: Sequence[Held]) -> list[list[tuple[str, float]]]:
+    if not isinstance(tokens := layers[0], Tokens):
+        raise InputError('only probe="attention" weighs tokens')
+    with torch.no_grad():
+        parts = (token_weights(probe.network, probe._prepared(p)) for p in probe._tensors(layers))
+        rows = [row.tolist() for part in parts for row in part.mT]
+    return [
+        [
+            (tokens.pieces[start + at], weights[at])
+            for start, count, weights in zip(*runs, strict=False)
+            for at in range(count)
+        ]
+        for runs in zip(tokens.starts.tolist(), tokens.counts.tolist(), rows, strict=True)
+    ]
 
 
 def reader_of(probe: TrainedProbe, otherwise: str) -> TextEncoderSpec:
@@ -212,7 +240,7 @@ def as_tensor(vectors: Any) -> Tensor:
 
 
 def _are_texts(inputs: Any) -> bool:
-    flat = getattr(inputs, "ndim", 1) == 1
+    flat = getattr(inputs, "ndim", 1) == 1 and not isinstance(inputs, Tokens)
     return isinstance(inputs, str) or (
         flat and any(isinstance(each, str) or is_chat(each) for each in inputs)
     )

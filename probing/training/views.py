@@ -1,6 +1,5 @@
 """The examples as each fit sees them, with its control and its scaling applied."""
 
-import warnings
 from dataclasses import dataclass
 from functools import cached_property
 
@@ -11,6 +10,7 @@ from torch import Tensor
 from probing.controls import CONTROLS
 from probing.controls.random_vectors import RandomVectors
 from probing.examples import Floats, Ints, Labels
+from probing.features.tokens import Tokens
 from probing.objectives import OBJECTIVES, Objective, Outputs
 from probing.objectives.trees import PLACE
 from probing.spec import Fit, Representation
@@ -19,9 +19,11 @@ from probing.training.tables import (
     BATCH_ROWS,
     Erased,
     Gathered,
+    Padded,
     Redrawn,
     Standardised,
     Table,
+    shared,
     standardised,
 )
 from probing.training.workload import Stage, Workload
@@ -92,10 +94,7 @@ class Views:
         return self.examples.unseen()
 
     def tensor(self, array: np.ndarray) -> Tensor:
-        """On the device; on the CPU a memory map stays one."""
-        with warnings.catch_warnings():  # nothing writes to it
-            warnings.filterwarnings("ignore", "The given NumPy array is not writable")
-            return torch.from_numpy(array).to(self.device)
+        return shared(array).to(self.device)
 
     def __getitem__(self, fit: Fit) -> View:
         name = fit.representation, fit.baseline, fit.standardize, fit.task, fit.unit, fit.task_seed
@@ -138,12 +137,14 @@ class Views:
         return self._tables[name]
 
     def _real_table(self, fit: Fit) -> Table:
-        for name in reads(fit):
-            if name not in self._arrays:  # a GPU gets each once, however many tables join it
-                self._arrays[name] = self.tensor(self.workload.vectors[name])
-        return Gathered(
-            [self._arrays[name] for name in reads(fit)], self.tensor(self.examples.rows)
-        )
+        held = {name: self.workload.vectors[name] for name in reads(fit)}
+        for name in held.keys() - self._arrays.keys():  # a GPU gets each once, for all tables
+            own = held[name]
+            self._arrays[name] = self.tensor(own.vectors if isinstance(own, Tokens) else own)
+        arrays, rows = [self._arrays[name] for name in reads(fit)], self.examples.rows
+        if isinstance(tokens := held[reads(fit)[0]], Tokens):
+            return Padded(arrays, *map(self.tensor, (tokens[rows].starts, tokens[rows].counts)))
+        return Gathered(arrays, self.tensor(rows))
 
     def _random_table(self, fit: Fit) -> Table:
         vectors = RandomVectors(fit.task_seed or 0, fit.representation.width)

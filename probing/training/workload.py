@@ -2,20 +2,19 @@
 
 from collections.abc import Mapping
 from dataclasses import dataclass, field
-from typing import Any, Self
-
-from numpy.typing import NDArray
+from typing import Self
 
 from probing.controls import Posterior
 from probing.examples import Examples, Ints, Labels
 from probing.features import Features
+from probing.features.tokens import Held
 from probing.spec import SPLITS, Representation
 
 
 @dataclass(frozen=True, eq=False)
 class Workload:
     examples: Examples
-    vectors: Mapping[Representation, NDArray[Any]]  # [W, width] each, float32 or float16
+    vectors: Mapping[Representation, Held]  # [W, width] each in float32 or float16, or tokens
     unknown_words: Mapping[Representation, int] = field(default_factory=dict)
     posterior: Posterior | None = None
     # The controls' labels by unit and seed, kept because many stages may ask for the same.
@@ -23,7 +22,7 @@ class Workload:
 
     @classmethod
     def of(cls, examples: Examples, features: Mapping[Representation, Features]) -> Self:
-        vectors = {name: each.vectors for name, each in features.items()}
+        vectors = {name: each.by_word for name, each in features.items()}
         return cls(examples, vectors, {name: each.unknown_words for name, each in features.items()})
 
 

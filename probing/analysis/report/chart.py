@@ -99,6 +99,7 @@ class Arcs:
     above: Sequence[Series]
     below: Sequence[Series]
     x_label: str = ""
+    y_label: str = "trees"
     note: str = ""
 
     @property

@@ -15,6 +15,7 @@ from probing.analysis.report.sections.erasure import erasure
 from probing.analysis.report.sections.errors import errors
 from probing.analysis.report.sections.layers import layers, models
 from probing.analysis.report.sections.lead import main_chart
+from probing.analysis.report.sections.mix import mix
 from probing.analysis.report.sections.settings import methods, settings
 from probing.analysis.report.sections.trees import trees
 from probing.analysis.report.sections.use import use, use_chart
@@ -23,7 +24,7 @@ from probing.analysis.text import count
 from probing.errors import InputError
 
 SECTIONS: list[Callable[[Analysis], Section]] = [
-    *(use, erasure, layers, models, trees, truth, controls, amount, errors),
+    *(use, erasure, layers, mix, models, trees, truth, controls, amount, errors),
     *(criteria, training, settings),
 ]
 

@@ -24,6 +24,9 @@ seed: [73, 421, 9973, 361091]
 paths:
   root: outputs
   cache: ${paths.root}/cache
+f1_without: null # labels that F1 leaves out, such as Other
+also_train: null # further data to train on: a list of en, fr, es, treebanks' names or paths
+test_on: null # one such name or path, whose test split is scored instead
 save_probes: false
 mistakes: null # list this many test examples that each job's best probe gets most wrong
 dry_run: false

@@ -30,7 +30,7 @@ class Solver:
 
 SOLVERS = {
     "mlp": Solver("minibatch", stepped=True),
-    "logistic": Solver("logistic", "classes", "C", C_PATH),
+    "logistic": Solver("logistic", ("classes", "multilabel"), "C", C_PATH),
     "ridge": Solver("ridge", "numbers", "alpha", ALPHA_PATH),
     "means": Solver("means", "classes"),
     "structural": Solver("minibatch", TREES, stepped=True, network="Structural"),

@@ -79,13 +79,15 @@ def joint_hash(parts: Iterable[Any]) -> str:
 class Data:
     """The labelled examples that a fit reads."""
 
-    lang: str
+    lang: str  # several are joined by +
     corpus: str  # its kind, such as "ud" or "sample"
     target: str
     digest: str  # of the words, their splits and their labels (or of the labeller's version)
     labeller: str = ""  # the model that made the labels, if one did
     split_seed: int | None = None  # set if we split the corpus ourselves
     objective: str = added("classes")  # a key of OBJECTIVES
+    f1_without: tuple[str, ...] = added(())  # labels such as Other, sorted
+    tested_on: str = added("")  # the `lang` of the test examples, if they are of other data
 
 
 @dataclass(frozen=True)
@@ -306,6 +308,7 @@ class SplitSummary:
     majority_accuracy: float | None  # of the most frequent training label
     lookup_accuracy: float | None  # of each form's most frequent training label, given forms
     rivals: tuple[tuple[str, str, float], ...] = added(())  # a guess with no vectors, score, value
+    least_constant_loss: float | None = added(None)
 
 
 @dataclass(frozen=True)

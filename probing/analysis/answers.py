@@ -208,6 +208,11 @@ def _further(analysis: Analysis) -> Iterator[str]:
         ratios = [member.test["compression"] for member in own if "compression" in member.test]
         ratio = f", a compression of {span(ratios, 2)}" if ratios else ""
         yield f"An online code of the training labels saves {saved} bits{ratio}."
+    for row in [row for row in trained(analysis.standings) if row.data.f1_without][:SPELT_OUT]:
+        micro, macro = (with_interval(row.best.shown(n, "nats")) for n in ("micro_f1", "macro_f1"))
+        of = f" for {row_name(row, analysis)}" * (len(analysis.standings) > 1)
+        without = joined(row.data.f1_without)
+        yield f"Without {without}, micro F1 is {micro} and macro F1 {macro}{of}."
     for row in [row for row in analysis.standings if row.layer_weights][:SPELT_OUT]:
         weights, on = row.layer_weights, f" on {names.short[row.data]}" * (len(names.title) > 1)
         top = max(weights, key=weights.__getitem__)

@@ -16,7 +16,7 @@ from probing.analysis.text import clipped
 from probing.examples import Floats
 from probing.files import publish
 from probing.measures import LossUnit, per_nat
-from probing.objectives import Predictions
+from probing.objectives import Objective, Predictions
 
 log = logging.getLogger(__name__)
 
@@ -37,19 +37,19 @@ _FILE = TypeAdapter(list[Mistake], config=ConfigDict(ser_json_inf_nan="strings")
 
 
 def worst(
-    scored: Predictions, losses: Floats, classes: Sequence[str], texts: Iterable[str], most: int
-) -> list[Mistake]:
-    """The highest losses first. A right guess of a class is no mistake, however unsure."""
-    named, wrong = list(texts), np.argsort(-losses, kind="stable")
-    if scored.labels.ndim == 1:
-        guesses = scored.outputs.argmax(1)
-        wrong = wrong[guesses[wrong] != scored.labels[wrong]][:most]
-        pairs = [(classes[scored.labels[at]], classes[guesses[at]]) for at in wrong]
-    else:
-        wrong = wrong[:most]
-        pairs = [(_numbers(scored.labels[at]), _numbers(scored.outputs[at])) for at in wrong]
+    objective: Objective, scored: Predictions, losses: Floats, classes: Sequence[str],
+    texts: Iterable[str], most: int,
+) -> list[Mistake]:  # fmt: skip
+    """The highest losses first. A right guess is no mistake, however unsure."""
+    named, order = list(texts), np.argsort(-losses, kind="stable")
+    guesses = objective.guesses(scored.outputs)
+    wrong = order[(guesses != scored.labels).reshape(len(order), -1).any(1)[order]][:most]
+    sides = (
+        map(_written, objective.named(each[wrong], classes)) for each in (scored.labels, guesses)
+    )
     return [
-        Mistake(named[at], *pair, float(losses[at])) for at, pair in zip(wrong, pairs, strict=True)
+        Mistake(named[at], label, guess, float(losses[at]))
+        for at, label, guess in zip(wrong, *sides, strict=True)
     ]
 
 
@@ -78,5 +78,6 @@ def read_mistakes(root: Path) -> Mistakes:
     return found
 
 
-def _numbers(row: Floats) -> str:
-    return ", ".join(f"{value:z.4g}" for value in row.tolist())
+def _written(label: object) -> str:
+    parts = label if isinstance(label, tuple) else np.ravel(np.asarray(label)).tolist()
+    return ", ".join(f"{p:z.4g}" if isinstance(p, float) else p for p in parts) or "(none)"

@@ -40,13 +40,12 @@ class Names:
             lambda data: data.labeller and f"labels by {data.labeller}",
             lambda data: "" if data.split_seed is None else f"split seed {data.split_seed}",
             lambda data: f"as {data.objective}",
+            lambda data: f"F1 without {joined(data.f1_without)}" if data.f1_without else "",
             *_each_field(Data, but=("digest",)),
             lambda data: f"digest {data.digest[:8]}",
             lambda data: data.digest,
         ]
-        self.data = _distinct(
-            self.summaries, lambda data: f"{data.lang} {data.target} ({data.corpus})", *details
-        )
+        self.data = _distinct(self.summaries, _data_key, *details)
         tagged = {data.lang for data in self.summaries if data.target == "spacy_pos"}
         title = partial(_title, tagged=tagged)
         self.title = _distinct(self.summaries, title, lambda data: data.corpus, *details)
@@ -154,13 +153,22 @@ def label_name(target: str) -> str:
     return TARGETS.get(kind, detail if kind in ("column", "feature") and detail else target)
 
 
+def corpus_name(lang: str) -> str:
+    return "+".join(LANGUAGES.get(each, each.removeprefix("UD_")) for each in lang.split("+"))
+
+
+def _data_key(data: Data) -> str:
+    tested = data.tested_on and f" to {data.tested_on}"
+    return f"{data.lang}{tested} {data.target} ({data.corpus})"
+
+
 def _title(data: Data, tagged: set[str]) -> str:
     """`tagged` are the languages that spaCy has labelled too."""
     if data.corpus == "arrays":
         return "your data"
     if data.corpus == "synthetic":
         return f"synthetic ({data.lang})"
-    corpus = LANGUAGES.get(data.lang, data.lang.removeprefix("UD_"))
+    corpus = " to ".join(map(corpus_name, filter(None, (data.lang, data.tested_on))))
     aside = ["sample"] * (data.corpus == "sample") + ["spaCy"] * (data.target == "spacy_pos")
     aside += ["gold"] * (data.target == "upos" and data.lang in tagged and not data.labeller)
     return f"{corpus} {target_name(data)}" + f" ({', '.join(aside)})" * bool(aside)

@@ -88,6 +88,7 @@ def _corpus(results: Sequence[Result], names: Names) -> str:
         + " / ".join(f"{split.sentences:,}" for split in splits)
         + (" groups" if data.corpus in ("table", "arrays") else " sentences"),
         "" if data.split_seed is None else f"split at random with seed {data.split_seed}",
+        f"F1 without {joined(data.f1_without)}" if data.f1_without else "",
         data.labeller and f"model-labelled by {data.labeller}",
         f"digest {data.digest[:8]}",
     ]

@@ -102,11 +102,13 @@ class Evidence:
 
     groups: int  # independent sentences, groups or rows
     label_counts: tuple[int, ...]  # empty for numbers
+    least_constant_loss: float | None = None
 
     @classmethod
     def of(cls, result: Result) -> Self:
         test = result.summary.test
-        return cls(test.sentences, () if test.majority_accuracy is None else test.label_counts)
+        counts = () if test.majority_accuracy is None else test.label_counts
+        return cls(test.sentences, counts, test.least_constant_loss)
 
     @property
     def minority(self) -> float:
@@ -118,8 +120,9 @@ class Evidence:
 
         So it must also beat the constant guess that suits the test labels best.
         """
-        if self.label_counts:
-            return information.low > 0 and scores["loss"] < entropy(self.label_counts)
+        least = entropy(self.label_counts) if self.label_counts else self.least_constant_loss
+        if least is not None:
+            return information.low > 0 and scores["loss"] < least
         return information.low > 0 and scores.get("r2", inf) > 0
 
     def interval(
@@ -133,7 +136,8 @@ class Evidence:
             return Estimate(plain.value, measure.low, measure.high)
         if measure.name == "loss":
             plain = reversible(plain, -max(information, 0), self._loss_support)
-            return within(plain, 0 if self.label_counts else -inf, inf, self.groups)
+            discrete = self.label_counts or self.least_constant_loss is not None
+            return within(plain, 0 if discrete else -inf, inf, self.groups)
         return self._bounded(measure, plain, own)
 
     def difference(self, measure: Measure, plain: Estimate, scores: Scores) -> Estimate:

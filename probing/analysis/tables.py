@@ -264,6 +264,7 @@ def _detail_columns(fit: Fit) -> Row:
             for key in STRENGTHS
         },
         **{name: getattr(vectors, name) for name in READING},
+        **{"tested_on": data.tested_on, "f1_without": "|".join(data.f1_without)},
         "mix": bool(vectors.mix),
         "rank": fit.probe.rank,
         "erased": vectors.erased and str(vectors.erased),

@@ -33,6 +33,15 @@ def repeated(facts: Facts) -> str | None:
     )
 
 
+def shared_groups(facts: Facts) -> str | None:
+    if not (share := facts.get("shared_groups")):
+        return None
+    return (
+        f"{share:.0%} of the test examples have a group that another table trains on. Give the "
+        "tables a split column on which they agree."
+    )
+
+
 def not_the_text(facts: Facts) -> str | None:
     if facts.get("prefixed"):
         return (

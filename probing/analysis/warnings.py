@@ -90,7 +90,13 @@ def _about_inputs(results: Sequence[Result]) -> Found:
     data, summary = results[0].fit.data, results[0].summary
     with_facts = [result for result in results if result.facts]
     facts = next((result.facts or {} for result in with_facts), {})
-    for trap in traps.repeated, traps.left_out, traps.not_the_text, traps.cut_words:
+    for trap in (
+        traps.repeated,
+        traps.shared_groups,
+        traps.left_out,
+        traps.not_the_text,
+        traps.cut_words,
+    ):
         yield Subject(data), trap(facts)
     yield Subject(data), traps.too_few(Evidence.of(results[0]))
     counts = summary.train.label_counts, summary.test.label_counts

@@ -171,7 +171,8 @@ def evaluate(
 
     Args:
         features: an array or tensor [rows, width], or a dict of them to compare.
-        labels: one hashable value a row; for `objective="numbers"`, one or several numbers.
+        labels: one hashable value a row; for `objective="numbers"`, one or several numbers; for
+            "multilabel", a set of labels, or a column of 0 and 1 for each.
         words: each row's word form; adds the type controls.
         groups: each row's sentence or document, which splits and intervals keep whole.
         splits: "train", "dev" or "test" for each row, or a dict of their row numbers or masks.

@@ -8,23 +8,29 @@ from typing import Annotated, Any, Literal
 import numpy as np
 from pydantic import BaseModel, Field, StrictBool
 
+from probing.api.data_sets import DataSet, joined, other_sets, split_of_each, with_whole_texts
 from probing.api.probes import named_probes
 from probing.api.scan_result import Scan
-from probing.corpus.cells import Column, cells, named_columns, positions, shared_index
+from probing.corpus.cells import Column, cells, named_columns, shared_index
 from probing.corpus.concepts import erasing
 from probing.corpus.rows import Rows, Splits
-from probing.corpus.span_rows import text_groups, with_spans
-from probing.corpus.spans import Spanned, marks_in
-from probing.corpus.text_table import split_names
+from probing.corpus.span_rows import with_spans
 from probing.devices import Device
 from probing.errors import InputError
-from probing.examples import Ints
 from probing.features.description import all_layers
 from probing.features.encoder_spec import RESIDUAL, DeviceMap, Dtype, Storage
 from probing.features.reading import Vectors
 from probing.features.texts import as_texts
 from probing.jobs.grid import Grid
-from probing.jobs.values import ObjectiveName, Seed, Several, SolverName, Strength, Whole
+from probing.jobs.values import (
+    LabelNames,
+    ObjectiveName,
+    Seed,
+    Several,
+    SolverName,
+    Strength,
+    Whole,
+)
 from probing.scanning.design import design
 from probing.scanning.layers import Wanted, chosen_keys, listed
 from probing.scanning.run import run_scan
@@ -51,6 +57,7 @@ class _Settings(BaseModel, title="scan"):
     folds: Annotated[Whole, Field(ge=3, le=20)]
     shuffles: Annotated[Whole, Field(ge=19, le=MOST_SHUFFLES)]  # fewer could not give p <= 0.05
     seed: Seed
+    f1_without: LabelNames | None
 
 
 @plain_torch()
@@ -67,6 +74,8 @@ def scan(
     probe: str | None = None,
     objective: str | None = None,
     also_test: Mapping[str, tuple[Any, ...]] | None = None,
+    also_train: Mapping[str, tuple[Any, ...]] | None = None,
+    f1_without: Any = None,
     erase: Column | None = None,
     untrained: bool = False,
     C: float | Sequence[float] | None = None,
@@ -93,7 +102,7 @@ def scan(
     Args:
         inputs: texts or chats, with a `model`; or vectors: an array [rows, width], a dict of them,
             or [layers, rows, width].
-        labels: a class for each row, or one or several numbers. Missing ones are left out.
+        labels: a class, a set of labels, or some numbers for each row. Missing ones are left out.
         model: a Hugging Face name or folder, or a loaded model with its `tokenizer`. A list of
             them is compared.
         layers: "all", or some of them. 0 is the embeddings and -1 the last.
@@ -106,8 +115,11 @@ def scan(
             every row is tested once, by cross-validation in `folds`.
         probe: "logistic" or "ridge" by default; also "means", "mlp", and "attention", which learns
             how to pool a model's tokens.
-        objective: "classes" or "numbers". By default numbers, if some are not whole.
+        objective: "classes", "numbers" or "multilabel". By default numbers if some are not whole,
+            and multilabel for sets or lists of names.
         also_test: other data for the best probe, by name: (inputs, labels), perhaps with groups.
+        also_train: other data to train on and score beside `inputs`, given in the same way.
+        f1_without: a label such as "Other", or several, which micro and macro F1 leave out.
         erase: other labels, as classes or numbers. The scan is then of vectors with those erased,
             set against the untouched ones and against erasing as many random directions.
         untrained: also scan each model with random weights.
@@ -121,7 +133,7 @@ def scan(
     """
     settings = _Settings(
         probe=probe, objective=objective, C=C, alpha=alpha, standardize=standardize,
-        untrained=untrained, folds=folds, shuffles=shuffles, seed=seed,
+        untrained=untrained, folds=folds, shuffles=shuffles, seed=seed, f1_without=f1_without,
     )  # fmt: skip
     options = TrainerOptions(accelerator=device)
     index = shared_index(
@@ -135,11 +147,18 @@ def scan(
         if model is None:
             raise InputError("spans: only for texts and a model, not for vectors")
         inputs = with_spans(cells("inputs", inputs, len(cells("labels", labels, wide=True))), spans)
-    if model is not None:
-        groups = _with_whole_texts(inputs, groups, splits, index)
+    given = DataSet(inputs, labels, groups)
+    parts = None
+    if splits is not None:
+        parts = split_of_each(splits, len(cells("labels", labels, wide=True)), index)
+    if added := other_sets("also_train", also_train, spans):
+        if erase is not None:
+            raise InputError("erase has no labels for also_train's rows; join the data sets first")
+        given, parts, index = joined(given, added, parts, texts=model is not None)
+    inputs, labels, groups = with_whole_texts(given, parts)
     rows = Rows.of(labels, groups, objective, gaps=True)
     rows.check_classes_recur()
-    split = None if splits is None else _given_splits(rows, splits, index)
+    split = None if parts is None else rows.given_splits(parts, None, needed=("train", "test"))
     plan = design(rows, split, settings.folds, settings.seed)
     erasure = None
     if erase is not None:
@@ -150,17 +169,16 @@ def scan(
     probes = named_probes([solver], {"C": settings.C, "alpha": settings.alpha}, [Probe()])
     grid = Grid(probes, tasks=["probing"], standardize=standardize)
     data = rows.data(plan.examples.parts(), None, settings.seed if splits is None else None)
+    data = replace(data, f1_without=settings.f1_without or ())
     pools = SOLVERS[solver].pools and model is not None
     if pools:  # it trains a fit at a time, and on labels that it gets right it would never stop
         grid = replace(grid, max_steps=[max(ATTENTION_STEPS, len(rows.kept) // 4)])
     like = Representation("", "", 1, pooling=TOKENS * pools, erased=erasure)
     grid.fits(data, [like])  # refuses a probe that does not suit the labels
 
-    if not isinstance(also_test or {}, Mapping):
-        raise InputError('also_test must be a dict, such as {"negated": (texts, labels)}')
     transfer = {
-        name: TransferSet.of(name, _spanned(name, each, spans), rows)
-        for name, each in (also_test or {}).items()
+        name: TransferSet.of(name, *with_whole_texts(each), rows)
+        for name, each in other_sets("also_test", also_test, spans).items()
     }
     source: Arrays | Texts
     reader = Reader.of(
@@ -223,42 +241,3 @@ def activations(
     found = reader.read("", spec, keys, list(texts))
     asked = keys if isinstance(layers, str) else listed(layers)
     return {key: np.asarray(found[chosen_keys(key, known, "")[0]].vectors) for key in asked}
-
-
-def _with_whole_texts(inputs: Any, groups: Column | None, splits: Splits | None, index: Any) -> Any:
-    """The groups, such that a text with many spans stays in one."""
-    if not isinstance(inputs, list) or not any(isinstance(text, Spanned) for text in inputs):
-        return groups
-    if not isinstance(splits, Mapping):
-        return text_groups(
-            inputs, groups, None if splits is None else cells("splits", splits, len(inputs))
-        )
-    names = np.full(len(inputs), None)
-    for name, rows in positions(splits, len(inputs), index).items():
-        names[rows] = name
-    return text_groups(inputs, groups, names.tolist())
-
-
-def _spanned(name: str, given: Any, spans: Any) -> Any:
-    """A set of `also_test`, whose spans are its fourth item, or else the scan's own marks."""
-    if not isinstance(given, tuple | list) or not 2 <= len(given) <= 4:
-        return given
-    texts, labels, groups, own = (*given, None, None)[:4]
-    if own is not None or marks_in(spans):
-        shared_index({"inputs": texts, "labels": labels, "spans": own})
-        texts = with_spans(
-            cells(f"also_test[{name!r}]", texts),
-            spans if own is None else own,
-            lambda row, cause: InputError(f"also_test[{name!r}], row {row}: {cause}"),
-        )
-    return texts, labels, _with_whole_texts(texts, groups, None, None)
-
-
-def _given_splits(rows: Rows, splits: Splits, index: Any) -> Ints:
-    if isinstance(splits, Mapping):
-        names = split_names(list(splits), "splits")
-        if len(set(names)) == len(names):
-            splits = dict(zip(names, splits.values(), strict=True))
-    else:
-        splits = split_names(cells("splits", splits), getattr(splits, "name", None))
-    return rows.given_splits(splits, index, needed=("train", "test"))

@@ -28,14 +28,10 @@ def parser() -> argparse.ArgumentParser:
     add("--spans", **several, default=[], metavar="COLUMN", help="of offsets, or marks like '<e1>'")
     add("--group", metavar="COLUMN", help="rows that share its value stay in one split")
     add("--split", metavar="COLUMN", help="train, test and perhaps dev (default: cross-validate)")
-    add(
-        "--also-test",
-        **several,
-        default=[],
-        type=Path,
-        metavar="FILE",
-        help="with the same columns",
-    )
+    files = {**several, "default": [], "type": Path, "metavar": "FILE"}
+    add("--also-test", **files, help="with the same columns, to test the best probe on")
+    add("--also-train", **files, help="with the same columns, to train on too")
+    add("--f1-without", **several, metavar="LABEL", help="such as Other")
     add("--erase", **several, metavar="COLUMN", help="other labels, to erase before probing")
     add("--out", type=Path, metavar="DIR", help="default: outputs/scan/<the file's name>")
     add("--layers", **several, type=_layers, help="such as 0 6 12, or 0,6,12 (default: all)")
@@ -45,7 +41,10 @@ def parser() -> argparse.ArgumentParser:
         help="default: last, or an encoder's mean. ends is for spans, reply for chats",
     )
     add("--probe", help="logistic (the default), ridge (for numbers), means, mlp or attention")
-    add("--objective", help="classes or numbers (default: numbers, if some are not whole)")
+    add(
+        "--objective",
+        help="classes, numbers or multilabel (default: numbers, if some are not whole)",
+    )
     add("--C", **several, type=float, help="the strengths of logistic (default: a wide path)")
     add("--alpha", **several, type=float, help="the strengths of ridge (default: a wide path)")
     add("--no-standardize", dest="standardize", action="store_false", help="leave vectors unscaled")
@@ -83,8 +82,8 @@ def main(arguments: Sequence[str] | None = None) -> None:
 
 def _run(
     file: Path, text: str, label: list[str] | None, group: str | None, split: str | None,
-    also_test: list[Path], out: Path | None, layers: list[list[int]] | None,
-    erase: list[str] | None, spans: list[str], **options: Any,
+    also_test: list[Path], also_train: list[Path], out: Path | None,
+    layers: list[list[int]] | None, erase: list[str] | None, spans: list[str], **options: Any,
 ) -> None:  # fmt: skip
     from probing.analysis.report.folder import check_writable  # slow: pandas
     from probing.corpus.text_table import read_text_table
@@ -93,12 +92,13 @@ def _run(
     table = read_text_table(file, text, labels, group, split, spans=spans)
     if erase:
         options["erase"] = read_text_table(file, text, erase, None, None).labels
-    stems, others = [path.stem for path in also_test], {}
-    for path in also_test:
-        other = read_text_table(path, text, labels, group, None, group_optional=True, spans=spans)
-        name = path.stem if stems.count(path.stem) == 1 else str(path)
-        name = name.encode(errors="replace").decode()  # a file's name may hold any bytes
-        others[name] = other.texts, other.labels, other.groups
+    for argument, paths in ("also_test", also_test), ("also_train", also_train):
+        stems, options[argument] = [path.stem for path in paths], {}
+        for path in paths:
+            own = read_text_table(path, text, labels, group, None, group_optional=True, spans=spans)
+            name = path.stem if stems.count(path.stem) == 1 else str(path)
+            name = name.encode(errors="replace").decode()  # a file's name may hold any bytes
+            options[argument][name] = own.texts, own.labels, own.groups
 
     from probing.api.scanning import scan  # slower: torch
     from probing.scanning.page import FILES
@@ -106,7 +106,7 @@ def _run(
     check_writable(folder, FILES)
     try:
         result = scan(
-            table.texts, table.labels, groups=table.groups, splits=table.splits, also_test=others,
+            table.texts, table.labels, groups=table.groups, splits=table.splits,
             layers=[n for part in layers for n in part] if layers else "all", **options,
         )  # fmt: skip
     except InputError as error:

@@ -46,7 +46,7 @@ def _row(target: dict[str, Any], words: list[tuple[int, int]]) -> tuple[Any, lis
             case other:
                 raise InputError(f"{name} is {other!r:.40}, but the text has {len(words)} words")
     match target.get(LABEL):
-        case [label] | (str() | int() | float() | None as label):
+        case [label] | (str() | int() | float() | None as label) | ([*_] as label):
             return label, offsets
         case other:
-            raise InputError(f"a target has the labels {other!r:.60}, and may have only one")
+            raise InputError(f"a target's label is {other!r:.60}, not a name or a list of them")

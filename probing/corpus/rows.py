@@ -13,6 +13,7 @@ from probing.corpus.stray_labels import warn_of_strays
 from probing.errors import InputError
 from probing.examples import Examples, Ints, Labels
 from probing.objectives import OBJECTIVES
+from probing.objectives.label_sets import are_names, column_names
 from probing.objectives.numbering import number, printed
 from probing.spec import SPLITS, Data, content_hash, digest
 
@@ -56,11 +57,11 @@ class Rows:
         classes, encoded = OBJECTIVES[objective].encode(own, "labels")
         if objective == "classes":
             warn_of_strays("labels", classes, encoded)
-        if encoded.ndim == 2 and isinstance(labels, pd.DataFrame | pd.Series):
-            names = (
-                labels.columns if isinstance(labels, pd.DataFrame) else [labels.name or "labels"]
-            )
-            classes = tuple(map(str, names)) if len(names) == len(classes) else classes
+        if encoded.ndim == 2 and isinstance(labels, pd.DataFrame) and labels.shape[1] > 1:
+            classes = column_names(labels.columns, own, objective)
+        elif objective == "numbers" and isinstance(labels, pd.DataFrame | pd.Series):
+            name = labels.columns[0] if isinstance(labels, pd.DataFrame) else labels.name
+            classes = (str(name or "labels"),) if len(classes) == 1 else classes
         group, group_names = np.arange(len(kept)), kept
         if groups is not None:
             given = cells("groups", groups, len(values))
@@ -153,6 +154,8 @@ class Rows:
 def implied_objective(values: Sequence[Any]) -> str:
     """Several columns are numbers, and so are floats that are not all whole."""
     flat = [v[0] if isinstance(v, list) and len(v) == 1 else v for v in values]
+    if any(map(are_names, flat)):
+        return "multilabel"
     numeric = any(
         isinstance(v, list) or (isinstance(v, float) and not v.is_integer()) for v in flat
     )

@@ -19,6 +19,7 @@ from probing.corpus.corpus import WORD
 from probing.files import expand_home
 
 PAPER_TREEBANKS = {"en": "UD_English-EWT", "fr": "UD_French-GSD", "es": "UD_Spanish-GSD"}
+_TREEBANK = re.compile(r"UD_\w+-\w+")
 
 
 def _as_path(value: object) -> object:
@@ -54,6 +55,13 @@ class LangSpec(_Spec):
     treebank: str | None = None
     path: OptionalPath = None
 
+    @classmethod
+    def named(cls, name: str) -> Self:
+        """By one of the paper's languages, by a treebank's name, or else by a path."""
+        if name in PAPER_TREEBANKS:
+            return cls(code=name, treebank=PAPER_TREEBANKS[name])
+        return cls(treebank=name) if _TREEBANK.fullmatch(name) else cls(path=Path(name))
+
     @field_validator("code", mode="before")
     @classmethod
     def _check_code(cls, code: object) -> object:
@@ -66,7 +74,7 @@ class LangSpec(_Spec):
     @field_validator("treebank")
     @classmethod
     def _check_treebank(cls, name: str | None) -> str | None:
-        if name is not None and not re.fullmatch(r"UD_\w+-\w+", name):
+        if name is not None and not _TREEBANK.fullmatch(name):
             raise ValueError("should be a name such as UD_Telugu-MTG; for a folder, use lang.path")
         return name
 

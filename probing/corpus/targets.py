@@ -21,6 +21,7 @@ from probing.corpus.trees import depths, tree_labels
 from probing.errors import InputError
 from probing.examples import Examples, Ints, Labels
 from probing.objectives import OBJECTIVES
+from probing.objectives.label_sets import column_names
 from probing.objectives.trees import PLACE
 from probing.printable import visible
 from probing.spec import SPLITS, Data, content_hash, digest
@@ -75,7 +76,7 @@ def label(corpus: Corpus, target: TargetSpec, cache: Path) -> Examples:
         rows.append(starts[sentences] + ids - 1)
     spans = {split: corpus.span(split) for split in SPLITS}
     examples = Examples(
-        classes=target.columns if len(target.columns) > 1 else classes,
+        classes=classes,
         labels=encoded,
         rows=np.stack(rows, axis=1),
         sentences=sentences,
@@ -110,7 +111,10 @@ def _labelled_words(
     words = np.flatnonzero([label not in (None, MISSING) for label in labels])
     values = [labels[at] for at in words.tolist()]
     missing = np.array([label == MISSING for label in labels])
-    return words, *OBJECTIVES[target.labels_are].encode(values, target.name), missing
+    classes, encoded = OBJECTIVES[target.labels_are].encode(values, target.name)
+    if len(target.columns) > 1:
+        classes = column_names(target.columns, values, target.labels_are)
+    return words, classes, encoded, missing
 
 
 def _trees(corpus: Corpus, target: TargetSpec) -> tuple[Ints, Labels]:

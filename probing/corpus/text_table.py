@@ -7,6 +7,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
+import numpy as np
 import pandas as pd
 
 from probing.corpus import edges
@@ -127,6 +128,11 @@ def _words(cells: Sequence[Any]) -> list[str | None]:
 
 def _labels(sheet: Sheet, name: str) -> list[Any]:
     """Numbers if all are, so that 1, 1.0 and a spreadsheet's 1 are one label. Otherwise text."""
+    if any(isinstance(cell, list | np.ndarray) for cell in sheet.column(name)):
+        return [
+            cell if cell is None else list(cell) if np.ndim(cell) else [cell]
+            for cell in sheet.column(name)
+        ]
     words = _words(sheet.column(name))
     given = {word for word in words if word}
     for row, word in enumerate(words):

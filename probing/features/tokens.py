@@ -39,3 +39,17 @@ class Tokens:
 
 
 Held = Vectors | Tokens
+
+
+def concatenated(parts: Sequence[tuple[Held, Ints]]) -> Held:
+    """Some rows of each, copied into one."""
+    taken = [held[rows] for held, rows in parts]
+    if not (runs := [each for each in taken if isinstance(each, Tokens)]):
+        return np.concatenate([np.asarray(each) for each in taken])
+    words = [
+        (own, slice(start, start + count))
+        for own in runs
+        for start, count in zip(own.starts[:, 0], own.counts[:, 0], strict=True)
+    ]
+    vectors = np.concatenate([own.vectors[run] for own, run in words])
+    return Tokens.of(vectors, [own.pieces[run] for own, run in words])

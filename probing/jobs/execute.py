@@ -13,6 +13,7 @@ from probing.errors import InputError
 from probing.grouping import group_by
 from probing.interventions.subject import Subject
 from probing.jobs.checkpoints import claimed, clear_up
+from probing.objectives.numbering import left_out_of_f1
 from probing.spec import Fit, Representation, Result
 from probing.store import Store
 from probing.tasks import TASKS, reads
@@ -127,7 +128,9 @@ def _banks(plan: Plan, todo: Sequence[Fit], watcher: "DevWatcher | None") -> Ite
 
     with threads(plan.trainer.threads):
         needed, device = representations(todo), device_name(plan.trainer)
-        banks = pack(todo, len(plan.source.load([], device).examples.classes))
+        classes = plan.source.load([], device).examples.classes
+        left_out_of_f1(todo[0].data, classes)  # a wrong name is refused before any work
+        banks = pack(todo, len(classes))
         unknown = plan.source.load(needed, device).unknown_words  # all layers in one pass
     if count := max(unknown.values(), default=0):
         log.info("%s reads %d words as unknown", needed[0].encoder, count)

@@ -24,6 +24,7 @@ from probing.jobs.values import (
     ControlName,
     Count,
     Decay,
+    LabelNames,
     Layers,
     Rate,
     Seed,
@@ -41,6 +42,7 @@ from probing.training.options import TrainerOptions
 
 MIX = "mix"  # as a layer
 
+DataName = Annotated[str, Field(min_length=1, coerce_numbers_to_str=True)]
 Folder = Annotated[
     Path,
     BeforeValidator(lambda path: str(path) if type(path) is int else path),
@@ -169,6 +171,9 @@ class Job(_Group):
     encoder: EncoderGroup
     target: TargetSpec
     erase: TargetSpec | None = None
+    f1_without: LabelNames | None = None
+    also_train: Several[DataName] | None = None
+    test_on: DataName | None = None
     task: TaskGroup
     probe: Annotated[AnyProbeGroup, BeforeValidator(_probe)]
     standardize: StrictBool | None = None

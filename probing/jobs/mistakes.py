@@ -70,7 +70,7 @@ def _mistakes(plan: Plan, fit: Fit, most: int) -> list[Mistake]:
         texts = (
             f"(weighs {token.strip()!r} {weight:.0%}) {text}" for (token, weight), text in pairs
         )
-    return worst(test, losses, examples.classes, texts, most)
+    return worst(view.objective, test, losses, examples.classes, texts, most)
 
 
 def _texts(source: Source, examples: Examples) -> Iterator[str]:

@@ -10,14 +10,21 @@ from probing.jobs.synthetic import SyntheticSpec
 
 def origin(job: Job) -> dict[str, str]:
     """An entry for each result's provenance. It names no folder above the corpus's own."""
-    lang, spec = job.lang, job.corpus
+    spec = job.corpus
     if isinstance(spec, SyntheticSpec):
         settings = (f"{name} {value:g}" for name, value in spec if name != "kind")
         return {"corpus": f"synthetic data with {', '.join(settings)}"}
-    if not isinstance(spec, CorpusSpec):
-        return {"corpus": f"the table {lang.path.name if lang.path else ''}"}
-    cut = f"cut to the first {spec.max_sentences or 0:,} sentences of each split"
-    return {"corpus": f"{_corpus(lang, spec)}, {cut if spec.max_sentences else 'in full'}"}
+
+    def told(lang: LangSpec) -> str:
+        if not isinstance(spec, CorpusSpec):
+            return f"the table {lang.path.name if lang.path else ''}"
+        cut = f"cut to the first {spec.max_sentences or 0:,} sentences of each split"
+        return f"{_corpus(lang, spec)}, {cut if spec.max_sentences else 'in full'}"
+
+    trained = [told(job.lang), *(told(LangSpec.named(name)) for name in job.also_train or ())]
+    corpus = ", and ".join(dict.fromkeys(trained))
+    tested = told(LangSpec.named(job.test_on)) if job.test_on else corpus
+    return {"corpus": corpus + f"; tested on {tested}" * (tested != corpus)}
 
 
 def _corpus(lang: LangSpec, spec: CorpusSpec) -> str:

@@ -1,6 +1,9 @@
 """The fits that a job asks for. Planning loads no model and trains nothing."""
 
+from dataclasses import replace
+
 from probing.controls import CONTROLS
+from probing.corpus import CorpusSpec, LangSpec
 from probing.errors import InputError
 from probing.features.description import all_layers, mix_of
 from probing.features.encoder_spec import EncoderSpec, SpanEncoderSpec
@@ -9,12 +12,13 @@ from probing.jobs.components import components
 from probing.jobs.execute import Plan
 from probing.jobs.grid import Grid, optimizers
 from probing.jobs.job import Job
+from probing.jobs.joined_source import JoinedSource, Single
 from probing.jobs.origin import origin
 from probing.jobs.source import CorpusSource, read
 from probing.jobs.synthetic import SyntheticSource, SyntheticSpec
 from probing.jobs.table_source import TableSource, TableSpec
 from probing.solvers import SOLVERS
-from probing.spec import TOKENS
+from probing.spec import TOKENS, Data
 from probing.tasks import LEAST_DRAWS, TASKS
 from probing.training.options import device_name
 
@@ -51,7 +55,7 @@ def plan(job: Job) -> Plan:
     baseline = None
     if grid.needs_baseline:
         (baseline,) = source.describe([job.task.baseline_layer], residual=True)
-    fits = grid.fits(source.data, vectors, baseline)
+    fits = grid.fits(replace(source.data, f1_without=job.f1_without or ()), vectors, baseline)
     reader = _reader(job)
     return Plan(source, fits, job.trainer, job.paths.root, job.save_probes, origin(job), reader)
 
@@ -99,19 +103,37 @@ def _reader(job: Job) -> str | None:
     return model.source if isinstance(model, ModelFiles) else None
 
 
-def _source(job: Job) -> CorpusSource | SyntheticSource | TableSource:
+def _source(job: Job) -> Single | SyntheticSource | JoinedSource:
     if isinstance(job.corpus, SyntheticSpec):
-        if job.erase:
-            raise InputError("corpus=synthetic has no other labels to erase")
+        if job.erase or job.also_train or job.test_on:
+            raise InputError("corpus=synthetic has no other labels to erase, and no other data")
         return SyntheticSource(job.corpus)
-    encoder = _encoder(job)
+    sources: dict[Data, Single] = {}
+
+    def source_of(lang: LangSpec) -> Single:
+        found = _single(job, lang)
+        return sources.setdefault(found.data, found)
+
+    langs = [job.lang, *map(LangSpec.named, job.also_train or ())]
+    trained = list(dict.fromkeys(map(source_of, langs)))
+    tested = [source_of(LangSpec.named(job.test_on))] if job.test_on else trained
+    if len(sources) == 1:
+        return trained[0]
+    if job.erase or job.mistakes or any(TASKS[name].ablates for name in job.task.names):
+        raise InputError(
+            "erase, mistakes and task=ablation need one corpus, with its own test split"
+        )
+    return JoinedSource(trained, tested)
+
+
+def _single(job: Job, lang: LangSpec) -> Single:
+    encoder, cache = _encoder(job), job.paths.cache
     if isinstance(job.corpus, TableSpec):
         for unit in job.task.unit:
             if CONTROLS[unit].needs_forms and not job.corpus.has_spans:
                 raise InputError(f"task.unit={unit} needs word forms; for texts, use shuffled")
-        return TableSource.read(
-            job.lang, job.corpus, job.target, encoder, job.paths.cache, job.erase
-        )
-    corpus, data = read(job.lang, job.corpus, job.target, job.paths.cache, job.dry_run)
+        return TableSource.read(lang, job.corpus, job.target, encoder, cache, job.erase)
+    assert isinstance(job.corpus, CorpusSpec)
+    corpus, data = read(lang, job.corpus, job.target, cache, job.dry_run)
     encoder = SpanEncoderSpec(**dict(encoder)) if corpus.of_spans else encoder
-    return CorpusSource(corpus, data, job.target, encoder, job.paths.cache, job.erase)
+    return CorpusSource(corpus, data, job.target, encoder, cache, job.erase)

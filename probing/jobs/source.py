@@ -75,6 +75,9 @@ class CorpusSource:
         examples = _label(corpus, self.target, self.erase, self.cache)
         return Subject(self.encoder, words, examples, corpus.where)
 
+    @property
+    def reading(self) -> SubjectSource:
+        return SubjectSource(self.subject, self.corpus.words_digest, self.cache)
+
     def load(self, representations: Sequence[Representation], device: str) -> Workload:
-        source = SubjectSource(self.subject, self.corpus.words_digest, self.cache)
-        return source.load(representations, device)
+        return self.reading.load(representations, device)

@@ -49,6 +49,7 @@ class TableSource:
     encoder: EncoderSpec
     cache: Path
     erasure: Erasure | None
+    groups: list[str | None] | None  # of each example, as the table names them
 
     @classmethod
     def read(
@@ -108,7 +109,9 @@ class TableSource:
             data, lang=lang.path.stem, corpus="table", target=target.name, digest=content
         )
         reader = spec_kind(texts)(**dict(encoder))
-        return cls(data, examples, [texts[at] for at in order], layout, reader, cache, erasure)
+        named = table.groups and [table.groups[row] for row in rows.kept[order]]
+        own = [texts[at] for at in order]
+        return cls(data, examples, own, layout, reader, cache, erasure, named)
 
     def describe(
         self, layers: Sequence[int], *, residual: bool = False
@@ -119,12 +122,15 @@ class TableSource:
     def subject(self) -> Subject:
         return Subject(self.encoder, self.layout.words, self.examples, self.layout.where)
 
+    @property
+    def reading(self) -> SubjectSource:
+        return SubjectSource(self.subject, self.layout.digest, self.cache)
+
     def disk(self, representation: Representation) -> tuple[str, int, bool]:
-        return SubjectSource(self.subject, self.layout.digest, self.cache).disk(representation)
+        return self.reading.disk(representation)
 
     def load(self, representations: Sequence[Representation], device: str) -> Workload:
-        source = SubjectSource(self.subject, self.layout.digest, self.cache)
-        return source.load(representations, device)
+        return self.reading.load(representations, device)
 
 
 def _read(
@@ -142,6 +148,9 @@ def _read(
             "encoder"
         )
     if spec.kind == "edges":
-        return read_edge_table(lang.path), target
+        table = read_edge_table(lang.path)
+        if target.objective == "classes" and any(isinstance(each, list) for each in table.labels):
+            target = target.model_copy(update={"objective": "multilabel"})
+        return table, target
     columns = spec.text, target.columns, spec.group, spec.split_column
     return read_text_table(lang.path, *columns, spans=spec.spans or ()), target

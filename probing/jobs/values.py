@@ -61,6 +61,9 @@ Budget = Annotated[
     Count | None, BeforeValidator(lambda steps: None if steps == math.inf else steps)
 ]
 Strength = Annotated[Real, Field(ge=1e-20, le=1e20)]  # float32 holds its inverse
+LabelNames = Annotated[
+    Several[Annotated[str, BeforeValidator(str)]], AfterValidator(lambda own: tuple(sorted(own)))
+]
 TaskName = Annotated[str, _among(TASKS)]
 ControlName = Annotated[str, _among(CONTROLS)]
 SolverName = Annotated[str, _among(SOLVERS)]

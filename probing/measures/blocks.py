@@ -4,11 +4,11 @@ from collections.abc import Callable
 
 import numpy as np
 
-from probing.examples import Floats, Ints
+from probing.examples import Floats, Ints, Labels
 from probing.measures.measure import Computed
 
 
-def by_block(values: Floats, blocks: Ints) -> Floats:
+def by_block(values: Labels, blocks: Ints) -> Floats:
     """[B, M]: each block's sums of values [n, M]."""
     return np.stack([np.bincount(blocks, column) for column in values.T], 1).astype(np.float64)
 

@@ -19,11 +19,17 @@ def log_odds(scored: Predictions) -> Floats:
 
 
 def auroc(scored: Predictions, blocks: Ints) -> Computed | None:
-    """With more than two classes, the mean of each one against the rest."""
-    classes, counts = scored.outputs.shape[1], np.bincount(scored.labels)
-    if classes > MAX_CLASSES or len(present := np.flatnonzero(counts)) < 2:
+    """With several labels, or more than two classes, the mean of each one against the rest."""
+    classes, several = scored.outputs.shape[1], scored.labels.ndim == 2
+    counts = scored.labels.sum(0) if several else np.bincount(scored.labels)
+    present = np.flatnonzero((counts > 0) & (counts < len(blocks)))
+    if classes > MAX_CLASSES or not len(present):
         return None
-    if classes == 2:
+    if several:
+        sides = [
+            (scored.outputs[:, at].astype(np.float64), scored.labels[:, at] == 1) for at in present
+        ]
+    elif classes == 2:
         sides = [(log_odds(scored), scored.labels == 1)]
     else:
         from scipy import special  # not needed to name the measures
@@ -31,7 +37,8 @@ def auroc(scored: Predictions, blocks: Ints) -> Computed | None:
         log_q = special.log_softmax(scored.outputs.T.astype(np.float64), 0)
         sides = [(log_q[label], scored.labels == label) for label in present]
     wins, pairs = np.stack([_pairs(*side, blocks) for side in sides], -1)
-    return column_mean(np.divide, wins, pairs, n=int(counts[present].min() * len(present) / 2))
+    support = max(1, int(counts[present].min() * len(present) / 2))
+    return column_mean(np.divide, wins, pairs, n=support)
 
 
 def _pairs(scores: Floats, positive: np.ndarray, blocks: Ints) -> Floats:
@@ -85,7 +92,7 @@ def recall_at_false_positives(scored: Predictions, blocks: Ints) -> Computed | N
 
 
 MEASURES = (
-    Measure("auroc", "AUROC", "", 0, 1, objective="classes", compute=auroc),
+    Measure("auroc", "AUROC", "", 0, 1, objective=("classes", "multilabel"), compute=auroc),
     Measure(
         "recall_at_1pct_fpr", "recall at 1% false positives", "", 0, 1,
         objective="classes", compute=recall_at_false_positives,

@@ -2,10 +2,15 @@
 
 from probing.objectives.base import Objective, Outputs, Predictions, constant
 from probing.objectives.classes import Classes
+from probing.objectives.label_sets import LabelSets
 from probing.objectives.numbers import Numbers
 from probing.objectives.trees import TreeDepth, TreeDistance
 
 OBJECTIVES: dict[str, Objective] = {"classes": Classes(), "numbers": Numbers()}
-OBJECTIVES |= {"tree_distance": TreeDistance(), "tree_depth": TreeDepth()}
+OBJECTIVES |= {
+    "multilabel": LabelSets(),
+    "tree_distance": TreeDistance(),
+    "tree_depth": TreeDepth(),
+}
 
 __all__ = ["OBJECTIVES", "Objective", "Outputs", "Predictions", "constant"]

@@ -23,6 +23,7 @@ class Predictions:
 
     outputs: Outputs
     labels: Labels
+    left_out: tuple[int, ...] = ()  # the classes that F1 ignores
 
 
 class Objective(ABC):
@@ -71,6 +72,10 @@ class Objective(ABC):
 
     def prior_losses(self, prior: Floats, labels: Labels, dev_labels: Labels) -> Floats:
         return self.losses(constant(prior, labels), constant(prior, dev_labels))
+
+    def least_constant_loss(self, labels: Labels) -> float | None:
+        """Of the guess that suits these labels best, where no count or score of theirs tells it."""
+        return None
 
     def rivals(self, prior: Floats, labels: Labels) -> dict[str, Predictions]:
         """Guesses that read no vector, by name, where there is no majority class."""

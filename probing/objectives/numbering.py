@@ -8,14 +8,18 @@ import numpy as np
 from numpy.typing import NDArray
 
 from probing.errors import InputError
-from probing.examples import Ints
+from probing.examples import Ints, Labels
+from probing.spec import Data
 
 
 def number(name: str, values: Sequence[Any]) -> tuple[Ints, list[Any]]:
     """Each value's number among the distinct values, which are sorted where they can be."""
     for row, value in enumerate(values):
         if not isinstance(value, Hashable):
-            raise InputError(f"{name} has {value!r:.80} at row {row}, but needs one value a row")
+            hint = ". For several labels, use the objective multilabel" * (name == "labels")
+            raise InputError(
+                f"{name} has {value!r:.80} at row {row}, but needs one value a row" + hint
+            )
     distinct = list(dict.fromkeys(values))
     with suppress(TypeError):
         distinct = sorted(distinct)
@@ -34,3 +38,27 @@ def class_array(classes: Sequence[Any]) -> NDArray[Any]:
     if len(set(map(type, classes))) == 1 and isinstance(classes[0], str | int | float):
         return np.array(classes)
     return np.fromiter(classes, object)
+
+
+def left_out_of_f1(data: Data, classes: Sequence[str]) -> tuple[int, ...]:
+    for name in set(data.f1_without).difference(classes):
+        known = ", ".join(map(repr, classes))
+        raise InputError(f"f1_without has {name!r}, but the labels are {known:.300}")
+    if data.f1_without and data.objective not in ("classes", "multilabel"):
+        raise InputError(f"f1_without has no meaning for {data.objective}, which have no F1")
+    if len(data.f1_without) == len(classes):
+        raise InputError("f1_without leaves no label to score")
+    return tuple(map(classes.index, data.f1_without))
+
+
+def renumbered(labels: Labels, own: Sequence[Any], classes: Sequence[Any]) -> Labels:
+    """Labels of `own` classes as labels of `classes`, which has all of those."""
+    if tuple(own) == tuple(classes):
+        return labels
+    numbers = {name: at for at, name in enumerate(classes)}
+    places = np.array([numbers[name] for name in own], np.int64)
+    if labels.ndim == 1:
+        return np.asarray(places[labels])
+    flags = np.zeros((len(labels), len(classes)), labels.dtype)
+    flags[:, places] = labels
+    return flags

@@ -30,7 +30,7 @@ class Numbers(Objective):
     def encode(self, values: Sequence[Any], name: str) -> tuple[tuple[Any, ...], Labels]:
         rows = [value if isinstance(value, list | tuple) else [value] for value in values]
         for row in rows:
-            if len(row) != len(rows[0]) or not all(map(_is_number, row)):
+            if len(row) != len(rows[0]) or not all(map(is_number, row)):
                 shown = row[0] if len(row) == 1 else row
                 raise InputError(
                     f"{name} has {shown!r:.80}, but the objective numbers needs "
@@ -65,7 +65,7 @@ class Numbers(Objective):
         return generator.choice(examples.labels[examples.splits["train"]], count)
 
 
-def _is_number(value: Any) -> bool:
+def is_number(value: Any) -> bool:
     try:
         # float() would read 1_000, a tag in some corpora, as a thousand.
         return math.isfinite(float(value)) and not (isinstance(value, str) and "_" in value)

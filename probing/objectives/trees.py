@@ -80,10 +80,15 @@ class Tree(Objective):
         return None  # the reader of trees has checked them
 
     def prior(self, train: Labels, outputs: int) -> Floats:
-        means = [
-            self.by_word(gold).ravel() for words, gold in self._gold(train) if words[0, 1:].size
-        ]
-        return np.array([np.concatenate(means or [np.zeros(1)]).mean()])
+        """The median value, which is the constant with the least absolute error."""
+        golds = [gold for words, gold in self._gold(train) if words[0, 1:].size]
+        words, median = sum(gold[..., 0].size for gold in golds), 0.0
+        while (
+            sum(self.by_word(np.where(gold <= median, 1.0, 0.0)).sum() for gold in golds)
+            < words / 2
+        ):
+            median += 1
+        return np.array([median])
 
     def losses(self, scored: Predictions, dev: Predictions) -> Floats:
         errors = self._errors(self.readings(scored), len(scored.labels))

@@ -25,7 +25,8 @@ def shuffled_labels(search: Search, validations: Mapping[Layer, Validation]) -> 
 
     runs = _on_shuffles(search, probe)
     priors = _on_shuffles(search, lambda _: search.prior_learner)
-    return Judged(search.objective, runs, [each.losses for each in priors], search.groups)
+    losses = [each.losses for each in priors]
+    return Judged(search.objective, runs, losses, search.groups, search.left_out)
 
 
 def _on_shuffles(search: Search, learner_of: Callable[[int], Learner]) -> list[HeldOut]:

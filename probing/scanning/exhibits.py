@@ -136,7 +136,9 @@ def predictions_chart(found: Findings) -> Chart:
     """For labels that are numbers; else it has no panel."""
     scored, panels = found.test.runs[0].predictions, []
     rows = slice(None, None, ceil(len(scored.labels) / MOST_POINTS))
-    names = found.design.examples.classes[:MOST_COLUMNS] if scored.labels.ndim > 1 else ()
+    names = (
+        found.design.examples.classes[:MOST_COLUMNS] if found.test.objective.scales_labels else ()
+    )
     for at, name in enumerate(names):
         labels, guesses = scored.labels[rows, at].tolist(), scored.outputs[rows, at].tolist()
         ends = [min(labels), max(labels)]
@@ -162,6 +164,7 @@ def transfer(found: Findings) -> list[Block]:
     measures = (
         "acc",
         "balanced_acc",
+        "micro_f1",
         "auroc",
         "recall_at_1pct_fpr",
         "r2",

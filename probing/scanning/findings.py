@@ -55,6 +55,7 @@ class Findings:
     baselines: Mapping[str, Judged]
     transfer: Mapping[str, Transfer]
     unerased: Mapping[str, Rival]  # if other labels were erased
+    by_set: Mapping[str, Judged]  # `test` on the rows of each data set, if several were joined
     attention: Sequence[Sequence[tuple[str, float]]]  # of each tested row, if the probe pools
 
     @property

@@ -1,10 +1,11 @@
 """Held-out predictions as the scores and intervals that every other result has."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 
 import numpy as np
+from numpy.typing import NDArray
 
 from probing.analysis import scores
 from probing.analysis.intervals import Estimate, Tally, contrast
@@ -12,7 +13,7 @@ from probing.analysis.scores import Evidence
 from probing.examples import Floats, Ints, dealt_blocks
 from probing.measures import MEASURES
 from probing.objectives import Objective
-from probing.scanning.validation import HeldOut
+from probing.scanning.validation import HeldOut, some_rows
 from probing.spec import Scores
 from probing.training.scoring import block_scores, with_statistics
 
@@ -25,20 +26,23 @@ class Judged:
     runs: Sequence[HeldOut]
     prior_losses: Sequence[Floats]  # for each run
     groups: Ints
+    left_out: tuple[int, ...] = ()  # the classes that F1 ignores
 
     @cached_property
     def scores(self) -> list[Scores]:
         blocks, found = dealt_blocks(self.groups), []
         for run, prior in zip(self.runs, self.prior_losses, strict=True):
             own = block_scores(self.objective, run.predictions, run.losses, prior, blocks)
-            found.append(with_statistics(own, self.objective, run.predictions, blocks))
+            scored = replace(run.predictions, left_out=self.left_out)
+            found.append(with_statistics(own, self.objective, scored, blocks))
         return found
 
     @cached_property
     def evidence(self) -> Evidence:
         labels = self.runs[0].predictions.labels
         counts = np.bincount(labels).tolist() if self.scores[0].hits else []
-        return Evidence(len(np.unique(self.groups)), tuple(counts))
+        least = self.objective.least_constant_loss(labels)
+        return Evidence(len(np.unique(self.groups)), tuple(counts), least)
 
     @cached_property
     def estimates(self) -> dict[str, Estimate]:
@@ -56,6 +60,11 @@ class Judged:
     def shows_information(self) -> bool:
         values = {name: each.value for name, each in self.estimates.items()}
         return self.evidence.shows_information(self.estimates["information"], values)
+
+    def only(self, rows: NDArray[np.bool_]) -> "Judged":
+        runs = [HeldOut(some_rows(run.predictions, rows), run.losses[rows]) for run in self.runs]
+        priors = [losses[rows] for losses in self.prior_losses]
+        return replace(self, runs=runs, prior_losses=priors, groups=self.groups[rows])
 
     def minus(self, other: "Judged", name: str) -> Estimate:
         """Paired, on the same rows."""

@@ -127,7 +127,8 @@ class BagOfWords:
         vectoriser = TfidfVectorizer(token_pattern=r"\w+|[^\w\s]|^\s*$")
         known = vectoriser.fit_transform([self.texts[at] for at in train])
         new = vectoriser.transform([self.texts[at] for at in scored])
-        path = _regress if self.prior.objective.scales_labels else _classify
+        path: Any = _classify if examples.labels.ndim == 1 else _classify_each
+        path = _regress if self.prior.objective.scales_labels else path
         outputs = path(known, examples.labels[train], new, len(examples.classes))
         yield Predictions(np.stack(list(outputs)), examples.labels[scored])
 
@@ -145,6 +146,12 @@ def _classify(known: Any, labels: Ints, new: Any, classes: int) -> Iterator[Outp
                 model.set_params(C=strength).fit(known, labels)
             outputs[:, seen] = np.log(np.maximum(model.predict_proba(new), 1e-300))
         yield outputs
+
+
+def _classify_each(known: Any, labels: Any, new: Any, classes: int) -> Iterator[Outputs]:
+    paths = (_classify(known, column.astype(int), new, 2) for column in labels.T)
+    for by_label in zip(*paths, strict=True):
+        yield np.stack([each[:, 1] - each[:, 0] for each in by_label], 1)
 
 
 def _regress(known: Any, labels: Any, new: Any, columns: int) -> Iterator[Outputs]:

@@ -4,7 +4,7 @@ from probing.analysis.mistakes import mistakes_sheet
 from probing.analysis.report.document import Answer, Document, Section
 from probing.analysis.report.exhibits import confusion_blocks
 from probing.analysis.report.folder import PAGE, csv_files, exhibit_files
-from probing.analysis.report.sections import erasure
+from probing.analysis.report.sections import erasure, transfer
 from probing.scanning import exhibits, tables, wording
 from probing.scanning.cautions import cautions
 from probing.scanning.findings import Findings
@@ -50,7 +50,7 @@ def document(found: Findings) -> Document:
     errors += [exhibits.predictions_chart(found), worst]
     sections = [
         Section("Erasure", erasure.QUESTION, erasure.INTRO, [exhibits.erasure(found)]),
-        Section("Transfer", "Does it carry over to other data?", "", exhibits.transfer(found)),
+        Section("Transfer", transfer.QUESTION, "", exhibits.transfer(found)),
         Section("Baselines", "Beyond what?", "", [exhibits.baselines(found)]),
         Section(
             "Layers", "At which layer?", "", exhibits.layers(found) if found.layers[1:] else []

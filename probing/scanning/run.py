@@ -13,9 +13,11 @@ from probing.corpus.repeats import with_repeats
 from probing.corpus.rows import Rows
 from probing.corpus.spans import Spanned
 from probing.errors import InputError
+from probing.examples import Ints
 from probing.objectives import Predictions
 from probing.scanning import baselines
 from probing.scanning.findings import Findings, LayerScores, Rival, Transfer
+from probing.scanning.judged import Judged
 from probing.scanning.layers import Layer
 from probing.scanning.search import Search
 from probing.scanning.sources import Arrays, Texts, source_of
@@ -23,6 +25,8 @@ from probing.scanning.transfer import TransferSet, verdict
 from probing.scanning.validation import Validation, chosen_by_round, p_value
 from probing.spec import Erasure
 from probing.training.facts import input_facts
+
+DATA_SET = "data set"  # the first level of the index, where several were joined
 
 
 def run_scan(
@@ -92,8 +96,16 @@ def run_scan(
         baselines=rivals,
         transfer=elsewhere,
         unerased=_unerased(search, untouched, erasure) if erasure else {},
+        by_set=_by_set(test, index, design.examples.rows[design.tested, 0]),
         attention=_attention(search, validations) if best.representation.by_token else [],
     )
+
+
+def _by_set(test: Judged, index: Any, rows: Ints) -> dict[str, Judged]:
+    if index is None or index.names[0] != DATA_SET:
+        return {}
+    names = index.get_level_values(0)[rows]
+    return {name: test.only(names == name) for name in index.unique(0) if name in names}
 
 
 def _attention(search: Search, validations: Mapping[Layer, Validation]) -> list[Any]:

@@ -7,6 +7,7 @@ from probing.examples import Ints
 from probing.features.reading import Vectors
 from probing.jobs.grid import Grid
 from probing.objectives import OBJECTIVES, Predictions, constant
+from probing.objectives.numbering import left_out_of_f1
 from probing.progress import progress_bar
 from probing.scanning.design import Design
 from probing.scanning.judged import Judged
@@ -30,6 +31,7 @@ class Search:
         self.data, self.design, self.grid = data, design, grid
         self.shuffles, self.options = shuffles, options
         self.objective = OBJECTIVES[data.objective]
+        self.left_out = left_out_of_f1(data, design.examples.classes)
         self.groups = design.examples.sentences[design.tested]
         self.prior_learner = Prior(design.examples, self.objective)
         self.prior = self.validate(self.prior_learner, shuffled=True)
@@ -62,7 +64,7 @@ class Search:
     def judge(self, *validations: Validation) -> Judged:
         """Each round takes the one among these that it prefers."""
         run = held_out(validations, self.design)
-        return Judged(self.objective, [run], [self._prior_losses], self.groups)
+        return Judged(self.objective, [run], [self._prior_losses], self.groups, self.left_out)
 
     def judge_elsewhere(self, scored: Predictions, validation: Validation, groups: Ints) -> Judged:
         """The final probe's predictions on other data, against the prior of its own training."""
@@ -70,4 +72,5 @@ class Search:
         train = examples.labels[self.design.rows(*self.design.final.outer.train)]
         prior = constant(objective.prior(train, len(examples.classes)), scored.labels)
         run = HeldOut(scored, objective.losses(scored, validation.final.inner))
-        return Judged(objective, [run], [objective.losses(prior, self.prior.final.inner)], groups)
+        priors = [objective.losses(prior, self.prior.final.inner)]
+        return Judged(objective, [run], priors, groups, self.left_out)

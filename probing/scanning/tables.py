@@ -6,12 +6,10 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
-from scipy import special
 
 from probing.analysis.intervals import Estimate
 from probing.analysis.mistakes import Mistake, worst
 from probing.analysis.tables import Row, estimate_columns
-from probing.objectives.numbering import class_array
 from probing.scanning.findings import Findings, LayerScores
 from probing.scanning.judged import Judged
 from probing.solvers import SOLVERS
@@ -82,7 +80,7 @@ def mistakes(found: Findings, most: int) -> list[Mistake]:
     rows = examples.rows[found.design.tested, 0].tolist()
     names = range(found.rows.total) if found.index is None else found.index
     texts = (f"row {names[row]}" if found.texts is None else found.texts[row] for row in rows)
-    return worst(run.predictions, run.losses, examples.classes, texts, most)
+    return worst(found.test.objective, run.predictions, run.losses, examples.classes, texts, most)
 
 
 def predictions(found: Findings) -> pd.DataFrame:
@@ -94,10 +92,11 @@ def predictions(found: Findings) -> pd.DataFrame:
     if found.texts is not None:
         columns["text"] = [found.texts[row] for row in rows]
     further: dict[str, Any] = {}
-    if labels.ndim == 1:
-        chances, named = special.softmax(outputs, 1), class_array(classes)
-        columns |= {"label": named[labels], "prediction": named[outputs.argmax(1)]}
-        columns["probability"] = chances.max(1)
+    objective = found.test.objective
+    if (chances := objective.probabilities(outputs)) is not None:
+        for kind, values in (("label", labels), ("prediction", objective.guesses(outputs))):
+            columns[kind] = objective.named(values, classes)
+        columns |= {"probability": chances.max(1)} if labels.ndim == 1 else {}
         if len(classes) <= MOST_PROBABILITIES:
             further = {f"p_{n}": own for n, own in zip(examples.classes, chances.T, strict=True)}
     else:

@@ -7,12 +7,12 @@ from typing import Any, Literal, Self
 import numpy as np
 
 from probing.analysis.intervals import Estimate
-from probing.corpus.cells import named_columns, shared_index
 from probing.corpus.rows import Rows
 from probing.errors import InputError
 from probing.examples import Labels
 from probing.measures.ranking import log_odds
 from probing.objectives import Predictions
+from probing.objectives.numbering import renumbered
 from probing.scanning.judged import Judged
 
 Verdict = Literal["holds", "fails", "shifted", "inverts", "unclear"]
@@ -30,21 +30,16 @@ class TransferSet:
     labels: Labels  # numbered as in training
 
     @classmethod
-    def of(cls, name: str, given: Any, trained: Rows) -> Self:
-        subject = f"also_test[{name!r}]"
-        if not isinstance(given, tuple | list) or len(given) not in (2, 3):
-            raise InputError(f"{subject} must be (inputs, labels) or (inputs, labels, groups)")
-        inputs, labels, groups = given[0], given[1], given[2] if len(given) > 2 else None
+    def of(cls, name: str, inputs: Any, labels: Any, groups: Any, trained: Rows) -> Self:
         try:
-            shared_index(dict(named_columns(inputs=inputs, labels=labels, groups=groups)))
             rows = Rows.of(labels, groups, trained.objective, gaps=True, least=2)
             return cls(inputs, rows, _as_in_training(rows, trained, hasattr(labels, "columns")))
         except InputError as error:
-            raise InputError(f"{subject}: {error}") from None
+            raise InputError(f"also_test[{name!r}]: {error}") from None
 
 
 def _as_in_training(rows: Rows, trained: Rows, named: bool) -> Labels:
-    if rows.labels.ndim == 2:
+    if rows.objective == "numbers":
         if len(rows.classes) != len(trained.classes):
             raise InputError(f"labels has {len(rows.classes)} columns, not {len(trained.classes)}")
         if named and set(rows.classes) == set(trained.classes):
@@ -53,7 +48,7 @@ def _as_in_training(rows: Rows, trained: Rows, named: bool) -> Labels:
     if new := [label for label in rows.classes if label not in trained.classes]:
         known = ", ".join(map(repr, trained.classes[:8]))
         raise InputError(f"the probe never saw the label {new[0]!r}; it knows {known}")
-    return np.array([trained.classes.index(label) for label in rows.classes])[rows.labels]
+    return renumbered(rows.labels, rows.classes, trained.classes)
 
 
 def verdict(here: Mapping[str, Estimate], there: Judged) -> Verdict:
@@ -75,6 +70,11 @@ def _has_shifted(scored: Predictions, scores: Mapping[str, Estimate]) -> bool:
     """Whether shifting the outputs, or for numbers scaling them too, would gain much."""
     if "r2" in scores:
         return scores["correlation"].value ** 2 - scores["r2"].value > 2 * SHIFT
+    if scored.labels.ndim == 2:  # with each label's logit cut where as many rows have it
+        ranks = scored.outputs.argsort(0).argsort(0)
+        said = ranks >= len(ranks) - scored.labels.sum(0)
+        best, found = scored.labels[said].mean(), scores["micro_f1"]
+        return bool(best > max(found.high, found.value + SHIFT))
     if scored.outputs.shape[1] == 2:
         best = _best_balanced_accuracy(log_odds(scored), scored.labels)
     else:  # with each class's logit centred, the classes come up about equally often

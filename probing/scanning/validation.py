@@ -56,9 +56,9 @@ def validate(
         losses, label_sets = [], [None] if tested is None else [None, *shuffles]
         for both in learner(design.rows(*train), scored, label_sets):
             if own[0] not in found:
-                found |= {trial: _rows(both, parts[scored] == trial.held_out) for trial in own}
+                found |= {trial: some_rows(both, parts[scored] == trial.held_out) for trial in own}
             if tested is not None:
-                losses.append(_summed_losses(objective, _rows(both, tested)))
+                losses.append(_summed_losses(objective, some_rows(both, tested)))
         outer_losses += [losses] * bool(losses)
 
     def tune(each: Round) -> Tuned:
@@ -90,7 +90,9 @@ def held_out(validations: Sequence[Validation], design: Design) -> HeldOut:
 def in_order(by_round: Sequence[HeldOut], design: Design) -> HeldOut:
     order: Ints = np.concatenate([design.rows(r.outer.held_out) for r in design.rounds]).argsort()
     joined = _joined([each.predictions for each in by_round])
-    return HeldOut(_rows(joined, order), np.concatenate([each.losses for each in by_round])[order])
+    return HeldOut(
+        some_rows(joined, order), np.concatenate([each.losses for each in by_round])[order]
+    )
 
 
 def p_value(validations: Sequence[Validation], prior: Validation) -> float:
@@ -109,7 +111,7 @@ def _summed_losses(objective: Objective, predictions: Predictions) -> Floats:
     return np.where(np.isfinite(sums), sums, np.inf)
 
 
-def _rows(predictions: Predictions, chosen: np.ndarray) -> Predictions:
+def some_rows(predictions: Predictions, chosen: np.ndarray) -> Predictions:
     return Predictions(predictions.outputs[..., chosen, :], predictions.labels[chosen])
 
 

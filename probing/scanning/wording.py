@@ -6,7 +6,7 @@ from probing.analysis.erasures import UNTOUCHED, cost_sentence
 from probing.analysis.intervals import SIGNIFICANT, Estimate
 from probing.analysis.names import recipe_name
 from probing.analysis.notes import encoder_in_words
-from probing.analysis.text import count, layer_runs, number, with_interval
+from probing.analysis.text import count, joined, layer_runs, number, with_interval
 from probing.grouping import group_by
 from probing.measures import MEASURES
 from probing.scanning.findings import Findings, LayerScores
@@ -26,6 +26,10 @@ def sentences(found: Findings) -> list[str]:
     lines = [
         _verdict(found),
         _where(found),
+        *(
+            f"On the rows of {name}: {scores(own.estimates, (found.score, 'auroc'))}."
+            for name, own in found.by_set.items()
+        ),
         *_attention(found),
         *_erasure(found),
         *_baselines(found),
@@ -89,7 +93,10 @@ def _verdict(found: Findings) -> str:
 
 
 def _where(found: Findings) -> str:
-    shown = scores(found.test.estimates, ("acc", "auroc", "r2", "mae", "information"))
+    f1 = ("micro_f1", "macro_f1") * ("micro_f1" in found.test.estimates)
+    shown = scores(found.test.estimates, ("acc", *f1, "auroc", "r2", "mae", "information"))
+    if without := found.best.fit.data.f1_without:
+        shown += f" (F1 leaves out {joined(without)})"
     if len(found.layers) == 1:
         return f"The probe has {shown}."
     if not found.decodable:
@@ -143,7 +150,9 @@ def _baselines(found: Findings) -> Iterator[str]:
 def _transfer(found: Findings) -> Iterator[str]:
     for name, each in found.transfer.items():
         there = each.judged.estimates
-        shown = scores(there, ("acc", "auroc", "recall_at_1pct_fpr", "r2", "correlation"))
+        shown = scores(
+            there, ("acc", "micro_f1", "auroc", "recall_at_1pct_fpr", "r2", "correlation")
+        )
         verdict = VERDICTS[each.verdict]
         if "r2" in there:
             verdict = verdict.replace("threshold", "offset or scale")

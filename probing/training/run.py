@@ -79,7 +79,7 @@ class BankRun:
 
     def _results(self, outcomes: Sequence[Outcome]) -> Iterator[Result]:
         workload = self.workload
-        summary = summary_of(OBJECTIVES[self.fits[0].data.objective], workload.examples)
+        summary = summary_of(self.fits[0].data, workload.examples)
         facts = cache(partial(input_facts, workload))
         for fit, outcome in zip(self.fits, outcomes, strict=True):
             read = reads(fit)[-1:]  # the probed layer, or the last one of a mix

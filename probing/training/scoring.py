@@ -13,8 +13,9 @@ from probing.examples import Examples, Floats, Ints
 from probing.measures import MEASURES
 from probing.measures.by_class import confusion
 from probing.measures.trees import parses
-from probing.objectives import Objective, Outputs, Predictions
-from probing.spec import Fit, Scores, SplitSummary, Statistic, Summary, Truth
+from probing.objectives import OBJECTIVES, Objective, Outputs, Predictions
+from probing.objectives.numbering import left_out_of_f1
+from probing.spec import Data, Fit, Scores, SplitSummary, Statistic, Summary, Truth
 from probing.tasks import TASKS
 from probing.training.tables import Table, rows_at_once
 from probing.training.views import View, Views
@@ -61,7 +62,9 @@ def final_scores(candidates: Sequence[Candidate], views: Views) -> list[tuple[Sc
         view, task, examples = views[fit], TASKS[fit.task], views.examples
         scores = _scores(views, view, test, on_test, on_dev)
         if not task.online and (view.objective.scores_controls or not task.is_control):
-            scored = Predictions(on_test, view.labels[test])
+            scored = Predictions(
+                on_test, view.labels[test], left_out_of_f1(fit.data, examples.classes)
+            )
             scores = with_statistics(scores, view.objective, scored, examples.blocks(test))
             if examples.spellings and fit.task == "probing" and scores.statistics:
                 words = [examples.spellings[row] for row in examples.rows[test, 0].tolist()]
@@ -70,8 +73,9 @@ def final_scores(candidates: Sequence[Candidate], views: Views) -> list[tuple[Sc
     return found
 
 
-def summary_of(objective: Objective, examples: Examples) -> Summary:
+def summary_of(data: Data, examples: Examples) -> Summary:
     """With the scores of the objective's rivals, on dev and on test."""
+    objective, left_out = OBJECTIVES[data.objective], left_out_of_f1(data, examples.classes)
     summary, train = objective.summary(examples), examples.labels[examples.splits["train"]]
     prior = objective.prior(train, len(examples.classes))
 
@@ -79,9 +83,12 @@ def summary_of(objective: Objective, examples: Examples) -> Summary:
         rivals = tuple(
             (name, each.name, round(each.value, 7))
             for name, scored in objective.rivals(prior, examples.labels[chosen]).items()
-            for each in statistics_of(objective, scored, examples.blocks(chosen))
+            for each in statistics_of(
+                objective, replace(scored, left_out=left_out), examples.blocks(chosen)
+            )
         )
-        return replace(part, rivals=rivals)
+        least = objective.least_constant_loss(examples.labels[chosen])
+        return replace(part, rivals=rivals, least_constant_loss=least and round(least, 7))
 
     dev, test = examples.numbers("dev"), examples.numbers("test")
     return replace(summary, dev=with_rivals(summary.dev, dev), test=with_rivals(summary.test, test))

@@ -24,7 +24,7 @@ log = logging.getLogger(__name__)
 def unit_directions(probe: "TrainedProbe") -> Floats:
     """[K, width]: towards each class and away from the others, or up each numeric column."""
     rows = np.atleast_2d(probe.direction)
-    if probe.output_scale is None:
+    if probe.exclusive:
         rows = np.vstack([-rows, rows]) if len(rows) == 1 else rows - rows.mean(0)
     lengths = np.linalg.norm(rows, axis=1, keepdims=True)
     units: Floats = rows / np.where(lengths > 0, lengths, 1)
@@ -44,7 +44,7 @@ def step_of(probe: "TrainedProbe", label: Any) -> Floats:
     classes = probe.classes
     if probe.spread is None:
         raise InputError('only a solved probe can steer: use probe="means", "logistic" or "ridge"')
-    if label is None and len(classes) == (2 if probe.output_scale is None else 1):
+    if label is None and len(classes) == 1 + probe.exclusive:
         label = classes[-1]
     if label not in classes:
         raise InputError(f"label={label!r} must say what to steer towards: one of {classes!r:.200}")

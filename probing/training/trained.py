@@ -19,6 +19,7 @@ from probing.features.tokens import Held, Tokens
 from probing.features.vectors import dense
 from probing.files import expand_home, publish
 from probing.objectives import OBJECTIVES
+from probing.objectives.classes import Classes
 from probing.solvers import is_stepped
 from probing.spec import Fit, plain
 from probing.torch_state import plain_torch
@@ -151,6 +152,11 @@ class TrainedProbe(nn.Module):
         return save(tensors, metadata(header | {"classes": classes}, save(tensors)))
 
     @property
+    def exclusive(self) -> bool:
+        """Whether its outputs are classes of which an example has just one."""
+        return isinstance(OBJECTIVES[self.recipe.data.objective], Classes)
+
+    @property
     def _eraser(self) -> Any:
         if getattr(self, ERASER[0]) is None:
             return None
@@ -172,7 +178,7 @@ class TrainedProbe(nn.Module):
         if self.output_shift is not None and self.output_scale is not None:
             weight = weight * self.output_scale[:, None]
             bias = bias * self.output_scale + self.output_shift
-        elif len(bias) == 2:
+        elif len(bias) == 2 and self.exclusive:
             weight, bias = weight.diff(dim=0), bias.diff()
         weights, biases = weight.cpu().numpy(), bias.cpu().numpy()
         return (weights[0], float(biases[0])) if len(biases) == 1 else (weights, biases)

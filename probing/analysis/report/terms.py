@@ -11,6 +11,12 @@ TERMS = {
     ),
     r"\bR2\b": ("R2", "the share of the labels' variance that the probe explains"),
     r"AUROC": ("AUROC", "how well the probe ranks the examples; 0.5 is chance"),
+    r"micro F1": ("Micro F1", "the harmonic mean of precision and recall, over all labels at once"),
+    r"macro F1": ("Macro F1", "the mean of each label's own F1"),
+    r"commonest labels": (
+        "Commonest labels",
+        "always guessing the commonest training label, and all that most examples have",
+    ),
     r"UUAS": (
         "UUAS",
         "the share of the gold tree's edges that the predicted tree has, without punctuation",

@@ -6,6 +6,7 @@ time would go to Python and not to arithmetic, several values of C descend toget
 """
 
 import math
+from dataclasses import replace
 from functools import partial
 
 import torch
@@ -25,6 +26,8 @@ CHEAP_STEP = 1_500_000  # multiplications, which take as long as a step's own ov
 
 
 def solve(problem: Problem) -> Solution:
+    if problem.targets.ndim == 3:
+        return _one_against_the_rest(problem)
     axes = principal_axes(problem.table, problem.examples, torch.float32)
     rows = rows_of(problem.table, problem.examples, axes)
     shape = len(problem.targets), len(problem.strengths), problem.outputs, len(rows.scatter)
@@ -38,6 +41,16 @@ def solve(problem: Problem) -> Solution:
             path = _path(rows, labels, len(seen), problem)
             weights[some] = _with_unseen_classes(path, seen, rows, problem.outputs)
     return axes.original(weights[..., :-1], weights[..., -1])
+
+
+def _one_against_the_rest(problem: Problem) -> Solution:
+    """Where an example has several labels, each label is a label set of two classes."""
+    binary = replace(problem, targets=problem.targets.mT.flatten(0, 1).long(), outputs=2)
+    weights, biases = (
+        (each[:, :, 1] - each[:, :, 0]).unflatten(0, (-1, problem.outputs)).transpose(1, 2)
+        for each in solve(binary)
+    )
+    return weights, biases
 
 
 def _path(rows: Rows, labels: Tensor, classes: int, problem: Problem) -> Tensor:

@@ -17,6 +17,7 @@ from probing.analysis.report.sections.layers import layers, models
 from probing.analysis.report.sections.lead import main_chart
 from probing.analysis.report.sections.mix import mix
 from probing.analysis.report.sections.settings import methods, settings
+from probing.analysis.report.sections.transfer import transfer
 from probing.analysis.report.sections.trees import trees
 from probing.analysis.report.sections.use import use, use_chart
 from probing.analysis.study import Analysis
@@ -24,7 +25,7 @@ from probing.analysis.text import count
 from probing.errors import InputError
 
 SECTIONS: list[Callable[[Analysis], Section]] = [
-    *(use, erasure, layers, mix, models, trees, truth, controls, amount, errors),
+    *(use, transfer, erasure, layers, mix, models, trees, truth, controls, amount, errors),
     *(criteria, training, settings),
 ]
 

@@ -1,0 +1,45 @@
+"""Whether a probe that was trained on some data holds on others."""
+
+from collections.abc import Sequence
+
+from probing.analysis.names import corpus_name, target_name
+from probing.analysis.notes import model_labelled
+from probing.analysis.report.chart import Chart, Matrix, Tile
+from probing.analysis.report.document import Section
+from probing.analysis.standings import Standing
+from probing.analysis.study import Analysis
+from probing.analysis.text import heading, number
+from probing.grouping import group_by
+
+QUESTION = "Does it carry over to other data?"
+INTRO = "The probe and its layer are chosen on the dev split of the data that it was trained on."
+
+
+def transfer(analysis: Analysis) -> Section:
+    alike = group_by(analysis.standings, lambda row: (row.model, row.data.target, row.score))
+    charts = [_chart(analysis, own) for own in alike.values() if any(r.data.tested_on for r in own)]
+    return Section("Transfer", QUESTION, INTRO, charts, leads=True)
+
+
+def _chart(analysis: Analysis, rows: Sequence[Standing]) -> Chart:
+    names, first = analysis.names, rows[0]
+    about = f"{names.model[first.model]}, {target_name(first.data)}"
+    ranked = all("auroc" in row.best.test for row in rows)
+    panels = [_matrix(rows, name) for name in [first.score, *["auroc"] * ranked]]
+    caption = f"{about}: test scores. Blue is above what needs no vectors, and orange is below."
+    remark = model_labelled(names, [row.data for row in rows])
+    return Chart(f"transfer {about}", about, caption, panels, remark)
+
+
+def _matrix(rows: Sequence[Standing], name: str) -> Matrix:
+    """Of two results for one cell, such as on two cuts of a corpus, the first is shown."""
+    cells = {(r.data.lang, r.data.tested_on or r.data.lang): r for r in reversed(rows)}
+    trained, tested = (sorted(set(side)) for side in zip(*cells, strict=True))
+    tiles = {}
+    for (source, goal), row in cells.items():
+        value = row.best.test[name]
+        chance = 0.5 if name == "auroc" else next(iter(row.baselines.values()), 0)
+        shade = (value - chance) / (1 - chance or 1)
+        tiles[trained.index(source), tested.index(goal)] = Tile(value, shade, number(value, 2))
+    sides = ([*map(corpus_name, side)] for side in (trained, tested))
+    return Matrix(heading(name, "nats"), "tested on", "trained on", next(sides), next(sides), tiles)

@@ -38,7 +38,10 @@ def _trees(scored: Predictions) -> Iterator[tuple[Ints, Edges, Edges]]:
     for some in TreeDistance().readings(scored):
         for words, gold, predicted in zip(*some, strict=True):
             kept = np.flatnonzero(scored.labels[words, PUNCTUATION] == 0)
-            yield words, spanning_tree(gold, kept), spanning_tree(predicted, kept)
+            edges = spanning_tree(predicted, kept)
+            if scored.neighbours_only:
+                edges = tuple((left, right) for left, right in edges if right == left + 1)
+            yield words, spanning_tree(gold, kept), edges
 
 
 def uuas(scored: Predictions, blocks: Ints) -> Computed | None:

@@ -24,6 +24,7 @@ class Predictions:
     outputs: Outputs
     labels: Labels
     left_out: tuple[int, ...] = ()  # the classes that F1 ignores
+    neighbours_only: bool = False  # whether a predicted tree may not reach over punctuation
 
 
 class Objective(ABC):

@@ -130,7 +130,8 @@ class Tree(Objective):
 
     def rivals(self, prior: Floats, labels: Labels) -> dict[str, Predictions]:
         """Points on a line have the chain's spanning tree, and its order of distances."""
-        return {CHAIN: Predictions(labels[:, [PLACE]].astype(np.float64), labels)}
+        places = labels[:, [PLACE]].astype(np.float64)
+        return {CHAIN: Predictions(places, labels, neighbours_only=True)}
 
     def guesses(self, outputs: Outputs) -> Labels:
         import torch

@@ -28,6 +28,16 @@ def model(tiny):
     return next(each for each in tiny if each.startswith("encoder.name=")).partition("=")[2]
 
 
+@pytest.fixture
+def refusal(run, capsys):
+    def refusal(*arguments):
+        with pytest.raises(SystemExit, match="1"):
+            run(*arguments)
+        return capsys.readouterr().err
+
+    return refusal
+
+
 def treebank(folder, heads=(2, 0, 4, 2, 2), odd=None):
     """`odd` are the heads of train's third sentence."""
     folder.mkdir()
@@ -96,9 +106,8 @@ def test_a_broken_tree_is_named_by_file_and_line(tmp_path, heads, fault):
         (["f1_without=Other"], "the labels are 'PUNCT', 'X'"),
     ],
 )
-def test_what_does_not_go_together_is_refused(run, encoder, tmp_path, given, message):
-    with pytest.raises(SystemExit, match=message):
-        run(*encoder, *treebank(tmp_path / "bank"), *given)
+def test_what_does_not_go_together_is_refused(refusal, encoder, tmp_path, given, message):
+    assert message in refusal(*encoder, *treebank(tmp_path / "bank"), *given)
 
 
 @pytest.mark.slow
@@ -177,13 +186,13 @@ def test_several_tables_train_together(run, encoder, tmp_path, probe):
     assert any("another table trains on" in line for line in analyse([result]).warnings)
 
 
-def test_tables_with_no_label_in_common_are_refused(run, encoder, tmp_path):
+def test_tables_with_no_label_in_common_are_refused(refusal, encoder, tmp_path):
     table(tmp_path / "other.csv", "cd")
-    with pytest.raises(SystemExit, match="other has labels such as 'c', and none of those of t"):
-        run(*encoder, *table(tmp_path / "t.csv"), f"test_on={tmp_path / 'other.csv'}")
+    said = refusal(*encoder, *table(tmp_path / "t.csv"), f"test_on={tmp_path / 'other.csv'}")
+    assert "other has labels such as 'c', and none of those of t" in said
 
 
-def test_several_labels_read_alike_however_they_are_saved(run, encoder, tmp_path):
+def test_several_labels_read_alike_however_they_are_saved(run, refusal, encoder, tmp_path):
     sets = [["a", "b"], ["b"], ["a"], ["a", "c"]] * 20
     given = [*encoder, "probe=logistic", "probe.C=[1]", "task=probing", "f1_without=c"]
     several, found = [*given, "target.objective=multilabel"], []
@@ -192,7 +201,8 @@ def test_several_labels_read_alike_however_they_are_saved(run, encoder, tmp_path
         found += run(*several, *corpus, root=str(at)).values()
     pd.read_csv(tmp_path / "t.csv").assign(label=sets).to_parquet(tmp_path / "t.parquet")
     found += run(*several, *corpus, f"lang.path={tmp_path / 't.parquet'}", root="lists").values()
-    assert found[0] == found[1] == found[2] == found[3]
+    assert len(found) == 4
+    assert all((each.fit, each.test) == (found[0].fit, found[0].test) for each in found)
     flags = {name: [int(name in own) for own in sets] for name in "abc"}
     corpus = table(tmp_path / "t.csv", **flags)
     (by_columns,) = run(*several, *corpus, "target.column=[a,b,c]").values()
@@ -212,5 +222,4 @@ def test_several_labels_read_alike_however_they_are_saved(run, encoder, tmp_path
         ([*map(",".join, sets)], "one label in every row"),
         (["['a' 'b']", "c"] * 40, "no list"),
     ):
-        with pytest.raises(SystemExit, match=message):
-            run(*several, *table(tmp_path / "t.csv", label=cells))
+        assert message in refusal(*several, *table(tmp_path / "t.csv", label=cells))

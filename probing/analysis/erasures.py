@@ -50,14 +50,16 @@ def erasures_of(standings: Sequence[Standing]) -> Iterator[Erased]:
 
 def cost_sentence(erased: str, differences: dict[str, Estimate], units: str) -> str:
     """`differences` are the erased vectors' information less each rival's."""
-    parts = [
-        f"{with_interval(differences[name] * -1)} {unit}"
-        for name, unit in (
-            (UNTOUCHED, f"{units} of information"),
-            (RANDOM, f"{units} more than erasing as many random directions"),
-        )
-        if name in differences
-    ]
-    explains = all(each.high < 0 for each in differences.values())
-    verdict = "That is a clear loss" if explains else "That is no clear loss"
-    return f"Erasing {erased} costs {', which is '.join(parts)}. {verdict}." * bool(parts)
+    if not differences:
+        return ""
+    parts = []
+    if UNTOUCHED in differences:
+        parts.append(f"{with_interval(differences[UNTOUCHED] * -1)} {units} of information")
+    if (gap := differences.get(RANDOM)) is not None:
+        size, side = (gap, "less") if gap.value > 0 else (gap * -1, "more")
+        parts.append(f"{with_interval(size)} {units} {side} than erasing as many random directions")
+    clear = [each.high < 0 for each in differences.values()]
+    verdict = "That is a clear loss" if all(clear) else "That is no clear loss"
+    if any(clear) and not all(clear) and RANDOM in differences and differences[RANDOM].high >= 0:
+        verdict += " beyond what any erasure of that size costs"
+    return f"Erasing {erased} costs {', which is '.join(parts)}. {verdict}."

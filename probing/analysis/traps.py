@@ -15,7 +15,7 @@ MOST_REPEATED = 0.1  # natural text repeats a few short sentences
 FEWEST_EXAMPLES = 10
 
 
-def left_out(facts: Facts) -> str | None:
+def unlabelled(facts: Facts) -> str | None:
     parts = [
         f"{count(int(facts[name]), 'example')} with {why}"
         for name, why in (("ignored", "the label -100"), ("missing", "no label"))

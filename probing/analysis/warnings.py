@@ -93,7 +93,7 @@ def _about_inputs(results: Sequence[Result]) -> Found:
     for trap in (
         traps.repeated,
         traps.shared_groups,
-        traps.left_out,
+        traps.unlabelled,
         traps.not_the_text,
         traps.cut_words,
     ):

@@ -11,19 +11,20 @@ from typing import TYPE_CHECKING, Annotated, Any, Literal
 import pandas as pd
 from pydantic import BaseModel, Field
 
-from probing.analysis import Analysis, analyse, usage, write_report
-from probing.analysis.report.folder import write_page
+from probing.analysis import Analysis, analyse, usage
+from probing.analysis.report.folder import write_to
 from probing.analysis.terminal import warning_lines
 from probing.analysis.text import lines
 from probing.api.labelled import labelled
 from probing.api.probes import named_probes
 from probing.corpus.cells import Column
-from probing.corpus.rows import Splits
+from probing.corpus.split_names import Splits
 from probing.devices import Device, resolve_device
 from probing.errors import InputError
 from probing.features import EncoderSpec, describe
 from probing.features.description import all_layers
 from probing.features.encoder_spec import RESIDUAL, DeviceMap, Dtype, TextEncoderSpec
+from probing.files import expand_home
 from probing.interventions.behaviour import Behaviour
 from probing.interventions.subject import Subject
 from probing.jobs.execute import Plan, execute
@@ -80,10 +81,7 @@ class Ablation:
 
     def report(self, path: str | Path) -> Path:
         """Write the report into a folder, or its page alone to a .html file. Returns the page."""
-        path, source = Path(path).expanduser(), "the fits of one call of probing.ablate."
-        if path.suffix == ".html":
-            return write_page(self._analysis, path, source=source)
-        return write_report(self._analysis, path, source=source).page
+        return write_to(self._analysis, path, source="the fits of one call of probing.ablate.")
 
     def __repr__(self) -> str:
         about = self._analysis.profiles[0], self._analysis.names, self._analysis.units
@@ -160,7 +158,7 @@ def ablate(
     subject = Subject(spec, given.words, examples, given.where)
     if behaviour:
         subject = replace(subject, behaviour=_by_position(behaviour, given.positions))
-    root = None if cache is None or spec.loaded else Path(cache).expanduser()
+    root = None if cache is None or spec.loaded else expand_home(cache)
     with ExitStack() as stack:  # on the disk, so that memory does not grow with the corpus
         folder = root or Path(stack.enter_context(TemporaryDirectory(ignore_cleanup_errors=True)))
         source = SubjectSource(subject, given.digest, folder)

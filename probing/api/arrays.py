@@ -1,36 +1,19 @@
 """A caller's arrays, as the source of a workload."""
 
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import replace
-from functools import cache
 from typing import Any
 
 from probing.corpus.cells import Column, cells, complete
 from probing.corpus.repeats import identities
-from probing.corpus.rows import Rows, Splits
+from probing.corpus.rows import Rows
+from probing.corpus.split_names import Splits
 from probing.examples import Examples, Ints
-from probing.features.reading import Vectors
 from probing.features.vectors import dense
 from probing.grouping import group_by
 from probing.objectives.numbering import number
 from probing.spec import Data, Representation
-from probing.training.workload import Workload
-
-
-class Converted(Mapping[Representation, Vectors]):
-    """Each of a caller's containers as a table, from when it is first read."""
-
-    def __init__(self, given: Mapping[Representation, Any]) -> None:
-        self._given, self._table = given, cache(lambda name: dense(given[name]))
-
-    def __getitem__(self, name: Representation) -> Vectors:
-        return self._table(name)
-
-    def __iter__(self) -> Iterator[Representation]:
-        return iter(self._given)
-
-    def __len__(self) -> int:
-        return len(self._given)
+from probing.training.workload import OnDemand, Workload
 
 
 class ArraySource:
@@ -42,7 +25,7 @@ class ArraySource:
 
     def load(self, representations: Sequence[Representation], device: str) -> Workload:
         wanted = {name: self._given[name] for name in representations}
-        return replace(self._workload, vectors=Converted(wanted))
+        return replace(self._workload, vectors=OnDemand(wanted, dense))
 
     def disk(self, representation: Representation) -> tuple[str, int, bool]:
         return "", 0, True

@@ -10,8 +10,8 @@ from typing import Any, Literal
 import pandas as pd
 from pydantic import BaseModel, StrictBool
 
-from probing.analysis import Analysis, Choice, Recommendation, analyse, summary, write_report
-from probing.analysis.report.folder import write_page
+from probing.analysis import Analysis, Choice, Recommendation, analyse, summary
+from probing.analysis.report.folder import write_to
 from probing.api.arrays import (
     ArraySource,
     as_examples,
@@ -22,10 +22,10 @@ from probing.controls import CONTROLS
 from probing.corpus.cells import Column, named_columns, shared_index
 from probing.corpus.concepts import erasing
 from probing.corpus.repeats import vector_identities, with_repeats
-from probing.corpus.rows import Rows, Splits
+from probing.corpus.rows import Rows
+from probing.corpus.split_names import Splits
 from probing.devices import Device, DeviceWord, resolve_device
 from probing.features.vectors import dense, identify_vectors
-from probing.files import expand_home
 from probing.jobs.execute import Plan, execute
 from probing.jobs.grid import Grid, optimizers
 from probing.jobs.values import (
@@ -42,11 +42,14 @@ from probing.jobs.values import (
     Strength,
     Width,
 )
+from probing.solvers import SOLVERS
 from probing.spec import Fit, Optimizer, Probe, Result
 from probing.tasks import CONDITIONAL, TRIPLE
 from probing.torch_state import plain_torch
 from probing.training.options import TrainerOptions
 from probing.training.run import Trained
+
+_DEPTHS = (0, 1, 2)
 
 log = logging.getLogger(__name__)
 
@@ -129,10 +132,7 @@ class Evaluation:
 
     def report(self, path: str | Path) -> Path:
         """Write the report into a folder, or its page alone to a .html file. Returns the page."""
-        path, source = expand_home(path), "the fits of one call of probing.evaluate."
-        if path.suffix == ".html":
-            return write_page(self._analysis, path, source=source)
-        return write_report(self._analysis, path, source=source).page
+        return write_to(self._analysis, path, source="the fits of one call of probing.evaluate.")
 
     def __repr__(self) -> str:
         return summary(self._analysis)
@@ -146,7 +146,7 @@ def evaluate(
     words: Column | None = None,
     groups: Column | None = None,
     splits: Splits | None = None,
-    layers: int | Sequence[int] = (0, 1, 2),
+    layers: int | Sequence[int] = _DEPTHS,
     width: int | Sequence[int] = 40,
     lr: float | Sequence[float] = 1e-3,
     weight_decay: float | Sequence[float] = 0.0,
@@ -200,6 +200,8 @@ def evaluate(
         control_seeds=data_seed if control_seeds is None else control_seeds,
     )  # fmt: skip
     options = TrainerOptions(accelerator=resolve_device(settings.device))
+    if layers is not _DEPTHS and not any(SOLVERS[name].stepped for name in settings.probe):
+        log.warning("layers= counts an MLP's hidden layers, so it has no effect on probe=%r", probe)
     if words is None and any(CONTROLS[name].needs_forms for name in settings.controls):
         raise ValueError(f"controls={controls!r} needs each row's word form: pass words=")
     given = {"labels": labels, "words": words, "groups": groups, "splits": splits, "erase": erase}

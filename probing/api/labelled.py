@@ -8,11 +8,11 @@ from typing import Any
 import numpy as np
 
 from probing.api.arrays import as_examples
-from probing.corpus.cells import Column, cells, named_columns, positions, shared_index
+from probing.corpus.cells import Column, cells, named_columns, shared_index
 from probing.corpus.chats import is_chat
 from probing.corpus.repeats import identities, with_repeats
-from probing.corpus.rows import Rows, Splits
-from probing.corpus.text_table import split_names
+from probing.corpus.rows import Rows
+from probing.corpus.split_names import Splits, split_of_each
 from probing.errors import InputError
 from probing.examples import Examples
 from probing.features.passes import check_words
@@ -42,13 +42,10 @@ def labelled(
     index = shared_index(dict(columns))
     if isinstance(inputs, str | Mapping) or not hasattr(inputs, "__len__"):
         raise InputError(f"inputs must be a list of texts or of sentences, not {inputs!r:.60}")
-    if splits is not None and not isinstance(splits, Mapping):
-        splits = split_names(cells("splits", splits, len(inputs)), getattr(splits, "name", None))
+    parts = None if splits is None else split_of_each(splits, len(inputs), index)
     listed = (list, tuple, np.ndarray)
     of_words = any(isinstance(each, listed) and not is_chat(each) for each in inputs)
-    found = (_sentences if of_words else _texts)(
-        inputs, labels, groups, splits, objective, seed, index
-    )
+    found = (_sentences if of_words else _texts)(inputs, labels, groups, parts, objective, seed)
     content = digest([found.data.digest, found.digest, found.examples.classes])
     name = str(getattr(labels, "name", None) or "labels")
     corpus = "table" if found.whole_texts else "sentences"
@@ -57,12 +54,12 @@ def labelled(
 
 
 def _texts(
-    inputs: Any, labels: Any, groups: Any, splits: Any, objective: str | None, seed: int, index: Any
+    inputs: Any, labels: Any, groups: Any, splits: Any, objective: str | None, seed: int
 ) -> Labelled:
     """Those without a label are never given to the model."""
     rows = Rows.of(labels, groups, objective, gaps=True)
     texts = as_texts("inputs", inputs, rows.total, rows.kept)
-    data, examples = as_examples(rows, None, splits, seed, index)
+    data, examples = as_examples(rows, None, splits, seed)
     examples = with_repeats(examples, [identities(texts)])
     examples = replace(examples, rows=rows.kept.searchsorted(examples.rows), openings=None)
     laid = lay_out([texts[row] for row in rows.kept])
@@ -70,7 +67,7 @@ def _texts(
 
 
 def _sentences(
-    inputs: Any, labels: Any, groups: Any, splits: Any, objective: str | None, seed: int, index: Any
+    inputs: Any, labels: Any, groups: Any, splits: Any, objective: str | None, seed: int
 ) -> Labelled:
     check_words(list(inputs))
     words, tags = [list(map(str, each)) for each in inputs], list(labels)
@@ -89,11 +86,7 @@ def _sentences(
 
     group = range(len(words)) if groups is None else cells("groups", groups, len(words))
     rows = Rows.of(list(chain.from_iterable(tags)), by_word(group), objective, gaps=True)
-    if isinstance(splits, Mapping):
-        parts = positions(splits, len(words), index)
-        splits = {name: np.isin(owner, part) for name, part in parts.items()}
-    elif splits is not None:
-        splits = by_word(splits)
+    splits = None if splits is None else by_word(splits)
     data, examples = as_examples(rows, list(chain.from_iterable(words)), splits, seed)
     examples = with_repeats(examples, [identities(map(tuple, words))[owner]])
     examples = replace(examples, openings=np.flatnonzero(np.diff(owner, prepend=-1)))

@@ -8,13 +8,14 @@ from typing import Annotated, Any, Literal
 import numpy as np
 from pydantic import BaseModel, Field, StrictBool
 
-from probing.api.data_sets import DataSet, joined, other_sets, split_of_each, with_whole_texts
+from probing.api.data_sets import DataSet, check_common_labels, joined, other_sets, with_whole_texts
 from probing.api.probes import named_probes
 from probing.api.scan_result import Scan
 from probing.corpus.cells import Column, cells, named_columns, shared_index
 from probing.corpus.concepts import erasing
-from probing.corpus.rows import Rows, Splits
+from probing.corpus.rows import Rows
 from probing.corpus.span_rows import with_spans
+from probing.corpus.split_names import Splits, split_of_each
 from probing.devices import Device
 from probing.errors import InputError
 from probing.features.description import all_layers
@@ -119,6 +120,7 @@ def scan(
             and multilabel for sets or lists of names.
         also_test: other data for the best probe, by name: (inputs, labels), perhaps with groups.
         also_train: other data to train on and score beside `inputs`, given in the same way.
+            A fourth item has spans, and a fifth its own splits.
         f1_without: a label such as "Other", or several, which micro and macro F1 leave out.
         erase: other labels, as classes or numbers. The scan is then of vectors with those erased,
             set against the untouched ones and against erasing as many random directions.
@@ -147,17 +149,19 @@ def scan(
         if model is None:
             raise InputError("spans: only for texts and a model, not for vectors")
         inputs = with_spans(cells("inputs", inputs, len(cells("labels", labels, wide=True))), spans)
-    given = DataSet(inputs, labels, groups)
     parts = None
     if splits is not None:
         parts = split_of_each(splits, len(cells("labels", labels, wide=True)), index)
+    given = DataSet(inputs, labels, groups, parts)
     if added := other_sets("also_train", also_train, spans):
         if erase is not None:
             raise InputError("erase has no labels for also_train's rows; join the data sets first")
-        given, parts, index = joined(given, added, parts, texts=model is not None)
-    inputs, labels, groups = with_whole_texts(given, parts)
+        given, index = joined(given, added, texts=model is not None)
+    inputs, labels, groups, parts = with_whole_texts(given)
     rows = Rows.of(labels, groups, objective, gaps=True)
     rows.check_classes_recur()
+    if added:
+        check_common_labels(rows, index)
     split = None if parts is None else rows.given_splits(parts, None, needed=("train", "test"))
     plan = design(rows, split, settings.folds, settings.seed)
     erasure = None
@@ -173,11 +177,11 @@ def scan(
     pools = SOLVERS[solver].pools and model is not None
     if pools:  # it trains a fit at a time, and on labels that it gets right it would never stop
         grid = replace(grid, max_steps=[max(ATTENTION_STEPS, len(rows.kept) // 4)])
-    like = Representation("", "", 1, pooling=TOKENS * pools, erased=erasure)
+    like = Representation("", "", 1, pooling=TOKENS if pools else "", erased=erasure)
     grid.fits(data, [like])  # refuses a probe that does not suit the labels
 
     transfer = {
-        name: TransferSet.of(name, *with_whole_texts(each), rows)
+        name: TransferSet.of(name, *with_whole_texts(each)[:3], rows, each.share_in(given))
         for name, each in other_sets("also_test", also_test, spans).items()
     }
     source: Arrays | Texts

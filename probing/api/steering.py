@@ -20,6 +20,7 @@ from probing.features import describe
 from probing.features.encoder_spec import TextEncoderSpec
 from probing.features.reading import parts_of
 from probing.features.texts import as_texts
+from probing.files import expand_home
 from probing.interventions.behaviour import Behaviour
 from probing.interventions.dose import responses, with_random_ones
 from probing.jobs.values import Real, Seed, Several, Whole
@@ -71,7 +72,7 @@ class DoseResponse:
         """Write the page and its files into a folder, or the page alone to a .html file."""
         from probing.analysis.report.page import with_files
 
-        if (path := Path(path).expanduser()).suffix == ".html":
+        if (path := expand_home(path)).suffix == ".html":
             return write_alone(self._doses.document(), path)
         return write_files(path, with_files(self._doses.document(), {}))
 

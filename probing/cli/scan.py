@@ -94,11 +94,14 @@ def _run(
         options["erase"] = read_text_table(file, text, erase, None, None).labels
     for argument, paths in ("also_test", also_test), ("also_train", also_train):
         stems, options[argument] = [path.stem for path in paths], {}
+        column = split if argument == "also_train" else None
         for path in paths:
-            own = read_text_table(path, text, labels, group, None, group_optional=True, spans=spans)
+            own = read_text_table(path, text, labels, group, column, optional=True, spans=spans)
             name = path.stem if stems.count(path.stem) == 1 else str(path)
             name = name.encode(errors="replace").decode()  # a file's name may hold any bytes
             options[argument][name] = own.texts, own.labels, own.groups
+            if argument == "also_train" and table.splits:
+                options[argument][name] += None, own.splits
 
     from probing.api.scanning import scan  # slower: torch
     from probing.scanning.page import FILES

@@ -5,6 +5,7 @@ import logging
 import sys
 import unicodedata
 from collections.abc import Mapping, Sequence
+from itertools import chain
 from pathlib import Path
 
 from probing.corpus.columns import read_columns
@@ -31,8 +32,13 @@ _PAPER_CODES = {treebank: code for code, treebank in PAPER_TREEBANKS.items()}
 log = logging.getLogger(__name__)
 
 
-def load_corpus(lang: LangSpec, spec: CorpusSpec, cache: Path, *, preview: bool = False) -> Corpus:
-    """A `preview` is the same corpus, and leaves the cache alone."""
+def load_corpus(
+    lang: LangSpec, spec: CorpusSpec, cache: Path, *, preview: bool = False, only_test: bool = False
+) -> Corpus:
+    """A `preview` is the same corpus, and leaves the cache alone.
+
+    If `only_test` will be read, a lone file is that split, and stands in for any that are missing.
+    """
     code = lang.code or _PAPER_CODES.get(lang.treebank or "")
     paths: Mapping[Split, Sequence[Path]] = {}
     if spec.kind == "flair":
@@ -40,6 +46,9 @@ def load_corpus(lang: LangSpec, spec: CorpusSpec, cache: Path, *, preview: bool 
     else:
         name, source = _locate(lang, spec, cache)
         paths = find_splits(source, "" if spec.kind == "columns" else ".conllu")
+        if only_test and (test := paths.get("test", paths.get("train") if len(paths) == 1 else ())):
+            paths = {split: paths.get(split, test) for split in SPLITS}
+            spec = spec.model_copy(update={"split": False, "split_seed": 0})
         splits = _from_files(source, paths, spec, cache, preview)
     sentences = [sentence for split in SPLITS for sentence in splits[split]]
     corpus = Corpus(
@@ -141,7 +150,7 @@ def _from_files(
         split: [hashlib.sha256(file.content).hexdigest() for file in parts]
         for split, parts in files.items()
     }
-    if len({each for part in hashes.values() for each in part}) < sum(map(len, paths.values())):
+    if len({*chain(*hashes.values())}) < len({*chain(*paths.values())}):
         log.warning("Two files of %s are identical, so sentences are repeated or leak", source)
 
     def check(file: TextFile) -> list[Sentence]:

@@ -1,27 +1,26 @@
 """Rows with a label each, from Python or from a table, as examples."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any, Self
 
 import numpy as np
 import pandas as pd
 
-from probing.corpus.cells import Column, cells, complete, is_missing, positions
+from probing.corpus.cells import Column, cells, complete, is_missing
 from probing.corpus.ignored import IGNORED, marks_ignored
+from probing.corpus.split_names import Splits, split_of_each
 from probing.corpus.stray_labels import warn_of_strays
 from probing.errors import InputError
 from probing.examples import Examples, Ints, Labels
 from probing.objectives import OBJECTIVES
-from probing.objectives.label_sets import are_names, column_names
+from probing.objectives.label_sets import are_names, check_gaps, column_names
 from probing.objectives.numbering import number, printed
 from probing.spec import SPLITS, Data, content_hash, digest
 
 MIN_ROWS = 30
 MIN_GROUPS = 10
 HELD_OUT = 0.15  # of the groups, for dev and again for test
-
-Splits = Column | Mapping[str, Column]
 
 
 @dataclass(frozen=True, eq=False)
@@ -36,6 +35,7 @@ class Rows:
     group: Ints
     group_names: Sequence[Any]
     ignored: int  # how many were left out for having the label -100
+    named: bool  # whether `classes` are the names of several columns
 
     @classmethod
     def of(
@@ -57,8 +57,11 @@ class Rows:
         classes, encoded = OBJECTIVES[objective].encode(own, "labels")
         if objective == "classes":
             warn_of_strays("labels", classes, encoded)
-        if encoded.ndim == 2 and isinstance(labels, pd.DataFrame) and labels.shape[1] > 1:
-            classes = column_names(labels.columns, own, objective)
+        if objective == "multilabel" and len(present) < len(values):
+            check_gaps(own, min({*range(len(values))} - {*present}))
+        columns = labels.columns if isinstance(labels, pd.DataFrame) else ()
+        if named := encoded.ndim == 2 and len(columns) > 1:
+            classes = column_names(columns, own, objective)
         elif objective == "numbers" and isinstance(labels, pd.DataFrame | pd.Series):
             name = labels.columns[0] if isinstance(labels, pd.DataFrame) else labels.name
             classes = (str(name or "labels"),) if len(classes) == 1 else classes
@@ -67,7 +70,7 @@ class Rows:
             given = cells("groups", groups, len(values))
             complete("groups", given, kept)
             group, group_names = number("groups", [given[row] for row in kept])
-        rest = encoded, group, group_names, len(present) - len(kept)
+        rest = encoded, group, group_names, len(present) - len(kept), named
         return cls(objective, classes, len(values), np.array(kept), *rest)
 
     def check_classes_recur(self) -> None:
@@ -90,8 +93,7 @@ class Rows:
         return np.random.default_rng(seed).permutation(splits)[self.group]
 
     def given_splits(self, splits: Splits, index: Any, needed: Sequence[str] = SPLITS) -> Ints:
-        given = self._names(splits, index) if isinstance(splits, Mapping) else splits
-        values = cells("splits", given, self.total)
+        values = split_of_each(splits, self.total, index)
         names = [values[row] for row in self.kept]
         for row, name in zip(self.kept, names, strict=True):
             if not isinstance(name, str) or name not in SPLITS:
@@ -108,21 +110,13 @@ class Rows:
             raise InputError(f"the group {name!r} has rows in more than one split")
         return split
 
-    def _names(self, splits: Mapping[str, Column], index: Any) -> list[str | None]:
-        names: list[str | None] = [None] * self.total
-        for name, rows in positions(splits, self.total, index).items():
-            for row in rows:
-                if names[row] is not None:
-                    raise InputError(f"splits puts row {row} in {names[row]} and again in {name}")
-                names[row] = name
-        return names
-
     def examples(
         self, split: Ints, forms: Ints | None = None, folds: Ints | None = None
     ) -> Examples:
         """`forms` has a value for every row, and `split` and `folds` for each kept one."""
         names = printed(self.classes)
-        if fault := OBJECTIVES[self.objective].fault(self.labels[split == 0], names):
+        train = self.labels[split == 0]  # a table that is only tested on has none
+        if len(train) and (fault := OBJECTIVES[self.objective].fault(train, names)):
             raise InputError(
                 fault + f" (and {IGNORED} marks a row with no label)" * bool(self.ignored)
             )

@@ -10,6 +10,7 @@ from typing import Any
 import numpy as np
 
 from probing.examples import Labels
+from probing.objectives.label_sets import SEPARATOR
 
 log = logging.getLogger(__name__)
 
@@ -26,6 +27,15 @@ def warn_of_strays(subject: str, classes: Sequence[Any], labels: Labels) -> None
             "%s: %d labels differ only in case, spacing, a final period or their Unicode form, yet "
             "are separate classes: %a",
             *(subject, len(alike), alike[:_NAMED]),
+        )
+    parts = [c.split(SEPARATOR) if isinstance(c, str) else c for c in classes]
+    sets = [{*each} for each in parts if isinstance(each, list | tuple)]
+    alone = {label for each in sets if len(each) == 1 for label in each}
+    if sum(len(each) > 1 and each <= alone for each in sets) > len(sets) / 4:
+        log.warning(
+            "%s: each combination of labels is one class; to score them one by one, use the "
+            "objective multilabel",
+            subject,
         )
     words = [
         at for at, name in enumerate(names) if not re.fullmatch(r"-?[0-9.]+|(?i:true|false)", name)

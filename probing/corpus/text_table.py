@@ -14,15 +14,10 @@ from probing.corpus import edges
 from probing.corpus.chats import Chat, is_chat
 from probing.corpus.span_rows import with_spans
 from probing.corpus.spans import marks_in
+from probing.corpus.split_names import split_names
 from probing.corpus.table_file import Sheet, read_sheet
 from probing.errors import InputError
 
-_SPLIT_NAMES = {
-    **dict.fromkeys(("train", "training", "tr"), "train"),
-    **dict.fromkeys(("dev", "val", "valid", "validation", "va"), "dev"),
-    **dict.fromkeys(("test", "testing", "te"), "test"),
-}
-_FLAGS = {"true": True, "1": True, "false": False, "0": False}
 _GAPS = {"na", "n/a", "#n/a", "nan", "null", "none"}  # among numbers; elsewhere they are text
 _SHEET_ERRORS = {"#DIV/0!", "#NAME?", "#NULL!", "#NUM!", "#REF!", "#VALUE!"}
 _NUMBER = re.compile(r"[-+]?((0|[1-9]\d*)([.,]\d*)?|[.,]\d+)([eE][-+]?\d+)?", re.ASCII)
@@ -39,9 +34,10 @@ class TextTable:
 
 def read_text_table(
     path: Path, text: str, labels: Sequence[str], group: str | None, split: str | None,
-    *, group_optional: bool = False, spans: Sequence[str] = (),
+    *, optional: bool = False, spans: Sequence[str] = (),
 ) -> TextTable:  # fmt: skip
-    needed = [text, *labels, *filter(None, [None if group_optional else group, split])]
+    """With `optional`, the table may lack the columns of groups and splits."""
+    needed = [text, *labels, *filter(None, [] if optional else [group, split])]
     sheet = read_sheet(path, [*needed, *([] if marks_in(spans) else spans)])
     split = split or ("split" if sheet.headerless else None)
     return _table(sheet, text, labels, group, split, spans)
@@ -70,22 +66,8 @@ def _table(
         texts=_with_spans(sheet, texts, spans) if spans else texts,
         labels=frame if len(labels) > 1 else frame[labels[0]],
         groups=_words(sheet.column(group)) if group in sheet.names and group else None,
-        splits=split_names(sheet.column(split), split) if split else None,
+        splits=split_names(sheet.column(split), split) if split in sheet.names and split else None,
     )
-
-
-def split_names(values: Sequence[Any], column: object) -> list[Any]:
-    """The usual spellings as train, dev and test. A flag is read by its name, as `is_test` is."""
-    words = [str(value).strip().lower() for value in values]
-    if not set(words) <= _FLAGS.keys():
-        return [_SPLIT_NAMES.get(word, value) for word, value in zip(words, values, strict=True)]
-    named = [split for split in ("train", "test") if split in str(column).lower()]
-    if len(named) != 1 or re.search(r"(?<![a-z])no[nt]?(?![a-z])", str(column).lower()):
-        raise InputError(
-            f"the splits are true or false, and their name ({column!r}) does not say which is "
-            "test. Call them is_test, or write train and test"
-        )
-    return ["test" if _FLAGS[word] == (named == ["test"]) else "train" for word in words]
 
 
 def _with_spans(sheet: Sheet, texts: list[str], spans: Sequence[str]) -> list[str]:

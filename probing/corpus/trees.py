@@ -30,7 +30,7 @@ def depths(corpus: Corpus) -> list[str]:
 def tree_labels(corpus: Corpus) -> tuple[Ints, Ints]:
     """The words of the sentences that have all their heads, and their labels as `Tree` has them."""
     depths(corpus)  # which finds the cycles
-    tags, words, labels = corpus.columns.get("upos"), list[int](), []
+    marks, words, labels = _punctuation(corpus), list[int](), []
     for sentence, (start, stop) in enumerate(pairwise(corpus.starts)):
         if MISSING in (heads := corpus.columns["head"][start:stop]):
             continue
@@ -38,10 +38,19 @@ def tree_labels(corpus: Corpus) -> tuple[Ints, Ints]:
             raise _broken(corpus, sentence, heads, f"give {roots} roots, and a tree has one")
         words += range(start, stop)
         labels += [
-            (at, int(head) - 1 if head != "0" else at, bool(tags and tags[start + at] == "PUNCT"))
+            (at, int(head) - 1 if head != "0" else at, start + at in marks)
             for at, head in enumerate(heads)
         ]
     return np.array(words, np.int64), np.array(labels, np.int64).reshape(-1, 3)
+
+
+def _punctuation(corpus: Corpus) -> set[int]:
+    """By UPOS, or by the relation in a treebank that has other tags or none."""
+    by_tag, by_relation = (
+        {at for at, value in enumerate(corpus.columns.get(column, ())) if value == mark}
+        for column, mark in (("upos", "PUNCT"), ("deprel", "punct"))
+    )
+    return by_tag or by_relation
 
 
 def _broken(corpus: Corpus, sentence: int, heads: Sequence[str], fault: str) -> InputError:

@@ -98,7 +98,9 @@ def _check(fit: Fit) -> None:
             raise InputError(f"target={objective} needs probe={suited}, not {name}")
         only = next(other for other in OBJECTIVES if SOLVERS[name].serves(other))
         if OBJECTIVES[only].of_sentences:
-            raise InputError(f"the probe {name} is for trees: use train.py with target={only}")
+            raise InputError(
+                f"the probe {name} is for trees: use train.py on a treebank, with target={only}"
+            )
         raise InputError(
             f"the probe {name} is for {only}, but these labels are read as {objective}. Use the "
             f'probe {suited}; or set objective="{only}" (for train.py, target.objective={only})'

@@ -14,9 +14,9 @@ from probing.features.tokens import concatenated
 from probing.jobs.source import CorpusSource
 from probing.jobs.subject_source import SubjectSource
 from probing.jobs.table_source import TableSource
-from probing.objectives.numbering import renumbered
+from probing.objectives.numbering import check_overlap, renumbered
 from probing.spec import SPLITS, Data, Representation, Split, digest
-from probing.training.workload import Workload
+from probing.training.workload import OnDemand, Workload
 
 Single = CorpusSource | TableSource
 
@@ -113,9 +113,8 @@ class JoinedSource:
             (source, rows), own = part.read(representations), part.own(representations)
             loaded[part.source] = loaded.get(part.source) or source.load(own, device)
             held.append([(loaded[part.source].vectors[each], rows) for each in own])
-        vectors = dict(
-            zip(representations, map(concatenated, zip(*held, strict=True)), strict=True)
-        )
+        by_name = dict(zip(representations, zip(*held, strict=True), strict=True))
+        vectors = OnDemand(by_name, concatenated)  # filling the cache must not copy every layer
         unknown = sum(max(each.unknown_words.values()) for each in loaded.values())
         return Workload(examples, vectors, dict.fromkeys(representations, unknown))
 
@@ -133,11 +132,7 @@ class JoinedSource:
         if len({part.examples.rows.shape[1] for part in parts}) > 1:
             raise InputError("some of these data have one span an example, and some have two")
         classes = tuple(dict.fromkeys(name for part in parts for name in part.examples.classes))
-        for part in (part for part in parts if {*part.examples.classes}.isdisjoint(first.classes)):
-            raise InputError(
-                f"{part.source.data.lang} has labels such as {part.examples.classes[0]!r}, and "
-                f"none of those of {parts[0].source.data.lang}, such as {first.classes[0]!r}"
-            )
+        check_overlap({part.source.data.lang: part.examples.classes for part in parts})
         offsets = accumulate((len(part.words) for part in parts), initial=0)
         labels, rows, sentences, forms, texts, opens = [], [], [], [], [], []
         for at, (part, offset) in enumerate(zip(parts, offsets, strict=False)):
@@ -151,7 +146,6 @@ class JoinedSource:
             opens.append(np.isin(part.words, () if own.openings is None else own.openings))
         by_split = {split: [p for p in parts if p.split == split] for split in SPLITS}
         ends = [0, *accumulate(sum(len(p.chosen) for p in own) for own in by_split.values())]
-        facts = {name: value for part in parts for name, value in part.examples.facts.items()}
         joined = Examples(
             classes=classes,
             labels=np.concatenate(labels),
@@ -164,10 +158,20 @@ class JoinedSource:
             },
             running_text=first.running_text,
             openings=None if first.openings is None else np.flatnonzero(np.concatenate(opens)),
-            facts=facts | _shared_groups(by_split["train"], by_split["test"]),
+            facts=_facts(parts) | _shared_groups(by_split["train"], by_split["test"]),
             spellings=forms if first.spellings else None,
         )
         return with_repeats(joined, [identities(texts)])
+
+
+def _facts(parts: Sequence[Part]) -> dict[str, float]:
+    """Counts add up over the sources. Of shares, the worst is kept."""
+    found: dict[str, float] = {}
+    for own in {part.source: part.examples.facts for part in parts}.values():
+        for name, value in own.items():
+            join = sum if name in ("ignored", "missing") else max
+            found[name] = join([found.get(name, 0), value])
+    return found
 
 
 def _shared_groups(train: Sequence[Part], test: Sequence[Part]) -> dict[str, float]:

@@ -18,7 +18,7 @@ from probing.jobs.source import CorpusSource, read
 from probing.jobs.synthetic import SyntheticSource, SyntheticSpec
 from probing.jobs.table_source import TableSource, TableSpec
 from probing.solvers import SOLVERS
-from probing.spec import TOKENS, Data
+from probing.spec import TOKENS
 from probing.tasks import LEAST_DRAWS, TASKS
 from probing.training.options import device_name
 
@@ -108,17 +108,19 @@ def _source(job: Job) -> Single | SyntheticSource | JoinedSource:
         if job.erase or job.also_train or job.test_on:
             raise InputError("corpus=synthetic has no other labels to erase, and no other data")
         return SyntheticSource(job.corpus)
-    sources: dict[Data, Single] = {}
-
-    def source_of(lang: LangSpec) -> Single:
-        found = _single(job, lang)
-        return sources.setdefault(found.data, found)
-
-    langs = [job.lang, *map(LangSpec.named, job.also_train or ())]
-    trained = list(dict.fromkeys(map(source_of, langs)))
-    tested = [source_of(LangSpec.named(job.test_on))] if job.test_on else trained
-    if len(sources) == 1:
+    sources = {
+        _place(lang): _single(job, lang)
+        for lang in (job.lang, *map(LangSpec.named, job.also_train or ()))
+    }
+    trained = tested = list({each.data: each for each in sources.values()}.values())
+    if job.test_on:
+        goal = LangSpec.named(job.test_on)
+        found = sources.get(_place(goal)) or _single(job, goal, only_test=True)
+        tested = [next((each for each in trained if each.data == found.data), found)]
+    if len(trained) == 1 and tested[0] is trained[0]:
         return trained[0]
+    if job.test_on and any(TASKS[name].online for name in job.task.names):
+        raise InputError("a codelength is that of the training data, so it goes with no test_on")
     if job.erase or job.mistakes or any(TASKS[name].ablates for name in job.task.names):
         raise InputError(
             "erase, mistakes and task=ablation need one corpus, with its own test split"
@@ -126,14 +128,20 @@ def _source(job: Job) -> Single | SyntheticSource | JoinedSource:
     return JoinedSource(trained, tested)
 
 
-def _single(job: Job, lang: LangSpec) -> Single:
+def _place(lang: LangSpec) -> object:
+    return lang.path.resolve() if lang.path else lang
+
+
+def _single(job: Job, lang: LangSpec, *, only_test: bool = False) -> Single:
     encoder, cache = _encoder(job), job.paths.cache
     if isinstance(job.corpus, TableSpec):
         for unit in job.task.unit:
             if CONTROLS[unit].needs_forms and not job.corpus.has_spans:
                 raise InputError(f"task.unit={unit} needs word forms; for texts, use shuffled")
-        return TableSource.read(lang, job.corpus, job.target, encoder, cache, job.erase)
+        return TableSource.read(
+            lang, job.corpus, job.target, encoder, cache, job.erase, only_test=only_test
+        )
     assert isinstance(job.corpus, CorpusSpec)
-    corpus, data = read(lang, job.corpus, job.target, cache, job.dry_run)
+    corpus, data = read(lang, job.corpus, job.target, cache, job.dry_run, only_test)
     encoder = SpanEncoderSpec(**dict(encoder)) if corpus.of_spans else encoder
     return CorpusSource(corpus, data, job.target, encoder, cache, job.erase)

@@ -18,9 +18,14 @@ from probing.training.workload import Workload
 
 @lru_cache(maxsize=4)  # a sweep's jobs share a few corpora
 def read(
-    lang: LangSpec, spec: CorpusSpec, target: TargetSpec, cache: Path, preview: bool
+    lang: LangSpec,
+    spec: CorpusSpec,
+    target: TargetSpec,
+    cache: Path,
+    preview: bool,
+    only_test: bool,
 ) -> tuple[Corpus, Data]:
-    corpus = units_of(load_corpus(lang, spec, cache, preview=preview), target)
+    corpus = units_of(load_corpus(lang, spec, cache, preview=preview, only_test=only_test), target)
     return corpus, identify(corpus, target)
 
 

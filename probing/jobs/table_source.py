@@ -60,7 +60,10 @@ class TableSource:
         encoder: EncoderSpec,
         cache: Path,
         erase: TargetSpec | None,
+        *,
+        only_test: bool,
     ) -> Self:
+        """If `only_test` will be read, a table that names no splits is all test."""
         # These import pandas, which other jobs do without.
         from probing.corpus.concepts import erasing
         from probing.corpus.folds import draw_folds
@@ -70,7 +73,7 @@ class TableSource:
         from probing.corpus.text_table import read_text_table
         from probing.features.texts import lay_out, spec_kind
 
-        table, target = _read(lang, spec, target, encoder)
+        table, target = _read(lang, spec, target, encoder, only_test)
         assert lang.path
         groups = text_groups(table.texts, table.groups, table.splits) if spec.has_spans else None
         rows = Rows.of(
@@ -78,7 +81,10 @@ class TableSource:
         )
         rows.check_classes_recur()
         seed: int | None = spec.split_seed
-        if table.splits is None:
+        if only_test:
+            splits = table.splits or ["test"] * rows.total
+            seed, split = None, rows.given_splits(splits, None, ["test"])
+        elif table.splits is None:
             split = rows.drawn_splits(spec.split_seed)
         elif 1 in (split := rows.given_splits(table.splits, None, ("train", "test"))):
             seed = None
@@ -134,7 +140,7 @@ class TableSource:
 
 
 def _read(
-    lang: LangSpec, spec: TableSpec, target: TargetSpec, encoder: EncoderSpec
+    lang: LangSpec, spec: TableSpec, target: TargetSpec, encoder: EncoderSpec, only_test: bool
 ) -> tuple["TextTable", TargetSpec]:
     """The table, and what its labels are called."""
     from probing.corpus.text_table import read_edge_table, read_text_table
@@ -153,4 +159,4 @@ def _read(
             target = target.model_copy(update={"objective": "multilabel"})
         return table, target
     columns = spec.text, target.columns, spec.group, spec.split_column
-    return read_text_table(lang.path, *columns, spans=spec.spans or ()), target
+    return read_text_table(lang.path, *columns, spans=spec.spans or (), optional=only_test), target

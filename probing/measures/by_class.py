@@ -31,7 +31,7 @@ def _support(labels: Floats) -> int:
 
 
 def _f1_counts(scored: Predictions, blocks: Ints) -> list[Floats]:
-    return [np.delete(each, scored.left_out, 1) for each in _counts(scored, blocks)]
+    return [np.delete(each, scored.f1_without, 1) for each in _counts(scored, blocks)]
 
 
 def balanced_accuracy(scored: Predictions, blocks: Ints) -> Computed | None:
@@ -45,7 +45,7 @@ def macro_f1(scored: Predictions, blocks: Ints) -> Computed | None:
 
 
 def micro_f1(scored: Predictions, blocks: Ints) -> Computed | None:
-    if scored.labels.ndim == 1 and not scored.left_out:
+    if scored.labels.ndim == 1 and not scored.f1_without:
         return None  # it is the accuracy
     right, labels, guesses = (each.sum(1, keepdims=True) for each in _f1_counts(scored, blocks))
     return jackknife(np.divide, 2 * right, labels + guesses, support=_support(labels))

@@ -74,7 +74,3 @@ class Measure:
     def scale(self, units: LossUnit) -> float:
         """What turns the stored value into the one that is shown."""
         return per_nat("bits" if self.shown_in(units) == "bits" else "nats")
-
-    def heading(self, units: LossUnit) -> str:
-        name = self.name if self.control else self.title
-        return f"{name} ({self.shown_in(units)})" if self.unit in ("nats", "bits") else name

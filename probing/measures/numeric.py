@@ -5,15 +5,15 @@ import numpy as np
 from probing.examples import Floats, Ints
 from probing.measures.blocks import by_block, jackknife
 from probing.measures.measure import Computed, Measure
-from probing.objectives import Predictions
+from probing.objectives import Outputs, Predictions
 
 _ROUNDING = 1e-12  # a variance below this share of the mean square is that of a constant
 
 
-def _moments(scored: Predictions, blocks: Ints) -> list[Floats]:
+def _moments(labels: Floats, outputs: Outputs, blocks: Ints) -> list[Floats]:
     """Each block's n, and its sums of y, y^2, x, x^2 and xy, for labels y and outputs x."""
-    centre = scored.labels.mean(0)
-    y, x = scored.labels - centre, scored.outputs - centre
+    centre = labels.mean(0)
+    y, x = labels - centre, outputs - centre
     return [by_block(each, blocks) for each in (np.ones_like(y), y, y * y, x, x * x, x * y)]
 
 
@@ -26,14 +26,14 @@ def r2(scored: Predictions, blocks: Ints) -> Computed | None:
     def formula(n: Floats, y: Floats, yy: Floats, x: Floats, xx: Floats, xy: Floats) -> Floats:
         return 1 - (yy - 2 * xy + xx) / _scatter(n, y, yy)
 
-    return jackknife(formula, *_moments(scored, blocks), support=len(blocks))
+    return jackknife(formula, *_moments(scored.labels, scored.outputs, blocks), support=len(blocks))
 
 
 def correlation(scored: Predictions, blocks: Ints) -> Computed | None:
     def formula(n: Floats, y: Floats, yy: Floats, x: Floats, xx: Floats, xy: Floats) -> Floats:
         return (xy - x * y / n) / np.sqrt(_scatter(n, y, yy) * _scatter(n, x, xx))
 
-    return jackknife(formula, *_moments(scored, blocks), support=len(blocks))
+    return jackknife(formula, *_moments(scored.labels, scored.ranked, blocks), support=len(blocks))
 
 
 def mae(scored: Predictions, blocks: Ints) -> Computed | None:

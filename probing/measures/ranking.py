@@ -15,7 +15,7 @@ FALSE_POSITIVES = 0.01
 
 def log_odds(scored: Predictions) -> Floats:
     """Of the second of two classes. Probabilities would round to 1, and tie."""
-    return scored.outputs[:, 1].astype(np.float64) - scored.outputs[:, 0]
+    return scored.ranked[:, 1].astype(np.float64) - scored.ranked[:, 0]
 
 
 def auroc(scored: Predictions, blocks: Ints) -> Computed | None:
@@ -27,14 +27,14 @@ def auroc(scored: Predictions, blocks: Ints) -> Computed | None:
         return None
     if several:
         sides = [
-            (scored.outputs[:, at].astype(np.float64), scored.labels[:, at] == 1) for at in present
+            (scored.ranked[:, at].astype(np.float64), scored.labels[:, at] == 1) for at in present
         ]
     elif classes == 2:
         sides = [(log_odds(scored), scored.labels == 1)]
     else:
         from scipy import special  # not needed to name the measures
 
-        log_q = special.log_softmax(scored.outputs.T.astype(np.float64), 0)
+        log_q = special.log_softmax(scored.ranked.T.astype(np.float64), 0)
         sides = [(log_q[label], scored.labels == label) for label in present]
     wins, pairs = np.stack([_pairs(*side, blocks) for side in sides], -1)
     support = max(1, int(counts[present].min() * len(present) / 2))

@@ -23,8 +23,14 @@ class Predictions:
 
     outputs: Outputs
     labels: Labels
-    left_out: tuple[int, ...] = ()  # the classes that F1 ignores
+    f1_without: tuple[int, ...] = ()  # the classes that F1 ignores
     neighbours_only: bool = False  # whether a predicted tree may not reach over punctuation
+    levelled: Outputs | None = None  # if several probes gave the outputs, those on one level
+
+    @property
+    def ranked(self) -> Outputs:
+        """The outputs for measures that compare one example's with another's."""
+        return self.outputs if self.levelled is None else self.levelled
 
 
 class Objective(ABC):

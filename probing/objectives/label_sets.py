@@ -19,6 +19,8 @@ if TYPE_CHECKING:
     from torch import Tensor
 
 SEPARATOR = "|"
+_FLAGS = (0, 1, "0", "1")
+_COLLECTION = (list, tuple, set, frozenset)
 
 
 class LabelSets(Objective):
@@ -27,15 +29,13 @@ class LabelSets(Objective):
     scores_controls = True
 
     def encode(self, values: Sequence[Any], name: str) -> tuple[tuple[Any, ...], Labels]:
-        if are_flags(values):
-            flags = np.array(values).astype(np.float32)
-            return tuple(f"{name} {at}" for at in range(flags.shape[1])), flags
         sets = [_members(value, name) for value in values]
-        if all(isinstance(value, str) for value in values) and {*map(len, sets)} == {1}:
-            raise InputError(
-                f"{name} has one label in every row, such as {values[0]!r:.60}. Put {SEPARATOR} "
-                "between several, or use the objective classes"
-            )
+        if _are_flags(sets):
+            flags = np.array(sets).astype(np.float32)
+            return tuple(f"{name} {at}" for at in range(flags.shape[1])), flags
+        _check_sets(name, values, sets)
+        if len({type(label) for own in sets for label in own}) > 1:  # as from 1 beside [1, 2]
+            sets = [[*map(str, own)] for own in sets]
         numbers, classes = number(name, [label for own in sets for label in own])
         flags = np.zeros((len(sets), len(classes)), np.float32)
         flags[np.repeat(np.arange(len(sets)), [*map(len, sets)]), numbers] = 1
@@ -83,36 +83,59 @@ class LabelSets(Objective):
         return np.asarray(np.exp(-np.logaddexp(0, -outputs.astype(np.float64))))
 
 
-def are_flags(values: Sequence[Any]) -> bool:
+def _are_flags(rows: Sequence[Any]) -> bool:
     """Whether these are the rows of a table with a column of 0 and 1 for each label."""
     return all(
         isinstance(row, list | tuple)
-        and len(row) == len(values[0]) > 1
-        and all(cell in (0, 1, "0", "1") for cell in row)
-        for row in values
+        and len(row) == len(rows[0]) > 1
+        and all(cell in _FLAGS for cell in row)
+        for row in rows
     )
+
+
+def _check_sets(name: str, values: Sequence[Any], sets: Sequence[list[Any]]) -> None:
+    if max(map(len, sets)) <= 1 and not any(isinstance(each, _COLLECTION) for each in values):
+        raise InputError(
+            f"{name} has at most one label in every row, such as {max(values, key=str)!r:.60}. Put "
+            f"{SEPARATOR} between several, or use the objective classes"
+        )
+    if all(label in _FLAGS for own in sets for label in own) and max(map(len, sets)) > 2:
+        raise InputError(f"{name} has rows of 0 and 1 that differ in length; give each all labels")
+
+
+def check_gaps(values: Sequence[Any], row: int) -> None:
+    """For labels beside an empty cell at `row`, which is how no label at all would be joined."""
+    if all(isinstance(each, str) and each and not _is_printed(each) for each in values):
+        raise InputError(
+            f"labels is empty at row {row}, which may mean that no label applies, or that none is "
+            "known. Write [] for the first, and remove the row for the second"
+        )
 
 
 def are_names(value: Any) -> bool:
     """Whether a row's value can only be several labels, and no numbers."""
     if not isinstance(value, list):
-        return isinstance(value, set)
+        return isinstance(value, set | frozenset)
     return not value or all(isinstance(each, str) and not is_number(each) for each in value)
 
 
 def column_names(columns: Iterable[Any], rows: Sequence[Any], objective: str) -> tuple[str, ...]:
     """What the outputs stand for, where the labels come as several columns."""
-    if objective == "multilabel" and not are_flags(rows):
+    if objective == "multilabel" and not _are_flags(rows):
         raise InputError("several columns of labels must hold only 0 and 1, one column a label")
     return tuple(map(str, columns))
 
 
 def _members(value: Any, name: str) -> list[Any]:
-    if isinstance(value, str) and re.fullmatch(r"[\[({].*[\])}]|set\(\)", value.strip(), re.S):
+    if isinstance(value, str) and _is_printed(value):
         value = _as_printed(value.strip(), name)
     if isinstance(value, str):
         return [label for part in value.split(SEPARATOR) if (label := part.strip())]
-    return list(value) if isinstance(value, list | tuple | set | frozenset) else [value]
+    return list(value) if isinstance(value, _COLLECTION) else [value]
+
+
+def _is_printed(text: str) -> bool:
+    return bool(re.fullmatch(r"[\[({].*[\])}]|set\(\)", text.strip(), re.S))
 
 
 def _as_printed(text: str, name: str) -> Any:

@@ -1,6 +1,6 @@
 """Turning a user's values into numbers from 0."""
 
-from collections.abc import Hashable, Sequence
+from collections.abc import Hashable, Mapping, Sequence
 from contextlib import suppress
 from typing import Any
 
@@ -41,14 +41,25 @@ def class_array(classes: Sequence[Any]) -> NDArray[Any]:
 
 
 def left_out_of_f1(data: Data, classes: Sequence[str]) -> tuple[int, ...]:
-    for name in set(data.f1_without).difference(classes):
+    if unknown := [name for name in data.f1_without if name not in classes]:
         known = ", ".join(map(repr, classes))
-        raise InputError(f"f1_without has {name!r}, but the labels are {known:.300}")
+        raise InputError(f"f1_without has {unknown[0]!r}, but the labels are {known:.300}")
     if data.f1_without and data.objective not in ("classes", "multilabel"):
         raise InputError(f"f1_without has no meaning for {data.objective}, which have no F1")
     if len(data.f1_without) == len(classes):
         raise InputError("f1_without leaves no label to score")
     return tuple(map(classes.index, data.f1_without))
+
+
+def check_overlap(classes: Mapping[str, Sequence[Any]]) -> None:
+    """Each named data set must share a label with the first."""
+    named = list(classes.items())
+    for name, own in named[1:]:
+        if {*own}.isdisjoint(named[0][1]):
+            raise InputError(
+                f"{name} has labels such as {own[0]!r}, and none of those of {named[0][0]}, such "
+                f"as {named[0][1][0]!r}"
+            )
 
 
 def renumbered(labels: Labels, own: Sequence[Any], classes: Sequence[Any]) -> Labels:

@@ -25,8 +25,7 @@ def shuffled_labels(search: Search, validations: Mapping[Layer, Validation]) -> 
 
     runs = _on_shuffles(search, probe)
     priors = _on_shuffles(search, lambda _: search.prior_learner)
-    losses = [each.losses for each in priors]
-    return Judged(search.objective, runs, losses, search.groups, search.left_out)
+    return Judged(search.objective, runs, priors, search.groups, search.f1_without)
 
 
 def _on_shuffles(search: Search, learner_of: Callable[[int], Learner]) -> list[HeldOut]:

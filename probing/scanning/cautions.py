@@ -21,7 +21,7 @@ def cautions(found: Findings) -> list[str]:
 def _cautions(found: Findings) -> Iterator[str | None]:
     examples, test, fit = found.design.examples, found.test, found.best.fit
     information = test.estimates["information"]
-    yield from (traps.repeated(examples.facts), traps.left_out(examples.facts))
+    yield from (traps.repeated(examples.facts), traps.unlabelled(examples.facts))
     yield traps.cut_words({"cut": cut_share(found.texts or ())})
     yield traps.too_few(test.evidence)
     if not fit.standardize:
@@ -51,6 +51,11 @@ def _cautions(found: Findings) -> Iterator[str | None]:
         yield _few_negatives(name, each.judged)
         if each.repeated > traps.MOST_REPEATED:
             yield f"the probe was trained on {each.repeated:.0%} of the inputs of {name}."
+        elif each.shared_groups:
+            yield (
+                f"the probe was trained on the groups of {each.shared_groups:.0%} of the rows of "
+                f"{name}, so its scores there may show memory of those groups."
+            )
         if each.unlabelled:
             yield f"left out of {name} as unlabelled: {count(each.unlabelled, 'example')}."
 

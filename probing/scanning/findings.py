@@ -35,6 +35,7 @@ class Transfer:
     judged: Judged
     verdict: Verdict
     repeated: float  # the share of its inputs that the probe was trained on
+    shared_groups: float  # the share whose group it was trained on
     unlabelled: int
 
 

@@ -10,9 +10,9 @@ from numpy.typing import NDArray
 from probing.analysis import scores
 from probing.analysis.intervals import Estimate, Tally, contrast
 from probing.analysis.scores import Evidence
-from probing.examples import Floats, Ints, dealt_blocks
+from probing.examples import Ints, dealt_blocks
 from probing.measures import MEASURES
-from probing.objectives import Objective
+from probing.objectives import Objective, Outputs
 from probing.scanning.validation import HeldOut, some_rows
 from probing.spec import Scores
 from probing.training.scoring import block_scores, with_statistics
@@ -24,16 +24,17 @@ class Judged:
 
     objective: Objective
     runs: Sequence[HeldOut]
-    prior_losses: Sequence[Floats]  # for each run
+    priors: Sequence[HeldOut]  # for each run
     groups: Ints
-    left_out: tuple[int, ...] = ()  # the classes that F1 ignores
+    f1_without: tuple[int, ...] = ()  # the classes that F1 ignores
 
     @cached_property
     def scores(self) -> list[Scores]:
         blocks, found = dealt_blocks(self.groups), []
-        for run, prior in zip(self.runs, self.prior_losses, strict=True):
-            own = block_scores(self.objective, run.predictions, run.losses, prior, blocks)
-            scored = replace(run.predictions, left_out=self.left_out)
+        for run, prior in zip(self.runs, self.priors, strict=True):
+            own = block_scores(self.objective, run.predictions, run.losses, prior.losses, blocks)
+            level = _levelled(run.predictions.outputs, prior.predictions.outputs)
+            scored = replace(run.predictions, f1_without=self.f1_without, levelled=level)
             found.append(with_statistics(own, self.objective, scored, blocks))
         return found
 
@@ -62,9 +63,11 @@ class Judged:
         return self.evidence.shows_information(self.estimates["information"], values)
 
     def only(self, rows: NDArray[np.bool_]) -> "Judged":
-        runs = [HeldOut(some_rows(run.predictions, rows), run.losses[rows]) for run in self.runs]
-        priors = [losses[rows] for losses in self.prior_losses]
-        return replace(self, runs=runs, prior_losses=priors, groups=self.groups[rows])
+        runs, priors = (
+            [HeldOut(some_rows(run.predictions, rows), run.losses[rows]) for run in own]
+            for own in (self.runs, self.priors)
+        )
+        return replace(self, runs=runs, priors=priors, groups=self.groups[rows])
 
     def minus(self, other: "Judged", name: str) -> Estimate:
         """Paired, on the same rows."""
@@ -73,3 +76,13 @@ class Judged:
 
     def _tally(self, name: str) -> Tally:
         return scores.tally(self.scores, tuple(range(len(self.runs))), name)
+
+
+def _levelled(outputs: Outputs, priors: Outputs) -> Outputs | None:
+    """A fold whose labels are high was trained on lower ones, so its outputs lie low.
+
+    Pooled as they are, the folds would rank noise clearly below chance. So all get one prior.
+    """
+    if (priors == priors[0]).all():
+        return None
+    return np.asarray((outputs - priors.astype(np.float64)) + priors.mean(0))

@@ -29,11 +29,11 @@ from probing.training.workload import Stage, Workload
 SHUFFLE = "shuffled_groups"
 STOPPING_FOLDS = 6  # a probe that stops early does so on one of this many parts of its own rows
 
-LabelSets = Sequence[int | None]  # each the seed of a shuffle, or None for the true labels
+Shuffles = Sequence[int | None]  # each the seed of a shuffle, or None for the true labels
 
 
 class Learner(Protocol):
-    def __call__(self, train: Ints, scored: Ints, label_sets: LabelSets) -> Iterator[Predictions]:
+    def __call__(self, train: Ints, scored: Ints, label_sets: Shuffles) -> Iterator[Predictions]:
         """Outputs [candidates, n, K] for each label set."""
         ...
 
@@ -47,7 +47,7 @@ class Probes:
     options: TrainerOptions
     _controls: dict[int, list[Fit]] = field(default_factory=dict, init=False)
 
-    def __call__(self, train: Ints, scored: Ints, label_sets: LabelSets) -> Iterator[Predictions]:
+    def __call__(self, train: Ints, scored: Ints, label_sets: Shuffles) -> Iterator[Predictions]:
         by_set = [self.fits if seed is None else self._shuffled(seed) for seed in label_sets]
         fits = [fit for own in by_set for fit in own]
         views, outcomes = self._train(fits, train)
@@ -100,7 +100,7 @@ class Prior:
     examples: Examples
     objective: Objective
 
-    def __call__(self, train: Ints, scored: Ints, label_sets: LabelSets) -> Iterator[Predictions]:
+    def __call__(self, train: Ints, scored: Ints, label_sets: Shuffles) -> Iterator[Predictions]:
         for seed in label_sets:
             labels = self.examples.labels
             if seed is not None:
@@ -119,7 +119,7 @@ class BagOfWords:
     texts: Sequence[str]  # of each example
     prior: Prior
 
-    def __call__(self, train: Ints, scored: Ints, label_sets: LabelSets) -> Iterator[Predictions]:
+    def __call__(self, train: Ints, scored: Ints, label_sets: Shuffles) -> Iterator[Predictions]:
         from sklearn.feature_extraction.text import TfidfVectorizer
 
         examples = self.prior.examples

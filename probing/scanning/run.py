@@ -69,7 +69,9 @@ def run_scan(
         scored = Predictions(probe.outputs(vectors), each.labels)
         judged = search.judge_elsewhere(scored, validations[best], each.rows.group)
         unlabelled = each.rows.total - len(each.rows.kept)
-        elsewhere[name] = Transfer(judged, verdict(test.estimates, judged), repeated, unlabelled)
+        elsewhere[name] = Transfer(
+            judged, verdict(test.estimates, judged), repeated, each.shared_groups, unlabelled
+        )
 
     examples = replace(
         design.examples, facts=input_facts(learner.workload, best.representation.untouched())

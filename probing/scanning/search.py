@@ -31,11 +31,11 @@ class Search:
         self.data, self.design, self.grid = data, design, grid
         self.shuffles, self.options = shuffles, options
         self.objective = OBJECTIVES[data.objective]
-        self.left_out = left_out_of_f1(data, design.examples.classes)
+        self.f1_without = left_out_of_f1(data, design.examples.classes)
         self.groups = design.examples.sentences[design.tested]
         self.prior_learner = Prior(design.examples, self.objective)
         self.prior = self.validate(self.prior_learner, shuffled=True)
-        self._prior_losses = held_out([self.prior], design).losses
+        self._prior_run = held_out([self.prior], design)
         self._workload = Workload(design.examples, {})  # its copies share the shuffles it draws
 
     def fits(self, layer: Layer) -> Sequence[Fit]:
@@ -64,7 +64,7 @@ class Search:
     def judge(self, *validations: Validation) -> Judged:
         """Each round takes the one among these that it prefers."""
         run = held_out(validations, self.design)
-        return Judged(self.objective, [run], [self._prior_losses], self.groups, self.left_out)
+        return Judged(self.objective, [run], [self._prior_run], self.groups, self.f1_without)
 
     def judge_elsewhere(self, scored: Predictions, validation: Validation, groups: Ints) -> Judged:
         """The final probe's predictions on other data, against the prior of its own training."""
@@ -72,5 +72,5 @@ class Search:
         train = examples.labels[self.design.rows(*self.design.final.outer.train)]
         prior = constant(objective.prior(train, len(examples.classes)), scored.labels)
         run = HeldOut(scored, objective.losses(scored, validation.final.inner))
-        priors = [objective.losses(prior, self.prior.final.inner)]
-        return Judged(objective, [run], priors, groups, self.left_out)
+        priors = [HeldOut(prior, objective.losses(prior, self.prior.final.inner))]
+        return Judged(objective, [run], priors, groups, self.f1_without)

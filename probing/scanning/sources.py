@@ -22,6 +22,11 @@ from probing.files import expand_home
 from probing.scanning.layers import Layer, Wanted, chosen_keys, model_keys, own_layers
 from probing.scanning.transfer import TransferSet
 
+_SAME_SPANS = (
+    "needs as many spans a row as inputs has. Its texts take marks, or it is (texts, labels, "
+    "groups, spans)"
+)
+
 
 class Arrays:
     """Everything is checked here, before any work."""
@@ -119,6 +124,8 @@ class Texts:
     ) -> None:  # fmt: skip
         self.texts = as_texts("inputs", inputs, rows.total, rows.kept)
         self._kept, self._reader = rows.kept, reader
+        if len(_span_counts(_take(self.texts, rows.kept))) > 1:
+            raise InputError(f"also_train {_SAME_SPANS}")
         self._others = {
             name: _take(
                 as_texts(f"also_test[{name!r}]", t.inputs, t.rows.total, t.rows.kept), t.rows.kept
@@ -127,10 +134,7 @@ class Texts:
         }
         for name, texts in self._others.items():
             if _span_counts(texts) != _span_counts(_take(self.texts, rows.kept)):
-                raise InputError(
-                    f"also_test[{name!r}] needs as many spans a row as inputs has. Its texts take "
-                    "marks, or it is (texts, labels, groups, spans)"
-                )
+                raise InputError(f"also_test[{name!r}] {_SAME_SPANS}")
         specs = list(dict.fromkeys(reader.specs(models, self.texts)))
         if not specs:
             raise InputError("model names no model")

@@ -28,21 +28,28 @@ class TransferSet:
     inputs: Any  # of all rows; `rows.kept` have a label
     rows: Rows
     labels: Labels  # numbered as in training
+    shared_groups: float  # the share of its rows whose group was trained on
 
     @classmethod
-    def of(cls, name: str, inputs: Any, labels: Any, groups: Any, trained: Rows) -> Self:
+    def of(
+        cls, name: str, inputs: Any, labels: Any, groups: Any, trained: Rows, shared_groups: float
+    ) -> Self:
         try:
             rows = Rows.of(labels, groups, trained.objective, gaps=True, least=2)
-            return cls(inputs, rows, _as_in_training(rows, trained, hasattr(labels, "columns")))
+            wide = getattr(labels, "ndim", 1) == 2 and labels.shape[1] > 1
+            return cls(inputs, rows, _as_in_training(rows, trained, wide), shared_groups)
         except InputError as error:
             raise InputError(f"also_test[{name!r}]: {error}") from None
 
 
-def _as_in_training(rows: Rows, trained: Rows, named: bool) -> Labels:
+def _as_in_training(rows: Rows, trained: Rows, wide: bool) -> Labels:
+    """Columns are matched by name if both sides name them, and otherwise by position."""
+    if (wide or rows.objective == "numbers") and len(rows.classes) != len(trained.classes):
+        raise InputError(f"labels has {len(rows.classes)} columns, not {len(trained.classes)}")
+    if rows.named and trained.named and {*rows.classes} != {*trained.classes}:
+        raise InputError(f"labels has the columns {rows.classes}, not {trained.classes}")
     if rows.objective == "numbers":
-        if len(rows.classes) != len(trained.classes):
-            raise InputError(f"labels has {len(rows.classes)} columns, not {len(trained.classes)}")
-        if named and set(rows.classes) == set(trained.classes):
+        if rows.named and trained.named:
             return rows.labels[:, [rows.classes.index(name) for name in trained.classes]]
         return rows.labels
     if new := [label for label in rows.classes if label not in trained.classes]:

@@ -59,7 +59,8 @@ def validate(
                 found |= {trial: some_rows(both, parts[scored] == trial.held_out) for trial in own}
             if tested is not None:
                 losses.append(_summed_losses(objective, some_rows(both, tested)))
-        outer_losses += [losses] * bool(losses)
+        if losses:
+            outer_losses.append(losses)
 
     def tune(each: Round) -> Tuned:
         losses = np.sum([_summed_losses(objective, found[trial]) for trial in each.inner], axis=0)

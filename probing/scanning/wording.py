@@ -11,6 +11,7 @@ from probing.grouping import group_by
 from probing.measures import MEASURES
 from probing.scanning.findings import Findings, LayerScores
 from probing.scanning.tables import weighed_most
+from probing.scanning.transfer import RANKING
 
 VERDICTS = {
     "holds": "it holds",
@@ -153,12 +154,11 @@ def _transfer(found: Findings) -> Iterator[str]:
         shown = scores(
             there, ("acc", "micro_f1", "auroc", "recall_at_1pct_fpr", "r2", "correlation")
         )
+        shown = shown.replace("recall at", f"recall of {found.rows.classes[-1]!r} at")
         verdict = VERDICTS[each.verdict]
         if "r2" in there:
             verdict = verdict.replace("threshold", "offset or scale")
-        ranking = next(
-            (n for n in ("auroc", "correlation") if n in there and n in found.test.estimates), None
-        )
+        ranking = next((n for n in RANKING if n in there and n in found.test.estimates), None)
         if (
             each.verdict == "holds"
             and ranking

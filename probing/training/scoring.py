@@ -75,7 +75,7 @@ def final_scores(candidates: Sequence[Candidate], views: Views) -> list[tuple[Sc
 
 def summary_of(data: Data, examples: Examples) -> Summary:
     """With the scores of the objective's rivals, on dev and on test."""
-    objective, left_out = OBJECTIVES[data.objective], left_out_of_f1(data, examples.classes)
+    objective, ignored = OBJECTIVES[data.objective], left_out_of_f1(data, examples.classes)
     summary, train = objective.summary(examples), examples.labels[examples.splits["train"]]
     prior = objective.prior(train, len(examples.classes))
 
@@ -84,7 +84,7 @@ def summary_of(data: Data, examples: Examples) -> Summary:
             (name, each.name, round(each.value, 7))
             for name, scored in objective.rivals(prior, examples.labels[chosen]).items()
             for each in statistics_of(
-                objective, replace(scored, left_out=left_out), examples.blocks(chosen)
+                objective, replace(scored, f1_without=ignored), examples.blocks(chosen)
             )
         )
         least = objective.least_constant_loss(examples.labels[chosen])

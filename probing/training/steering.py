@@ -48,6 +48,11 @@ def step_of(probe: "TrainedProbe", label: Any) -> Floats:
         label = classes[-1]
     if label not in classes:
         raise InputError(f"label={label!r} must say what to steer towards: one of {classes!r:.200}")
+    if probe.recipe.probe.solver == "means" and probe.recipe.standardize:
+        log.warning(
+            "This probe's direction is the difference of the means over each column's variance. "
+            "To steer along the difference itself, train it with standardize=False"
+        )
     at = classes.index(label)
     if not probe.spread[at]:
         raise InputError("this probe has no direction along which its training vectors vary")

@@ -1,14 +1,31 @@
 """The arrays that a set of fits is trained on."""
 
-from collections.abc import Mapping
+from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass, field
-from typing import Self
+from functools import cache
+from typing import Any, Self
 
 from probing.controls import Posterior
 from probing.examples import Examples, Ints, Labels
 from probing.features import Features
 from probing.features.tokens import Held
 from probing.spec import SPLITS, Representation
+
+
+class OnDemand(Mapping[Representation, Held]):
+    """Vectors that are made from what is given when they are first read."""
+
+    def __init__(self, given: Mapping[Representation, Any], make: Callable[[Any], Held]) -> None:
+        self._given, self._made = given, cache(lambda name: make(given[name]))
+
+    def __getitem__(self, name: Representation) -> Held:
+        return self._made(name)
+
+    def __iter__(self) -> Iterator[Representation]:
+        return iter(self._given)
+
+    def __len__(self) -> int:
+        return len(self._given)
 
 
 @dataclass(frozen=True, eq=False)

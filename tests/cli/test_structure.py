@@ -13,6 +13,7 @@ from probing.corpus import CorpusSpec, LangSpec, TargetSpec, label, load_corpus
 from probing.corpus.targets import identify
 from probing.errors import InputError
 from probing.features import transformer
+from probing.objectives.trees import PUNCTUATION
 from probing.training.scoring import summary_of
 
 TREES = ("target=tree_distance", "probe=structural")
@@ -186,10 +187,38 @@ def test_several_tables_train_together(run, encoder, tmp_path, probe):
     assert any("another table trains on" in line for line in analyse([result]).warnings)
 
 
+def test_a_file_that_is_only_tested_on_is_tested_whole(run, encoder, tmp_path):
+    table(tmp_path / "other.csv", rows=50, label=["a", "b"] * 20 + [None] * 10)
+    given = [*encoder, "probe=means", "task=probing"]
+    own = table(tmp_path / "t.csv", label=["a", "b"] * 39 + [None] * 2)
+    (result,) = run(*given, *own, f"test_on={tmp_path / 'other.csv'}").values()
+    assert sum(result.summary.test.label_counts) == 40
+    assert any("12 examples with no label" in line for line in analyse([result]).warnings)
+
+    corpus, lone = treebank(tmp_path / "bank"), tmp_path / "lone"
+    lone.mkdir()
+    (lone / "pud-test.conllu").write_text((tmp_path / "bank/dev.conllu").read_text())
+    for root, path in enumerate([lone, lone / "pud-test.conllu"]):
+        (result,) = run(*given, *corpus, f"test_on={path}", root=str(root)).values()
+        assert sum(result.summary.test.label_counts) == 60
+        assert result.test.loss == pytest.approx(result.dev.loss)
+
+
+def test_punctuation_is_told_by_its_relation_where_there_is_no_such_tag(tmp_path):
+    treebank(tmp_path / "bank")
+    for path in (tmp_path / "bank").iterdir():
+        path.write_text(path.read_text().replace("PUNCT\t_\t_\t2\tdep", "_\t_\t_\t2\tpunct"))
+    corpus = load_corpus(LangSpec(path=tmp_path / "bank"), CorpusSpec(), tmp_path)
+    labels = label(corpus, TargetSpec(kind="tree_distance"), tmp_path).labels
+    assert labels[:5, PUNCTUATION].tolist() == [0, 0, 0, 0, 1]
+
+
 def test_tables_with_no_label_in_common_are_refused(refusal, encoder, tmp_path):
     table(tmp_path / "other.csv", "cd")
     said = refusal(*encoder, *table(tmp_path / "t.csv"), f"test_on={tmp_path / 'other.csv'}")
     assert "other has labels such as 'c', and none of those of t" in said
+    given = *table(tmp_path / "t.csv"), f"test_on={tmp_path / 'other.csv'}", "task=codelength"
+    assert "goes with no test_on" in refusal(*encoder, *given)
 
 
 def test_several_labels_read_alike_however_they_are_saved(run, refusal, encoder, tmp_path):
@@ -219,7 +248,7 @@ def test_several_labels_read_alike_however_they_are_saved(run, refusal, encoder,
     assert "Without c, micro F1" in write_report(analyse([jiants]), tmp_path / "r").page.read_text()
 
     for cells, message in (
-        ([*map(",".join, sets)], "one label in every row"),
+        ([*map(",".join, sets)], "at most one label in every row"),
         (["['a' 'b']", "c"] * 40, "no list"),
     ):
         assert message in refusal(*several, *table(tmp_path / "t.csv", label=cells))

@@ -45,7 +45,9 @@ def test_it_finds_the_one_token_that_carries_the_label_and_beats_the_mean(tiny, 
     assert result.decodable and result.best.test["acc"].low > max(0.9, mean.high)
     assert result.transfer.acc[0] > 0.9
     found = result.predictions
-    assert (found.top_token == found.label).mean() > 0.9
+    # Chance is 0.04. It need not always find both letters, since one's absence tells the other.
+    hits = (found.top_token == found.label).groupby(found.label).mean()
+    assert hits.max() > 0.95 and hits.min() > 0.5
     assert all(sum(w for _, w in row) == pytest.approx(1, abs=0.01) for row in found.attention)
     assert "weighs most: 'a'" in str(result) or "weighs most: 'b'" in str(result)
 
@@ -93,3 +95,14 @@ def test_it_needs_tokens_and_nothing_else_gets_them(tiny):
         probing.activations(["a"], tiny, pooling="tokens")
     with pytest.raises(InputError, match="choose another"):
         probing.embed([["a"]], tiny, pooling="tokens")
+
+
+def test_added_spans_are_as_many_a_row_and_stay_with_their_text(tiny):
+    texts, labels = needles(60)
+    options = {"model": tiny, "layers": 0, "spans": [(0, 1)] * 60, "C": 1}
+    for spans in None, [((0, 1), (2, 3))] * 60:
+        with pytest.raises(InputError, match="also_train needs as many spans a row"):
+            probing.scan(texts, labels, also_train={"b": (texts, labels, None, spans)}, **options)
+    more, splits = {"b": (texts, labels, None, [(2, 3)] * 60)}, ["train"] * 40 + ["test"] * 20
+    result = probing.scan(texts, labels, splits=splits, also_train=more, **options)
+    assert result.predictions.loc["b"].index.tolist() == list(range(40, 60))

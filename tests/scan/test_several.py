@@ -21,7 +21,7 @@ SPLITS = ["train"] * 200 + ["dev"] * 80 + ["test"] * 120
 
 def test_several_labels_are_one_against_the_rest(tmp_path):
     options = {"splits": SPLITS, "C": 0.1, "standardize": False, "f1_without": "b"}
-    result = probing.scan(VECTORS, SETS, also_test={"part": (VECTORS[:50], SETS[:50])}, **options)
+    result = probing.scan(VECTORS, SETS, also_test={"same": (VECTORS[280:], SETS[280:])}, **options)
     theirs = OneVsRestClassifier(LogisticRegression(C=0.1, tol=1e-8)).fit(
         VECTORS[:200], FLAGS[:200]
     )
@@ -29,6 +29,9 @@ def test_several_labels_are_one_against_the_rest(tmp_path):
     assert result.predictions[["p_a", "p_b", "p_c"]].to_numpy() == pytest.approx(chances, abs=1e-3)
     assert result.decodable and result.transfer.verdict[0] == "holds"
     found = {name: each.value for name, each in result.best.test.items()}
+    assert {
+        name: each.value for name, each in result.best.transfer["same"].items()
+    } == pytest.approx(found)
     for mean in "micro", "macro":
         expected = metrics.f1_score(true, chances > 0.5, average=mean, labels=[0, 2])
         assert found[f"{mean}_f1"] == pytest.approx(expected)
@@ -71,9 +74,12 @@ def test_the_mlp_learns_several_labels_by_the_gradient_of_its_loss():
         objective.gradient(outputs.detach().T[None], targets[None])[0].T, outputs.grad
     )
     result = probing.evaluate(
-        VECTORS, SETS, objective="multilabel", layers=0, seeds=1, lr=0.02, codelength=True
-    )
-    assert result.recommendations[0].decodable and result.recommended.test["auroc"].low > 0.7
+        VECTORS, SETS, objective="multilabel", splits=SPLITS, layers=0, seeds=1, lr=0.02,
+        codelength=True,
+    )  # fmt: skip
+    best_possible = metrics.roc_auc_score(FLAGS[280:], VECTORS[280:, :3])
+    assert result.recommendations[0].decodable
+    assert result.recommended.test["auroc"].value == pytest.approx(best_possible, abs=0.04)
     assert "clearly above the commonest labels" in " ".join(str(result).split())
 
 
@@ -109,3 +115,77 @@ def test_an_added_row_never_trains_on_a_group_that_is_tested():
     assert result.predictions.loc["more"].index.tolist() == list(range(10))
     with pytest.raises(InputError, match="for every data set, or for none"):
         probing.scan(VECTORS[:200], labels[:200], also_train=more)
+
+
+def test_an_added_set_keeps_its_own_splits():
+    labels, splits = FLAGS[:, 0], (["train"] * 150 + ["test"] * 50) * 2
+    more = {"more": (VECTORS[200:], labels[200:], None, None, splits[200:])}
+    result = probing.scan(VECTORS[:200], labels[:200], splits=splits[:200], also_train=more, C=1)
+    assert result.best.test == probing.scan(VECTORS, labels, splits=splits, C=1).best.test
+    with pytest.raises(InputError, match="the first data set needs them too"):
+        probing.scan(VECTORS[:200], labels[:200], also_train=more)
+
+
+def test_sets_with_no_label_in_common_are_refused():
+    words = np.array(["false", "true"])[FLAGS[200:, 0]].tolist()
+    with pytest.raises(InputError, match="b has labels such as 'false', and none of those of inp"):
+        probing.scan(VECTORS[:200], FLAGS[:200, 0], also_train={"b": (VECTORS[200:], words)})
+
+
+@pytest.mark.parametrize("write", [str, lambda row: "|".join(map(str, row))])
+def test_rows_of_flags_in_one_cell_are_flags(write):
+    _, flags = OBJECTIVES["multilabel"].encode([*map(write, FLAGS.tolist())], "labels")
+    assert flags.tolist() == FLAGS.tolist()
+
+
+@pytest.mark.parametrize(
+    ("cells", "message"),
+    [
+        ([1, 2.1, 1.3], "at most one label in every row"),
+        (["a,b", "", "b"], "at most one label in every row"),
+        (["0|1|0", "1|0"], "differ in length"),
+        (["a|b", None, "b"], "empty at row 1, which may mean"),
+    ],
+)
+def test_labels_that_could_be_misread_are_refused(cells, message):
+    with pytest.raises(InputError, match=message):
+        probing.scan(VECTORS[:60], cells * (60 // len(cells)), objective="multilabel")
+
+
+def test_combinations_that_are_read_as_classes_get_a_warning(caplog):
+    probing.scan(VECTORS, [tuple(sorted(each)) for each in SETS], C=1)
+    assert "each combination of labels is one class" in caplog.text
+
+
+def test_columns_of_other_data_must_be_those_of_training():
+    places = pd.DataFrame(VECTORS[:, :2], columns=["lat", "lon"])
+    with pytest.raises(InputError, match=r"columns \('Lon', 'Lat'\), not \('lat', 'lon'\)"):
+        other = pd.DataFrame(VECTORS[:, [1, 0]], columns=["Lon", "Lat"])
+        probing.scan(VECTORS, places, also_test={"other": (VECTORS, other)})
+    flags = pd.DataFrame(FLAGS, columns=list("abc"))
+    with pytest.raises(InputError, match="2 columns, not 3"):
+        probing.scan(VECTORS, SETS, also_test={"other": (VECTORS, flags[["a", "b"]])})
+
+
+def test_other_data_with_the_groups_of_training_get_a_warning():
+    labels, groups = FLAGS[:, 0], np.arange(200) // 2
+    others = {
+        "half": (VECTORS[200:], labels[200:], groups + 50),
+        "new": (VECTORS[200:], labels[200:], groups + 100),
+    }
+    result = probing.scan(VECTORS[:200], labels[:200], groups=groups, also_test=others, C=1)
+    (warning,) = (line for line in result.warnings if "groups" in line)
+    assert "the groups of 50% of the rows of half" in warning
+    assert "recall of 1 at 1% false positives" in str(result)
+
+
+@pytest.mark.parametrize(("numeric", "score", "chance"), [(1, "correlation", 0), (0, "auroc", 0.5)])
+def test_folds_do_not_rank_noise_below_chance(numeric, score, chance):
+    """Each fold's mean is opposed to that of the others, on which its probe was trained."""
+    groups, found = np.arange(240) // 20, []
+    for random in map(np.random.default_rng, range(12)):
+        labels = random.standard_normal(12)[groups] + 0.5 * random.standard_normal(240)
+        labels, strength = (labels, {"alpha": 1e6}) if numeric else (labels > 0, {"C": 1e-6})
+        result = probing.scan(random.standard_normal((240, 4)), labels, groups=groups, **strength)
+        found.append(result.best.test[score].value)
+    assert np.mean(found) == pytest.approx(chance, abs=0.06)

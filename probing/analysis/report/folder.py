@@ -12,7 +12,7 @@ from probing.analysis.report.export import csv_bytes
 from probing.analysis.report.sections.contents import document
 from probing.analysis.study import Analysis
 from probing.errors import InputError
-from probing.files import publish
+from probing.files import expand_home, publish
 
 PAGE = "index.html"
 MANIFEST = ".report-files"  # what we wrote last time, and so may remove
@@ -43,6 +43,13 @@ def write_report(analysis: Analysis, folder: Path, *, source: str = "") -> Repor
 def write_page(analysis: Analysis, path: Path, *, source: str = "") -> Path:
     """The page alone."""
     return write_alone(document(analysis, source), path)
+
+
+def write_to(analysis: Analysis, path: str | Path, *, source: str) -> Path:
+    """Into a folder, or the page alone to a .html file. Returns the page."""
+    if (path := expand_home(path)).suffix == ".html":
+        return write_page(analysis, path, source=source)
+    return write_report(analysis, path, source=source).page
 
 
 def write_alone(content: Document, path: Path) -> Path:

@@ -17,8 +17,14 @@ INTRO = "The probe and its layer are chosen on the dev split of the data that it
 
 def transfer(analysis: Analysis) -> Section:
     alike = group_by(analysis.standings, lambda row: (row.model, row.data.target, row.score))
-    charts = [_chart(analysis, own) for own in alike.values() if any(r.data.tested_on for r in own)]
+    # Data of one name, such as two cuts of a corpus, would share a cell. Tables still have them.
+    distinct = [own for own in alike.values() if len({*map(_cell, own)}) == len(own)]
+    charts = [_chart(analysis, own) for own in distinct if any(r.data.tested_on for r in own)]
     return Section("Transfer", QUESTION, INTRO, charts, leads=True)
+
+
+def _cell(row: Standing) -> tuple[str, str]:
+    return row.data.lang, row.data.tested_on or row.data.lang
 
 
 def _chart(analysis: Analysis, rows: Sequence[Standing]) -> Chart:
@@ -32,8 +38,7 @@ def _chart(analysis: Analysis, rows: Sequence[Standing]) -> Chart:
 
 
 def _matrix(rows: Sequence[Standing], name: str) -> Matrix:
-    """Of two results for one cell, such as on two cuts of a corpus, the first is shown."""
-    cells = {(r.data.lang, r.data.tested_on or r.data.lang): r for r in reversed(rows)}
+    cells = {_cell(row): row for row in rows}
     trained, tested = (sorted(set(side)) for side in zip(*cells, strict=True))
     tiles = {}
     for (source, goal), row in cells.items():

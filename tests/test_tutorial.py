@@ -42,6 +42,7 @@ def test_the_tutorial(ud_root, tmp_path, monkeypatch, capsys):
     assert result.baselines.acc.between(0.45, 0.55).all()
 
     assert moved.transfer.verdict.tolist() == ["inverts", "fails"]
+    assert any("groups of 100% of the rows of negations" in line for line in moved.warnings)
     assert moved.transfer.acc.between(0.45, 0.55).all()
 
     rivals = erased.erasure.query("layer == 'best'").set_index("vectors")

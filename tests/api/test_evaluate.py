@@ -113,7 +113,7 @@ def spoiled(value):
         ({"words": ["a", "b"]}, "2 values"),
         ({"words": [["a"]] * 600}, "['a'] at row 0"),
         ({"groups": LABELS}, "3 distinct values"),
-        ({"splits": ["train", "valid"] * 300}, "'valid'"),
+        ({"splits": ["train", "held"] * 300}, "'held'"),
         ({"splits": ["train", "test"] * 300}, "no dev rows"),
         ({"splits": {"train": range(600), "dev": [3]}}, "row 3"),
         ({"splits": ["train", "dev", "test"] * 200, "groups": ["g"] * 600}, "group 'g'"),
@@ -144,6 +144,7 @@ print(json.dumps([before == state(), [m for m in ("hydra", "wandb") if m in sys.
 """
 
 
+@pytest.mark.slow
 def test_it_is_silent_and_leaves_the_process_and_the_folder_as_they_were(tmp_path):
     done = subprocess.run([sys.executable, "-c", SCRIPT], cwd=tmp_path, capture_output=True)
     assert (json.loads(done.stdout), done.stderr) == ([True, []], b"")
@@ -160,6 +161,7 @@ def test_the_manuals_example(tmp_path, monkeypatch):
     assert names["result"].warnings == []
 
 
+@pytest.mark.slow
 def test_example_script_goes_from_sentences_to_a_report(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     names = runpy.run_path(str(REPOSITORY / "examples/sentences_to_report.py"))

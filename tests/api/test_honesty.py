@@ -47,6 +47,7 @@ def test_noise_is_seldom_called_decodable(options):
     assert sum(called) <= 2
 
 
+@pytest.mark.slow
 def test_the_interval_of_information_covers_the_probes_true_value():
     covered, splits = [], np.repeat(SPLITS, 200)
     for seed in range(200):

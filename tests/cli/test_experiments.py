@@ -14,6 +14,7 @@ from tests.cli.commands import SYNTHETIC
         ("paper_fasttext", "792"),
     ],
 )
+@pytest.mark.slow
 def test_dry_runs_count_the_papers_fits(run, experiment, fits, capsys, banks):
     data = ["corpus=sample", "target=upos"]
     assert run("-m", f"experiment={experiment}", *data, "dry_run=true") == {}

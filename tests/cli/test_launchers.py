@@ -95,6 +95,7 @@ def test_slurm_reserves_memory_for_fasttext(run, monkeypatch, override, gigabyte
     assert launchers[0].params["mem_gb"] == gigabytes
 
 
+@pytest.mark.slow
 def test_joblib_divides_the_threads_and_outlives_a_failing_job(run, tmp_path):
     (tmp_path / "report_threads.py").write_text(REPORT_THREADS)
     (tmp_path / "sweep" / "0" / REQUEST).mkdir(parents=True)  # the first job cannot write it

@@ -117,6 +117,7 @@ def test_importing_the_package_imports_nothing_heavy():
     assert not modules & {"torch", "pandas", "numpy", "hydra"}
 
 
+@pytest.mark.slow
 def test_cache_hit_loads_neither_the_model_nor_flair(run, tiny, tmp_path):
     run(*tiny, "seed=1")
     modules = imported_by(REPOSITORY / "train.py", *tiny, "seed=2", cwd=tmp_path)

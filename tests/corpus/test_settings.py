@@ -5,6 +5,7 @@ from hydra import compose, initialize_config_dir
 from pydantic import ValidationError
 
 from probing.corpus import CorpusSpec, LangSpec, TargetSpec
+from probing.jobs.table_source import TableSpec
 
 CONF = Path(__file__).parents[2] / "conf"
 SCHEMAS = {"lang": LangSpec, "corpus": CorpusSpec, "target": TargetSpec}
@@ -18,10 +19,11 @@ REQUIRED = {
 def composed(option, *overrides):
     group = option.split("/")[0]
     with initialize_config_dir(str(CONF), version_base=None):
-        return SCHEMAS[group](**compose(option, list(overrides))[group])
+        schema = TableSpec if option in ("corpus/table", "corpus/edges") else SCHEMAS[group]
+        return schema(**compose(option, list(overrides))[group])
 
 
-@pytest.mark.parametrize("option", sorted(OPTIONS - {"corpus/synthetic", "corpus/table"}))
+@pytest.mark.parametrize("option", sorted(OPTIONS - {"corpus/synthetic"}))
 def test_every_config_fits_its_schema_and_is_hashable(option):
     assert len({composed(option, *REQUIRED.get(option, [])) for _ in range(2)}) == 1
 

@@ -92,7 +92,7 @@ def test_depth_counts_the_heads_up_to_the_root(load, conllu, cache):
     examples = label(load(conllu("a/X/2 b/X/4 c/X/2 d/X/0 e/X/_ f/X/5")), depth, cache)
     assert examples.labels[examples.splits["train"]].tolist() == [[2], [1], [2], [0]]
     assert examples.unlabelled["train"] == 2
-    with pytest.raises(InputError, match="sentence 2 of mine train form a cycle"):
+    with pytest.raises(InputError, match=r"train\.conllu, line 4: the heads .* form a cycle"):
         identify(load(conllu("a/X/0 b/X/1", "a/X/2 b/X/1 c/X/0")), depth)
 
 

@@ -38,7 +38,7 @@ def test_the_config_files_hold_the_defaults(name, expected):
     ("values", "message"),
     [
         ({"poolng": "mean"}, "poolng"),
-        ({"pooling": "sum"}, "'mean', 'first', 'last', 'max', 'ends' or 'reply'"),
+        ({"pooling": "sum"}, "'mean', 'first', 'last', 'max', 'ends', 'reply'"),
         ({"path": "model"}, "as encoder.name"),
         ({"kind": "fasttext", "untrained": True}, "no meaning for FastText"),
     ],

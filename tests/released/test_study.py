@@ -65,6 +65,7 @@ def test_table_1_matches_scipy(store, lang):
             assert row.rho == pytest.approx(expected, abs=1e-4)
 
 
+@pytest.mark.slow
 def test_each_language_gets_its_strongest_probe_and_no_interval_leaves_its_range(store):
     results = store.read()
     analysis = analyse(results[row["key"]] for lang in ("en", "fr", "es") for row in lines(lang))

@@ -31,6 +31,7 @@ def needles(rows, seed=0):
     return texts, labels
 
 
+@pytest.mark.slow
 def test_it_finds_the_one_token_that_carries_the_label_and_beats_the_mean(tiny, tmp_path):
     texts, labels = needles(700)
     options = {

@@ -14,6 +14,7 @@ def data(ud_root):
     return ud_root.parent / "data"
 
 
+@pytest.mark.slow
 def test_truth_and_its_transfer(data):
     cities, negated, spanish = (
         pd.read_csv(data / f"truth/{name}.csv") for name in ("cities", "neg_cities", "sp_en_trans")
@@ -39,6 +40,7 @@ def test_truth_and_its_transfer(data):
     assert means.best.test["auroc"].value == pytest.approx(0.9167, abs=0.002)
 
 
+@pytest.mark.slow
 def test_places_and_what_layer_0_already_gives(data):
     places = pd.read_csv(data / "world_place/world_place.csv", keep_default_na=False)[::8]
     vectors = probing.activations(places.name, "EleutherAI/pythia-160m", [0, 6])

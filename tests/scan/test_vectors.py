@@ -109,6 +109,7 @@ def test_the_test_rows_choose_nothing(names):
 
 
 @pytest.mark.parametrize("size", [1, 4])
+@pytest.mark.slow
 def test_noise_layers_are_seldom_decodable_and_the_best_is_not_optimistic(size):
     found, groups = [], np.arange(80) // size
     for seed in range(30):

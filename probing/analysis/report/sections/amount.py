@@ -9,6 +9,7 @@ from probing.analysis.report.sections.common import Row, score_cells, sheet_of
 from probing.analysis.scores import label_entropy
 from probing.analysis.sheet import Sheet, Value
 from probing.analysis.study import Analysis
+from probing.analysis.text import joined
 from probing.measures import MEASURES, per_nat
 
 
@@ -28,6 +29,8 @@ def _scores(analysis: Analysis) -> Sheet:
     caption = "Further test scores of the best probes [95% interval]."
     if any(row.score == "acc" for row in analysis.standings):
         caption += " The labels' entropy is all the information that there is to find."
+    if ignored := {name for row in analysis.standings for name in row.data.f1_without}:
+        caption += f" F1 leaves out {joined(sorted(ignored))} where that was asked for."
     return sheet_of(analysis, "scores", caption, rows)
 
 

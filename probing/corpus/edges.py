@@ -43,8 +43,10 @@ def _row(target: dict[str, Any], words: list[tuple[int, int]]) -> tuple[Any, lis
         match target.get(name):
             case [int(start), int(stop)] if 0 <= start < stop <= len(words):
                 offsets += [words[start][0], words[stop - 1][1]]
-            case other:
+            case [int(), int()] as other:
                 raise InputError(f"{name} is {other!r:.40}, but the text has {len(words)} words")
+            case other:
+                raise InputError(f"{name} is {other!r:.40}, not two whole numbers such as [0, 2]")
     match target.get(LABEL):
         case [label] | (str() | int() | float() | None as label) | ([*_] as label):
             return label, offsets

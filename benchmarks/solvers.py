@@ -1,7 +1,6 @@
 """Time the logistic path and `scan` beside scikit-learn, on one thread of a quiet machine."""
 
 import argparse
-import json
 import threading
 import time
 import warnings
@@ -14,6 +13,7 @@ import numpy as np
 import psutil
 import statements
 import torch
+from figures import show
 from scipy import special
 from sklearn.linear_model import LogisticRegression, LogisticRegressionCV
 from sklearn.model_selection import GroupKFold, PredefinedSplit
@@ -214,10 +214,7 @@ def main() -> None:
             figures |= scan(layers, labels, groups)
         if arguments.only in (None, "large"):
             figures |= large()
-    if arguments.json:
-        print(json.dumps(figures, indent=2))
-    else:
-        print("\n".join(f"{name:40}{value:12.4g}" for name, value in figures.items()))
+    show(figures, as_json=arguments.json)
 
 
 if __name__ == "__main__":

@@ -1,7 +1,8 @@
 """Time training and extraction against the usual ways. Run it on a quiet machine."""
 
 import argparse
-import json
+
+from figures import show
 
 
 def main() -> None:
@@ -23,10 +24,7 @@ def main() -> None:
         figures |= extraction.measure()
     if arguments.sweep:
         figures |= sweep.measure(figures["lightning_us_per_step"], arguments.trainer)
-    if arguments.json:
-        print(json.dumps(figures, indent=2))
-    else:
-        print("\n".join(f"{name:40}{value:12.4g}" for name, value in figures.items()))
+    show(figures, as_json=arguments.json)
 
 
 if __name__ == "__main__":

@@ -2,7 +2,7 @@
 
 from dataclasses import replace
 from functools import cached_property
-from math import inf, isnan, nan
+from math import isnan, nan
 
 import numpy as np
 
@@ -31,7 +31,7 @@ class Measured:
         self._tallies: dict[str, Tally] = {}
         self._estimates: dict[str, Estimate] = {}
         self.codelength = self.bits_saved = nan
-        if seeds := setting.finished("codelength") * (not setting.pooled):
+        if not setting.pooled and (seeds := setting.finished("codelength")):
             runs = [setting.runs["codelength"][seed] for seed in seeds]
             self.codelength, plain = np.mean([code_bits(run) for run in runs], axis=0).tolist()
             self.bits_saved = plain - self.codelength
@@ -40,9 +40,7 @@ class Measured:
                 self.dev["compression"] = self.test["compression"] = ratio
 
     def dev_loss(self, task: str = "probing") -> float:
-        """Over all of the task's own seeds, so that no control has a say in it."""
-        runs = self.setting.runs.get(task, {}).values()
-        return float(np.mean([run.dev.loss for run in runs if run.dev] or [inf]))
+        return self.setting.dev_loss(task)
 
     def tally(self, name: str) -> Tally:
         """On test."""

@@ -81,3 +81,9 @@ def read_mistakes(root: Path) -> Mistakes:
 def _written(label: object) -> str:
     parts = label if isinstance(label, tuple) else np.ravel(np.asarray(label)).tolist()
     return ", ".join(f"{p:z.4g}" if isinstance(p, float) else p for p in parts) or "(none)"
+
+
+def heaviest(tokens: Sequence[tuple[str, float]]) -> tuple[str, float]:
+    """Of a row's tokens and their weights. The space that leads a token is dropped."""
+    token, weight = max(tokens, key=lambda pair: pair[1])
+    return token.strip() or token, weight

@@ -4,6 +4,7 @@ from collections.abc import Mapping
 from dataclasses import dataclass
 from functools import cached_property
 from math import inf
+from statistics import fmean
 from typing import NamedTuple
 
 from probing.analysis.models import natural
@@ -57,6 +58,11 @@ class Setting:
     def seeds(self) -> tuple[int, ...]:
         """The seeds behind the probing scores and the criteria."""
         return self.finished(*TRIPLE) if self.unit else self.finished("probing")
+
+    def dev_loss(self, task: str = "probing") -> float:
+        """Over all of the task's own seeds, so that no control has a say in it."""
+        runs = self.runs.get(task, {}).values()
+        return fmean([run.dev.loss for run in runs if run.dev] or [inf])
 
     @property
     def any_result(self) -> Result:

@@ -2,7 +2,6 @@
 
 from collections.abc import Iterable, Sequence
 from itertools import chain, islice, zip_longest
-from math import inf
 from statistics import fmean
 
 from probing.analysis import answers, usage
@@ -62,8 +61,10 @@ def _settings(results: Sequence[Result], units: LossUnit) -> str:
         return "No results."
     names = Names(results)
     # Each group in turn gives its best remaining setting, so that all get a share of the rows.
-    ranked = [sorted(group, key=_dev_loss) for group in group_by(settings, names.group).values()]
-    turns = (sorted(filter(None, turn), key=_dev_loss) for turn in zip_longest(*ranked))
+    ranked = [
+        sorted(group, key=Setting.dev_loss) for group in group_by(settings, names.group).values()
+    ]
+    turns = (sorted(filter(None, turn), key=Setting.dev_loss) for turn in zip_longest(*ranked))
     kept = set(islice(chain.from_iterable(turns), MAX_ROWS))
     shown = [setting for setting in settings if setting in kept]
 
@@ -89,11 +90,6 @@ def _settings(results: Sequence[Result], units: LossUnit) -> str:
     rest = ".criteria" if results[0].fit.data.corpus == "arrays" else "analyze.py"
     more = f"\nThe best {len(shown)} of {len(settings):,} by dev loss; {rest} gives them all."
     return f"{visible(caption)}\n{sheet}{more * (len(shown) < len(settings))}"
-
-
-def _dev_loss(setting: Setting) -> float:
-    runs = setting.runs.get("probing", {}).values()
-    return fmean([result.dev.loss for result in runs if result.dev] or [inf])
 
 
 def _cells(setting: Setting, names: Names, units: LossUnit) -> dict[str, Cell]:

@@ -22,22 +22,22 @@ MOSTLY_EXCESS = 0.25  # the share of the recommended probe's gain from which a m
 Requests = Mapping[str, Collection[str]]  # by a command's folder, the keys that it asked for
 
 
-class Subject(NamedTuple):
+class Topic(NamedTuple):
     data: Data
     vectors: Representation | None = None  # None for all that read the data
 
 
-Found = Iterator[tuple[Subject, str | None]]
+Found = Iterator[tuple[Topic, str | None]]
 
 
 @dataclass(frozen=True)
 class Caution:
     line: str
-    subjects: Collection[Subject] = ()
+    subjects: Collection[Topic] = ()
 
     def concerns(self, standing: Standing) -> bool:
         read = (None, *standing.by_layer)
-        return any(Subject(standing.data, vectors) in self.subjects for vectors in read)
+        return any(Topic(standing.data, vectors) in self.subjects for vectors in read)
 
 
 def cautions(
@@ -46,7 +46,7 @@ def cautions(
 ) -> list[Caution]:  # fmt: skip
     found = [pair for own in group_by(results, _data).values() for pair in _about_inputs(own)]
     found += [  # an untrained model is meant to do badly
-        (Subject(row.data, row.best.fit.representation), line)
+        (Topic(row.data, row.best.fit.representation), line)
         for row in trained(standings)
         for line in _about_best(row, units)
     ]
@@ -78,7 +78,7 @@ def _data(result: Result) -> Data:
     return result.fit.data
 
 
-def _named(subjects: Sequence[Subject], names: Names) -> Iterator[str]:
+def _named(subjects: Sequence[Topic], names: Names) -> Iterator[str]:
     for data, own in group_by(subjects, lambda subject: subject.data).items():
         layers = names.layers(data, [each.vectors for each in own if each.vectors])
         title = names.short[data] if len(names.title) > 1 or not layers else ""
@@ -97,18 +97,18 @@ def _about_inputs(results: Sequence[Result]) -> Found:
         traps.not_the_text,
         traps.cut_words,
     ):
-        yield Subject(data), trap(facts)
-    yield Subject(data), traps.too_few(Evidence.of(results[0]))
+        yield Topic(data), trap(facts)
+    yield Topic(data), traps.too_few(Evidence.of(results[0]))
     counts = summary.train.label_counts, summary.test.label_counts
     labels = zip(summary.classes, *counts, strict=False)
-    yield Subject(data), traps.new_labels([name for name, seen, n in labels if n and not seen])
+    yield Topic(data), traps.new_labels([name for name, seen, n in labels if n and not seen])
 
     unscaled = [result for result in with_facts if not result.fit.standardize]
     for trap, runs in (traps.badly_scaled, unscaled), (traps.first_words, with_facts):
         layers = {run.fit.representation: run.facts or {} for run in runs}
         said = {vectors: line for vectors, own in layers.items() if (line := trap(own))}
         # One line for all layers, with the first one's figure.
-        yield from ((Subject(data, vectors), next(iter(said.values()))) for vectors in said)
+        yield from ((Topic(data, vectors), next(iter(said.values()))) for vectors in said)
 
 
 def _about_layers(standing: Standing) -> Found:
@@ -116,9 +116,9 @@ def _about_layers(standing: Standing) -> Found:
     leader = standing.best
     run = leader.setting.runs["probing"][leader.setting.seeds[0]]
     if run.test and run.test.hits:
-        yield Subject(standing.data), traps.measurement(run.summary.classes, run.test.confusion)
+        yield Topic(standing.data), traps.measurement(run.summary.classes, run.test.confusion)
     for vectors, layer in standing.by_layer.items():
-        yield Subject(standing.data, vectors), _about_tuning(layer)
+        yield Topic(standing.data, vectors), _about_tuning(layer)
 
 
 def _about_best(standing: Standing, units: LossUnit) -> Iterator[str | None]:
@@ -167,7 +167,7 @@ def _failures(results: Sequence[Result], names: Names) -> Iterator[Caution]:
     ):
         if fits := [result.fit for result in failed]:
             cases = some(f"{names.title[fit.data]}, {recipe_name(fit)}" for fit in fits)
-            subjects = {Subject(fit.data, fit.representation) for fit in fits}
+            subjects = {Topic(fit.data, fit.representation) for fit in fits}
             yield Caution(f"{count(len(fits), 'fit')} {how}: {cases}.", subjects)
 
 
@@ -185,10 +185,10 @@ def _incomplete(gaps: Sequence[Gap], names: Names) -> Iterator[Caution]:
             for which, tasks in group_by(seeds, seeds.__getitem__).items()
         )
         line = f"Incomplete: {names.group(setting)}, {recipe_name(setting.fit)} lacks {lacks}."
-        yield Caution(line, [Subject(setting.fit.data, setting.fit.representation)])
+        yield Caution(line, [Topic(setting.fit.data, setting.fit.representation)])
     if len(by_setting) > NAMED:
         line = f"{len(by_setting):,} settings are incomplete in all; missing.csv lists them."
-        yield Caution(line, {Subject(s.fit.data, s.fit.representation) for s in by_setting})
+        yield Caution(line, {Topic(s.fit.data, s.fit.representation) for s in by_setting})
     if by_setting:
         yield Caution("A setting's criteria use only the seeds that have all three tasks.")
 

@@ -5,13 +5,13 @@ from pathlib import Path
 from typing import Any
 
 from probing.corpus.folders import find_splits
-from probing.corpus.table_file import Record, Sheet, read_sheet
+from probing.corpus.table_file import RawTable, Record, read_sheet
 from probing.errors import InputError
 
 COLUMNS = TEXT, LABEL, SPANS, SPLIT = "text", "label", "spans", "split"
 
 
-def read_edges(path: Path) -> Sheet:
+def read_edges(path: Path) -> RawTable:
     """Of a file, or of a folder with one for each split. Words are separated by white space."""
     found = find_splits(path, (".json", ".jsonl"))
     records: list[Record] = []
@@ -27,7 +27,7 @@ def read_edges(path: Path) -> Sheet:
                 raise sheet.error(row, str(error)) from None
             records += [(sheet.records[row][0], [text, *each, split]) for each in rows]
     names = list(COLUMNS if len(found) > 1 else COLUMNS[:-1])
-    return Sheet(path, names, records)
+    return RawTable(path, names, records)
 
 
 def _listed(targets: Any) -> list[dict[str, Any]]:

@@ -23,7 +23,7 @@ Record = tuple[int, list[Any]]  # its line or row number in the file, and its ce
 
 
 @dataclass(frozen=True)
-class Sheet:
+class RawTable:
     """The rows under a header. An empty cell is None, and `NA` is text."""
 
     path: Path
@@ -44,7 +44,7 @@ class Sheet:
         return InputError(f"{self.path}, line {self.records[row][0]}: {cause}")
 
 
-def read_sheet(path: Path, wanted: Sequence[str]) -> Sheet:
+def read_sheet(path: Path, wanted: Sequence[str]) -> RawTable:
     """The header is the first row that names most of the `wanted` columns."""
     file, suffix = TextFile.read(path), path.suffix.lower()
     if suffix in (".parquet", ".xlsx"):
@@ -59,7 +59,7 @@ def read_sheet(path: Path, wanted: Sequence[str]) -> Sheet:
     return replace(sheet, joins_line_ends=b"\r\n" in file.content)
 
 
-def _under_header(path: Path, records: list[Record], wanted: Sequence[str]) -> Sheet:
+def _under_header(path: Path, records: list[Record], wanted: Sequence[str]) -> RawTable:
     records = [record for record in records if not all(map(_is_empty, record[1]))]
     if len(records) < 2:
         raise InputError(f"{path} has no rows under a header")
@@ -79,7 +79,7 @@ def _under_header(path: Path, records: list[Record], wanted: Sequence[str]) -> S
         elif _names(cells[: len(names)]) != names:  # files that were joined repeat their header
             rows.append((line, cells))
     as_asked = {name.casefold(): name for name in wanted if name not in names}
-    sheet = Sheet(path, [as_asked.get(name.casefold(), name) for name in names], rows)
+    sheet = RawTable(path, [as_asked.get(name.casefold(), name) for name in names], rows)
     for name in wanted:
         sheet.column(name)
     return sheet
@@ -136,7 +136,7 @@ def _split_lines(file: TextFile, separator: str) -> Iterator[Record]:
         yield number, list(line.rstrip("\n").split(separator))
 
 
-def _senteval(file: TextFile) -> Sheet:
+def _senteval(file: TextFile) -> RawTable:
     """Split, label and text. Any cells between the label and the text are notes."""
     records = []
     for line, cells in _delimited_records(file, "\t"):
@@ -146,7 +146,7 @@ def _senteval(file: TextFile) -> Sheet:
             raise file.error(line, "SentEval's layout needs a split, a label and a text, by tabs")
         if cells:
             records.append((line, [*cells[:2], cells[-1]]))
-    return Sheet(file.path, list(SENTEVAL), records, headerless=True)
+    return RawTable(file.path, list(SENTEVAL), records, headerless=True)
 
 
 def _json_records(file: TextFile) -> list[Record]:

@@ -15,7 +15,7 @@ from probing.corpus.chats import Chat, is_chat
 from probing.corpus.span_rows import with_spans
 from probing.corpus.spans import marks_in
 from probing.corpus.split_names import split_names
-from probing.corpus.table_file import Sheet, read_sheet
+from probing.corpus.table_file import RawTable, read_sheet
 from probing.errors import InputError
 
 _GAPS = {"na", "n/a", "#n/a", "nan", "null", "none"}  # among numbers; elsewhere they are text
@@ -50,7 +50,7 @@ def read_edge_table(path: Path) -> TextTable:
 
 
 def _table(
-    sheet: Sheet, text: str, labels: Sequence[str], group: str | None, split: str | None,
+    sheet: RawTable, text: str, labels: Sequence[str], group: str | None, split: str | None,
     spans: Sequence[str],
 ) -> TextTable:  # fmt: skip
     columns = {name: _labels(sheet, name) for name in labels}
@@ -70,7 +70,7 @@ def _table(
     )
 
 
-def _with_spans(sheet: Sheet, texts: list[str], spans: Sequence[str]) -> list[str]:
+def _with_spans(sheet: RawTable, texts: list[str], spans: Sequence[str]) -> list[str]:
     if marks_in(spans):
         return with_spans(texts, spans, sheet.error)
     offsets = [list(row) for row in zip(*map(sheet.column, spans), strict=True)]
@@ -87,7 +87,7 @@ def _with_spans(sheet: Sheet, texts: list[str], spans: Sequence[str]) -> list[st
     return found
 
 
-def _text(sheet: Sheet, row: int, cell: Any) -> str:
+def _text(sheet: RawTable, row: int, cell: Any) -> str:
     if not is_chat(cell):
         return "" if cell is None else str(cell)
     try:
@@ -108,7 +108,7 @@ def _words(cells: Sequence[Any]) -> list[str | None]:
     return [None if cell is None else str(cell).strip() for cell in cells]
 
 
-def _labels(sheet: Sheet, name: str) -> list[Any]:
+def _labels(sheet: RawTable, name: str) -> list[Any]:
     """Numbers if all are, so that 1, 1.0 and a spreadsheet's 1 are one label. Otherwise text."""
     if any(isinstance(cell, list | np.ndarray) for cell in sheet.column(name)):
         return [

@@ -10,12 +10,12 @@ from torch import Tensor, nn
 from probing.errors import InputError
 from probing.features.loaded import left_as_found
 from probing.features.sites import Tap
-from probing.features.stack import Stack, first_tensor, forward, watching
+from probing.features.stack import Layers, first_tensor, forward, watching
 
 Change = Callable[[Tensor], Tensor]  # gives a new tensor, and leaves the one it is given alone
 
 
-def editable(stack: Stack, tap: Tap) -> Tap:
+def editable(stack: Layers, tap: Tap) -> Tap:
     """The same place, as the input of a block or the output of a module."""
     if not stack.chained:
         raise InputError(
@@ -51,7 +51,7 @@ def adding(step: Tensor) -> Change:
 
 
 @contextmanager
-def edited(stack: Stack, tap: Tap, change: Change) -> Iterator[None]:
+def edited(stack: Layers, tap: Tap, change: Change) -> Iterator[None]:
     """At an `editable` tap, in every pass until the block ends."""
     entered = 0  # blocks, in this pass
 

@@ -17,7 +17,7 @@ from probing.features.loaded import LoadedModel, left_as_found, unwrapped
 from probing.features.memory import memory_explained
 from probing.features.model_files import Model
 from probing.features.network import load_model, load_tokenizer, text_network, untrained_model
-from probing.features.stack import TRIAL_INPUTS, TRIAL_LENGTH, Batch, Stack, find_stack
+from probing.features.stack import TRIAL_INPUTS, TRIAL_LENGTH, Batch, Layers, find_stack
 from probing.spec import Representation
 
 _TRIAL_TEXT = "a b c d e f g h i j k l m"
@@ -87,7 +87,7 @@ def site_widths(source: Model, spec: EncoderSpec, dtype: str) -> dict[int, int]:
 @contextmanager
 def loaded_place(
     module: Any, read: Representation, layer: int
-) -> Iterator[tuple[Stack, sites.Tap]]:
+) -> Iterator[tuple[Layers, sites.Tap]]:
     """In the caller's model, the site that gave `read`. Inside the block it is as when reading."""
     model = unwrapped(module)
     name = type(model).__name__

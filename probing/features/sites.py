@@ -10,7 +10,7 @@ from torch import Tensor, nn
 from probing.errors import InputError
 from probing.features.encoder_spec import RESIDUAL
 from probing.features.loaded import left_as_found
-from probing.features.stack import Batch, Stack, Watcher, by_piece, first_tensor, forward, watching
+from probing.features.stack import Batch, Layers, Watcher, by_piece, first_tensor, forward, watching
 
 # What a block's attention and its MLP compute, before any norm and before the residual is added.
 # That is often not the output of the module called `attention`. The first path that exists counts.
@@ -42,7 +42,7 @@ class _Enough(Exception):
     """Ends a forward pass that has given all that was asked for."""
 
 
-def tap_at(stack: Stack, site: str, layer: int, *, final_norm: bool, model: Any) -> Tap:
+def tap_at(stack: Layers, site: str, layer: int, *, final_norm: bool, model: Any) -> Tap:
     if site == RESIDUAL and (final_norm or layer < stack.depth):
         return Tap(layer)
     if site == RESIDUAL:
@@ -57,7 +57,7 @@ def tap_at(stack: Stack, site: str, layer: int, *, final_norm: bool, model: Any)
     return taps[layer]
 
 
-def taps_of(stack: Stack, site: str, model: Any) -> dict[int, Tap]:
+def taps_of(stack: Layers, site: str, model: Any) -> dict[int, Tap]:
     """By layer, for a path inside each block or the full name of one module."""
     inside = [dict(block.named_modules()) for block in stack.blocks]
     paths = _SUBLAYERS.get(site, (site,))
@@ -87,7 +87,7 @@ def taps_of(stack: Stack, site: str, model: Any) -> dict[int, Tap]:
     return {layer: Tap(layer, module, in_block=False)}
 
 
-def read(stack: Stack, taps: Sequence[Tap], batch: Batch) -> list[Tensor | None]:
+def read(stack: Layers, taps: Sequence[Tap], batch: Batch) -> list[Tensor | None]:
     """[inputs, longest, width] for each tap, or None where it has no one vector for each piece."""
     plain = [tap for tap in taps if tap.module is None and tap.layer < stack.depth]
     if plain and not stack.blocks:
@@ -98,7 +98,7 @@ def read(stack: Stack, taps: Sequence[Tap], batch: Batch) -> list[Tensor | None]
     return [found.get(tap) for tap in taps]
 
 
-def _by_hooks(stack: Stack, wanted: set[Tap], batch: Batch) -> dict[Tap, Tensor | None]:
+def _by_hooks(stack: Layers, wanted: set[Tap], batch: Batch) -> dict[Tap, Tensor | None]:
     found: dict[Tap, Tensor | None] = {}
     if not wanted:
         return found
@@ -133,7 +133,7 @@ def _by_hooks(stack: Stack, wanted: set[Tap], batch: Batch) -> dict[Tap, Tensor 
     return found
 
 
-def _from_library(stack: Stack, taps: Sequence[Tap], batch: Batch) -> list[Tensor | None]:
+def _from_library(stack: Layers, taps: Sequence[Tap], batch: Batch) -> list[Tensor | None]:
     output = forward(stack.network, batch, all_states=True)
     states = output.hidden_states or ()
     if len(states) != stack.depth + 1:
@@ -144,7 +144,7 @@ def _from_library(stack: Stack, taps: Sequence[Tap], batch: Batch) -> list[Tenso
     ]
 
 
-def _runs_first(stack: Stack, module: nn.Module) -> bool:
+def _runs_first(stack: Layers, module: nn.Module) -> bool:
     """Whether it is done before the first block begins."""
     order: list[nn.Module] = []
     before = [(block, lambda _: order.append(stack.network)) for block in stack.blocks]
@@ -153,14 +153,14 @@ def _runs_first(stack: Stack, module: nn.Module) -> bool:
     return bool(stack.blocks) and order[0] is module
 
 
-def _by_full_name(stack: Stack, model: Any) -> dict[str, nn.Module]:
+def _by_full_name(stack: Layers, model: Any) -> dict[str, nn.Module]:
     """As the model calls them with its head or without, since users copy them from either."""
     body = dict(model.base_model.named_modules())
     prefixed = {f"{model.base_model_prefix}.{name}": module for name, module in body.items()}
     return body | prefixed | dict(model.named_modules()) | dict(stack.network.named_modules())
 
 
-def _need_blocks(stack: Stack, option: str) -> None:
+def _need_blocks(stack: Layers, option: str) -> None:
     if not stack.chained:
         raise InputError(
             f"{option} needs a model whose layers are one module each, and those of "

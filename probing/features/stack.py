@@ -42,7 +42,7 @@ class Call(NamedTuple):
 
 
 @dataclass(frozen=True)
-class Stack:
+class Layers:
     network: Any
     depth: int
     trial: Batch
@@ -110,7 +110,7 @@ def watching(
         yield
 
 
-def find_stack(network: Any, depth: int, trial: Batch, padding: int) -> Stack:
+def find_stack(network: Any, depth: int, trial: Batch, padding: int) -> Layers:
     lists = [each for each in network.modules() if isinstance(each, nn.ModuleList | nn.Sequential)]
     calls: list[list[Call]] = [[] for _ in lists]
     before, after = [], []
@@ -133,8 +133,8 @@ def find_stack(network: Any, depth: int, trial: Batch, padding: int) -> Stack:
             ours = any(_all_same(each[above], states[above]) for each in (reads, gives))
             if ours or (chained and not states and reads[0] is not None):
                 blocks = tuple(call.module for call in made)
-                return Stack(network, depth, trial, blocks, chained, time_first, ignores_padding)
-    return Stack(network, depth, trial, (), False, False, ignores_padding)
+                return Layers(network, depth, trial, blocks, chained, time_first, ignores_padding)
+    return Layers(network, depth, trial, (), False, False, ignores_padding)
 
 
 def _show_input(see: Watcher, _: nn.Module, arguments: Any, named: Any) -> None:

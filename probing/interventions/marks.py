@@ -49,7 +49,7 @@ class Marks:
     def spared_share(self) -> float:
         """Of the test examples, with each counted by the share of its pieces that are spared."""
         test, spared = self._examples.numbers("test"), 0.0
-        for sentence in np.unique(self.sentence_of[test]).tolist() * self._first:
+        for sentence in np.unique(self.sentence_of[test]).tolist() if self._first else ():
             for each in self._reading.inputs([sentence]):
                 first = (row for at, row in zip(each.positions, each.rows, strict=True) if not at)
                 labelled = (r for r in first if self._example_of[self._starts[sentence] + r] >= 0)

@@ -7,7 +7,7 @@ from dataclasses import replace
 import torch
 
 from probing.analysis import analyse
-from probing.analysis.mistakes import Mistake, mistakes_sheet, save_mistakes, worst
+from probing.analysis.mistakes import Mistake, heaviest, mistakes_sheet, save_mistakes, worst
 from probing.analysis.scores import scores_of
 from probing.analysis.text import lines
 from probing.corpus.spans import Spanned
@@ -65,11 +65,8 @@ def _mistakes(plan: Plan, fit: Fit, most: int) -> list[Mistake]:
     if tokens := [
         each[examples.rows[views.stage.test]] for each in held if isinstance(each, Tokens)
     ]:
-        heaviest = (max(row, key=lambda pair: pair[1]) for row in weighed(kept, tokens))
-        pairs = zip(heaviest, texts, strict=True)
-        texts = (
-            f"(weighs {token.strip()!r} {weight:.0%}) {text}" for (token, weight), text in pairs
-        )
+        pairs = zip(map(heaviest, weighed(kept, tokens)), texts, strict=True)
+        texts = (f"(weighs {token!r} {weight:.0%}) {text}" for (token, weight), text in pairs)
     return worst(view.objective, test, losses, examples.classes, texts, most)
 
 

@@ -47,7 +47,7 @@ def _curves(found: Findings) -> list[Curve]:
         if erased := found.best.fit.representation.erased:
             label = f"{label}, {erased} erased" if model else f"{erased} erased"
         best = found.best.key if found.best in own else ()
-        curves.append(Curve(label, scores, best, [layer.key for layer in _ties(found, own)]))
+        curves.append(Curve(label, scores, best, [layer.key for layer in found.ties(own)]))
         if random := {x.key: x.judged.estimates for x in found.untrained if x.model == model}:
             curves.append(Curve(f"{label} (untrained)", random, twin=label))
         for name, rival in found.unerased.items():
@@ -56,15 +56,11 @@ def _curves(found: Findings) -> list[Curve]:
     return curves
 
 
-def _ties(found: Findings, layers: Iterable[LayerScores]) -> list[LayerScores]:
-    return [x for x in layers if x is not found.best and not found.clearly_worse(x)]
-
-
 def overview(found: Findings) -> Sheet:
     """A row for each model, the best first."""
     rows, ranked = [], _ranked(found)
     for model, (top, *rest) in group_by(ranked, lambda layer: layer.model).items():
-        ties = [layer.key for layer in found.layers if layer in _ties(found, rest)]
+        ties = [layer.key for layer in found.layers if layer in found.ties(rest)]
         cells: dict[str, Cell] = {"model": model or "your vectors"}
         cells["best layer"] = with_ties(top.key, ties)
         judged = found.test if top is found.best else top.judged
@@ -73,7 +69,7 @@ def overview(found: Findings) -> Sheet:
     score = found.baselines[name].estimates[found.score].value
     rows[0] |= {"strongest baseline": name, f"its {MEASURES[found.score].title}": Value(score)}
     caption = "Held-out scores [95% interval]. The strongest baseline has the most information."
-    caption += " The layers after “or” are not clearly worse." * bool(_ties(found, ranked))
+    caption += " The layers after “or” are not clearly worse." * bool(found.ties(ranked))
     caption += " Below the first row, a layer flatters for having been picked." * (len(rows) > 1)
     return Sheet.of(rows, 1, caption, "overview").trimmed()
 

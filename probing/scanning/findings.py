@@ -1,6 +1,6 @@
 """All that a scan found, before it is put into tables, words or figures."""
 
-from collections.abc import Hashable, Mapping, Sequence
+from collections.abc import Hashable, Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -72,3 +72,7 @@ class Findings:
 
     def clearly_worse(self, layer: LayerScores) -> bool:
         return layer is not self.best and self.lead(layer.judged).low > 0
+
+    def ties(self, layers: Iterable[LayerScores]) -> list[LayerScores]:
+        """Those that cannot be told from the best."""
+        return [each for each in layers if each is not self.best and not self.clearly_worse(each)]

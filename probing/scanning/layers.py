@@ -1,13 +1,13 @@
 """A scan's inputs as layers of vectors: the caller's own, or a model's for texts."""
 
 import operator
-import re
 from collections.abc import Hashable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
 
+from probing.analysis.models import natural
 from probing.corpus.chats import is_chat
 from probing.errors import InputError
 from probing.examples import Ints
@@ -43,7 +43,7 @@ class Layer:
 def own_layers(name: str, inputs: Any, rows: int) -> dict[Hashable, Layer]:
     """Of an array, a dict of arrays, or [layers, rows, width]; in the order of their numbers."""
     if isinstance(inputs, Mapping):
-        arrays = {key: inputs[key] for key in sorted(inputs, key=_natural)}
+        arrays = {key: inputs[key] for key in sorted(inputs, key=_in_order)}
     elif (depth := _dimensions(inputs)) == 3:
         if len(inputs[0]) != rows:
             raise InputError(
@@ -103,9 +103,5 @@ def _dimensions(values: Any) -> int:
     return int(getattr(values, "ndim", 0))
 
 
-def _natural(key: Hashable) -> list[tuple[float, str]]:
-    """So that layer 10 comes after layer 9, also as `h.10`."""
-    if isinstance(key, int | float | np.number):
-        return [(0, ""), (float(key), "")]
-    parts = re.split(r"(\d+)", str(key))
-    return [(int(part), "") if at % 2 else (0, part) for at, part in enumerate(parts)]
+def _in_order(key: Hashable) -> tuple[str | float, ...]:
+    return ("", float(key)) if isinstance(key, int | float | np.number) else natural(str(key))

@@ -8,7 +8,7 @@ import numpy as np
 import pandas as pd
 
 from probing.analysis.intervals import Estimate
-from probing.analysis.mistakes import Mistake, worst
+from probing.analysis.mistakes import Mistake, heaviest, worst
 from probing.analysis.tables import Row, estimate_columns
 from probing.scanning.findings import Findings, LayerScores
 from probing.scanning.judged import Judged
@@ -105,7 +105,9 @@ def predictions(found: Findings) -> pd.DataFrame:
             columns |= dict(zip(names, values.T, strict=True))
     columns["loss"] = run.losses
     if found.attention:
-        columns["top_token"], columns["top_weight"] = zip(*_heaviest(found), strict=True)
+        columns["top_token"], columns["top_weight"] = zip(
+            *map(heaviest, found.attention), strict=True
+        )
         further["attention"] = [[(t, round(w, 4)) for t, w in row] for row in found.attention]
     if len(found.design.rounds) > 1:
         columns["fold"] = examples.parts()[tested]
@@ -117,12 +119,7 @@ def predictions(found: Findings) -> pd.DataFrame:
 
 def weighed_most(found: Findings, most: int) -> list[tuple[str, int]]:
     """Tokens, and how many rows each is the heaviest of."""
-    return Counter(token for token, _ in _heaviest(found)).most_common(most)
-
-
-def _heaviest(found: Findings) -> list[tuple[str, float]]:
-    pairs = (max(row, key=lambda pair: pair[1]) for row in found.attention)
-    return [(token.strip() or token, weight) for token, weight in pairs]
+    return Counter(token for token, _ in map(heaviest, found.attention)).most_common(most)
 
 
 def _columns(estimates: Mapping[str, Estimate]) -> Row:

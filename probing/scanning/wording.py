@@ -102,9 +102,7 @@ def _where(found: Findings) -> str:
         return f"The probe has {shown}."
     if not found.decodable:
         return f"At the layer that looks best, {place(found.best, found)}, the probe has {shown}."
-    close = [
-        each for each in found.layers if each is not found.best and not found.clearly_worse(each)
-    ]
+    close = found.ties(found.layers)
     several = len({each.model for each in found.layers}) > 1
     rest = "; ".join(
         layer_runs([each.key for each in own]) + f" of {model}" * several

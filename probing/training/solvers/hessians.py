@@ -7,7 +7,7 @@ from torch import Tensor
 from torch.linalg import solve_triangular
 
 from probing.training.solvers.preconditioners import TINY
-from probing.training.solvers.rows import Rows
+from probing.training.solvers.rows import TrainRows
 
 _ROUNDING = 2e-5  # of float32's sums, which could leave a Hessian indefinite
 _EVEN = 0.7  # curvature that is spread over this share of the rows is as good as its mean,
@@ -36,7 +36,7 @@ class ByLogit:
         return solved
 
 
-def by_logit(rows: Rows, curvatures: Tensor, penalty: Tensor, most_axes: int) -> ByLogit:
+def by_logit(rows: TrainRows, curvatures: Tensor, penalty: Tensor, most_axes: int) -> ByLogit:
     """From each logit's curvature in each row [K, n], and the penalty [r]."""
     scatter, means = rows.scatter, curvatures.mean(1, keepdim=True)
     # The number of rows that the curvature is in effect spread over.
@@ -67,7 +67,7 @@ def _sample(curvatures: Tensor, most: int) -> tuple[Tensor, Tensor]:
     return chosen, curvatures[chosen].maximum(least)
 
 
-def expected_work(rows: Rows, logits: int) -> int:
+def expected_work(rows: TrainRows, logits: int) -> int:
     """Of `by_logit`, if each row holds curvature for about one logit."""
     count, width = len(rows), len(rows.scatter)
     return min(count, _ROWS_AN_AXIS * width * logits) * width**2 // 2 + logits * _OVERHEAD

@@ -18,7 +18,7 @@ from probing.training.solvers.axes import principal_axes
 from probing.training.solvers.descent import descend
 from probing.training.solvers.linear import Problem, Solution, train_linear
 from probing.training.solvers.links import Binary, Multinomial
-from probing.training.solvers.rows import Rows, rows_of
+from probing.training.solvers.rows import TrainRows, rows_of
 from probing.training.solvers.schedule import Schedule
 
 MOST_LOGITS = 2**23  # of the label sets that descend together
@@ -53,7 +53,7 @@ def _one_against_the_rest(problem: Problem) -> Solution:
     return weights, biases
 
 
-def _path(rows: Rows, labels: Tensor, classes: int, problem: Problem) -> Tensor:
+def _path(rows: TrainRows, labels: Tensor, classes: int, problem: Problem) -> Tensor:
     """[L, S, classes, r + 1], for labels among which every class occurs."""
     scatter = rows.scatter
     if classes == 1:
@@ -77,7 +77,7 @@ def _path(rows: Rows, labels: Tensor, classes: int, problem: Problem) -> Tensor:
     return torch.cat([-found / 2, found / 2], 2) if classes == 2 else found
 
 
-def _with_unseen_classes(path: Tensor, seen: Tensor, rows: Rows, outputs: int) -> Tensor:
+def _with_unseen_classes(path: Tensor, seen: Tensor, rows: TrainRows, outputs: int) -> Tensor:
     """Their bias would fall without end, so it stops where they get the prior's small share."""
     if len(seen) == outputs:
         return path

@@ -8,7 +8,7 @@ from torch import Tensor
 from torch.linalg import solve_triangular
 
 from probing.training.solvers.links import Link
-from probing.training.solvers.rows import Rows
+from probing.training.solvers.rows import TrainRows
 from probing.training.tables import BATCH_ROWS
 
 TINY = 1e-30
@@ -57,7 +57,7 @@ class WithOutliers:
         return replace(self, hessian=hessian, correction=correction)
 
 
-def outlying(rows: Rows) -> Tensor:
+def outlying(rows: TrainRows) -> Tensor:
     """Which rows have the greatest leverage, under a middling penalty."""
     inverse = 1 / (rows.scatter + rows.scatter.median()).clamp(min=TINY)
     every = torch.arange(len(rows), device=inverse.device)
@@ -65,7 +65,9 @@ def outlying(rows: Rows) -> Tensor:
     return leverage.topk(min(_OUTLIERS, len(rows))).indices
 
 
-def with_outliers(plain: Separable, rows: Rows, second: Tensor, chosen: Tensor) -> WithOutliers:
+def with_outliers(
+    plain: Separable, rows: TrainRows, second: Tensor, chosen: Tensor
+) -> WithOutliers:
     hessian, outliers, mean = plain.hessian, rows[chosen], second.mean(2, keepdim=True)
     lacking = (0.99 * mean - second[..., chosen]).clamp_(min=0).sqrt_()  # never quite all of it
     remaining = ((outliers / hessian) @ outliers.T).mul_(lacking).mul_(-lacking.mT)

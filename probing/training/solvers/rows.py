@@ -89,10 +89,10 @@ class Streamed:
         yield from map(self._read, self._parts[len(self._held) :])
 
 
-Rows = Copied | Streamed
+TrainRows = Copied | Streamed
 
 
-def rows_of(table: Table, examples: Tensor, axes: Axes) -> Rows:
+def rows_of(table: Table, examples: Tensor, axes: Axes) -> TrainRows:
     kind = Copied if len(examples) * len(axes.scatter) <= MOST_COPIED else Streamed
     return kind(table, examples, axes)
 

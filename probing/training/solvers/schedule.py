@@ -8,7 +8,7 @@ from torch import Tensor
 from probing.training.solvers.hessians import ByLogit, by_logit, expected_work
 from probing.training.solvers.links import Binary, Link
 from probing.training.solvers.preconditioners import Cheap, outlying, separable, with_outliers
-from probing.training.solvers.rows import Rows
+from probing.training.solvers.rows import TrainRows
 
 _REFRESH = 8  # steps between updates, at least
 _FADING = 0.8  # what a step leaves of the curvature that a row once had
@@ -22,7 +22,7 @@ class Schedule:
     A weaker penalty is always harder, so they start each later descent with them.
     """
 
-    def __init__(self, rows: Rows) -> None:
+    def __init__(self, rows: TrainRows) -> None:
         self.rows = rows
         self._hard: set[int] = set()
 

@@ -1,5 +1,6 @@
 """Putting a conversation through a model's own template."""
 
+import re
 from datetime import datetime
 from typing import Any
 
@@ -10,6 +11,7 @@ from probing.features.written_pieces import check_offsets, overlapping
 
 _REPLY = "assistant"
 _TODAY = datetime(2025, 1, 1)  # for templates that state the date, so that a key keeps its vectors
+_DATE_CALL = re.compile(r"""strftime_now\s*\(\s*(['"])([^'"]*)\1\s*\)""")
 _MARK = "\ue000"  # a private character, to see where the template puts a message
 
 
@@ -25,11 +27,21 @@ def templated(tokenizer: Any, messages: list[dict[str, Any]], where: str) -> str
             messages,
             tokenize=False,
             add_generation_prompt=messages[-1]["role"] != _REPLY,
-            strftime_now=_TODAY.strftime,
+            chat_template=_at_a_fixed_date(tokenizer.get_chat_template()),
         )
     except Exception as error:  # a template raises what it likes
         raise InputError(f"the model's template refuses {where}: {first_line(error)}") from None
     return text
+
+
+def _at_a_fixed_date(template: str) -> str:
+    """In the text, since transformers 5 gives a template only data, and none of our functions."""
+    fixed = _DATE_CALL.sub(lambda call: repr(_TODAY.strftime(call[2])), template)
+    if re.search(r"strftime_now\s*\(", fixed):
+        raise ValueError(
+            "it computes the format of today's date, so its vectors would change daily"
+        )
+    return fixed
 
 
 def last_reply(tokenizer: Any, chat: str, where: str) -> range:

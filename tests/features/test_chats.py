@@ -110,6 +110,9 @@ def test_a_template_that_states_the_date_is_given_a_fixed_one(chatty):
     dated.chat_template = "{{ strftime_now('%d %b %Y') }}"
     found = read(chatty | {"tokenizer": dated}, [ASKED])
     np.testing.assert_array_equal(found, read(chatty, ["01 Jan 2025"]))
+    dated.chat_template = "{{ strftime_now('%d' ~ '%b') }}"
+    with pytest.raises(InputError, match="would change daily"):
+        read(chatty | {"tokenizer": dated}, [ASKED])
 
 
 def test_a_model_without_a_template_is_refused(tiny_folder):

@@ -1,6 +1,7 @@
 import gzip
 import shutil
 import threading
+from contextlib import suppress
 from functools import partial
 from http.server import HTTPServer, SimpleHTTPRequestHandler
 from pathlib import Path
@@ -184,7 +185,7 @@ def test_a_broken_download_resumes(tmp_path, server, monkeypatch):
     monkeypatch.setattr(SimpleHTTPRequestHandler, "do_GET", serve)
     monkeypatch.setattr("huggingface_hub.constants.DOWNLOAD_CHUNK_SIZE", 1000)
     download = partial(load, [["cat"]], tmp_path / "cache", code="te", url=server)
-    with pytest.raises(InputError, match="could not be downloaded"):
+    with suppress(InputError):  # later versions of the hub's client resume within the call
         download()
     np.testing.assert_allclose(download().vectors, vectors[["cat"]], atol=1e-7)
     assert starts == [0, 20_000]

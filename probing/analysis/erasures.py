@@ -60,6 +60,6 @@ def cost_sentence(erased: str, differences: dict[str, Estimate], units: str) -> 
         parts.append(f"{with_interval(size)} {units} {side} than erasing as many random directions")
     clear = [each.high < 0 for each in differences.values()]
     verdict = "That is a clear loss" if all(clear) else "That is no clear loss"
-    if any(clear) and not all(clear) and RANDOM in differences and differences[RANDOM].high >= 0:
+    if any(clear) and gap is not None and gap.high >= 0:
         verdict += " beyond what any erasure of that size costs"
     return f"Erasing {erased} costs {', which is '.join(parts)}. {verdict}."

@@ -26,7 +26,7 @@ from probing.training.options import device_name
 def plan(job: Job) -> Plan:
     if not job.dry_run:
         device_name(job.trainer)  # a missing GPU is reported before any work
-    if any(TASKS[name].ablates for name in job.task.names):
+    if _ablates(job):
         _check_ablation(job)
     if job.target.of_trees:
         _check_trees(job)
@@ -67,6 +67,10 @@ def _check_names(*names: str) -> None:
             raise InputError(f"the name {name!a} is not UTF-8, so no result can hold it; rename it")
 
 
+def _ablates(job: Job) -> bool:
+    return any(TASKS[name].ablates for name in job.task.names)
+
+
 def _check_ablation(job: Job) -> None:
     encoder = job.encoder.spec
     if isinstance(job.corpus, SyntheticSpec) or encoder.kind != "transformer" or encoder.untrained:
@@ -80,7 +84,7 @@ def _check_ablation(job: Job) -> None:
 def _check_trees(job: Job) -> None:
     if {*job.task.unit} - {"token", "type"}:
         raise InputError("shuffled heads make no tree: use task.unit=type or token")
-    if job.mistakes or any(TASKS[name].ablates for name in job.task.names):
+    if job.mistakes or _ablates(job):
         raise InputError(f"target={job.target.kind} goes with neither mistakes nor task=ablation")
 
 
@@ -121,7 +125,7 @@ def _source(job: Job) -> Single | SyntheticSource | JoinedSource:
         return trained[0]
     if job.test_on and any(TASKS[name].online for name in job.task.names):
         raise InputError("a codelength is that of the training data, so it goes with no test_on")
-    if job.erase or job.mistakes or any(TASKS[name].ablates for name in job.task.names):
+    if job.erase or job.mistakes or _ablates(job):
         raise InputError(
             "erase, mistakes and task=ablation need one corpus, with its own test split"
         )

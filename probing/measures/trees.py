@@ -9,7 +9,7 @@ from probing.examples import Floats, Ints
 from probing.measures.blocks import by_block, jackknife
 from probing.measures.measure import Computed, Measure
 from probing.objectives import Predictions
-from probing.objectives.trees import PLACE, PUNCTUATION, Tree, TreeDepth, TreeDistance
+from probing.objectives.trees import PUNCTUATION, Tree, TreeDepth, TreeDistance, sentences_of
 from probing.spec import Parse
 
 SHORTEST, LONGEST = 5, 50  # words, of the sentences whose correlations count
@@ -80,8 +80,7 @@ def mean_spearman(tree: Tree, scored: Predictions, blocks: Ints) -> Computed | N
 
 def parses(scored: Predictions, spellings: Sequence[str]) -> tuple[Parse, ...]:
     """The first sentences that fit on a line, so that how well they went has no say."""
-    starts = np.flatnonzero(scored.labels[:, PLACE] == 0).tolist()
-    sentences = [*map(range, starts, [*starts[1:], len(spellings)])]
+    sentences = [range(own.start, own.stop) for own in sentences_of(scored.labels)]
     sentences.sort(key=lambda own: (len(own) not in DRAWN_WORDS, len(own) < 3))
     return tuple(
         Parse(tuple(spellings[at] for at in own), gold, predicted)

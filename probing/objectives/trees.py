@@ -26,6 +26,11 @@ _LEAST_ERROR = 1e-6
 _ALONE = -1.0  # in place of the error of a word that is a sentence
 
 
+def sentences_of(labels: Labels) -> list[slice]:
+    starts = np.flatnonzero(labels[:, PLACE] == 0).tolist()
+    return [*map(slice, starts, [*starts[1:], len(labels)])]
+
+
 def by_length(places: Ints) -> Iterator[Ints]:
     """The words of whole sentences, as [sentences, length] for one length at a time."""
     starts = np.flatnonzero(places == 0)
@@ -123,9 +128,8 @@ class Tree(Objective):
     def from_draw(self, drawn: Labels, examples: Examples) -> Labels:
         """The word that drew highest is the root, and the words on each side hang from it alike."""
         labels, heights = examples.labels.copy(), drawn.tolist()
-        starts = np.flatnonzero(labels[:, PLACE] == 0).tolist()
-        ends = zip(starts, [*starts[1:], len(labels)], strict=True)
-        labels[:, HEAD] = [head for a, b in ends for head in _cartesian_tree(heights[a:b])]
+        for own in sentences_of(labels):
+            labels[own, HEAD] = _cartesian_tree(heights[own])
         return labels
 
     def rivals(self, prior: Floats, labels: Labels) -> dict[str, Predictions]:

@@ -60,7 +60,7 @@ def overview(found: Findings) -> Sheet:
     """A row for each model, the best first."""
     rows, ranked = [], _ranked(found)
     for model, (top, *rest) in group_by(ranked, lambda layer: layer.model).items():
-        ties = [layer.key for layer in found.layers if layer in found.ties(rest)]
+        ties = [layer.key for layer in found.ties(x for x in found.layers if x in rest)]
         cells: dict[str, Cell] = {"model": model or "your vectors"}
         cells["best layer"] = with_ties(top.key, ties)
         judged = found.test if top is found.best else top.judged

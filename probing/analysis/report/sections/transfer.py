@@ -46,5 +46,5 @@ def _matrix(rows: Sequence[Standing], name: str) -> Matrix:
         chance = 0.5 if name == "auroc" else next(iter(row.baselines.values()), 0)
         shade = (value - chance) / (1 - chance or 1)
         tiles[trained.index(source), tested.index(goal)] = Tile(value, shade, number(value, 2))
-    sides = ([*map(corpus_name, side)] for side in (trained, tested))
-    return Matrix(heading(name, "nats"), "tested on", "trained on", next(sides), next(sides), tiles)
+    sources, goals = [*map(corpus_name, trained)], [*map(corpus_name, tested)]
+    return Matrix(heading(name, "nats"), "tested on", "trained on", sources, goals, tiles)

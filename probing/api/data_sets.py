@@ -124,7 +124,7 @@ def check_common_labels(rows: Rows, index: Any) -> None:
         own = rows.labels[names == name]
         present = np.unique(own) if own.ndim == 1 else np.flatnonzero(own.any(0))
         found[name] = [rows.classes[at] for at in present]
-    check_overlap({name: own for name, own in found.items() if len(own) > 1})
+    check_overlap([(name, own) for name, own in found.items() if len(own) > 1])
 
 
 def _labels(sets: Mapping[str, DataSet], values: Mapping[str, list[Any]]) -> Any:

@@ -132,7 +132,7 @@ class JoinedSource:
         if len({part.examples.rows.shape[1] for part in parts}) > 1:
             raise InputError("some of these data have one span an example, and some have two")
         classes = tuple(dict.fromkeys(name for part in parts for name in part.examples.classes))
-        check_overlap({part.source.data.lang: part.examples.classes for part in parts})
+        check_overlap([(part.source.data.lang, part.examples.classes) for part in parts])
         offsets = accumulate((len(part.words) for part in parts), initial=0)
         labels, rows, sentences, forms, texts, opens = [], [], [], [], [], []
         for at, (part, offset) in enumerate(zip(parts, offsets, strict=False)):

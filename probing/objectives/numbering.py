@@ -1,6 +1,6 @@
 """Turning a user's values into numbers from 0."""
 
-from collections.abc import Hashable, Mapping, Sequence
+from collections.abc import Hashable, Sequence
 from contextlib import suppress
 from typing import Any
 
@@ -51,9 +51,8 @@ def left_out_of_f1(data: Data, classes: Sequence[str]) -> tuple[int, ...]:
     return tuple(map(classes.index, data.f1_without))
 
 
-def check_overlap(classes: Mapping[str, Sequence[Any]]) -> None:
-    """Each named data set must share a label with the first."""
-    named = list(classes.items())
+def check_overlap(named: Sequence[tuple[str, Sequence[Any]]]) -> None:
+    """Each named data set must share a label with the first. Two may have one name."""
     for name, own in named[1:]:
         if {*own}.isdisjoint(named[0][1]):
             raise InputError(

@@ -217,6 +217,10 @@ def test_tables_with_no_label_in_common_are_refused(refusal, encoder, tmp_path):
     table(tmp_path / "other.csv", "cd")
     said = refusal(*encoder, *table(tmp_path / "t.csv"), f"test_on={tmp_path / 'other.csv'}")
     assert "other has labels such as 'c', and none of those of t" in said
+    (tmp_path / "fr").mkdir()
+    table(tmp_path / "fr/t.csv", "cd")
+    said = refusal(*encoder, *table(tmp_path / "t.csv"), f"test_on={tmp_path / 'fr/t.csv'}")
+    assert "t has labels such as 'c', and none of those of t" in said
     given = *table(tmp_path / "t.csv"), f"test_on={tmp_path / 'other.csv'}", "task=codelength"
     assert "goes with no test_on" in refusal(*encoder, *given)
 

@@ -100,8 +100,9 @@ INLINE void multiply(Vector (&sums)[TILE][ACROSS], const float* a, const Vector*
                      const Vector* wanted = nullptr) {
   _Pragma("GCC unroll 2") for (Size k = 0; k < count; ++k) {
     if (wanted) __builtin_prefetch(wanted + k);
-    UNROLLED for (Size row = 0; row < TILE; ++row)
-      UNROLLED for (Size at = 0; at < ACROSS; ++at)
+    // Rows innermost: the 3 x 4 sums, 3 factors and one b then fit AVX2's 16 registers exactly.
+    UNROLLED for (Size at = 0; at < ACROSS; ++at)
+      UNROLLED for (Size row = 0; row < TILE; ++row)
         sums[row][at] += a[row * ROW_STEP + k * K_STEP] * b[k * ACROSS + at];
   }
 }

@@ -9,71 +9,10 @@
 #include <algorithm>
 #include <vector>
 
-#include "vectors.h"
+#include "adam.h"
+#include "minibatch.h"
 
-constexpr double BETA1 = 0.9, BETA2 = 0.999, EPSILON = 1e-8;  // torch's defaults
-
-constexpr Size round_up(Size count, Size unit) { return (count + unit - 1) / unit * unit; }
-
-// Adam's bias corrections, moved into the rate and epsilon: w -= rate m / (2 sqrt(v) + epsilon).
-struct Step {
-  Size number;
-  float rate_factor, epsilon;
-
-  explicit Step(Size given) : number(given) {
-    const double taken = double(std::max<Size>(number, 1));
-    const double root = 2 * std::sqrt(1 - std::pow(BETA2, taken));
-    rate_factor = float(root / (1 - std::pow(BETA1, taken)));
-    epsilon = float(root * EPSILON);
-  }
-};
-
-// A minibatch of inputs, wherever its rows lie.
-struct Rows {
-  std::vector<const float*> starts;
-  Size width = 0;
-
-  Size count() const { return Size(starts.size()); }
-
-  // Past a row's end come the constant 1, then zeros. Past the last row, it is repeated.
-  Vector padded(Size row, Size column) const {
-    const float* start = starts[std::min(row, count() - 1)];
-    if (column + LANES <= width) return load(start + column);
-    Vector tail;
-    UNROLLED for (Size lane = 0; lane < LANES; ++lane) tail[lane] = float(lane);
-    tail = tail == float(width - column) ? all(1) : all(0);
-    for (Size at = column; at < width; ++at) tail[at - column] = start[at];
-    return tail;
-  }
-
-  // A wide block of every `apart`-th row, so that the tiles share out the wait for memory.
-  void prefetch(Size row, Size apart, Size column) const {
-    column = std::min(column, width - WIDE);
-    for (; row < count() && column >= 0; row += apart)
-      for (Size at = 0; at < WIDE; at += LINE) __builtin_prefetch(starts[row] + column + at, 0, 2);
-  }
-};
-
-// A value for each unit and word, as [strip of words][unit][word in the strip].
-struct Activations {
-  Size units;
-  std::vector<Vector> values;
-
-  Activations(Size count, Size words)
-      : units(count), values(count * round_up(words, STRIP) / LANES) {}
-
-  Vector* at(Size word, Size unit) {
-    return &values[(word / STRIP * units + unit) * COLUMNS + word % STRIP / LANES];
-  }
-};
-
-// One block of inputs, laid out for each of the two products.
-struct Block {
-  std::vector<Vector> last;  // [word][input]
-  Activations next;
-
-  explicit Block(Size words) : last(words * WIDE / LANES), next(WIDE, words) {}
-};
+constexpr Size MOST_SPARSE_WORDS = 64;  // with more, a block of inputs outgrows the first cache
 
 struct Layer {
   Size used, inputs, units;   // inputs with the 1; then both, filled up to vectors and tiles
@@ -81,11 +20,14 @@ struct Layer {
   std::vector<float> rates, decays;  // [unit]
   Activations outputs, deltas;       // before any ReLU; the loss's gradient by those
   Rows last, next;                   // the minibatch that `deltas` are of, and the one after it
+  bool sparse;                       // whether gradients are summed over `nonzero` alone
+  Terms nonzero;
 
-  Layer(Size below, Size above, Size words)
+  Layer(Size below, Size above, Size words, bool rectified)
       : used(below + 1), inputs(round_up(used, LANES)), units(round_up(above, TILE)),
-        state(3 * units * inputs / LANES + WIDE),  // the spare end is only ever prefetched
-        rates(units), decays(units), outputs(units, words), deltas(units, words) {}
+        state((3 * units * inputs + WIDE * LINE) / LANES),  // the end is only ever prefetched
+        rates(units), decays(units), outputs(units, words), deltas(units, words),
+        sparse(SKIP_ZEROS && rectified && inputs >= WIDE && words <= MOST_SPARSE_WORDS) {}
 
   // Blocks are wide while the inputs last, and then one vector each.
   Size block_width(Size input) const { return input < inputs / WIDE * WIDE ? WIDE : LANES; }
@@ -104,6 +46,7 @@ struct Layer {
     next.starts.resize(words);
     for (Size word = 0; word < words; ++word) next.starts[word] = start(word);
     std::fill(outputs.values.begin(), outputs.values.end(), all(0));
+    if (sparse) nonzero.list(deltas, last.count(), block);
     // Back and forth, so that a layer too large for the cache still finds its near end there.
     const bool back = step.number % 2;
     for (Size done = 0, size; done < inputs; done += size) {
@@ -144,18 +87,23 @@ struct Layer {
         return rows.padded(row, first + at);
       });
     const Size count = WIDTH == WIDE ? WIDE : std::min(WIDTH, used - first);
+    constexpr Size ACROSS = WIDTH / LANES;
     for (Size unit = 0; unit < units; unit += TILE) {
       Vector* tile = &state[3 * (first * units + unit * WIDTH) / LANES];
-      if (last.count()) learn<WIDTH / LANES>(step, tile, unit, block);
+      if (last.count()) {
+        if (SKIP_ZEROS && WIDTH == WIDE && sparse) learn_sparse<ACROSS>(step, tile, unit);
+        else learn<ACROSS>(step, tile, unit, block);
+      }
       last.prefetch(unit / TILE, units / TILE, following);
       next.prefetch(unit / TILE, units / TILE, following);
+      const float* next_tile = floats(tile) + 3 * TILE * WIDTH;
       for (Size word = 0; word < next.count(); word += STRIP) {
-        Vector sums[TILE][COLUMNS] = {};
-        const Vector* next_tile = tile + 3 * TILE * WIDTH / LANES;
-        multiply<3 * WIDTH, 1>(sums, floats(tile), block.next.at(word, 0), count, next_tile);
-        Vector* totals = outputs.at(word, unit);
+        Vector sums[TILE][COLUMNS], *totals = outputs.at(word, unit);
         UNROLLED for (Size at = 0; at < TILE * COLUMNS; ++at)
-          totals[at] += sums[at / COLUMNS][at % COLUMNS];
+          sums[at / COLUMNS][at % COLUMNS] = totals[at];
+        multiply<3 * WIDTH, 1>(sums, floats(tile), block.next.at(word, 0), count, next_tile);
+        UNROLLED for (Size at = 0; at < TILE * COLUMNS; ++at)
+          totals[at] = sums[at / COLUMNS][at % COLUMNS];
       }
     }
   }
@@ -173,21 +121,26 @@ struct Layer {
 
   template <Size ACROSS>
   INLINE void learn(Step step, Vector* tile, Size unit, const Block& block) {
-    Vector gradients[TILE][ACROSS] = {};
-    for (Size word = 0; word < last.count(); word += STRIP)
-      multiply<STRIP, 1>(gradients, floats(deltas.at(word, unit)), &block.last[word * ACROSS],
-                         std::min(STRIP, last.count() - word));
-    const float *own_rates = &rates[unit], *own_decays = &decays[unit];
-    UNROLLED for (Size row = 0; row < TILE; ++row) {
-      const float rate = own_rates[row] * step.rate_factor, decay = own_decays[row];
-      Vector *weights = tile + 3 * row * ACROSS, *means = weights + ACROSS;
-      Vector* squares = means + ACROSS;
-      UNROLLED for (Size at = 0; at < ACROSS; ++at) {
-        const Vector gradient = gradients[row][at] + decay * weights[at];
-        means[at] += float(1 - BETA1) * (gradient - means[at]);
-        squares[at] += float(1 - BETA2) * (gradient * gradient - squares[at]);
-        weights[at] -= rate * (means[at] / twice_root_plus(squares[at], step.epsilon));
+    for (Size at = 0; at < ACROSS; at += SPAN) {
+      Vector gradients[TILE][std::min(SPAN, ACROSS)] = {};
+      for (Size word = 0; word < last.count(); word += STRIP)
+        multiply<STRIP, 1, ACROSS>(gradients, floats(deltas.at(word, unit)),
+                                   &block.last[word * ACROSS + at],
+                                   std::min(STRIP, last.count() - word));
+      step.apply<ACROSS>(gradients, tile + at, &rates[unit], &decays[unit]);
+    }
+  }
+
+  // The same sums in the same order, less their zeros.
+  template <Size ACROSS>
+  INLINE void learn_sparse(Step step, Vector* tile, Size first) {
+    for (Size unit = first; unit < first + TILE; ++unit, tile += 3 * ACROSS) {
+      Vector gradients[1][ACROSS] = {};
+      for (Size term = nonzero.starts[unit]; term < nonzero.starts[unit + 1]; ++term) {
+        const auto [delta, read] = nonzero.terms[term];
+        UNROLLED for (Size at = 0; at < ACROSS; ++at) gradients[0][at] += delta * read[at];
       }
+      step.apply<ACROSS>(gradients, tile, &rates[unit], &decays[unit]);
     }
   }
 };

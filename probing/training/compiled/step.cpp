@@ -24,11 +24,12 @@ namespace {
 class Stack {
  public:
   explicit Stack(const Job& given) : job(given), block(job.batch) {
-    layers.emplace_back(job.sizes[0], job.members * job.sizes[1], job.batch);
+    layers.emplace_back(job.sizes[0], job.members * job.sizes[1], job.batch, job.layers > 1);
     hidden.emplace_back();
     for (Size member = 0; member < job.members; ++member)
       for (Size depth = 1; depth < job.layers; ++depth) {
-        layers.emplace_back(job.sizes[depth], job.sizes[depth + 1], job.batch);
+        layers.emplace_back(job.sizes[depth], job.sizes[depth + 1], job.batch,
+                            depth + 1 < job.layers);
         hidden.emplace_back(2 * round_up(job.batch, LANES) * layers.back().inputs / LANES);
       }
   }
@@ -81,7 +82,9 @@ class Stack {
   std::vector<Layer> layers;
   std::vector<std::vector<Vector>> hidden;  // for each later layer, its last and its next rows
 
-  Size place(Size member, Size depth) const { return depth ? member * (job.layers - 1) + depth : 0; }
+  Size place(Size member, Size depth) const {
+    return depth ? member * (job.layers - 1) + depth : 0;
+  }
   Size first_unit(Size member, Size depth) const { return depth ? 0 : member * job.sizes[1]; }
 
   // Advance a later layer, on the ReLUs of the outputs below it.

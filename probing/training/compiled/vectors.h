@@ -7,7 +7,7 @@
 #include <cstring>
 #include <utility>
 
-#if defined(__AVX512F__)
+#if defined(__AVX2__)
 #include <immintrin.h>
 #endif
 
@@ -16,17 +16,21 @@
 
 using Size = std::int64_t;
 
-// A product's sums fill the registers: TILE units by a STRIP of words, or by WIDE inputs.
+// A product's sums stay in registers: TILE units by COLUMNS vectors of words, or by SPAN of inputs.
+// Some registers must be left over. With none, GCC moved a sum to memory, at 1.6 times the cost.
 #if defined(__AVX512F__)
-constexpr Size LANES = 16, TILE = 5, COLUMNS = 2;
+constexpr Size LANES = 16, COLUMNS = 2, SPAN = 4;
 #elif defined(__AVX2__)
-constexpr Size LANES = 8, TILE = 3, COLUMNS = 4;
+constexpr Size LANES = 8, COLUMNS = 2, SPAN = 2;
 #elif defined(__aarch64__)
-constexpr Size LANES = 4, TILE = 5, COLUMNS = 4;
+constexpr Size LANES = 4, COLUMNS = 4, SPAN = 4;
 #else
-constexpr Size LANES = 4, TILE = 2, COLUMNS = 4;
+constexpr Size LANES = 4, COLUMNS = 2, SPAN = 2;
 #endif
-constexpr Size STRIP = COLUMNS * LANES, WIDE = 4 * LANES;
+constexpr Size TILE = 5, STRIP = COLUMNS * LANES;
+constexpr Size WIDE = 64;  // inputs in a block
+// Skipping zero terms takes a load for each product, and a block's row as 8 sums in registers.
+constexpr bool SKIP_ZEROS = WIDE == 8 * LANES;
 constexpr Size LINE = 16;  // floats in a cache line
 
 typedef float Vector __attribute__((vector_size(4 * LANES)));
@@ -44,11 +48,15 @@ INLINE Vector load(const float* unaligned) {
 
 // 2 sqrt(x) + plus.
 INLINE Vector twice_root_plus(Vector x, float plus) {
+#if defined(__AVX2__)
+  // An estimate and a step of Newton's are right to 3e-7, and much faster than the divider.
+  x += 1e-37f;
 #if defined(__AVX512F__)
-  // An estimate and a step of Newton's are as exact as float32, in a fifth of the divider's time.
-  constexpr int EVERY_LANE = 0xffff;
-  x = _mm512_maskz_max_ps(EVERY_LANE, x, all(1e-37f));
-  const Vector inverse = _mm512_maskz_rsqrt14_ps(EVERY_LANE, x), root = x * inverse;
+  const Vector inverse = _mm512_maskz_rsqrt14_ps(0xffff, x);
+#else
+  const Vector inverse = _mm256_rsqrt_ps(x);
+#endif
+  const Vector root = x * inverse;
   return root * (3 - inverse * root) + plus;
 #else
   for (Size lane = 0; lane < LANES; ++lane) x[lane] = std::sqrt(x[lane]);
@@ -93,16 +101,15 @@ INLINE void transpose(Row row, Vector* columns, Size apart) {
   UNROLLED for (Size at = 0; at < LANES; ++at) columns[at * apart] = square[at];
 }
 
-// sums[row] += a[row * ROW_STEP + k * K_STEP] b[k], over k < count. Meanwhile, one vector for each
-// k is fetched into the cache from `wanted`, if that is given.
-template <Size ROW_STEP, Size K_STEP, Size ACROSS>
+// sums[row] += a[row * ROW_STEP + k * A_STEP] b[k * B_STEP], over k < count. Meanwhile, one line
+// for each k is fetched into the cache from `wanted`, if that is given.
+template <Size ROW_STEP, Size A_STEP, Size B_STEP = COLUMNS, Size ACROSS>
 INLINE void multiply(Vector (&sums)[TILE][ACROSS], const float* a, const Vector* b, Size count,
-                     const Vector* wanted = nullptr) {
+                     const float* wanted = nullptr) {
   _Pragma("GCC unroll 2") for (Size k = 0; k < count; ++k) {
-    if (wanted) __builtin_prefetch(wanted + k);
-    // Rows innermost: the 3 x 4 sums, 3 factors and one b then fit AVX2's 16 registers exactly.
-    UNROLLED for (Size at = 0; at < ACROSS; ++at)
-      UNROLLED for (Size row = 0; row < TILE; ++row)
-        sums[row][at] += a[row * ROW_STEP + k * K_STEP] * b[k * ACROSS + at];
+    if (wanted) __builtin_prefetch(wanted + k * LINE);
+    UNROLLED for (Size row = 0; row < TILE; ++row)
+      UNROLLED for (Size at = 0; at < ACROSS; ++at)
+        sums[row][at] += a[row * ROW_STEP + k * A_STEP] * b[k * B_STEP + at];
   }
 }

@@ -81,18 +81,17 @@ class Bank(LightningModule):
         self._plain = [member for member in self.live if member not in stacked]
 
     def _judge(self, members: list[Member], epoch_end: bool) -> None:
-        now = [(member, member.weights()) for member in members]
-        dev = self._share(dev_scores, [member.candidate(weights) for member, weights in now])
+        dev = self._share(dev_scores, [member.candidate() for member in members])
         ended = []
-        for (member, weights), scores in zip(now, dev, strict=True):
-            snapshot = Snapshot(self.step, scores, weights)
+        for member, scores in zip(members, dev, strict=True):
+            snapshot = Snapshot(self.step, scores, member.weights())
             endings = member.stopping.judge(snapshot, epoch_end=epoch_end)
             if epoch_end and member.stopping.bad_epochs:
                 member.halve_rate()
             if endings:
                 ended.append((member, endings, next(iter(endings.values()))))
 
-        chosen = [member.candidate(end.best.weights) for member, _, end in ended if end.best]
+        chosen = [member.candidate(end.best) for member, _, end in ended if end.best]
         tested = iter(self._share(final_scores, chosen) if len(self.data.views.stage.test) else [])
         for member, budgets, end in ended:
             outcome = Outcome(end.stop, steps=end.steps, curve=end.curve)

@@ -12,7 +12,7 @@ from probing.training.data import Chunk
 from probing.training.networks import make_network
 from probing.training.probes import make_optimizer
 from probing.training.scoring import Candidate
-from probing.training.stopping import Stopping
+from probing.training.stopping import Snapshot, Stopping
 from probing.training.views import Views
 
 
@@ -79,8 +79,12 @@ class Member:
     def weights(self) -> dict[str, Tensor]:
         return {name: tensor.clone() for name, tensor in self.probe.state_dict().items()}
 
-    def candidate(self, weights: dict[str, Tensor]) -> Candidate:
-        return Candidate(self.fit, partial(torch.func.functional_call, self.probe, weights))
+    def candidate(self, earlier: Snapshot | None = None) -> Candidate:
+        """As it is now, or as it was."""
+        if earlier is None:
+            return Candidate(self.fit, self.probe)
+        forward = partial(torch.func.functional_call, self.probe, earlier.weights)
+        return Candidate(self.fit, forward, earlier.dev)
 
     def state(self) -> tuple[Any, ...]:
         """In memory of its own: saving a view into a stack would save the whole stack."""

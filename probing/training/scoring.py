@@ -26,13 +26,14 @@ MOST_OUTPUTS = 2**24  # held at once, unless one probe has more
 class Candidate(NamedTuple):
     fit: Fit
     forward: Callable[[Tensor], Tensor]
+    dev: Scores | None = None  # if they are known already
 
 
 def predict(candidates: Sequence[Candidate], views: Views, examples: Ints) -> Iterator[Outputs]:
     """Each candidate's outputs [n, K]. Those that read one table have it gathered once."""
     size = max(1, MOST_OUTPUTS // (len(examples) * len(views.examples.classes)))
     for start in range(0, len(candidates), size):
-        some = [(views[fit], forward) for fit, forward in candidates[start : start + size]]
+        some = [(views[each.fit], each.forward) for each in candidates[start : start + size]]
         parts: list[list[Tensor]] = [[] for _ in some]
         with torch.no_grad():
             rows = min(map(rows_at_once, {view.inputs for view, _ in some}))
@@ -58,7 +59,7 @@ def final_scores(candidates: Sequence[Candidate], views: Views) -> list[tuple[Sc
     """On dev and on test. Only test gets the further scores, and most controls need none."""
     dev, test, found = views.stage.dev, views.stage.test, []
     outputs = predict(candidates, views, dev), predict(candidates, views, test)
-    for (fit, _), on_dev, on_test in zip(candidates, *outputs, strict=True):
+    for (fit, _, known), on_dev, on_test in zip(candidates, *outputs, strict=True):
         view, task, examples = views[fit], TASKS[fit.task], views.examples
         scores = _scores(views, view, test, on_test, on_dev)
         if not task.online and (view.objective.scores_controls or not task.is_control):
@@ -69,7 +70,7 @@ def final_scores(candidates: Sequence[Candidate], views: Views) -> list[tuple[Sc
             if examples.spellings and fit.task == "probing" and scores.statistics:
                 words = [examples.spellings[row] for row in examples.rows[test, 0].tolist()]
                 scores = replace(scores, parses=parses(scored, words))
-        found.append((_scores(views, view, dev, on_dev, on_dev), scores))
+        found.append((known or _scores(views, view, dev, on_dev, on_dev), scores))
     return found
 
 

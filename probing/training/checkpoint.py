@@ -20,7 +20,10 @@ from probing.training.stopping import Snapshot, Stopping
 
 log = logging.getLogger(__name__)
 
-_STORED: list[Any] = [Outcome, Parse, Scores, Snapshot, Statistic, Stopping, Truth]
+_SCORES = Parse, Scores, Statistic, Truth
+_STORED: list[Any] = [Outcome, Snapshot, Stopping, *_SCORES]
+# A pickle names each class by its module, which for these may be the package itself.
+_STORED += [(kind, f"probing.spec.{kind.__name__}") for kind in _SCORES]
 
 
 class Checkpoint(Callback):

@@ -10,7 +10,7 @@ import pytest
 import torch
 from submitit.core.job_environment import SignalHandler
 
-from probing.spec import Probe
+from probing.spec import Probe, Scores, Statistic
 from probing.training.checkpoint import Checkpoint
 from probing.training.options import TrainerOptions
 from tests.blobs import fit, train
@@ -39,6 +39,16 @@ def restored(path):
         return None
     with mock.patch.object(torch.Tensor, "__repr__", lambda tensor: str(tensor.tolist())):
         return repr(bank.restore.call_args.args)
+
+
+def test_scores_may_be_named_by_their_package(tmp_path, monkeypatch):
+    expected = restored(interrupted(FITS, tmp_path / "module", at=15))
+    with monkeypatch.context() as patch:
+        for kind in (Scores, Statistic):
+            patch.setattr(kind, "__module__", "probing.spec")
+        path = interrupted(FITS, tmp_path / "package", at=15)
+    assert b"probing.spec\nScores" in path.read_bytes()
+    assert "Scores" in expected and restored(path) == expected
 
 
 def test_damage_is_named_or_changes_nothing(tmp_path, caplog):

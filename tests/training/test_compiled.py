@@ -94,6 +94,20 @@ def test_neither_mates_nor_the_ends_of_chunks_change_a_bit(kernel):
         torch.testing.assert_close(alone.weights(), among.weights(), atol=0, rtol=0)
 
 
+def test_units_that_never_or_always_fire_equal_autograd(kernel):
+    """Their gradients have no term to sum, and none to skip."""
+    workload = blobs(ROWS)
+    vectors = np.random.default_rng(0).standard_normal((len(workload.vectors[VECTORS]), 130))
+    seen = views(Workload(workload.examples, {VECTORS: vectors.astype("f4")}))
+    ours, plain = (Member([fit(probe=Probe(1, 7), decay=0.1)], seen) for _ in range(2))
+    for member in (ours, plain):
+        member.parameters[1].data[:] = torch.tensor([-9, 9, 0, -9, -9, 9, 0])
+    for chunk in chunks(ours.fit, (0, 8)):
+        CompiledStack([ours], kernel).train(chunk)
+        plain.train(chunk)
+    torch.testing.assert_close(ours.weights(), plain.weights(), atol=2e-5, rtol=1e-5)
+
+
 def test_label_past_the_outputs_is_refused(kernel):
     workload = blobs()
     seen = views(workload)
@@ -122,6 +136,16 @@ def test_install_has_built_it():
 def test_compiles_without_a_warning(variant, tmp_path):
     warnings = ["-Wall", "-Wextra", "-Wpedantic", "-Wshadow", "-Wconversion", "-Werror"]
     assert build.compile_variant(variant, tmp_path, warnings).exists()
+
+
+@pytest.mark.slow
+@pytest.mark.skipif(not shutil.which("clang++"), reason="needs Clang")
+@pytest.mark.parametrize("variant", RUNNABLE)
+def test_clang_builds_it_too(variant, tmp_path, monkeypatch):
+    monkeypatch.setenv("CXX", "clang++")
+    path = build.compile_variant(variant, tmp_path, ["-Wall", "-Wextra", "-Werror"])
+    for seed in range(30):
+        assert_equals_autograd(library.open_kernel(path), seed)
 
 
 @pytest.mark.slow

@@ -139,6 +139,15 @@ def untransformed(table: Table) -> Table:
     return untransformed(table.source) if isinstance(table, Standardised | Erased) else table
 
 
+def distinct(table: Table, examples: Tensor) -> tuple[Tensor, Tensor]:
+    """One example for each row that these look up, and the place of each one's row among them."""
+    source, own = untransformed(table), torch.arange(len(examples), device=examples.device)
+    if not isinstance(source, Gathered | Redrawn) or source.rows.shape[1] > 1:
+        return examples, own
+    rows, places = source.rows[examples, 0].unique(return_inverse=True)
+    return examples[torch.zeros_like(rows).scatter_reduce_(0, places, own, "amax")], places
+
+
 def mean_of(table: Table, examples: Tensor) -> Tensor:
     """Summed as differences from one row, so that a constant column's mean is exact."""
     first = table[examples[:1]]

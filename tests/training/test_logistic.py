@@ -29,9 +29,10 @@ def drawn(count, width, classes, apart):
     return (vectors @ mixing + 3).astype(np.float32), labels
 
 
-def assert_solved(vectors, label_sets):
+def assert_solved(vectors, label_sets, table=None):
     targets, classes = torch.from_numpy(np.stack(label_sets)), label_sets[0].max() + 1
-    problem = Problem(table_of(vectors), torch.arange(len(vectors)), targets, classes, PATH)
+    table = table or table_of(vectors)
+    problem = Problem(table, torch.arange(len(vectors)), targets, classes, PATH)
     weights, biases = (each.numpy() for each in logistic.solve(problem))
     inputs = vectors.astype(float)
     for at, labels in enumerate(label_sets):
@@ -42,12 +43,24 @@ def assert_solved(vectors, label_sets):
             assert np.abs(ours - theirs).max() < 1e-3
 
 
-@pytest.mark.parametrize("kind", [rows.Copied, rows.Streamed])
-def test_rows_give_the_products_of_the_turned_table(kind):
+def by_type(vectors, count):
+    """A table in which examples look up their word's vector, and some words are common."""
+    forms = np.random.default_rng(1).zipf(1.3, count) % len(vectors)
+    return Gathered([torch.from_numpy(vectors)], torch.from_numpy(forms)[:, None]), forms
+
+
+@pytest.mark.parametrize("repeats", [False, True])
+@pytest.mark.parametrize("most_copied", [rows.MOST_COPIED, 0])
+def test_rows_give_the_products_of_the_turned_table(repeats, most_copied, monkeypatch):
+    monkeypatch.setattr(rows, "MOST_COPIED", most_copied)
     vectors, _ = drawn(6000, 140, 2, 1)
-    table, examples = table_of(vectors), torch.arange(5999, 1000, -1)
+    table = by_type(vectors, 6000)[0] if repeats else table_of(vectors)
+    examples = torch.arange(5999, 1000, -1)
     axes = principal_axes(table, examples, torch.float32)
-    ours, random = kind(table, examples, axes), torch.Generator().manual_seed(0)
+    ours, random = rows.rows_of(table, examples, axes), torch.Generator().manual_seed(0)
+    assert type(ours) is (
+        rows.Repeated if repeats else rows.Copied if most_copied else rows.Streamed
+    )
     turned = (table[examples].double() - axes.mean) @ axes.directions.double().T
     turned = torch.cat([turned, turned.new_ones(len(turned), 1)], 1)
     weights, shares = (torch.rand(2, 3, size, generator=random) for size in turned.shape[::-1])
@@ -69,6 +82,14 @@ def test_a_table_too_large_to_copy_is_solved(classes, monkeypatch):
     monkeypatch.setattr(rows, "Copied", None)
     vectors, labels = drawn(4200, 16, classes, 4)
     assert_solved(vectors, [labels])
+
+
+@pytest.mark.parametrize("classes", [2, 4])
+def test_words_that_share_a_vector_are_solved(classes):
+    vectors, usual = drawn(300, 16, classes, 4)
+    table, forms = by_type(vectors, 3000)
+    ambiguous = (forms % 3 == 0) & (np.arange(len(forms)) % 4 == 0)
+    assert_solved(vectors[forms], [(usual[forms] + ambiguous) % classes], table)
 
 
 @pytest.mark.parametrize("classes", [2, 4])

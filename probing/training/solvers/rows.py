@@ -7,7 +7,7 @@ from torch import Tensor
 from torch.nn.functional import pad
 
 from probing.training.solvers.axes import Axes, products
-from probing.training.tables import BATCH_ROWS, Table, batches
+from probing.training.tables import BATCH_ROWS, Table, batches, distinct
 
 MOST_COPIED = 2**25  # numbers
 
@@ -89,12 +89,46 @@ class Streamed:
         yield from map(self._read, self._parts[len(self._held) :])
 
 
-TrainRows = Copied | Streamed
+class Repeated:
+    """Where many examples share a row, as under a type control, each row is multiplied once."""
+
+    def __init__(self, rows: Copied | Streamed, places: Tensor) -> None:
+        self._rows, self._places = rows, places
+        self.scatter = pad(rows.scatter[:-1], (0, 1), value=len(places))
+
+    def __len__(self) -> int:
+        return len(self._places)
+
+    def __getitem__(self, chosen: Tensor) -> Tensor:
+        return self._rows[self._places[chosen]]
+
+    def logits(self, weights: Tensor) -> Tensor:
+        return self._rows.logits(weights).gather(2, self._places.expand(*weights.shape[:2], -1))
+
+    def sums(self, shares: Tensor) -> Tensor:
+        return self._rows.sums(self._by_row(self._places, shares))
+
+    def products(self, chosen: Tensor, shares: Tensor, width: int) -> Tensor:
+        places = self._places[chosen]
+        used = places.unique()
+        return self._rows.products(used, self._by_row(places, shares)[used], width)
+
+    def _by_row(self, places: Tensor, shares: Tensor) -> Tensor:
+        # In float64, since a common word's thousands of shares all but cancel.
+        totals = shares.new_zeros(*shares.shape[:-1], len(self._rows), dtype=torch.float64)
+        return totals.scatter_add_(-1, places.expand_as(shares), shares.double()).float()
+
+
+TrainRows = Copied | Streamed | Repeated
 
 
 def rows_of(table: Table, examples: Tensor, axes: Axes) -> TrainRows:
-    kind = Copied if len(examples) * len(axes.scatter) <= MOST_COPIED else Streamed
-    return kind(table, examples, axes)
+    def held(chosen: Tensor) -> Copied | Streamed:
+        kind = Copied if len(chosen) * len(axes.scatter) <= MOST_COPIED else Streamed
+        return kind(table, chosen, axes)
+
+    some, places = distinct(table, examples)
+    return Repeated(held(some), places) if 2 * len(some) <= len(examples) else held(examples)
 
 
 def _roots(chosen: Tensor, shares: Tensor) -> Iterator[tuple[Tensor, Tensor]]:

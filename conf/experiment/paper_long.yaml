@@ -8,7 +8,7 @@ task:
 optimizer:
   lr: [1e-4, 1e-3]
 stopping:
-  max_steps: [24000, 96000, null]
+  max_steps: [24000, 96000, 1000000] # not null: a few fits creep on for many millions of steps
 seed: [73, 421, 9973]
 
 hydra:

@@ -6,7 +6,7 @@ import torch
 from scipy import special
 from sklearn.linear_model import LogisticRegression
 
-from probing.training.solvers import logistic, means, ridge, rows, schedule
+from probing.training.solvers import descent, logistic, means, ridge, rows, schedule
 from probing.training.solvers.axes import principal_axes
 from probing.training.solvers.linear import Problem
 from probing.training.tables import Gathered
@@ -130,3 +130,11 @@ def test_repeated_rows_with_mixed_labels_take_few_steps(monkeypatch):
     targets = torch.from_numpy(random.integers(7, size=(3, 400)))
     logistic.solve(Problem(table_of(vectors), torch.arange(400), targets, 7, [*PATH, 1e4]))
     assert len(steps) < 600
+
+
+def test_a_fit_that_runs_out_of_steps_is_named_by_its_penalty(monkeypatch, caplog):
+    monkeypatch.setattr(descent, "MOST_STEPS", 2)
+    vectors, labels = drawn(300, 20, 3, apart=3)
+    targets = torch.from_numpy(labels)[None]
+    logistic.solve(Problem(table_of(vectors), torch.arange(300), targets, 3, [30, 100]))
+    assert "C=30 has not converged in 2 steps" in caplog.text

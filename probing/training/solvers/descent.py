@@ -58,7 +58,12 @@ def descend(
         slope = dot(last, direction)
         point, length = search(link, penalty, point, direction, rows.logits(direction), slope)
         gained = (length * slope).abs_()
-    log.warning("A logistic probe has not converged; standardize its inputs, or lower C")
+    log.warning(
+        "A logistic probe or control with C=%g has not converged in %s steps; standardize its "
+        "inputs, or lower C",
+        1 / penalty.max(),
+        f"{MOST_STEPS:,}",
+    )
     solved[schedule.live] = point.weights
     return solved
 

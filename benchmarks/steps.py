@@ -68,13 +68,14 @@ def matmul_flops(shape: Probe) -> int:
     return 2 * first + 3 * sum(later)
 
 
-def matmul_rate(size: int = 2048) -> float:
-    square, seconds = torch.rand(size, size), []
+def matmul_rate(square: torch.Tensor | np.ndarray) -> float:
+    seconds = []
     for _ in range(3):
         start = time.perf_counter()
         square @ square
         seconds.append(time.perf_counter() - start)
-    return 2 * size**3 / min(seconds)
+    time.sleep(0.2)  # until the library's idle threads have stopped spinning
+    return 2 * len(square) ** 3 / min(seconds)
 
 
 def measure(options: TrainerOptions) -> dict[str, Any]:
@@ -99,11 +100,13 @@ def measure(options: TrainerOptions) -> dict[str, Any]:
     for way in ways.values():
         way(SHAPES[1], 32)  # warm up
     # Shape by shape, so that a slow spell of the machine hits every way, and the limit, alike.
-    seconds, rates = [], []
+    seconds, rates, square = [], [], torch.rand(2048, 2048)
     for shape in SHAPES:
         seconds.append({name: way(shape, STEPS) for name, way in ways.items()})
-        rates.append(matmul_rate())
+        rates.append(matmul_rate(square))
         seconds[-1]["limit"] = matmul_flops(shape) / rates[-1]
+        # torch's product is far from the hardware's best on AMD processors.
+        seconds[-1]["numpy_limit"] = matmul_flops(shape) / matmul_rate(square.numpy())
     mean = {name: 1e6 * fmean(each[name] for each in seconds) for name in seconds[0]}
     return {
         "threads": torch.get_num_threads(),
@@ -114,4 +117,5 @@ def measure(options: TrainerOptions) -> dict[str, Any]:
         "bank_of_12_speedup_vs_lightning": mean["lightning"] / mean["bank_of_12"],
         "bank_of_12_fraction_of_limit": mean["limit"] / mean["bank_of_12"],
         "fraction_of_limit": mean["limit"] / mean["product"],
+        "fraction_of_numpy_limit": mean["numpy_limit"] / mean["product"],
     }

@@ -82,7 +82,7 @@ def open_run(
             project=spec.project,
             entity=spec.entity,
             mode="offline" if offline else None,
-            dir=folder,
+            dir=folder.absolute(),  # its service keeps the working directory of the first run
             job_type=job_type,
             group=group,
             name=name,

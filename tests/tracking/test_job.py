@@ -1,3 +1,5 @@
+from pathlib import Path
+
 import pytest
 import wandb
 
@@ -106,3 +108,16 @@ def test_warnings_stand_beside_the_numbers(offline, tmp_path):
     assert run.summary["warning_count"] == 1
     assert "does not beat the form lookup" in run.summary["warnings"]
     assert run.summary["best/information"] == pytest.approx(0.713, abs=1e-3)
+
+
+def test_a_relative_folder_follows_the_working_directory(offline, tmp_path, monkeypatch):
+    places = [tmp_path / name for name in ("first", "second")]
+    for place in places:
+        place.mkdir()
+        monkeypatch.chdir(place)
+        with job(offline, Path("outputs"), place.name) as tracker:
+            tracker.finish(RESULTS)
+    for place in places:
+        (run,) = read_runs(place / "outputs")
+        assert run.info.display_name == place.name
+        assert len(run.table("fits")) == len(RESULTS)

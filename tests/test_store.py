@@ -68,8 +68,8 @@ def test_file_resaved_on_windows_reads_the_same(results, tmp_path):
 
 def test_newer_format_asks_for_an_upgrade(results, tmp_path):
     path = Store(tmp_path).write(results[:1])
-    path.write_text(json.dumps(json.loads(path.read_text()) | {"format": 3, "checksum": "new"}))
-    with pytest.raises(InputError, match=r"format 3.*Upgrade"):
+    path.write_text(json.dumps(json.loads(path.read_text()) | {"format": 4, "checksum": "new"}))
+    with pytest.raises(InputError, match=r"format 4.*Upgrade"):
         Store(tmp_path).read()
 
 

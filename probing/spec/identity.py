@@ -10,12 +10,13 @@ from typing import Any, TypeVar
 Default = TypeVar("Default")
 
 
-def added(default: Default) -> Default:
-    """A field that format 1 lacked. While it has this default, it is in no key and no file.
+def added(default: Default, *, since: int = 2) -> Default:
+    """Declare a field that the formats before `since` lacked.
 
-    So old keys survive it, and the default must never change.
+    While the field has this default, it is in no key and no file. So old keys survive it, and the
+    default must never change.
     """
-    return field(default=default, metadata={"added": True})
+    return field(default=default, metadata={"since": since})
 
 
 def plain(value: Any) -> Any:
@@ -35,11 +36,17 @@ def _fields(kind: Any) -> list[tuple[str, object]]:
     return [(each.name, each.default if each.metadata else MISSING) for each in own]
 
 
-def uses_added(value: Any) -> bool:
-    return any(
-        uses_added(getattr(value, name)) if unset is MISSING else getattr(value, name) != unset
-        for name, unset in _fields(value.__class__)
-    )
+def earliest_format(value: Any) -> int:
+    """Return the first format that has every field which this recipe sets."""
+    if isinstance(value, tuple):
+        return max(map(earliest_format, value), default=1)
+    formats = [1]
+    for each in fields(value) if is_dataclass(value) else ():
+        item = getattr(value, each.name)
+        if each.metadata and item != each.default:
+            formats.append(each.metadata["since"])
+        formats.append(earliest_format(item))
+    return max(formats)
 
 
 def canonical(value: object) -> bytes:

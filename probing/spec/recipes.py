@@ -5,7 +5,7 @@ from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Literal
 
-from probing.spec.identity import added, digest, plain, uses_added
+from probing.spec.identity import added, digest, earliest_format, plain
 
 Split = Literal["train", "dev", "test"]
 
@@ -143,10 +143,10 @@ class Fit:
         return digest(plain(self))
 
     @property
-    def format(self) -> Literal[1, 2]:
-        """Of the files that hold this recipe: 1 whenever the first release could read it."""
+    def format(self) -> int:
+        """The format of the files that hold this recipe: the earliest that can express it."""
         known = self.unit in (None, "token", "type") and self.task in _FIRST_TASKS
-        return 1 if known and not uses_added(self) else 2
+        return max(1 if known else 2, earliest_format(self))
 
 
 def built_in(probe: Probe, optimizer: Optimizer) -> bool:

@@ -11,7 +11,7 @@ from pydantic_core import to_json
 from probing.spec import Result, canonical, plain
 from probing.store.possible import DamagedLine, check_possible
 
-FORMATS = (1, 2)
+FORMATS = (1, 2, 3)
 _BEFORE_CHECKSUM = b',"checksum":"'
 _CHANGED = "its values are not those that were stored"
 
@@ -22,7 +22,7 @@ class NewerFormat(ValueError):
 
 @dataclass(frozen=True)
 class _Row:
-    format: Literal[1, 2]
+    format: Literal[1, 2, 3]
     key: str
     result: Result
     checksum: str | None = None  # the first release wrote none, and ignores ours

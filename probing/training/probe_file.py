@@ -20,7 +20,7 @@ log = logging.getLogger(__name__)
 
 @dataclass(frozen=True)
 class Header:
-    format: Literal[1, 2]
+    format: Literal[1, 2, 3]
     fit: Fit
     features: int
     classes: tuple[str | StrictBool | StrictInt | StrictFloat, ...]
@@ -47,7 +47,7 @@ def read_header(path: Path) -> Header:
         tensors = dict(deserialize(path.read_bytes()))
     except (SafetensorError, ValidationError) as error:
         raise InputError(
-            f"{path} is damaged, or is not a saved probe of format 1 or 2: {_cause(error)}"
+            f"{path} is damaged, or is not a saved probe of format 1, 2 or 3: {_cause(error)}"
         ) from None
     if header.checksum is not None:
         if header.checksum != _checksum(json.loads(text), tensors):

@@ -145,7 +145,7 @@ class TrainedProbe(nn.Module):
         ]
         reader = self.reader if isinstance(self.reader, str) else None
         if reader or not all(isinstance(name, str) for name in classes):
-            header |= {"format": 2, "reader": reader}
+            header |= {"format": max(2, self.recipe.format), "reader": reader}
         tensors = self.network.state_dict()
         tensors |= {SCALING + name: tensor for name, tensor in self.named_buffers(recurse=False)}
         tensors = {name: tensor.cpu().contiguous().clone() for name, tensor in tensors.items()}

@@ -92,7 +92,7 @@ def test_ones_own_class_loads_as_before_unless_only_built_in_ones_are_allowed(pl
             "device",
         ),
         ({"options": "[1]"}, {}, "options"),
-        ({}, {"format": 3}, "format 1 or 2"),
+        ({}, {"format": 4}, "format 1, 2 or 3"),
     ],
 )
 def test_a_header_that_does_not_fit_is_refused_before_allocating(tmp_path, probe, changes, shown):

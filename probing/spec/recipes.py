@@ -137,6 +137,12 @@ class Fit:
     task_seed: int | None = None  # draws a control, or the order of the online code
     baseline: Representation | None = None  # of a conditional fit
     standardize: bool = added(False)
+    # A fit with no step budget also ends once `patience` epochs lower its dev loss by less.
+    least_gain: float = added(0.0, since=3)
+
+    def with_budget(self, max_steps: int | None) -> "Fit":
+        """Return the fit that this one's trajectory gives when nothing but `max_steps` cuts it."""
+        return replace(self, max_steps=max_steps, least_gain=0.0)
 
     @cached_property
     def key(self) -> str:
@@ -159,5 +165,5 @@ def trajectories(fits: Iterable[Fit]) -> list[list[Fit]]:
     """The fits in groups that differ in step budget alone, so that one training serves each."""
     groups: dict[Fit, list[Fit]] = {}
     for fit in fits:
-        groups.setdefault(replace(fit, max_steps=None), []).append(fit)
+        groups.setdefault(fit.with_budget(None), []).append(fit)
     return list(groups.values())

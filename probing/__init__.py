@@ -4,6 +4,8 @@ import random
 from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
+from probing.torch_state import one_at_a_time
+
 if TYPE_CHECKING:
     from probing.api.ablation import Ablation, ablate
     from probing.api.embedding import embed
@@ -49,10 +51,12 @@ _HOMES = {
 def __getattr__(name: str) -> Any:
     if name not in _HOMES:
         raise AttributeError(f"module 'probing' has no attribute {name!r}")
-    state = random.getstate()  # Lightning imports rich, which draws from the global generator
-    module = import_module(f"probing.{_HOMES[name]}")
-    random.setstate(state)
-    return getattr(module, name)
+    with one_at_a_time():  # imports that overlap can see each other's modules half made
+        state = random.getstate()  # Lightning imports rich, which draws from the global generator
+        module = import_module(f"probing.{_HOMES[name]}")
+        random.setstate(state)
+    globals()[name] = getattr(module, name)  # so that the next use waits for no other thread
+    return globals()[name]
 
 
 def __dir__() -> list[str]:

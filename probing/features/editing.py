@@ -1,5 +1,6 @@
 """Changing the states at one place of a stack while its model runs."""
 
+import threading
 from collections.abc import Callable, Iterator
 from contextlib import ExitStack, contextmanager
 from functools import partial
@@ -11,6 +12,7 @@ from probing.errors import InputError
 from probing.features.loaded import left_as_found
 from probing.features.sites import Tap
 from probing.features.stack import Layers, first_tensor, forward, watching
+from probing.torch_state import one_at_a_time
 
 Change = Callable[[Tensor], Tensor]  # gives a new tensor, and leaves the one it is given alone
 
@@ -51,29 +53,52 @@ def adding(step: Tensor) -> Change:
 
 
 @contextmanager
-def edited(stack: Layers, tap: Tap, change: Change) -> Iterator[None]:
-    """At an `editable` tap, in every pass until the block ends."""
-    entered = 0  # blocks, in this pass
+def edited(
+    stack: Layers, tap: Tap, change: Change, *, also_here: Callable[[], bool] = lambda: False
+) -> Iterator[None]:
+    """Change the states at an `editable` tap, in every pass of this thread until the block ends.
 
-    def enter(block: nn.Module, arguments: Any, named: Any) -> Any:
-        nonlocal entered
-        shared = stack.blocks.count(block) > 1
-        entered = entered % stack.depth + 1 if shared else stack.blocks.index(block) + 1
-        if tap != Tap(entered - 1):
+    Another thread's pass is changed too if `also_here`, called in that thread, says so.
+    """
+    thread, this_pass = threading.get_ident(), _Pass()
+
+    def applies() -> bool:
+        return threading.get_ident() == thread or also_here()
+
+    def enter(block: nn.Module, arguments: Any, named: Any = None) -> Any:
+        if stack.blocks.count(block) > 1:
+            this_pass.entered = this_pass.entered % stack.depth + 1
+        else:
+            this_pass.entered = stack.blocks.index(block) + 1
+        # torch passes no `named` to a hook that another thread is just adding or removing.
+        if tap != Tap(this_pass.entered - 1) or named is None or not applies():
             return None
         if arguments:
             return _changed(arguments, change), named
         return arguments, _changed(named, change)
 
     def leave(_: nn.Module, __: Any, output: Any) -> Any:
-        return _changed(output, change) if entered == tap.layer or not tap.in_block else None
+        at_tap = this_pass.entered == tap.layer or not tap.in_block
+        return _changed(output, change) if at_tap and applies() else None
 
-    with ExitStack() as hooks:
-        for block in dict.fromkeys(stack.blocks):
-            hooks.enter_context(block.register_forward_pre_hook(enter, with_kwargs=True))
-        if tap.module is not None:
-            hooks.enter_context(tap.module.register_forward_hook(leave))
+    # Hooks come and go between other threads' turns, which put a model's hooks back as they were.
+    hooks = ExitStack()
+    try:
+        with one_at_a_time():
+            for block in dict.fromkeys(stack.blocks):
+                hooks.enter_context(block.register_forward_pre_hook(enter, with_kwargs=True))
+            if tap.module is not None:
+                hooks.enter_context(tap.module.register_forward_hook(leave))
         yield
+    finally:
+        with one_at_a_time():
+            hooks.close()
+
+
+class _Pass(threading.local):
+    """How far each thread's pass has come."""
+
+    entered = 0  # blocks
 
 
 def _changed(value: Any, change: Change) -> Any:

@@ -19,6 +19,7 @@ from probing.features.memory import memory_explained
 from probing.features.passes import NotFiniteError, Pass
 from probing.features.reading import Vectors, Where, Words
 from probing.spec import Representation
+from probing.torch_state import plain_torch
 
 log = logging.getLogger(__name__)
 
@@ -68,6 +69,7 @@ def encode(
     return {layer: each.vectors for layer, each in zip(layers, found, strict=True)}
 
 
+@plain_torch()
 def extract(
     spec: EncoderSpec,
     representations: Sequence[Representation],
@@ -92,6 +94,7 @@ def extract(
     return run.until_it_fits(fill)
 
 
+@plain_torch()
 def _fill(
     spec: EncoderSpec, entries: Sequence[Entry], words: Words, device: str, where: Where | None
 ) -> None:

@@ -1,11 +1,15 @@
 """A model that the caller has loaded, which is read where it is and left as it was."""
 
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass
 from typing import Any
 
 from probing.errors import InputError
+from probing.torch_state import one_at_a_time
+
+_eager_stance = ExitStack()
+_eager_blocks = 0  # of `uncompiled`, that are open in any thread
 
 
 @dataclass(frozen=True)
@@ -48,11 +52,24 @@ def name_of(module: Any) -> str:
 
 @contextmanager
 def uncompiled() -> Iterator[None]:
-    """Code that was compiled before a hook was added never calls it."""
+    """Run compiled code eagerly, since it never calls a hook that was added after compiling.
+
+    The setting is global, and threads end their blocks in any order, so the last one restores it.
+    """
     import torch
 
-    with torch.compiler.set_stance("force_eager"):
+    global _eager_blocks
+    with one_at_a_time():
+        if not _eager_blocks:
+            _eager_stance.enter_context(torch.compiler.set_stance("force_eager"))
+        _eager_blocks += 1
+    try:
         yield
+    finally:
+        with one_at_a_time():
+            _eager_blocks -= 1
+            if not _eager_blocks:
+                _eager_stance.close()
 
 
 def unwrapped(module: Any) -> Any:
@@ -73,15 +90,18 @@ def left_as_found(model: Any) -> Iterator[None]:
     transformers leaves hooks or wrappers behind when it records states, and some modules keep
     tensors from their last call.
     """
-    tables = [vars(module) for module in model.modules()]
-    tables += [each for table in tables for each in table.values() if isinstance(each, dict)]
-    before = [table.copy() for table in tables]
-    try:
-        for module in model.modules():
-            module.training = False
-        with uncompiled():
-            yield
-    finally:
-        for table, contents in zip(tables, before, strict=True):
-            table.clear()
-            table.update(contents)
+    with one_at_a_time():
+        tables = [vars(module) for module in model.modules()]
+        tables += [each for table in tables for each in [*table.values()] if isinstance(each, dict)]
+        before = [table.copy() for table in tables]
+        try:
+            for module in model.modules():
+                module.training = False
+            with uncompiled():
+                yield
+        finally:
+            # A table is never emptied, since a thread of the caller's may be running the model.
+            for table, contents in zip(tables, before, strict=True):
+                for added in table.keys() - contents.keys():
+                    del table[added]
+                table.update(contents)

@@ -18,6 +18,7 @@ from probing.features.architecture import text_config
 from probing.features.loaded import LoadedModel
 from probing.features.model_files import Model, ModelFiles
 from probing.features.versions import UPGRADE, is_newer
+from probing.torch_state import one_at_a_time
 
 _WINDOW_IF_UNSTATED = 512
 _LARGEST_WINDOW = 2048  # attention's memory grows with its square
@@ -25,6 +26,7 @@ _NEVER_RUN = re.compile(r"^pooler|vision_(tower|model)\.")
 _NO_LIMIT = 10**9  # tokenizers state "no limit" as 1e30
 
 
+@one_at_a_time()
 def load_tokenizer(files: ModelFiles) -> Any:
     """An adapter's own, if it has one. Defaults would stand in for any file that is missing."""
     if files.base and not any(files.folder.glob("tokenizer*")):
@@ -38,6 +40,7 @@ def load_tokenizer(files: ModelFiles) -> Any:
         return _with_vocabulary(files, files.download(transformers.AutoTokenizer, **options))
 
 
+@one_at_a_time()
 def load_model(files: ModelFiles, dtype: str, device_map: Any = None, whole: bool = False) -> Any:
     """The model with its adapter, without dropout. Unless `whole`, its heads may lack weights."""
     with _quiet(), torch.random.fork_rng(devices=[]), without_adapter(files) as base:
@@ -56,6 +59,7 @@ def load_model(files: ModelFiles, dtype: str, device_map: Any = None, whole: boo
     return model.eval()
 
 
+@one_at_a_time()
 def untrained_model(source: Model, seed: int, dtype: str) -> Any:
     """Drawn in the config's own dtype, so that the weights do not depend on the one asked for."""
     config = copy.deepcopy(source.config)

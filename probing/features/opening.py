@@ -19,6 +19,7 @@ from probing.features.model_files import Model
 from probing.features.network import load_model, load_tokenizer, text_network, untrained_model
 from probing.features.stack import TRIAL_INPUTS, TRIAL_LENGTH, Batch, Layers, find_stack
 from probing.spec import Representation
+from probing.torch_state import plain_torch
 
 _TRIAL_TEXT = "a b c d e f g h i j k l m"
 _SPECIAL_PIECES = 5  # most vocabularies start with theirs
@@ -68,6 +69,7 @@ class OpenModel:
             yield
 
 
+@plain_torch()
 def site_widths(source: Model, spec: EncoderSpec, dtype: str) -> dict[int, int]:
     """The layers that have the module `spec.site`, and its width in each. Only a run can tell."""
     seed = spec.seed if spec.untrained else None

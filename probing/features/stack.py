@@ -5,6 +5,7 @@ gives out, after its final norm. Blocks are trusted only if they reproduce the l
 """
 
 import inspect
+import threading
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass
@@ -95,18 +96,35 @@ def watching(
     *,
     unedited: bool = False,
 ) -> Iterator[None]:
-    """Each function is given what its module reads, or what it gives.
+    """Each function is given what its module reads, or what it gives, in this thread's passes.
 
     With `unedited`, an input is seen before other hooks change it, as the library sees it.
     """
+    thread = threading.get_ident()
     with ExitStack() as hooks:
         for module, see in before:
             hook = module.register_forward_pre_hook(
-                partial(_show_input, see), with_kwargs=True, prepend=unedited
+                partial(_show_input, thread, see), with_kwargs=True, prepend=unedited
             )
             hooks.enter_context(hook)
         for module, see in after:
-            hooks.enter_context(module.register_forward_hook(partial(_show_output, see)))
+            hooks.enter_context(module.register_forward_hook(partial(_show_output, thread, see)))
+        yield
+
+
+@contextmanager
+def _other_threads_paused(modules: Sequence[nn.Module]) -> Iterator[None]:
+    """Make other threads wait before these modules, as transformers would record their states."""
+    thread, ended = threading.get_ident(), threading.Event()
+
+    def pause(*_: Any) -> None:
+        if threading.get_ident() != thread:
+            ended.wait()
+
+    with ExitStack() as undo:
+        undo.callback(ended.set)
+        for module in modules:
+            undo.enter_context(module.register_forward_pre_hook(pause))
         yield
 
 
@@ -118,7 +136,7 @@ def find_stack(network: Any, depth: int, trial: Batch, padding: int) -> Layers:
         for module in dict.fromkeys(members) if len(members) <= depth else ():
             before.append((module, _on_entry(module, made)))
             after.append((module, _on_exit(made)))
-    with watching(before, after, unedited=True):
+    with watching(before, after, unedited=True), _other_threads_paused([m for m, _ in before]):
         output = forward(network, trial, all_states=True)
     states = getattr(output, "hidden_states", None) or ()
     ignores_padding = _ignores_padding(network, trial, first_tensor(output), padding)
@@ -137,12 +155,15 @@ def find_stack(network: Any, depth: int, trial: Batch, padding: int) -> Layers:
     return Layers(network, depth, trial, (), False, False, ignores_padding)
 
 
-def _show_input(see: Watcher, _: nn.Module, arguments: Any, named: Any) -> None:
-    see(first_tensor(arguments or named))
+def _show_input(thread: int, see: Watcher, _: nn.Module, arguments: Any, named: Any = None) -> None:
+    """torch passes no `named` to a hook that another thread is just adding or removing."""
+    if threading.get_ident() == thread:
+        see(first_tensor(arguments or named))
 
 
-def _show_output(see: Watcher, _: nn.Module, __: Any, output: Any) -> None:
-    see(first_tensor(output))
+def _show_output(thread: int, see: Watcher, _: nn.Module, __: Any, output: Any) -> None:
+    if threading.get_ident() == thread:
+        see(first_tensor(output))
 
 
 def _on_entry(module: nn.Module, calls: list[Call]) -> Watcher:

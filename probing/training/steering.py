@@ -2,8 +2,10 @@
 
 import logging
 import math
-from collections.abc import Iterator
-from contextlib import contextmanager
+import threading
+from collections.abc import Callable, Iterator
+from contextlib import ExitStack, contextmanager
+from functools import cache
 from numbers import Real
 from typing import TYPE_CHECKING, Any
 
@@ -13,12 +15,15 @@ from torch import Tensor
 
 from probing.errors import InputError
 from probing.examples import Floats
+from probing.torch_state import has_turn, one_at_a_time
 from probing.training.tables import Table, batches, mean_of
 
 if TYPE_CHECKING:
     from probing.training.trained import TrainedProbe
 
 log = logging.getLogger(__name__)
+
+_steerers: list[tuple[int, Any]] = []  # the thread and the model of each open steering block
 
 
 def unit_directions(probe: "TrainedProbe") -> Floats:
@@ -75,17 +80,51 @@ def layer_for(probe: "TrainedProbe", model_name: str, layer: int | None) -> int:
 def steering(
     probe: "TrainedProbe", model: Any, strength: float, label: Any, layer: int | None
 ) -> Iterator[None]:
-    from probing.features.editing import adding, editable, edited
-    from probing.features.loaded import name_of, uncompiled
-    from probing.features.opening import loaded_place
-
+    """Steer the model until the block ends. The caller's block holds no lock of ours."""
     if not isinstance(strength, Real) or not math.isfinite(strength):
         raise InputError(f"strength must be a finite number, not {strength!r:.60}")
     if not hasattr(model, "config") or not hasattr(model, "named_modules"):
         raise InputError(f"steering needs a loaded Hugging Face model, not {model!r:.60}")
-    step = torch.from_numpy(step_of(probe, label))
-    layer = layer_for(probe, name_of(model), layer)
-    with loaded_place(model, probe.recipe.representation, layer) as (stack, tap):
-        tap = editable(stack, tap)
-    with uncompiled(), edited(stack, tap, adding(float(strength) * step)):
+    with ExitStack() as steered:
+        with one_at_a_time():
+            from probing.features.editing import adding, editable, edited
+            from probing.features.loaded import name_of, uncompiled, unwrapped
+            from probing.features.opening import loaded_place
+
+            change = adding(float(strength) * torch.from_numpy(step_of(probe, label)))
+            layer = layer_for(probe, name_of(model), layer)
+            also_here = steered.enter_context(_shared_with_threads(unwrapped(model)))
+            with loaded_place(model, probe.recipe.representation, layer) as (stack, tap):
+                tap = editable(stack, tap)
+            steered.enter_context(uncompiled())
+            steered.enter_context(edited(stack, tap, change, also_here=also_here))
         yield
+
+
+@contextmanager
+def _shared_with_threads(model: Any) -> Iterator[Callable[[], bool]]:
+    """Give the test of whether this steering block acts on another thread that runs the model.
+
+    As a rule it does, since `generate` streams from a thread. But a thread that steers the model
+    itself, or is inside a call of ours, gets the result that it would get alone.
+    """
+
+    @cache
+    def warn_once() -> None:
+        log.warning(
+            "One thread steers this model while another reads it, and that reading is not steered. "
+            "To steer it, open the steering block in the thread that reads"
+        )
+
+    def also_here() -> bool:
+        if (threading.get_ident(), model) in _steerers:
+            return False
+        if has_turn():
+            warn_once()
+        return not has_turn()
+
+    _steerers.append(steerer := (threading.get_ident(), model))
+    try:
+        yield also_here
+    finally:
+        _steerers.remove(steerer)

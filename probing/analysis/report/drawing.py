@@ -22,6 +22,7 @@ from probing.analysis.report.fonts import fonts_for
 from probing.analysis.report.panels import LETTER, draw_panel, room, style_of
 from probing.analysis.text import clipped, columns_taken
 from probing.printable import visible
+from probing.torch_state import one_at_a_time
 
 DPI = 160
 STYLE: dict[Any, Any] = {
@@ -108,7 +109,8 @@ def marker_path(look: Look) -> str:
 
 @contextmanager
 def _house_style() -> Iterator[None]:
-    with style.context("default"), rc_context(STYLE), warnings.catch_warnings():
+    """matplotlib's settings are global, so threads that draw take turns."""
+    with one_at_a_time(), style.context("default"), rc_context(STYLE), warnings.catch_warnings():
         warnings.filterwarnings("ignore", "Glyph .* missing")  # `warn_of` says so once
         yield
 

@@ -1,10 +1,6 @@
 """Opening a saved probe: a safetensors file with its recipe in the header. It may be anyone's."""
 
 import json
-import os
-import sys
-from importlib.machinery import PathFinder
-from importlib.util import find_spec
 from pathlib import Path
 from typing import Any
 
@@ -35,57 +31,29 @@ MOST_LAYERS = 32  # as in training
 
 @plain_torch()
 def load_probe(path: str | Path, *, trust_code: bool = False, built_in_only: bool = False) -> Any:
-    """A saved probe: a module in eval mode, with `classes`, `predict` and `predict_proba`.
+    """Open a saved probe: a module in eval mode, with `classes`, `predict` and `predict_proba`.
 
     Args:
         path: a file from `save_probes=true` or from a probe's `save`.
-        trust_code: allow the probe's class to be imported from code that came with the file.
-        built_in_only: refuse every class but the package's own, so that nothing is imported.
+        trust_code: allow a probe of a user's own class. The file names a module, and importing
+            that runs it. By default only built-in probes open, and nothing is imported.
+        built_in_only: refuse a user's class whatever `trust_code` says.
     """
     path = expand_home(path)
-    header, tensors = read_header(path), load_file(path)
-    target = header.fit.probe.target
-    if target != MLP and built_in_only:
-        raise InputError(f"{path} needs the class {target!r}, but built_in_only=True")
-    if target != MLP and not trust_code and (code := _code_beside(path, target)):
+    header = read_header(path)
+    if (target := header.fit.probe.target) != MLP and (built_in_only or not trust_code):
+        remedy = "If you trust the file and that code, pass trust_code=True"
         raise InputError(
-            f"{path} needs the class {target!r} from {code}, which may have come with the file, "
-            "and importing it would run it. If you trust it, pass trust_code=True"
+            f"{path} needs the class {target!r:.200}, and importing it would run its module. "
+            + ("built_in_only=True forbids that" if built_in_only else remedy)
         )
+    tensors = load_file(path)
     scaling = {n.removeprefix(SCALING): t for n, t in tensors.items() if n.startswith(SCALING)}
     weights = {name: tensor for name, tensor in tensors.items() if not name.startswith(SCALING)}
     _check_shapes(path, header, weights, scaling)
     probe = TrainedProbe.of(header.fit, header.features, header.classes, weights, scaling)
     probe.reader = header.reader
     return probe if header.format > 1 else _as_its_own_class(probe)
-
-
-def _code_beside(path: Path, target: str) -> Path | None:
-    """The module that `target` would import, if it is in the file's folder or a package around it.
-
-    It is found without being run. One that the caller has imported already runs no new code.
-    """
-    parts = target.partition(":")[0].split(".")
-    folders = {Path(os.path.normpath(path.absolute())).parent.resolve(), path.resolve().parent}
-    search: list[str] | None = None
-    for depth, part in enumerate(parts, 1):
-        if module := sys.modules.get(".".join(parts[:depth])):
-            search = list(getattr(module, "__path__", []))
-            continue
-        found = PathFinder.find_spec(part, search) if depth > 1 else _find_top(part)
-        if found is None:
-            return None
-        search = list(found.submodule_search_locations or [])
-        homes = [Path(each).absolute() for each in search or [found.origin or ""]]
-        for home in (*homes, *(each.resolve() for each in homes)):
-            if any(home.is_relative_to(f) or f.is_relative_to(home) for f in folders):
-                return home
-    return None
-
-
-def _find_top(name: str) -> Any:
-    found = find_spec(name) if name else None
-    return found if found and (found.has_location or found.submodule_search_locations) else None
 
 
 def _check_shapes(

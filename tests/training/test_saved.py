@@ -56,9 +56,10 @@ def planted(tmp_path, monkeypatch):
         ("theirs/__init__.py", "theirs/deep/probes", "theirs.MLP"),
         ("theirs/code/net.py", "theirs/probes", "theirs.code.net.MLP"),
         ("theirs.py", ".", "theirs.MLP"),
+        ("mine.py", "downloads", "mine.MLP"),
     ],
 )
-def test_code_that_came_with_the_file_needs_consent(planted, tmp_path, module, folder, target):
+def test_no_module_is_imported_without_consent(planted, tmp_path, module, folder, target):
     mark, path = planted(module), edited(tmp_path / folder / "p.safetensors", {"target": target})
     with pytest.raises(InputError, match="trust_code=True"):
         probing.load_probe(path)
@@ -66,15 +67,20 @@ def test_code_that_came_with_the_file_needs_consent(planted, tmp_path, module, f
     assert probing.load_probe(path, trust_code=True).classes == ("T00", "T01", "T02")
 
 
-def test_ones_own_class_loads_as_before_unless_only_built_in_ones_are_allowed(planted, tmp_path):
-    mark, path = (
-        planted("mine.py"),
-        edited(tmp_path / "outputs/p.safetensors", {"target": "mine.MLP"}),
-    )
+@pytest.mark.parametrize("target", ["torch.nn.Linear", "this.MLP", "probing.MLP.forward"])
+def test_an_installed_class_needs_consent_too(tmp_path, target):
+    path = edited(tmp_path / "p.safetensors", {"target": target})
+    imported = set(sys.modules)
+    with pytest.raises(InputError, match="trust_code=True"):
+        probing.load_probe(path)
+    assert {name for name in sys.modules.keys() - imported if "." not in name} == set()
+
+
+def test_built_in_only_overrules_trust(planted, tmp_path):
+    mark, path = planted("mine.py"), edited(tmp_path / "p.safetensors", {"target": "mine.MLP"})
     with pytest.raises(InputError, match="built_in_only"):
-        probing.load_probe(path, built_in_only=True)
+        probing.load_probe(path, trust_code=True, built_in_only=True)
     assert not mark.exists()
-    assert type(probing.load_probe(path)).__module__ == "mine"
     assert type(probing.load_probe(RELEASED, built_in_only=True)) is probing.MLP
 
 
@@ -97,7 +103,7 @@ def test_ones_own_class_loads_as_before_unless_only_built_in_ones_are_allowed(pl
 )
 def test_a_header_that_does_not_fit_is_refused_before_allocating(tmp_path, probe, changes, shown):
     with pytest.raises(InputError, match=shown):
-        probing.load_probe(edited(tmp_path / "p.safetensors", probe, **changes))
+        probing.load_probe(edited(tmp_path / "p.safetensors", probe, **changes), trust_code=True)
 
 
 @pytest.mark.parametrize(
@@ -106,7 +112,7 @@ def test_a_header_that_does_not_fit_is_refused_before_allocating(tmp_path, probe
         {"probe": "logistic"},
         {"probe": "ridge", "objective": "numbers"},
         {"layers": 1, "max_steps": 9, "seeds": 1},
-        {"layers": 1, "max_steps": 9, "seeds": 1, "standardize": True},
+        {"layers": 1, "max_steps": 9, "seeds": 1, "standardize": False},
     ],
 )
 def test_a_probe_comes_back_whole_and_takes_any_container(options, tmp_path):

@@ -61,8 +61,13 @@ def _run(options: _Options) -> None:
     from probing.analysis import analyse, write_report  # pandas is slow to import
     from probing.analysis.mistakes import read_mistakes
     from probing.analysis.report import console
+    from probing.analysis.report.folder import PAGE, check_writable
     from probing.analysis.text import lines
 
+    try:
+        check_writable(folder, [PAGE])
+    except InputError as error:
+        raise InputError(f"{error}. paths.report=DIR names another folder") from None
     analysis = analyse(
         results, units=options.units, requests=requests, mistakes=read_mistakes(root)
     )

@@ -1,6 +1,6 @@
 """Writing the report's folder."""
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Collection, Mapping
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -9,6 +9,7 @@ import pandas as pd
 from probing.analysis.report.catalogue import all_tables
 from probing.analysis.report.document import Document
 from probing.analysis.report.export import csv_bytes
+from probing.analysis.report.replacing import check_creatable, replace_files
 from probing.analysis.report.sections.contents import document
 from probing.analysis.study import Analysis
 from probing.errors import InputError
@@ -74,38 +75,30 @@ def exhibit_files(name: str, *, figure: bool) -> dict[str, str]:
     return {form: f"figures/{name}.{suffix}" for form, suffix in forms.items()}
 
 
-def check_writable(folder: Path, names: Iterable[str]) -> None:
-    """A report never overwrites a file that it did not write."""
-    nearest = next(path for path in (folder, *folder.absolute().parents) if path.exists())
-    if not nearest.is_dir():
-        raise InputError(f"{nearest} is a file, and a report needs a folder")
+def check_writable(folder: Path, names: Collection[str]) -> None:
+    """Refuse a folder that cannot take these files, or where one would replace a user's own."""
+    check_creatable(folder, names)
     ours = _written(folder)
     if theirs := [name for name in names if name not in ours and (folder / name).exists()]:
         raise _not_ours(folder / theirs[0])
 
 
 def write_files(folder: Path, files: Mapping[str, bytes]) -> Path:
-    """In place of an earlier report's. Gives the page."""
-
-    def write(name: str, content: bytes) -> None:
-        with publish(folder / name) as file:
-            file.write(content)
-
+    """Write a report's files in place of an earlier report's, and return its page."""
     check_writable(folder, files)
-    for name in _written(folder).difference(files):
-        stale = folder / name
-        if stale.is_file() and stale.resolve().is_relative_to(folder.resolve()):
-            stale.unlink()
-    # The list goes first, so that the next run also clears up after an interrupted one.
-    write(MANIFEST, "\n".join(files).encode())
-    for name, content in files.items():
-        write(name, content)
+    # The list comes first, so that the next report can clear up after a killed one. The page comes
+    # last, so that a folder with a page is whole.
+    ordered = {name: files[name] for name in sorted(files, key=lambda name: name == PAGE)}
+    replace_files(folder, _written(folder), {MANIFEST: "\n".join(files).encode(), **ordered})
     return folder / PAGE
 
 
 def _written(folder: Path) -> set[str]:
+    """Return the names of the files that an earlier report wrote here."""
     manifest = folder / MANIFEST
-    return set(manifest.read_text("utf-8", "replace").splitlines()) if manifest.exists() else set()
+    if not manifest.exists():
+        return set()
+    return {MANIFEST, *manifest.read_text("utf-8", "replace").splitlines()}
 
 
 def _is_our_page(path: Path) -> bool:

@@ -10,6 +10,7 @@ from hydra.types import RunMode
 from omegaconf import DictConfig, OmegaConf
 
 from probing.cli.failures import reported
+from probing.devices import resolve_device
 from probing.errors import InputError
 from probing.jobs.execute import execute
 from probing.jobs.job import Job
@@ -44,6 +45,8 @@ def run_job(config: DictConfig) -> float:
 
 def _run(config: DictConfig, folder: Path, sweep: Path) -> float:
     job = check_job(config)
+    if not job.dry_run:
+        resolve_device(job.trainer.accelerator)  # a missing GPU is reported before any work
     planned = plan(job)
     if job.dry_run:
         print(outline([planned]))

@@ -10,6 +10,7 @@ from hydra.types import HydraContext
 from omegaconf import DictConfig, OmegaConf
 
 from probing.cli.failures import RemoteFailures, cause
+from probing.cli.gpus import secure_gpus
 from probing.cli.job import check_job, plain_values
 from probing.cli.overrides import Sweep
 from probing.cli.workers import tie_workers
@@ -35,6 +36,7 @@ def run_sweep(
     print(outline(plans), flush=True)
     if all(job.dry_run for job in jobs):
         return []
+    secure_gpus(launcher, (job.trainer.accelerator for job in jobs))
     folder = Path(config.hydra.sweep.dir)
     folder.mkdir(parents=True, exist_ok=True)
     if wanted := [fit.key for each in plans if not each.trainer.trial for fit in each.fits]:

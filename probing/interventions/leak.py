@@ -38,7 +38,7 @@ class HeldOutVectors:
         self._vectors = torch.zeros(len(chosen) + 1, width)
 
     def add(self, tokens: Tensor, marked: Marked) -> None:
-        weighted = tokens[marked.tokens] * marked.weights[:, None].float()
+        weighted = tokens[marked.tokens].cpu() * marked.weights[:, None].float()
         self._vectors.index_add_(0, self._row[marked.examples], weighted)
 
     def scores(self, data: Data, eraser: Callable[[Tensor], Tensor] | None) -> Scores | None:

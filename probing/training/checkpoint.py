@@ -33,13 +33,19 @@ class Checkpoint(Callback):
         self.bank, self.path, self.seconds = bank, path, seconds
         self._saved = time.monotonic()
 
-    def resume(self) -> None:
+    def resume(self, device: torch.device) -> None:
+        """Restore the bank if it was saved. What lay on any card comes to `device`."""
+
+        def place(storage: Any, saved_on: str) -> Any:
+            # The states of random generators are on the CPU whatever the device, and must stay.
+            return storage if saved_on == "cpu" else storage.to(device=device)
+
         if not self.path.exists():
             return
         content = self.path.read_bytes()
         try:
             with torch.serialization.safe_globals(_STORED):
-                state = torch.load(_verified(content), weights_only=True)
+                state = torch.load(_verified(content), map_location=place, weights_only=True)
         except MemoryError:
             raise
         except Exception as error:  # a damaged zip file raises a dozen kinds

@@ -48,11 +48,8 @@ class EraserFit:
                 f"the labels to erase take {rank:,} directions, and the vectors have only "
                 f"{width:,}, so nothing would be left. Erase coarser labels"
             )
-        # The library's defaults would leave a trace of the concept.
-        self._sums = LeaceFitter(
-            width, len(concepts) * (self._columns + 1), dtype=torch.float64,
-            constrain_cov_trace=False, shrinkage=False, svd_tol=_SMALLEST,
-        )  # fmt: skip
+        self._shape = width, len(concepts) * (self._columns + 1)
+        self._sums: LeaceFitter | None = None  # made on the device of the first vectors
 
     def columns(self, examples: Tensor) -> Tensor:
         """For each concept, its indicators or numbers and then a weight; or zeros, for none."""
@@ -65,17 +62,31 @@ class EraserFit:
 
     def add(self, vectors: Tensor, columns: Tensor) -> None:
         """`columns` may be weighted, as for a word's pieces: then the weighted mean is guarded."""
-        if len(vectors):
-            self._sums.update(vectors.cpu(), columns)
+        if not len(vectors):
+            return
+        if self._sums is None:
+            # Apple's GPUs lack float64. The library's defaults would leave a trace of the concept.
+            self._sums = LeaceFitter(
+                *self._shape, dtype=torch.float64,
+                device="cpu" if vectors.is_mps else vectors.device,
+                constrain_cov_trace=False, shrinkage=False, svd_tol=_SMALLEST,
+            )  # fmt: skip
+        device = self._sums.mean_x.device
+        self._sums.update(vectors.to(device), columns.to(device))
 
     def eraser(self, concept: int = 0) -> LeaceEraser:
-        """It erases nothing if no two examples were seen to differ in the concept."""
+        """Return a concept's eraser, on the CPU.
+
+        It erases nothing if no two examples were seen to differ in the concept.
+        """
+        none = torch.zeros(0, self._shape[0])
+        if self._sums is None:
+            return LeaceEraser(none.T, none, torch.zeros(self._shape[0]))
         sums, size = copy.copy(self._sums), self._columns + 1
         own = slice(concept * size, (concept + 1) * size)
         means, products = sums.mean_z[own], sums.sigma_xz_[:, own]
         if sums.n < 2 or not means[-1]:
-            none = torch.zeros(0, sums.x_dim)
-            return LeaceEraser(none.T, none, sums.mean_x.float())
+            return LeaceEraser(none.T, none, sums.mean_x.float().cpu())
         # The covariance with the concept among the examples that have it.
         sums.sigma_xz_ = (products[:, :-1] - products[:, -1:] * means[:-1] / means[-1]) / means[-1]
         # Shrunk towards its diagonal: with about as many rows as columns, the plain estimate would
@@ -85,7 +96,7 @@ class EraserFit:
         found = sums.eraser
         used = found.proj_right.any(1)
         parts = found.proj_left[:, used], found.proj_right[used], found.bias
-        return LeaceEraser(*(each.float() for each in parts))
+        return LeaceEraser(*(each.float().cpu() for each in parts))
 
 
 def on_device(eraser: LeaceEraser, device: torch.device) -> LeaceEraser:

@@ -18,9 +18,10 @@ from omegaconf import OmegaConf
 
 from probing.cli import job
 from probing.cli.entry import CONFIG_PATH
+from probing.cli.gpus import secure_gpus
 from probing.cli.train import train
 from probing.store import REQUEST, Store
-from tests.cli.commands import TRAIN
+from tests.cli.commands import QUICK, TRAIN
 
 SWEEP = ["-m", "corpus=synthetic", "corpus.test_words=100", "seed=1"]
 SHORT = "stopping.max_steps=20"
@@ -82,6 +83,42 @@ def test_preset_composes_with_an_experiment_and_a_trainer(preset, target):
 def test_a_job_reserves_as_many_cpus_as_it_has_threads(preset, key):
     config = composed(f"launcher={preset}", "trainer.threads=6")
     assert OmegaConf.select(config.hydra.launcher, key) == 6
+
+
+@pytest.mark.parametrize(
+    ("overrides", "reserved"),
+    [
+        (["trainer=gpu"], 1),
+        (["trainer=gpu", "hydra.launcher.gpus_per_node=2"], 2),
+        (["trainer=gpu", "hydra.launcher.gres=gpu:a100:1"], None),
+        ([], None),
+    ],
+)
+def test_a_login_node_submits_gpu_jobs_with_a_gpu_each(run, monkeypatch, overrides, reserved):
+    submitted = []
+    monkeypatch.setattr(torch.cuda, "device_count", lambda: 0)
+
+    def intercept(launcher):
+        launcher.launch = lambda *_, **__: submitted.append(launcher.params) or []
+
+    monkeypatch.setattr("probing.cli.sweep.tie_workers", intercept)
+    run(*SWEEP, SHORT, "launcher=slurm", *overrides)
+    assert [params["gpus_per_node"] for params in submitted] == [reserved]
+
+
+@pytest.mark.parametrize(("given", "reserved"), [({}, 1), ({"num_gpus": 0.5}, 0.5)])
+def test_ray_jobs_reserve_a_gpu(given, reserved):
+    config = OmegaConf.create({"remote": given}, flags={"struct": True})
+    secure_gpus(type("RayLauncher", (), {"ray_cfg": config})(), ["gpu"])
+    assert config.remote.num_gpus == reserved
+
+
+@pytest.mark.parametrize("mode", [QUICK, ["-m", *QUICK], [*QUICK, "launcher=joblib"]])
+def test_a_missing_local_gpu_is_refused_before_any_work(run, monkeypatch, capsys, banks, mode):
+    monkeypatch.setattr(torch.cuda, "device_count", lambda: 0)
+    with pytest.raises(SystemExit) as refusal:
+        run(*mode, "trainer=gpu")
+    assert "no CUDA device" in f"{refusal.value} {capsys.readouterr().err}" and not banks
 
 
 @pytest.mark.parametrize(

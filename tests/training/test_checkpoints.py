@@ -13,7 +13,7 @@ from submitit.core.job_environment import SignalHandler
 from probing.spec import Probe, Scores, Statistic
 from probing.training.checkpoint import Checkpoint
 from probing.training.options import TrainerOptions
-from tests.blobs import fit, train
+from tests.blobs import assert_same, fit, train
 from tests.damage import cuts, flipped, flips
 
 FITS = [fit(max_steps=budget) for budget in (3, 20)]
@@ -34,7 +34,7 @@ def interrupted(fits, folder, at):
 def restored(path):
     """The state that a bank is given, in a form that can be compared; None if it gets none."""
     bank = mock.Mock(step=0)
-    Checkpoint(bank, path, 60).resume()
+    Checkpoint(bank, path, 60).resume(torch.device("cpu"))
     if not bank.restore.called:
         return None
     with mock.patch.object(torch.Tensor, "__repr__", lambda tensor: str(tensor.tolist())):
@@ -125,3 +125,18 @@ def test_sigterm_that_is_ignored_saves_the_bank_and_training_goes_on(handling, s
 def test_training_needs_no_main_thread():
     with ThreadPoolExecutor(1) as pool:
         assert pool.submit(train, FITS).result()[1].result == train(FITS)[1].result
+
+
+def test_a_checkpoint_of_another_card_resumes(tmp_path, caplog):
+    """torch records each tensor's device as a tag, so a card's checkpoint can be made here."""
+
+    def tag(storage):
+        return "cpu" if storage.nbytes() == torch.get_rng_state().nbytes else "cuda:1"
+
+    with mock.patch("torch.serialization.location_tag", tag):
+        assert b"cuda:1" in interrupted(FITS, tmp_path, at=15).read_bytes()
+    caplog.set_level("INFO")
+    resumed = train(FITS, checkpoints=tmp_path)
+    assert "Resuming a bank" in caplog.text and "Damaged" not in caplog.text
+    for one, other in zip(resumed, train(FITS), strict=True):
+        assert_same(one.result, other.result)

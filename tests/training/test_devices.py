@@ -10,7 +10,10 @@ import probing
 from probing.devices import resolve_device
 from probing.errors import InputError
 from probing.spec import Probe
+from probing.training.erasure import EraserFit
 from probing.training.options import TrainerOptions, training_device
+from probing.training.outcome import Session
+from probing.training.solvers import minibatch
 from tests.blobs import fit
 
 
@@ -70,3 +73,31 @@ def test_joblib_workers_take_different_cards(tmp_path):
             return resolve_device("gpu")
 
     assert sorted(Parallel(2, timeout=120)(map(delayed(card), (0, 1)))) == ["cuda:0", "cuda:1"]
+
+
+def test_the_callers_current_card_is_given_back(monkeypatch):
+    current = [0]
+
+    def exchange(card):
+        before, current[0] = current[0], card
+        return before
+
+    def train_as_lightning_does(*_, **__):
+        current[0] = 1
+        raise KeyboardInterrupt
+
+    monkeypatch.setattr(torch.cuda, "_exchange_device", exchange)
+    monkeypatch.setattr(torch.cuda, "_maybe_exchange_device", exchange)
+    for name in "ProbeData", "Bank":
+        monkeypatch.setattr(minibatch, name, mock.Mock())
+    monkeypatch.setattr(minibatch, "_trainer", lambda *_: mock.Mock(fit=train_as_lightning_does))
+    with pytest.raises(KeyboardInterrupt):
+        minibatch.train([], mock.Mock(device=torch.device("cuda:1")), Session(TrainerOptions()))
+    assert current == [0]
+
+
+def test_an_erasers_sums_stay_on_the_vectors_device():
+    """A meta tensor has no values, so copying it to the CPU would fail."""
+    sums = EraserFit(8, [np.arange(30) % 3])
+    sums.add(torch.empty(30, 8, device="meta"), sums.columns(torch.arange(30)))
+    assert sums._sums.sigma_xx_.is_meta

@@ -6,7 +6,7 @@ import tempfile
 import uuid
 import warnings
 from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
+from contextlib import AbstractContextManager, contextmanager, nullcontext
 from pathlib import Path
 
 import torch
@@ -28,13 +28,13 @@ from probing.training.workers import Workers
 
 def train(fits: Sequence[Fit], views: Views, session: Session) -> list[Outcome] | None:
     options, data = session.options, ProbeData(views, fits)
-    with _contained(), Workers(views.device) as workers:
+    with _contained(), _on_card(views.device), Workers(views.device) as workers:
         bank = Bank(fits, data, workers, keep_weights=session.keep_weights, watcher=session.watcher)
         checkpoint = None
         if session.checkpoints and not options.trial:
             path = session.checkpoints / f"{views.device.type}-{len(views.stage.train)}.pt"
             checkpoint = Checkpoint(bank, path, options.checkpoint_seconds)
-            checkpoint.resume()
+            checkpoint.resume(views.device)
         if bank.live:
             termination, bar = Termination(checkpoint), Progress(bank) if options.progress else None
             callbacks: list[Callback] = [each for each in (checkpoint, termination, bar) if each]
@@ -61,6 +61,11 @@ def _trainer(options: TrainerOptions, device: torch.device, callbacks: list[Call
         plugins=[LightningEnvironment()],
         default_root_dir=Path(tempfile.gettempdir(), uuid.uuid4().hex),  # never created
     )
+
+
+def _on_card(device: torch.device) -> AbstractContextManager[object]:
+    """Lightning makes its card torch's current one. This gives the caller's back afterwards."""
+    return torch.cuda.device(device) if device.type == "cuda" else nullcontext()
 
 
 @contextmanager

@@ -44,7 +44,7 @@ def our_paths(vectors: np.ndarray, label_sets: np.ndarray, folds: list, strength
     for train, test in folds:
         targets = torch.from_numpy(label_sets[:, train])
         with torch.inference_mode():
-            weights, biases = logistic.solve(
+            weights, biases, _ = logistic.solve(
                 Problem(table, torch.from_numpy(train), targets, classes, strengths)
             )
             logits = weights @ table[torch.from_numpy(test)].T + biases[..., None]

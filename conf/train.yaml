@@ -18,8 +18,9 @@ defaults:
 stopping:
   max_steps: 24000 # null is unlimited
   patience: 4 # epochs in a row without a better dev loss; each of them halves the rate
+  least_gain: 1e-6 # with max_steps=null, that many epochs must together lower the dev loss by this
 batch_size: 32
-standardize: null # by train's mean and spread; null is true for solved probes, attention and a mix of layers
+standardize: true # give each input column mean 0 and variance 1 on train
 seed: [73, 421, 9973, 361091]
 paths:
   root: outputs

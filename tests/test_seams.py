@@ -17,7 +17,7 @@ from probing.measures import MEASURES, Measure
 from probing.measures.blocks import by_block, jackknife
 from probing.objectives import OBJECTIVES, Objective
 from probing.solvers import SOLVERS, Solver
-from probing.training.solvers.linear import train_linear
+from probing.training.solvers.linear import Solution, train_linear
 
 VECTORS = np.random.default_rng(0).standard_normal((600, 4))
 LABELS, SPLITS = VECTORS[:, 0] > VECTORS[:, 1] ** 2, np.repeat(["train", "dev", "test"], 200)
@@ -84,7 +84,7 @@ def test_a_solver(monkeypatch):
     def solve(problem):
         rows = torch.nn.functional.pad(problem.table[problem.examples], (0, 1), value=1)
         found = (rows.pinverse() @ problem.targets).mT[:, None]
-        return found[..., :-1], found[..., -1]
+        return Solution(found[..., :-1], found[..., -1])
 
     module = ModuleType("exact")
     module.train = partial(train_linear, solve)

@@ -4,6 +4,7 @@ defaults:
   - override /corpus: synthetic
   - override /task: with_codelength
 
+standardize: false # as in the paper, whose criteria this tests
 task:
   unit: [token, type]
 optimizer:

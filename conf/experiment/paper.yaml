@@ -3,6 +3,9 @@
 defaults:
   - override /target: spacy_pos
 
+standardize: false # the paper reads the vectors as they are
+stopping:
+  least_gain: 0 # any gain renews the paper's patience
 optimizer:
   lr: [1e-4, 5e-5, 3e-5, 1e-5, 5e-6, 3e-6]
 

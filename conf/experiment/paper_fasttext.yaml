@@ -4,6 +4,7 @@ defaults:
   - override /target: spacy_pos
   - override /encoder: fasttext
 
+standardize: false # the paper reads the vectors as they are
 optimizer:
   lr: [1e-4, 5e-5, 3e-5, 1e-5, 5e-6, 3e-6]
 stopping:

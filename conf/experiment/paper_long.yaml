@@ -3,6 +3,7 @@
 defaults:
   - override /target: spacy_pos
 
+standardize: false # the paper reads the vectors as they are
 task:
   unit: [token, type]
 optimizer:

@@ -44,8 +44,18 @@ def groups_of(settings: Iterable[Measured]) -> list[Group]:
 
 
 def competing(members: Sequence[Measured], *tasks: str) -> Sequence[Measured]:
-    """A seed that diverged rules its setting out, since the survivors are a lucky sample."""
-    return [member for member in members if not member.setting.diverged(*tasks)] or members
+    """Return the settings that may be chosen, or all of them if none may.
+
+    A seed that diverged rules its setting out, since the survivors are a lucky sample. So does a
+    solver that did not converge, since its scores are not those of the probe that the recipe names.
+    """
+
+    def is_sound(setting: Setting) -> bool:
+        runs = (draw.runs.get(task, {}) for task in tasks for draw in setting.averaged)
+        stops = {result.stop for by_seed in runs for result in by_seed.values()}
+        return stops.isdisjoint({"diverged", "unconverged"})
+
+    return [member for member in members if is_sound(member.setting)] or members
 
 
 def best(members: Sequence[Measured], name: str) -> Measured:

@@ -85,7 +85,7 @@ class Measured:
     @cached_property
     def trajectory(self) -> str:
         """Equal for settings that differ in step budget alone, and so share a training run."""
-        return replace(self.fit, max_steps=None).key
+        return self.fit.with_budget(None).key
 
     def excess(self, criterion: str) -> float:
         """How much of a criterion's value is its control doing worse than the prior."""

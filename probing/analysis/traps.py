@@ -67,8 +67,8 @@ def badly_scaled(facts: Facts) -> str | None:
     if not (scale := facts.get("scale")) or USUAL_SCALE[0] <= scale <= USUAL_SCALE[1]:
         return None
     return (
-        f"the vectors' values are far from 1 in size (root mean square {scale:.3g}), so a probe "
-        "may fail on what is there. Set standardize=true."
+        f"standardize was off, and the vectors' values are far from 1 in size (root mean square "
+        f"{scale:.3g}), so a probe may fail on what is there."
     )
 
 

@@ -161,6 +161,10 @@ def _failures(results: Sequence[Result], names: Names) -> Iterator[Caution]:
     for failed, how in (
         (diverged, "diverged and gave no scores, and such a setting does not compete"),
         (
+            [result for result in results if result.stop == "unconverged"],
+            "did not converge, and such a setting is chosen only if all are like it",
+        ),
+        (
             overflowed,
             "had a finite dev loss but no finite test loss; look for extreme test vectors",
         ),

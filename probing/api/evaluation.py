@@ -8,7 +8,7 @@ from pathlib import Path
 from typing import Any, Literal
 
 import pandas as pd
-from pydantic import BaseModel, StrictBool
+from pydantic import BaseModel
 
 from probing.analysis import Analysis, Choice, Recommendation, analyse, summary
 from probing.analysis.report.folder import write_to
@@ -39,6 +39,7 @@ from probing.jobs.values import (
     Seed,
     Several,
     SolverName,
+    Standardize,
     Strength,
     Width,
 )
@@ -68,7 +69,7 @@ class _Settings(BaseModel, title="evaluate"):
     probe: Several[SolverName]
     C: Several[Strength] | None
     alpha: Several[Strength] | None
-    standardize: StrictBool | None
+    standardize: Standardize
     objective: ObjectiveName
     controls: Several[ControlName]
     control_seeds: Several[Seed]
@@ -122,7 +123,7 @@ class Evaluation:
     def recommended(self) -> Choice:
         """The probe with the lowest dev loss, on the best representation: after any erasure."""
         if not self.recommendations:
-            raise ValueError("every probe diverged; try a lower lr, or standardize=True")
+            raise ValueError("every probe diverged; try a lower lr, and leave standardize on")
         leader = self._analysis.leader
         return next(
             answer.recommended
@@ -161,7 +162,7 @@ def evaluate(
     probe: str | Sequence[str] = "mlp",
     C: float | Sequence[float] | None = None,
     alpha: float | Sequence[float] | None = None,
-    standardize: bool | None = None,
+    standardize: bool = True,
     objective: str = "classes",
     controls: str | Sequence[str] | None = None,
     control_seeds: int | Sequence[int] | None = None,
@@ -184,7 +185,7 @@ def evaluate(
         device: "cpu", "gpu", or as torch has it: "cuda", "cuda:1", "mps" or a `torch.device`.
         probe: "mlp", or a solved one: "logistic", "ridge" or "means". Several compete.
         C, alpha: the penalties of logistic and ridge, as in scikit-learn. By default, a wide path.
-        standardize: scale each column by train. By default, only for solved probes.
+        standardize: give each column mean 0 and variance 1 on train. False reads them as they are.
         controls: "token", "type", "shuffled" or "shuffled_groups". By default the first, and the
             second too if there are `words`.
         control_seeds: draw the controls from these, and let the intervals cover that draw.

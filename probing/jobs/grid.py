@@ -12,6 +12,8 @@ from probing.spec import Data, Erasure, Fit, Optimizer, Probe, Representation
 from probing.tasks import TASKS, TRIPLE, counterpart
 from probing.training.packing import check_size
 
+LEAST_GAIN = 1e-6  # nats of dev loss
+
 
 @dataclass(frozen=True)
 class Grid:
@@ -21,12 +23,13 @@ class Grid:
     tasks: Sequence[str] = TRIPLE
     controls: Sequence[str] = ("token",)
     task_seeds: Sequence[int] = (0,)
-    standardize: bool | None = None  # None: not for the bare MLP, nor the structural probe
+    standardize: bool = True
     erasure: Erasure | None = None  # adds the vectors without these labels, and without random ones
     optimizers: Sequence[Optimizer] = (Optimizer(),)
     seeds: Sequence[int] = (Fit.seed,)
     max_steps: Sequence[int | None] = (Fit.max_steps,)
     patience: int = Fit.patience
+    least_gain: float = LEAST_GAIN  # for the fits that have no step budget
     batch_size: int = Fit.batch_size
 
     @property
@@ -67,16 +70,14 @@ class Grid:
 
     def _probing(self, fit: Fit) -> Iterator[Fit]:
         _check(fit)
-        stepped = SOLVERS[fit.probe.solver].stepped
-        # Weights of layers or of tokens mean little where those differ in scale.
-        usual = not stepped or bool(fit.representation.mix) or fit.representation.by_token
-        fit = replace(fit, standardize=usual if self.standardize is None else self.standardize)
-        if not stepped:
+        fit = replace(fit, standardize=self.standardize)
+        if not is_stepped(fit):
             yield replace(fit, max_steps=None, seed=0)
             return
         fit = replace(fit, patience=self.patience, batch_size=self.batch_size)
         for optimizer, seed, steps in product(self.optimizers, self.seeds, self.max_steps):
-            yield replace(fit, optimizer=optimizer, seed=seed, max_steps=steps)
+            gain = self.least_gain if steps is None else 0.0
+            yield replace(fit, optimizer=optimizer, seed=seed, max_steps=steps, least_gain=gain)
 
 
 def optimizers(base: Optimizer, rates: Sequence[float], decays: Sequence[float]) -> list[Optimizer]:

@@ -9,7 +9,6 @@ from pydantic import (
     BeforeValidator,
     ConfigDict,
     Field,
-    StrictBool,
     model_validator,
 )
 
@@ -24,12 +23,14 @@ from probing.jobs.values import (
     ControlName,
     Count,
     Decay,
+    Gain,
     LabelNames,
     Layers,
     Rate,
     Seed,
     Several,
     SolverName,
+    Standardize,
     Strength,
     TaskName,
     Whole,
@@ -130,6 +131,7 @@ class TaskGroup(_Group):
 class StoppingGroup(_Group):
     max_steps: Several[Budget]
     patience: Count
+    least_gain: Gain
 
 
 class Paths(_Group):
@@ -176,7 +178,7 @@ class Job(_Group):
     test_on: DataName | None = None
     task: TaskGroup
     probe: Annotated[AnyProbeGroup, BeforeValidator(_probe)]
-    standardize: StrictBool | None = None
+    standardize: Standardize = True
     optimizer: OptimizerGroup
     stopping: StoppingGroup
     batch_size: BatchSize

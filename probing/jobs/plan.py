@@ -20,12 +20,9 @@ from probing.jobs.table_source import TableSource, TableSpec
 from probing.solvers import SOLVERS
 from probing.spec import TOKENS
 from probing.tasks import LEAST_DRAWS, TASKS
-from probing.training.options import device_name
 
 
 def plan(job: Job) -> Plan:
-    if not job.dry_run:
-        device_name(job.trainer)  # a missing GPU is reported before any work
     if _ablates(job):
         _check_ablation(job)
     if job.target.of_trees:
@@ -50,6 +47,7 @@ def plan(job: Job) -> Plan:
         seeds=job.seed,
         max_steps=job.stopping.max_steps,
         patience=job.stopping.patience,
+        least_gain=job.stopping.least_gain,
         batch_size=job.batch_size,
     )
     baseline = None

@@ -5,7 +5,7 @@ from collections.abc import Collection
 from typing import Annotated, TypeVar
 
 import numpy as np
-from pydantic import AfterValidator, BeforeValidator, Field
+from pydantic import AfterValidator, BeforeValidator, Field, StrictBool
 
 from probing.controls import CONTROLS
 from probing.jobs.limits import MAX_FITS
@@ -57,6 +57,8 @@ Layers = Annotated[Whole, Field(ge=0, le=32)]
 Width = Annotated[Whole, Field(gt=0, le=8192)]
 Rate = Annotated[Real, Field(gt=0)]
 Decay = Annotated[Real, Field(ge=0)]
+Gain = Annotated[Real, Field(ge=0)]
+Standardize = Annotated[StrictBool, BeforeValidator(lambda on: True if on is None else on)]
 Budget = Annotated[
     Count | None, BeforeValidator(lambda steps: None if steps == math.inf else steps)
 ]

@@ -7,7 +7,8 @@ from typing import Literal
 from probing.spec.identity import added
 from probing.spec.recipes import Fit
 
-Stop = Literal["patience", "budget", "diverged", "solved"]
+# An "unconverged" solver ran out of steps: the scores are those of the weights that it had reached.
+Stop = Literal["patience", "budget", "diverged", "solved", "unconverged"]
 
 
 @dataclass(frozen=True)
@@ -130,3 +131,8 @@ class Result:
     facts: dict[str, float] | None = added(None)  # about the inputs, for the warnings
     ablated: Ablated | None = added(None)
     layer_weights: tuple[float, ...] = added(())  # that a mix has learnt; they sum to 1
+
+    @property
+    def format(self) -> int:
+        """The format of this result's line: the earliest that can express it."""
+        return 3 if self.stop == "unconverged" else self.fit.format

@@ -34,7 +34,7 @@ _ROW, _RESULT = TypeAdapter(_Row), TypeAdapter(Result)
 def to_line(result: Result) -> bytes:
     """Each value has one spelling, that of its field's type, so equal results give equal lines."""
     typed = _RESULT.validate_json(to_json(plain(result), inf_nan_mode="strings"))
-    row = {"format": result.fit.format, "key": result.fit.key, "result": plain(typed)}
+    row = {"format": result.format, "key": result.fit.key, "result": plain(typed)}
     body = canonical(json.loads(to_json(row, inf_nan_mode="strings")))
     return body[:-1] + _ending(body) + b"\n"
 

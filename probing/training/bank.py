@@ -88,8 +88,10 @@ class Bank(LightningModule):
             endings = member.stopping.judge(snapshot, epoch_end=epoch_end)
             if epoch_end and member.stopping.bad_epochs:
                 member.halve_rate()
-            if endings:
-                ended.append((member, endings, next(iter(endings.values()))))
+            # A budget may run out in the epoch in which the fit without one stalls.
+            for stop in dict.fromkeys(end.stop for end in endings.values()):
+                alike = {budget: end for budget, end in endings.items() if end.stop == stop}
+                ended.append((member, alike, next(iter(alike.values()))))
 
         chosen = [member.candidate(end.best) for member, _, end in ended if end.best]
         tested = iter(self._share(final_scores, chosen) if len(self.data.views.stage.test) else [])

@@ -28,7 +28,8 @@ class Member:
         self.probe.to(views.device).eval()
         self.parameters = list(self.probe.parameters())
         self.optimizer = make_optimizer(fit.optimizer, self.probe)
-        self.stopping = Stopping(fit.patience, list(self.fits))
+        least_gain = self.fits[None].least_gain if None in self.fits else 0.0
+        self.stopping = Stopping(fit.patience, list(self.fits), least_gain)
         # Dropout draws from a stream of the member's own, whatever its bank-mates do.
         self._random_state = torch.Generator(views.device).manual_seed(fit.seed + 1).get_state()
         self._device = views.device

@@ -109,7 +109,7 @@ class BankRun:
         for own in ([stage[at] for stage in stages] for at in range(len(self.fits))):
             bits = [sum(o.test.loss_sums) / math.log(2) if o.test else math.inf for o in own]
             sound, stops = math.isfinite(sum(bits)), {outcome.stop for outcome in own}
-            order: tuple[Stop, ...] = ("budget", "solved")
+            order: tuple[Stop, ...] = ("budget", "unconverged", "solved")
             stop: Stop = next((stop for stop in order if stop in stops), "patience")
             totals.append(Outcome(stop if sound else "diverged", steps=sum(o.steps for o in own)))
             codes.append(

@@ -124,10 +124,20 @@ def test_four_right_answers_prove_little(tmp_path):
 
 
 @pytest.mark.parametrize("factor", [300, 1e-3])
-def test_vectors_of_an_unusual_size_are_named_unless_standardised(factor, tmp_path):
+def test_the_size_of_the_vectors_matters_only_if_standardising_is_turned_off(factor, tmp_path):
     vectors, labels = signal()
-    assert warned(probing.evaluate(vectors * factor, labels, **QUICK), "standardize", tmp_path)
-    assert probing.evaluate(vectors * factor, labels, standardize=True, **QUICK).warnings == []
+    usual, scaled = (probing.evaluate(vectors * size, labels, **QUICK) for size in (1, factor))
+    assert scaled.warnings == []
+    assert scaled.fits.test_loss.tolist() == pytest.approx(usual.fits.test_loss.tolist(), abs=1e-3)
+    unscaled = probing.evaluate(vectors * factor, labels, standardize=False, **QUICK)
+    assert warned(unscaled, "standardize was off", tmp_path)
+
+
+def test_a_label_in_small_columns_is_found_by_default():
+    labels, vectors = np.arange(600) % 2, np.random.default_rng(0).normal(size=(600, 32))
+    vectors[:, :8] = 0.01 * (vectors[:, :8] + 3 * labels[:, None] / 8**0.5)
+    result = probing.evaluate(vectors, labels, layers=1, seeds=1)
+    assert result.recommended.test["acc"].value > 0.85  # the best possible is 0.93
 
 
 def test_minus_100_is_no_label():

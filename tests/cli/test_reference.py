@@ -14,7 +14,8 @@ TELUGU = {
 
 @pytest.mark.slow
 def test_telugu_matches_the_reference_values(run, ud_root):
-    results = run("lang=custom", f"lang.path={ud_root / 'UD_Telugu-MTG'}").values()
+    data = "lang=custom", f"lang.path={ud_root / 'UD_Telugu-MTG'}"
+    results = run(*data, "standardize=false").values()  # as the reference values were taken
     for task, (accuracy, loss) in TELUGU.items():
         scores = [result.test for result in results if result.fit.task == task]
         assert [sum(each.words) for each in scores] == [721] * 4

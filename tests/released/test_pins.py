@@ -102,7 +102,8 @@ def setting_ids(_):
 def evaluate(_):
     labels, steps = EXAMPLES.labels[:300], {"layers": 1, "max_steps": 30, "seeds": 1}
     rows = {"words": EXAMPLES.forms[:300], "groups": WORDS[:300] % 40}
-    fits = probing.evaluate(TABLE[:300] / 97, labels, **rows, **steps, codelength=True).fits
+    options = {"codelength": True, "standardize": False}
+    fits = probing.evaluate(TABLE[:300] / 97, labels, **rows, **steps, **options).fits
     scores = fits.test_loss.fillna(fits.compression).round(3)
     return dict(zip(fits.key, scores, strict=True))
 

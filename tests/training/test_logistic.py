@@ -6,6 +6,9 @@ import torch
 from scipy import special
 from sklearn.linear_model import LogisticRegression
 
+import probing
+from probing.analysis import analyse
+from probing.store import Store
 from probing.training.solvers import descent, logistic, means, ridge, rows, schedule
 from probing.training.solvers.axes import principal_axes
 from probing.training.solvers.linear import Problem
@@ -33,7 +36,8 @@ def assert_solved(vectors, label_sets, table=None):
     targets, classes = torch.from_numpy(np.stack(label_sets)), label_sets[0].max() + 1
     table = table or table_of(vectors)
     problem = Problem(table, torch.arange(len(vectors)), targets, classes, PATH)
-    weights, biases = (each.numpy() for each in logistic.solve(problem))
+    weights, biases, converged = (each.numpy() for each in logistic.solve(problem))
+    assert converged.all()
     inputs = vectors.astype(float)
     for at, labels in enumerate(label_sets):
         for on, strength in enumerate(PATH):
@@ -138,3 +142,23 @@ def test_a_fit_that_runs_out_of_steps_is_named_by_its_penalty(monkeypatch, caplo
     targets = torch.from_numpy(labels)[None]
     logistic.solve(Problem(table_of(vectors), torch.arange(300), targets, 3, [30, 100]))
     assert "C=30 has not converged in 2 steps" in caplog.text
+
+
+@pytest.mark.parametrize("objective", ["classes", "multilabel"])
+def test_a_fit_that_runs_out_of_steps_is_stored_as_such_and_not_chosen(
+    monkeypatch, tmp_path, objective
+):
+    vectors, labels = drawn(300, 20, 3, apart=6)
+    labels = labels if objective == "classes" else np.eye(3, dtype=int)[labels]
+    options = {"probe": "logistic", "C": [1e-8, 1], "objective": objective}
+    sound = probing.evaluate(vectors, labels, **options)
+    assert set(sound.fits.stop) == {"solved"} and sound.recommended.probe.strength == 1
+
+    monkeypatch.setattr(descent, "MOST_STEPS", 4)
+    result = probing.evaluate(vectors, labels, **options)
+    fits = result.fits.query("task == 'probing'")
+    assert dict(zip(fits.C, fits.stop, strict=True)) == {1e-8: "solved", 1: "unconverged"}
+    assert result.recommended.probe.strength == 1e-8
+    assert any("did not converge" in line for line in result.warnings)
+    Store(tmp_path).write(result._analysis.results)
+    assert analyse(Store(tmp_path).read().values()).warnings == result._analysis.warnings

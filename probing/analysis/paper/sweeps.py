@@ -67,10 +67,9 @@ def _regimes(group: Group, factor: Factor) -> list[list[Measured]]:
         fit = member.fit
         decay = 0 if factor == "decay" else fit.optimizer.weight_decay
         return replace(
-            fit,
+            fit.with_budget(PAPER_BUDGET) if factor == "budget" else fit,
             probe=Probe(),
             optimizer=replace(fit.optimizer, lr=1, weight_decay=decay),
-            max_steps=PAPER_BUDGET if factor == "budget" else fit.max_steps,
         )
 
     regimes = group_by((m for m in group.having("acc") if is_stepped(m.fit)), held)

@@ -21,9 +21,10 @@ MOST_STEPS = 5000
 
 def descend(
     schedule: Schedule, link: Link, penalty: Tensor, start: Tensor, trend: Tensor | None
-) -> Tensor:
-    """The weights [L, K, r] that minimise each summed loss + its penalty [1, r] . w^2 / 2.
+) -> tuple[Tensor, Tensor]:
+    """Return the weights [L, K, r] that minimise each summed loss + its penalty [1, r] . w^2 / 2.
 
+    Also return whether each one's descent converged within `MOST_STEPS`, as [L].
     The first move is along `trend`, the way that the path has been going.
     """
     rows = schedule.rows
@@ -33,6 +34,7 @@ def descend(
         point, _ = search(link, penalty, point, trend, rows.logits(trend))
     solved, direction, last = (torch.zeros_like(start) for _ in range(3))
     last_size, reach = start.new_ones(len(start), 1, 1), rows.scatter / (len(rows) * TOLERANCE**2)
+    converged = start.new_ones(len(start), dtype=torch.bool)
     gained = torch.full_like(last_size, torch.inf)
     for step in range(MOST_STEPS):
         for renewed in schedule.update(step, point.second, penalty):
@@ -49,7 +51,7 @@ def descend(
         if not going.all():
             solved[schedule.live] = point.weights
             if not len(kept := going.nonzero()[:, 0]):
-                return solved
+                return solved, converged
             schedule.keep(kept)
             link, point = link[kept], Point(*(x.index_select(0, kept) for x in point))
             direction, last, last_size, penalty = (
@@ -59,13 +61,13 @@ def descend(
         point, length = search(link, penalty, point, direction, rows.logits(direction), slope)
         gained = (length * slope).abs_()
     log.warning(
-        "A logistic probe or control with C=%g has not converged in %s steps; standardize its "
-        "inputs, or lower C",
+        "A logistic probe or control with C=%g has not converged in %s steps",
         1 / penalty.max(),
         f"{MOST_STEPS:,}",
     )
     solved[schedule.live] = point.weights
-    return solved
+    converged[schedule.live] = False
+    return solved, converged
 
 
 def _bound(step: int) -> float:

@@ -32,32 +32,38 @@ def solve(problem: Problem) -> Solution:
     rows = rows_of(problem.table, problem.examples, axes)
     shape = len(problem.targets), len(problem.strengths), problem.outputs, len(rows.scatter)
     weights = rows.scatter.new_zeros(shape)
+    converged = weights.new_ones(shape[:2], dtype=torch.bool)
     by_classes = group_by(range(shape[0]), lambda at: tuple(problem.targets[at].unique().tolist()))
     for classes, label_sets in by_classes.items():
         seen = problem.targets.new_tensor(classes)
         size = max(1, MOST_LOGITS // (len(rows) * len(seen)))
         for some in seen.new_tensor(label_sets).split(size):
             labels = torch.searchsorted(seen, problem.targets[some])
-            path = _path(rows, labels, len(seen), problem)
+            path, converged[some] = _path(rows, labels, len(seen), problem)
             weights[some] = _with_unseen_classes(path, seen, rows, problem.outputs)
-    return axes.original(weights[..., :-1], weights[..., -1])
+    return Solution(*axes.original(weights[..., :-1], weights[..., -1]), converged)
 
 
 def _one_against_the_rest(problem: Problem) -> Solution:
     """Where an example has several labels, each label is a label set of two classes."""
     binary = replace(problem, targets=problem.targets.mT.flatten(0, 1).long(), outputs=2)
+    solution = solve(binary)
     weights, biases = (
         (each[:, :, 1] - each[:, :, 0]).unflatten(0, (-1, problem.outputs)).transpose(1, 2)
-        for each in solve(binary)
+        for each in (solution.weights, solution.biases)
     )
-    return weights, biases
+    assert solution.converged is not None
+    return Solution(weights, biases, solution.converged.unflatten(0, (-1, problem.outputs)).all(1))
 
 
-def _path(rows: TrainRows, labels: Tensor, classes: int, problem: Problem) -> Tensor:
-    """[L, S, classes, r + 1], for labels among which every class occurs."""
-    scatter = rows.scatter
+def _path(rows: TrainRows, labels: Tensor, classes: int, problem: Problem) -> tuple[Tensor, Tensor]:
+    """Return the weights [L, S, classes, r + 1], and whether each converged, as [L, S].
+
+    Every class occurs among the labels.
+    """
+    scatter, shape = rows.scatter, (len(labels), len(problem.strengths))
     if classes == 1:
-        return scatter.new_zeros(len(labels), len(problem.strengths), 1, len(scatter))
+        return scatter.new_zeros(*shape, 1, len(scatter)), labels.new_ones(shape, dtype=torch.bool)
     link = Binary.of(labels) if classes == 2 else Multinomial.of(labels, classes)
     biases = link.prior_logits()
     weights = scatter.new_zeros(*biases.shape, len(scatter))
@@ -66,15 +72,20 @@ def _path(rows: TrainRows, labels: Tensor, classes: int, problem: Problem) -> Te
     penalties[..., -1] = 0
     work = biases.numel() * len(rows) * (len(scatter) + 100)  # the loss costs about 100 columns
     path: list[Tensor] = []
+    converged: list[Tensor] = []
     schedule = Schedule(rows)
     for wave in penalties.split(max(1, CHEAP_STEP // work)):
         sets = torch.arange(len(labels), device=scatter.device).repeat(len(wave))
         penalty = wave.repeat_interleave(len(labels), 0)
         trend = (path[-1] - path[-2])[sets] if len(path) > 1 else None
-        path += descend(schedule, link[sets], penalty, weights[sets], trend).split(len(labels))
+        reached, finished = descend(schedule, link[sets], penalty, weights[sets], trend)
+        path += reached.split(len(labels))
+        converged += finished.split(len(labels))
         weights = path[-1]
     found = torch.stack(path, 1)
-    return torch.cat([-found / 2, found / 2], 2) if classes == 2 else found
+    if classes == 2:
+        found = torch.cat([-found / 2, found / 2], 2)
+    return found, torch.stack(converged, 1)
 
 
 def _with_unseen_classes(path: Tensor, seen: Tensor, rows: TrainRows, outputs: int) -> Tensor:

@@ -25,7 +25,7 @@ def solve(problem: Problem) -> Solution:
     centre = mean_of(problem.table, problem.examples)
     found = [_solve(problem, labels, centre) for labels in problem.targets]
     weights, biases = (torch.stack(each)[:, None].float() for each in zip(*found, strict=True))
-    return weights, biases
+    return Solution(weights, biases)
 
 
 def _solve(problem: Problem, labels: Tensor, centre: Tensor) -> tuple[Tensor, Tensor]:

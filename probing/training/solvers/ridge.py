@@ -19,7 +19,8 @@ def solve(problem: Problem) -> Solution:
     for rows, values in zip(*parts, strict=True):
         products += values.mT @ rows.sub_(axes.mean).double()
     alphas = targets.new_tensor(problem.strengths)[:, None, None]
-    return axes.original((products @ axes.directions.T)[:, None] / (axes.scatter + alphas), means)
+    weights = (products @ axes.directions.T)[:, None] / (axes.scatter + alphas)
+    return Solution(*axes.original(weights, means))
 
 
 train = partial(train_linear, solve)

@@ -37,9 +37,11 @@ def random_case(seed):
     labels = random.standard_normal((len(labels), outputs)) if objective == "numbers" else labels
     examples = replace(blobs(ROWS).examples, classes=tuple(map(str, range(outputs))), labels=labels)
     vectors = random.standard_normal((len(labels), features)).astype(("f4", "f2")[seed % 5 == 4])
+    vectors = vectors * np.linspace(0.5, 2, features, dtype=vectors.dtype) + 1
     recipe = {
         "probe": Probe(int(random.integers(4)), width),
         "batch_size": int(random.choice([1, 7, 16, 32, 33, 100, 1000])),
+        "standardize": seed % 3 > 0,
     }
     fits = [fit(lr=lr, decay=decay, **recipe) for lr, decay in [(1e-3, 0), (3e-3, 0.1), (1e-4, 1)]]
     fits = [replace(each, data=replace(each.data, objective=objective)) for each in fits]

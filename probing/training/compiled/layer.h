@@ -78,7 +78,12 @@ struct Layer {
  private:
   template <Size WIDTH>
   [[gnu::noinline]] void sweep(Step step, Size first, Size following, Block& block) {
-    if (first + WIDTH <= next.width && next.count() % LANES == 0)
+    const bool whole = first + WIDTH <= next.width && next.count() % LANES == 0;
+    if (whole && next.means)
+      lay_out<WIDTH>(block, [=](const Rows& rows, Size row, Size at) {
+        return rows.standardised(row, first + at);
+      });
+    else if (whole)
       lay_out<WIDTH>(block, [=](const Rows& rows, Size row, Size at) {
         return load(rows.starts[row] + first + at);
       });

@@ -20,7 +20,7 @@ class Job(ctypes.Structure):
         *[(name, ctypes.c_int64) for name in ("members", "layers")],
         *[(name, ctypes.c_void_p) for name in ("sizes", "tensors", "rates", "decays", "targets")],
         ("classes", ctypes.c_int64),
-        *[(name, ctypes.c_void_p) for name in ("table", "rows")],
+        *[(name, ctypes.c_void_p) for name in ("table", "rows", "means", "factors")],
         *[(name, ctypes.c_int64) for name in ("examples", "batch", "steps_taken")],
     )
 

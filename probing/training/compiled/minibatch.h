@@ -12,17 +12,24 @@ constexpr Size round_up(Size count, Size unit) { return (count + unit - 1) / uni
 struct Rows {
   std::vector<const float*> starts;
   Size width = 0;
+  const float *means = nullptr, *factors = nullptr;  // [input], if the rows are to be standardised
 
   Size count() const { return Size(starts.size()); }
 
+  Vector standardised(Size row, Size column) const {
+    return (load(starts[row] + column) - load(means + column)) * load(factors + column);
+  }
+
   // Past a row's end come the constant 1, then zeros. Past the last row, it is repeated.
   Vector padded(Size row, Size column) const {
-    const float* start = starts[std::min(row, count() - 1)];
-    if (column + LANES <= width) return load(start + column);
+    row = std::min(row, count() - 1);
+    const float* start = starts[row];
+    if (column + LANES <= width) return means ? standardised(row, column) : load(start + column);
     Vector tail;
     UNROLLED for (Size lane = 0; lane < LANES; ++lane) tail[lane] = float(lane);
     tail = tail == float(width - column) ? all(1) : all(0);
-    for (Size at = column; at < width; ++at) tail[at - column] = start[at];
+    for (Size at = column; at < width; ++at)
+      tail[at - column] = means ? (start[at] - means[at]) * factors[at] : start[at];
     return tail;
   }
 

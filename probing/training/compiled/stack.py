@@ -12,7 +12,7 @@ from probing.objectives.numbers import Numbers
 from probing.training.compiled.library import Job, Kernel
 from probing.training.data import Chunk
 from probing.training.member import Member
-from probing.training.tables import located
+from probing.training.tables import Standardised, located
 from probing.training.workers import split_evenly
 
 OBJECTIVES = (Classes, Numbers)  # whose gradients step.cpp has; a subclass may have another
@@ -56,7 +56,10 @@ class CompiledStack:
             self._train(examples, chunk.start + number * steps)
 
     def _train(self, examples: Tensor, steps_taken: int) -> None:
-        table, rows = located(self.inputs, examples)
+        inputs, scaling = self.inputs, {}
+        if isinstance(inputs, Standardised):  # the step scales as it reads, which spares a copy
+            inputs, scaling = inputs.source, {"means": inputs.mean, "factors": inputs.factor}
+        table, rows = located(inputs, examples)
         views = [member.view for member in self.members]
         targets = {view: self._checked(view.targets[examples]) for view in set(views)}
         arrays = {
@@ -67,6 +70,7 @@ class CompiledStack:
             "targets": _addresses([targets[view] for view in views]),
             "table": table,
             "rows": _below(len(table), rows),
+            **{name: values.float().contiguous() for name, values in scaling.items()},
         }
         job = Job(
             members=len(self.members),

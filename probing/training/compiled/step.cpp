@@ -15,7 +15,8 @@ struct Job {  // as in library.py
   const void* const* targets;    // [member][example]: an int64 class, or a float for each output
   Size classes;                  // whether they are classes
   const float* table;
-  const Size* rows;  // [example], in the table
+  const Size* rows;              // [example], in the table
+  const float *means, *factors;  // [input], to standardise the table's rows; or null
   Size examples, batch, steps_taken;
 };
 
@@ -25,6 +26,10 @@ class Stack {
  public:
   explicit Stack(const Job& given) : job(given), block(job.batch) {
     layers.emplace_back(job.sizes[0], job.members * job.sizes[1], job.batch, job.layers > 1);
+    for (Rows* rows : {&layers[0].last, &layers[0].next}) {
+      rows->means = job.means;
+      rows->factors = job.factors;
+    }
     hidden.emplace_back();
     for (Size member = 0; member < job.members; ++member)
       for (Size depth = 1; depth < job.layers; ++depth) {

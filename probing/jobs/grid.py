@@ -70,7 +70,9 @@ class Grid:
 
     def _probing(self, fit: Fit) -> Iterator[Fit]:
         _check(fit)
-        fit = replace(fit, standardize=self.standardize)
+        # A depth is read as a vector's squared length, and centring would move the root off 0.
+        keeps_origin = self.standardize and fit.data.objective == "tree_depth"
+        fit = replace(fit, standardize=self.standardize, centred=not keeps_origin)
         if not is_stepped(fit):
             yield replace(fit, max_steps=None, seed=0)
             return

@@ -137,6 +137,7 @@ class Fit:
     task_seed: int | None = None  # draws a control, or the order of the online code
     baseline: Representation | None = None  # of a conditional fit
     standardize: bool = added(False)
+    centred: bool = added(True, since=3)  # False: standardising only scales, and keeps the origin
     # A fit with no step budget also ends once `patience` epochs lower its dev loss by less.
     least_gain: float = added(0.0, since=3)
 

@@ -155,8 +155,11 @@ def mean_of(table: Table, examples: Tensor) -> Tensor:
     return (first[0].cpu() + torch.stack(sums).sum(0) / len(examples)).to(first)
 
 
-def standardised(table: Table, train: Tensor) -> Standardised:
+def standardised(table: Table, train: Tensor, *, centred: bool = True) -> Standardised:
+    """Return the table with a mean square of 1 in each column on train, about its mean or 0."""
     mean, variance = (_token_moments if isinstance(table, Padded) else _moments)(table, train)
+    if not centred:
+        mean, variance = torch.zeros_like(mean), variance + mean.cpu().double().square()
     spread = variance.sqrt().to(mean)
     varies = spread > (_ROUNDING * mean.abs()).clamp(min=torch.finfo().tiny)
     return Standardised(table, mean, torch.where(varies, 1 / spread, 0))

@@ -97,7 +97,8 @@ class Views:
         return shared(array).to(self.device)
 
     def __getitem__(self, fit: Fit) -> View:
-        name = fit.representation, fit.baseline, fit.standardize, fit.task, fit.unit, fit.task_seed
+        scaling = fit.standardize, fit.centred
+        name = fit.representation, fit.baseline, scaling, fit.task, fit.unit, fit.task_seed
         if name not in self._views:
             self._views[name] = self._view(fit)
         return self._views[name]
@@ -126,11 +127,11 @@ class Views:
 
     def _table(self, fit: Fit) -> Table:
         drawn = (fit.unit, fit.task_seed) if TASKS[fit.task].random_vectors else None
-        name = fit.representation, fit.baseline, fit.standardize, drawn
+        name = fit.representation, fit.baseline, fit.standardize, fit.centred, drawn
         if name not in self._tables:
             table = self._random_table(fit) if drawn else self._real_table(fit)
             if fit.standardize:
-                table = standardised(table, self.tensor(self.stage.train))
+                table = standardised(table, self.tensor(self.stage.train), centred=fit.centred)
             # Last, since standardising would blow up the rounding that erasure leaves.
             erasure = fit.representation.erased
             self._tables[name] = self._erased(table, erasure.seed) if erasure else table

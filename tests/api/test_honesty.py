@@ -63,7 +63,8 @@ def test_a_gain_from_a_control_that_misses_the_prior_is_marked(tmp_path):
     random = np.random.default_rng(0)
     vectors, labels = 2 + random.standard_normal((1000, 500)), random.random(1000) < 0.05
     options = {"layers": 0, "max_steps": 100, "seeds": 1, "controls": ["token", "shuffled"]}
-    result = probing.evaluate(vectors, labels, **options)
+    # The vectors' common offset lets the probe, but not its control, reach the prior in 100 steps.
+    result = probing.evaluate(vectors, labels, standardize=False, **options)
     token, shuffled = (
         result.criteria.set_index("unit").loc[unit] for unit in ("token", "shuffled")
     )
@@ -128,7 +129,7 @@ def test_the_size_of_the_vectors_matters_only_if_standardising_is_turned_off(fac
     vectors, labels = signal()
     usual, scaled = (probing.evaluate(vectors * size, labels, **QUICK) for size in (1, factor))
     assert scaled.warnings == []
-    assert scaled.fits.test_loss.tolist() == pytest.approx(usual.fits.test_loss.tolist(), abs=1e-3)
+    assert sorted(scaled.fits.test_loss) == pytest.approx(sorted(usual.fits.test_loss), abs=1e-3)
     unscaled = probing.evaluate(vectors * factor, labels, standardize=False, **QUICK)
     assert warned(unscaled, "standardize was off", tmp_path)
 

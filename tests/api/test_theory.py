@@ -128,7 +128,8 @@ def test_converged_linear_probe_matches_scikit_learn(decay):
     ours = only(probing.evaluate(torch.tensor(vectors), labels, splits=splits, **options))
 
     # Adam's decay is on the mean loss and covers the bias, so that becomes a constant feature.
-    padded = np.column_stack([vectors, np.ones(9000)])
+    standardised = (vectors - vectors[:3000].mean(0)) / vectors[:3000].std(0)
+    padded = np.column_stack([standardised, np.ones(9000)])
     judge = LogisticRegression(C=1 / (decay * 3000), fit_intercept=False, tol=1e-8, max_iter=1000)
     theirs = judge.fit(padded[:3000], labels[:3000]).predict_proba(padded[6000:])
     assert ours.test_loss == pytest.approx(log_loss(labels[6000:], theirs), abs=0.01)

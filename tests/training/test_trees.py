@@ -153,6 +153,8 @@ def test_a_control_task_is_a_tree_that_follows_from_the_draws():
 def test_the_probe_finds_a_tree_that_is_there_and_none_in_random_vectors(target, score):
     trees = random_trees(300)
     workload = workload_of(trees)
+    for table in workload.vectors.values():
+        table[:, :LONGEST] *= 1e-3  # the columns that hold the tree are far smaller than the noise
     probes, rate = [Probe(0, solver="structural", rank=16)], [Optimizer(0.02)]
     grid = Grid(probes, controls=["type"], optimizers=rate, max_steps=[200], batch_size=20)
     fits = grid.fits(Data("x", "ud", target, "", objective=target), list(workload.vectors))

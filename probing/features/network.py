@@ -44,9 +44,9 @@ def load_tokenizer(files: ModelFiles) -> Any:
 def load_model(files: ModelFiles, dtype: str, device_map: Any = None, whole: bool = False) -> Any:
     """The model with its adapter, without dropout. Unless `whole`, its heads may lack weights."""
     with _quiet(), torch.random.fork_rng(devices=[]), without_adapter(files) as base:
-        config = copy.deepcopy(files.config)
+        config = _config_to_build(files)
         model, report = base.load(
-            _saved_class(config),
+            _class_with_head(config, files.trust_remote_code) if whole else _saved_class(config),
             config=config,
             dtype=getattr(torch, dtype),
             device_map=device_map,
@@ -62,7 +62,7 @@ def load_model(files: ModelFiles, dtype: str, device_map: Any = None, whole: boo
 @one_at_a_time()
 def untrained_model(source: Model, seed: int, dtype: str) -> Any:
     """Drawn in the config's own dtype, so that the weights do not depend on the one asked for."""
-    config = copy.deepcopy(source.config)
+    config = _config_to_build(source)
     vars(config).pop("quantization_config", None)
     with _quiet(), torch.random.fork_rng(devices=[]):
         torch.default_generator.manual_seed(seed)
@@ -123,6 +123,34 @@ def _inner(network: Any) -> Any:
     if hasattr(network, "generate"):  # it has a head, but `base_model_prefix` names no module
         return children.get("model", children.get("language_model", network))
     return network
+
+
+def _config_to_build(source: Model) -> Any:
+    """Return a copy of the model's config, with the attention that it has without flash-attn."""
+    config = copy.deepcopy(source.config)
+    if config.model_type == "modernbert":
+        # It alone takes flash-attn unasked, which needs a GPU and rounds float32 to bfloat16.
+        config._attn_implementation = "sdpa"
+    return config
+
+
+def _class_with_head(config: Any, trust_remote_code: bool) -> Any:
+    """Return the class that gives the model's logits, if it was saved with a head."""
+    name = (config.architectures or [""])[0]
+    auto_map = getattr(config, "auto_map", None) or {}
+    # An entry is such as "AutoModelForCausalLM": "modeling_falcon.FalconForCausalLM".
+    remote = [key for key, path in auto_map.items() if str(path).endswith(f".{name}")]
+    saved = getattr(transformers, name, None)
+    if getattr(saved, "config_class", None) is type(config) and not (remote and trust_remote_code):
+        return saved
+    head = name.replace("LMHeadModel", "ForCausalLM").rpartition("For")[2]
+    declared = [key for key in ("AutoModelForCausalLM", "AutoModelForMaskedLM") if key in auto_map]
+    # Some list their language model under AutoModel too, or only there.
+    remote.sort(key=lambda key: key == "AutoModel")
+    for auto_class in (*remote, f"AutoModelFor{head}", *declared):
+        if hasattr(transformers, auto_class):
+            return getattr(transformers, auto_class)
+    return transformers.AutoModel
 
 
 def _saved_class(config: Any) -> Any:

@@ -15,9 +15,12 @@ from typing import Any, NamedTuple
 import torch
 from torch import Tensor, nn
 
+from probing.errors import InputError
+
 # Unequal, so that the axes of a tensor can be told apart.
 TRIAL_INPUTS, TRIAL_LENGTH = 2, 7
 _SHORT_LENGTH = 4
+_STATES = ("hidden_state", "pooler_output", "embeds")  # in the names of outputs that no head gives
 
 Watcher = Callable[[Tensor | None], None]
 
@@ -50,7 +53,7 @@ class Layers:
     blocks: tuple[nn.Module, ...]  # one a layer; none if only the library's states can be read
     chained: bool  # each block's output is the residual stream, as against a part of a block's
     time_first: bool  # between the blocks, tensors are [pieces, inputs, width]
-    ignores_padding: bool
+    ignores_padding: bool  # so inputs of different lengths can share a batch
 
 
 def forward(network: Any, batch: Batch, *, all_states: bool = False) -> Any:
@@ -73,6 +76,22 @@ def first_tensor(value: Any) -> Tensor | None:
     while isinstance(value, list | tuple) and value:
         value = value[0]
     return value if isinstance(value, Tensor) else None
+
+
+def logits_of(model: Any, batch: Batch, name: str) -> Tensor:
+    """Run the whole model, and return what its head gives. Hidden states are refused."""
+    output = forward(model, batch)
+    fields = dict(output) if isinstance(output, dict) else {"": output}
+    # Some heads have `prediction_logits` or `start_logits`, and a custom one may have any name.
+    field = "logits" if "logits" in fields else next(iter(fields))
+    is_bare = model.base_model is model and model.get_output_embeddings() is None
+    are_states = any(word in field for word in _STATES) if field else is_bare
+    if are_states or (logits := first_tensor(fields[field])) is None:
+        raise InputError(
+            f"{name} is a {type(model).__name__}, which has no head and so gives no logits. Use a "
+            "language model or a classifier, as AutoModelForCausalLM or its kin load one"
+        )
+    return logits
 
 
 def by_piece(tensor: Tensor | None, batch: Batch, *, time_first: bool = False) -> Tensor | None:
@@ -151,6 +170,8 @@ def find_stack(network: Any, depth: int, trial: Batch, padding: int) -> Layers:
             ours = any(_all_same(each[above], states[above]) for each in (reads, gives))
             if ours or (chained and not states and reads[0] is not None):
                 blocks = tuple(call.module for call in made)
+                if made[0].reads is not None and made[0].reads.ndim == 2:  # a row for each piece
+                    ignores_padding &= _keeps_padding(network, blocks[0], trial, padding)
                 return Layers(network, depth, trial, blocks, chained, time_first, ignores_padding)
     return Layers(network, depth, trial, (), False, False, ignores_padding)
 
@@ -183,6 +204,16 @@ def _all_same(ours: Sequence[Tensor | None], theirs: Sequence[Any]) -> bool:
         one is not None and isinstance(other, Tensor) and one.cpu().equal(other.cpu())
         for one, other in zip(ours, theirs, strict=True)
     )
+
+
+def _keeps_padding(network: Any, block: nn.Module, trial: Batch, padding: int) -> bool:
+    """Under flash-attn, ModernBERT's blocks read one row for each piece that is not padding."""
+    inputs = [trial.ids[1, :_SHORT_LENGTH].tolist(), trial.ids[0].tolist()]
+    padded = Batch.of(inputs, padding, trial.ids.device)
+    seen: list[Tensor | None] = []
+    with watching([(block, seen.append)], []):
+        forward(network, padded)
+    return by_piece(seen[0], padded) is not None
 
 
 def _ignores_padding(network: Any, trial: Batch, output: Tensor | None, padding: int) -> bool:

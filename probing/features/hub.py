@@ -1,5 +1,6 @@
 """A hub model's folder in the hub's cache. A cached model needs no answer from the hub."""
 
+import json
 import logging
 import re
 from functools import cache
@@ -7,6 +8,7 @@ from pathlib import Path
 
 _CONFIGS = CONFIG, ADAPTER_CONFIG = "config.json", "adapter_config.json"
 _MODEL_FILE = re.compile(r".*\.(json|safetensors|model|txt|jinja|py)|.*model.*\.bin")
+_WEIGHTS = "model.safetensors", "pytorch_model.bin"
 _PATIENCE = 3  # seconds, before a cached model is used without the hub's word
 
 log = logging.getLogger(__name__)
@@ -37,6 +39,31 @@ def snapshot(name: str, revision: str | None) -> Path:
         return cached
     fetched = [hub.hf_hub_download(name, each, revision=revision) for each in needed]
     return Path(fetched[-1]).parent
+
+
+def will_download(name: str, commit: str, *, with_tokenizer: bool = True) -> bool:
+    """Return whether loading this model fetches files. Only the cache is asked, not the hub."""
+    import huggingface_hub as hub
+
+    if hub.constants.HF_HUB_OFFLINE or Path(name).is_dir():
+        return False
+
+    def cached(file: str) -> Path | None:
+        found = hub.try_to_load_from_cache(name, file, revision=commit)
+        return Path(found) if isinstance(found, str) else None
+
+    def has_weights(file: str) -> bool:
+        if index := cached(f"{file}.index.json"):
+            return all(map(cached, set(json.loads(index.read_bytes())["weight_map"].values())))
+        return cached(file) is not None
+
+    try:
+        if cached(ADAPTER_CONFIG):  # `snapshot` fetches it after all the adapter's other files
+            return False
+    except hub.errors.HFValidationError:  # the path of a folder that is gone
+        return False
+    lacks_tokenizer = with_tokenizer and not was_sought(name, commit, "tokenizer_config.json")
+    return lacks_tokenizer or not cached(CONFIG) or not any(map(has_weights, _WEIGHTS))
 
 
 def was_sought(name: str, commit: str, file: str) -> bool:

@@ -5,6 +5,7 @@ from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from itertools import cycle, islice
 from typing import Any
+from weakref import WeakValueDictionary
 
 import torch
 from torch import Tensor
@@ -15,8 +16,9 @@ from probing.features.architecture import depth_of, text_config
 from probing.features.encoder_spec import EncoderSpec
 from probing.features.loaded import LoadedModel, left_as_found, unwrapped
 from probing.features.memory import memory_explained
-from probing.features.model_files import Model
+from probing.features.model_files import Model, locate
 from probing.features.network import load_model, load_tokenizer, text_network, untrained_model
+from probing.features.placement import place_untrained
 from probing.features.stack import TRIAL_INPUTS, TRIAL_LENGTH, Batch, Layers, find_stack
 from probing.spec import Representation
 from probing.torch_state import plain_torch
@@ -24,9 +26,15 @@ from probing.torch_state import plain_torch
 _TRIAL_TEXT = "a b c d e f g h i j k l m"
 _SPECIAL_PIECES = 5  # most vocabularies start with theirs
 
+# What `keep_open` returned, for as long as anything holds it. So many probes share one model.
+_kept: "WeakValueDictionary[tuple[object, ...], OpenModel]" = WeakValueDictionary()
+
 
 def tokenizer_of(source: Model) -> Any:
-    return source.tokenizer if isinstance(source, LoadedModel) else load_tokenizer(source)
+    if isinstance(source, LoadedModel):
+        return source.tokenizer
+    kept = [each.tokenizer for each in _kept.values() if each.source == source]
+    return kept[0] if kept else load_tokenizer(source)
 
 
 def vocabulary_size(source: Model) -> float:
@@ -34,27 +42,35 @@ def vocabulary_size(source: Model) -> float:
 
 
 class OpenModel:
+    """A model on its devices, with its stack of blocks. One that is kept open is reused."""
+
+    model: Any
+    stack: Layers
+
     def __init__(
         self, source: Model, spec: EncoderSpec, tokenizer: Any, dtype: str,
         untrained_seed: int | None, device: str, *, whole: bool = False,
     ) -> None:  # fmt: skip
-        self._name = source.name
+        self.source, self.tokenizer = source, tokenizer
+        self.identity = source, dtype, untrained_seed, device, spec.device_map, whole
+        kept = None if isinstance(source, LoadedModel) else _kept.get(self.identity)
         known = vocabulary_size(source)
         padding = tokenizer.pad_token_id or 0
         self._padding = padding if padding < known else 0  # masked, so any ID will do
         with memory_explained(source.name):
-            self.model = _model(source, spec, dtype, untrained_seed, whole)
-            self.network = text_network(self.model, source.name)
-            placed = isinstance(source, LoadedModel) and untrained_seed is None
-            if not (placed or getattr(self.model, "hf_device_map", None) or spec.device_map):
-                (self.model if whole else self.network).to(device)
+            self.model = (
+                kept.model if kept else _model(source, spec, dtype, untrained_seed, device, whole)
+            )
+        self.network = text_network(self.model, source.name)
         self.device = _input_device(self.network)
         pieces = [each for each in tokenizer(_TRIAL_TEXT)["input_ids"] if each < known] or [0]
         endless = cycle(pieces)
         trial = self.batch([[*islice(endless, TRIAL_LENGTH)] for _ in range(TRIAL_INPUTS)])
         with self.running():
             depth = depth_of(source.config, source.name)
-            self.stack = find_stack(self.network, depth, trial, self._padding)
+            self.stack = (
+                kept.stack if kept else find_stack(self.network, depth, trial, self._padding)
+            )
 
     def batch(self, inputs: Sequence[Sequence[int]]) -> Batch:
         return Batch.of(inputs, self._padding, self.device)
@@ -65,8 +81,16 @@ class OpenModel:
 
     @contextmanager
     def running(self) -> Iterator[None]:
-        with memory_explained(self._name), left_as_found(self.model), torch.no_grad():
+        with memory_explained(self.source.name), left_as_found(self.model), torch.no_grad():
             yield
+
+
+@plain_torch()
+def keep_open(spec: EncoderSpec, read: Representation, device: str) -> OpenModel:
+    """Open the model that gave `read`. While the result is held, it is read without loading."""
+    source = locate(spec, read.revision, read.base_revision or None)
+    opened = OpenModel(source, spec, tokenizer_of(source), read.dtype, read.untrained_seed, device)
+    return _kept.setdefault(opened.identity, opened)
 
 
 @plain_torch()
@@ -105,14 +129,21 @@ def loaded_place(
 
 
 def _model(
-    source: Model, spec: EncoderSpec, dtype: str, untrained_seed: int | None, whole: bool
-) -> Any:
+    source: Model, spec: EncoderSpec, dtype: str, untrained_seed: int | None, device: str,
+    whole: bool,
+) -> Any:  # fmt: skip
+    """Return the model on the devices where it is to run."""
+    device_map = dict(spec.device_map) if isinstance(spec.device_map, tuple) else spec.device_map
     if untrained_seed is not None:
-        return untrained_model(source, untrained_seed, dtype)
+        twin = untrained_model(source, untrained_seed, dtype)
+        place_untrained(twin, source, device, device_map)
+        return twin
     if isinstance(source, LoadedModel):
         return source.unwrapped()
-    placement = dict(spec.device_map) if isinstance(spec.device_map, tuple) else spec.device_map
-    return load_model(source, dtype, placement, whole)
+    model = load_model(source, dtype, device_map, whole)
+    if not (device_map or getattr(model, "hf_device_map", None)):
+        (model if whole else text_network(model, source.name)).to(device)
+    return model
 
 
 def _input_device(network: Any) -> torch.device:

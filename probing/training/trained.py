@@ -1,5 +1,6 @@
 """A trained probe as users hold it: raw vectors or texts in, predictions out."""
 
+import logging
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import AbstractContextManager
 from pathlib import Path
@@ -12,16 +13,19 @@ from safetensors.torch import save
 from torch import Tensor, nn
 
 from probing.corpus.chats import is_chat
+from probing.devices import resolve_device
 from probing.errors import InputError
+from probing.features import hub
 from probing.features.encoder_spec import TextEncoderSpec
 from probing.features.loaded import LoadedModel
+from probing.features.model_files import locate
 from probing.features.tokens import Held, Tokens
 from probing.features.vectors import dense
 from probing.files import expand_home, publish
 from probing.objectives import OBJECTIVES
 from probing.objectives.classes import Classes
 from probing.solvers import is_stepped
-from probing.spec import Fit, plain
+from probing.spec import Fit, Representation, plain
 from probing.torch_state import plain_torch
 from probing.training.inputs import own_vectors, tensors
 from probing.training.networks import make_network, token_weights
@@ -35,6 +39,8 @@ INPUT_SCALING, OUTPUT_SCALING = ("input_mean", "input_factor"), ("output_shift",
 ERASER = ("eraser_proj_left", "eraser_proj_right", "eraser_bias")
 SPREAD = "spread"
 
+log = logging.getLogger(__name__)
+
 
 class TrainedProbe(nn.Module):
     """Calling it maps vectors [n, features] to logits, or to values for numeric targets.
@@ -47,6 +53,11 @@ class TrainedProbe(nn.Module):
     output_shift: Tensor | None
     output_scale: Tensor | None
     spread: Tensor | None  # of the training vectors along each direction, if it can steer
+
+    # How a scan ran the model that reads texts. These suit one machine, so no file holds them.
+    reader_device = "cpu"  # until the probe is moved: then the model goes where the probe is
+    reader_options: Mapping[str, Any] = {}  # its `device_map` and `batch_size`
+    _open_reader: object = None  # holding it keeps the model loaded
 
     def __init__(
         self, fit: Fit, features: int, classes: Sequence[Any], network: nn.Module,
@@ -70,6 +81,22 @@ class TrainedProbe(nn.Module):
         network.load_state_dict(weights)
         return cls(fit, features, classes, network, scaling)
 
+    def to(self, *arguments: Any, **named: Any) -> Self:
+        """As for any module. The model that reads texts follows the probe to another device."""
+        super().to(*arguments, **named)
+        targets = [*arguments[:1], named.get("device"), named.get("tensor")]
+        if any(isinstance(each, str | int | torch.device | Tensor) for each in targets):
+            self.reader_device, self._open_reader = "cpu", None
+        return self
+
+    def cpu(self) -> Self:
+        return self.to("cpu")
+
+    def __getstate__(self) -> dict[str, Any]:
+        """A copy or a pickle leaves out the model that is kept loaded."""
+        state: dict[str, Any] = super().__getstate__()
+        return state | {"_open_reader": None}
+
     def forward(self, vectors: Any) -> Tensor:
         outputs: Tensor = self.network(self._prepared(as_tensor(vectors)))
         if self.output_shift is not None and self.output_scale is not None:
@@ -83,6 +110,7 @@ class TrainedProbe(nn.Module):
             parts = [self(part).cpu() for part in self._tensors(self._read(inputs, spans))]
         return torch.cat(parts).double().numpy()
 
+    @plain_torch()
     def attention(self, inputs: Any, *, spans: Any = None) -> list[list[tuple[str, float]]]:
         """Of an attention probe: each row's tokens with their weights, which sum to 1 a span."""
         return weighed(self, self._read(inputs, spans))
@@ -192,10 +220,25 @@ class TrainedProbe(nn.Module):
         vectors = self.recipe.representation
         if spans is None and not _are_texts(inputs):
             return [own_vectors(inputs, by_token=vectors.by_token)]
+        from probing.features.opening import keep_open
         from probing.features.texts import read_as
 
+        spec = reader_of(self, "give it vectors")
+        if not spec.loaded:
+            self._open_reader = keep_open(spec, vectors, self._device_to_read_on())
         texts = [inputs] if isinstance(inputs, str) else inputs
-        return read_as(vectors.untouched(), reader_of(self, "give it vectors"), texts, spans)
+        return read_as(vectors.untouched(), spec, texts, spans)
+
+    def _device_to_read_on(self) -> str:
+        if (own := next(self.parameters()).device).type != "cpu":
+            return str(own)
+        try:
+            return resolve_device(self.reader_device)
+        except InputError:
+            raise InputError(
+                f"this probe reads texts on {self.reader_device}, as its scan did, but torch sees "
+                "no such device here. Call its cpu() first"
+            ) from None
 
     def _tensors(self, layers: Sequence[Held]) -> Iterator[Tensor]:
         for part in tensors(layers, self.recipe.representation.width):
@@ -222,11 +265,28 @@ def weighed(probe: TrainedProbe, layers: Sequence[Held]) -> list[list[tuple[str,
 
 
 def reader_of(probe: TrainedProbe, otherwise: str) -> TextEncoderSpec:
+    """Return the model that turns texts into the probe's vectors, and say if it must be fetched."""
     if probe.reader is None:
         raise InputError(f"this probe knows no model to read whole texts, so {otherwise}")
+    options = probe.reader_options
     if isinstance(probe.reader, LoadedModel):
-        return TextEncoderSpec(name=probe.reader.name, loaded=probe.reader)
-    return TextEncoderSpec(name=probe.reader, trust_remote_code=probe.trust_remote_code)
+        return TextEncoderSpec(name=probe.reader.name, loaded=probe.reader, **options)
+    spec = TextEncoderSpec(name=probe.reader, trust_remote_code=probe.trust_remote_code, **options)
+    _announce_downloads(spec, probe.recipe.representation)
+    return spec
+
+
+def _announce_downloads(spec: TextEncoderSpec, read: Representation) -> None:
+    """A probe's file may be anyone's, and it is the file that chose the model."""
+    notice = (
+        "This probe reads texts with %r, which is about to be downloaded from the Hugging Face hub"
+    )
+    if hub.will_download(spec.name, read.revision):
+        log.warning(notice, spec.name)
+    if read.base_revision:  # of the model under an adapter, which only the adapter's files name
+        base = locate(spec, read.revision, read.base_revision).base
+        if base and hub.will_download(base.source, base.revision, with_tokenizer=False):
+            log.warning(notice, base.source)
 
 
 def kept_beside(fit: Fit, weights: Mapping[str, Tensor], views: Views) -> dict[str, Tensor]:

@@ -1,0 +1,65 @@
+"""Where an untrained twin is put. There is no GPU, so moves are recorded and not made."""
+
+from functools import partial
+
+import accelerate
+import numpy as np
+import pytest
+import torch
+import transformers
+
+import probing
+from tests.features.families import save_family
+
+WORDS = [["The", "cat", "sat"], ["Dogs"]]
+SPREAD = {"model.embed_tokens": 0, "model.layers": 1, "model.norm": "disk", "model.rotary_emb": 1}
+FOR_THE_TWIN = {"embed_tokens": 0, "layers": 1, "norm": "cpu", "rotary_emb": 1}
+
+
+@pytest.fixture(scope="module")
+def llama(tiny_folder, tmp_path_factory):
+    save_family("llama", tiny_folder, folder := tmp_path_factory.mktemp("llama"))
+    return folder
+
+
+@pytest.fixture
+def asked(monkeypatch):
+    """The devices and device maps that models are sent to."""
+    asked = []
+    monkeypatch.setattr(transformers.PreTrainedModel, "to", lambda _, at: asked.append(at))
+    monkeypatch.setattr(accelerate, "dispatch_model", lambda _, places: asked.append(places))
+    return asked
+
+
+@pytest.mark.parametrize(
+    ("device_map", "expected"),
+    [("cuda:1", "cuda:1"), ({"": 1}, {"": 1}), (SPREAD | {"lm_head": 0}, FOR_THE_TWIN)],
+)
+def test_the_twin_follows_the_device_map(llama, asked, device_map, expected):
+    probing.embed(WORDS, llama, untrained=True, device_map=device_map)
+    assert asked == [expected]
+
+
+@pytest.mark.parametrize("strategy", ["auto", "sequential"])
+def test_the_twin_is_shared_out_among_the_cards(llama, asked, monkeypatch, strategy):
+    memory = {0: 10**9, "cpu": 10**9}
+    monkeypatch.setattr("accelerate.utils.modeling.get_max_memory", lambda _=None: dict(memory))
+    probing.embed(WORDS, llama, untrained=True, device_map=strategy)
+    assert asked == [{"": 0}]
+
+
+def test_the_twin_of_a_loaded_model_goes_where_that_is(llama, asked):
+    model = transformers.AutoModelForCausalLM.from_pretrained(llama)
+    tokenizer = transformers.AutoTokenizer.from_pretrained(llama)
+    embed = partial(probing.embed, WORDS, model, tokenizer=tokenizer, untrained=True)
+    torch.nn.Module.to(model, "meta")
+    embed()
+    model.hf_device_map = SPREAD | {"lm_head": 0}
+    embed()
+    assert asked == ["meta", FOR_THE_TWIN]
+
+
+@pytest.mark.parametrize("device_map", ["auto", {"model": "cpu", "lm_head": "disk"}])
+def test_a_device_map_leaves_the_twins_vectors_as_they_are(llama, device_map):
+    embed = partial(probing.embed, WORDS, llama, untrained=True)
+    np.testing.assert_array_equal(embed(device_map=device_map), embed())

@@ -2,6 +2,7 @@
 kind: flair
 _target_: null # such as flair.datasets.WNUT_17
 max_sentences: null # of each split
-split: false # make missing splits, by sentence
+split: false # make missing splits, of whole documents if they are marked, or else of sentences
 split_seed: 0
-strip_prefix: null # remove this from the start of each word, such as 'en:'
+split_documents: false # true draws single sentences even so, and lets a document's labels leak
+strip_prefix: true # remove a prefix such as en: that every word has; or give your own, or false

@@ -2,9 +2,9 @@
 
 import re
 
-from probing.corpus.corpus import DOCUMENT_START, WORD, Sentence
+from probing.corpus.corpus import DOCUMENT_START, OPENS, WORD, Sentence
 from probing.corpus.settings import CorpusSpec
-from probing.corpus.text import Line, Row, TextFile, quote, stated_columns
+from probing.corpus.text import Line, Row, TextFile, new_document, quote, stated_columns
 from probing.errors import InputError
 
 _HEADINGS = {"word", "words", "token", "tokens", "text", "form"}
@@ -16,6 +16,8 @@ def read_columns(file: TextFile, spec: CorpusSpec) -> list[Sentence]:
         _check_stated_order(file, number, names, spec)
     sentences: list[list[Row]] = []
     skipped: list[Row] = []
+    openings: dict[int, str] = {}  # the ID of each document, by the line of its first word
+    document = None  # whose mark was read, but no word yet
     if spec.header and blocks:
         number, line = blocks[0].pop(0)
         skipped.append((number, _split(line, spec)))
@@ -26,10 +28,13 @@ def read_columns(file: TextFile, spec: CorpusSpec) -> list[Sentence]:
             fields = _split(line, spec)
             if line.split(maxsplit=1)[0] == DOCUMENT_START:
                 sentences.append([])
+                document = ""
             elif not (spec.comment and line.startswith(spec.comment)):
                 if cause := _fault(line, fields, spec):
                     raise file.error(number, cause)
                 sentences[-1].append((number, fields))
+                if document is not None:
+                    openings[number], document = document, None
             elif sentences[-1]:
                 raise file.error(
                     number,
@@ -38,6 +43,8 @@ def read_columns(file: TextFile, spec: CorpusSpec) -> list[Sentence]:
                 )
             else:
                 skipped.append((number, fields))
+                if (named := new_document(line)) is not None:
+                    document = named
     sentences = [rows for rows in sentences if rows]
     if not sentences:
         raise InputError(f"{file.path} has no sentences: it is empty, or holds only comments")
@@ -50,6 +57,7 @@ def read_columns(file: TextFile, spec: CorpusSpec) -> list[Sentence]:
         _refuse_strays(file, blocks, {number for rows in sentences for number, _ in rows})
     return [
         {name: [fields[index] for _, fields in rows] for index, name in enumerate(spec.columns)}
+        | ({OPENS: [openings[rows[0][0]]]} if rows[0][0] in openings else {})
         for rows in sentences
     ]
 

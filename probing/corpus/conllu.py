@@ -4,8 +4,8 @@ import re
 from collections.abc import Sequence
 from pathlib import Path
 
-from probing.corpus.corpus import MISSING, SURFACE, WORD, Sentence
-from probing.corpus.text import QUOTED, Line, Row, TextFile, quote, stated_columns
+from probing.corpus.corpus import MISSING, OPENS, SURFACE, WORD, Sentence
+from probing.corpus.text import QUOTED, Line, Row, TextFile, new_document, quote, stated_columns
 from probing.errors import InputError
 
 _FIELDS = ("ID", "FORM", "LEMMA", "UPOS", "XPOS", "FEATS", "HEAD", "DEPREL", "DEPS", "MISC")
@@ -19,6 +19,7 @@ def check_conllu(file: TextFile) -> list[Sentence]:
     """The syntactic words of each sentence, or an error at the first malformed line."""
     sentences = []
     forms: list[Line] = []
+    opening: Sentence = {}  # the mark for the next sentence, if a document starts with it
     for block in file.blocks():
         for number, names in stated_columns([block]):
             if len(names) != len(_FIELDS) or any(
@@ -29,12 +30,16 @@ def check_conllu(file: TextFile) -> list[Sentence]:
                     f"the columns are {' '.join(names)}, not CoNLL-U's own. Read this file with "
                     "corpus=columns, or convert it",
                 )
+        for _, line in block:
+            if line.startswith("#") and (document := new_document(line)) is not None:
+                opening = {OPENS: [document]}
         lines = [(number, line) for number, line in block if not line.startswith("#")]
         if lines:
             rows = _check_sentence(file, lines)
             forms.extend((number, fields[_KEPT[WORD]]) for number, fields in rows)
             columns = {name: [row[at] for _, row in rows] for name, at in _KEPT.items()}
-            sentences.append(columns | {SURFACE: _surfaces(lines, columns[WORD])})
+            sentences.append(columns | {SURFACE: _surfaces(lines, columns[WORD])} | opening)
+            opening = {}
     file.check_quoting(forms)
     if not sentences:
         raise InputError(f"{file.path} has no sentences: it is empty, or holds only comments")

@@ -14,6 +14,7 @@ from probing.spec import SPLITS, Split, digest
 
 WORD = "word"  # the column of forms
 SURFACE = "as written"  # no column: each word's characters in the text, and any space after them
+OPENS = "opens a document"  # no column: the document's ID or "", until the splits are made
 MISSING = "_"
 DOCUMENT_START = "-DOCSTART-"  # a marker in column files, not a word
 MAX_SENTENCE_WORDS = 5_000  # a longer one is a file that lacks its blank lines

@@ -9,10 +9,11 @@ from typing import Any
 from unittest.mock import patch
 
 from probing.corpus.conllu import check_conllu
-from probing.corpus.corpus import DOCUMENT_START, MAX_SENTENCE_WORDS, WORD, Sentence, Splits
+from probing.corpus.corpus import DOCUMENT_START, MAX_SENTENCE_WORDS, OPENS, WORD, Sentence, Splits
 from probing.corpus.flair_import import import_flair
 from probing.corpus.settings import CorpusSpec
-from probing.corpus.text import TextFile, quote
+from probing.corpus.splitting import one_file
+from probing.corpus.text import TextFile, new_document, quote
 from probing.errors import InputError
 from probing.spec import SPLITS
 
@@ -26,7 +27,7 @@ def read_flair_corpus(spec: CorpusSpec) -> Splits:
     corpus = _build(spec)
     splits = {split: list(_read(getattr(corpus, split))) for split in SPLITS}
     sentences = [sentence for part in splits.values() for sentence in part]
-    names = {name for sentence in sentences for name in sentence}
+    names = {name for sentence in sentences for name in sentence} - {OPENS}
     for sentence in sentences:
         for name in sorted(names - sentence.keys()):
             sentence[name] = [_OUTSIDE] * len(sentence[WORD])
@@ -69,14 +70,26 @@ def _read(dataset: Any) -> Iterator[Sentence]:
         for part in dataset.datasets:
             yield from _read(part)
     elif isinstance(dataset, UniversalDependenciesDataset):
-        yield from _read_treebank(dataset)
+        yield from one_file(_read_treebank(dataset))
     else:
         if isinstance(dataset, ColumnDataset):
             _check_column_file(dataset)
-        for index in range(len(dataset)):
-            sentence = dataset[index]
-            if len(sentence) and sentence[0].text != DOCUMENT_START:
-                yield _columns(sentence)
+        yield from one_file(list(_read_sentences(dataset)))
+
+
+def _read_sentences(dataset: Any) -> Iterator[Sentence]:
+    opening: Sentence = {}  # the mark for the next sentence, if a document starts with it
+    for index in range(len(dataset)):
+        sentence = dataset[index]
+        is_marker = len(sentence) > 0 and sentence[0].text == DOCUMENT_START
+        if is_marker or sentence.is_document_boundary:
+            opening = {OPENS: [""]}
+        for key, value in sentence._metadata.items():  # where Flair keeps comments with a `=`
+            if (document := new_document(f"{key}={value}".strip())) is not None:
+                opening = {OPENS: [document]}
+        if len(sentence) and not is_marker:
+            yield _columns(sentence) | opening
+            opening = {}
 
 
 def _read_treebank(dataset: Any) -> list[Sentence]:

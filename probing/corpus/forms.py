@@ -1,29 +1,66 @@
 """Words that are not the text's own: blanked out, or marked with a prefix."""
 
+import logging
 import re
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from itertools import chain
 
-from probing.corpus.corpus import MISSING, Corpus
+from probing.corpus.corpus import MISSING, SURFACE, WORD, Corpus, Sentence, Splits
 from probing.errors import InputError
 from probing.spec import SPLITS
 
-_PREFIX = re.compile(r"[A-Za-z][\w-]{1,7}:(?=.)")  # as WikiANN marks a word's language
+_PREFIX = re.compile(r"[A-Za-z][\w-]{1,15}:(?!//)")
+# As WikiANN marks a word's language, by Wikipedia's code for it.
+_LANGUAGE = re.compile(r"([a-z]{2,3}([-_][A-Za-z]+)*|simple):")
+
+log = logging.getLogger(__name__)
 
 
-def stripped(sentences: Sequence[Sequence[str]], prefix: str | None) -> tuple[tuple[str, ...], ...]:
-    if prefix is None:
-        return tuple(map(tuple, sentences))
-    for word in (word for sentence in sentences for word in sentence):
-        if not word.startswith(prefix) or word == prefix:
-            raise InputError(f"corpus.strip_prefix={prefix!r}, but {word!r} is not that and a word")
-    return tuple(tuple(word.removeprefix(prefix) for word in sentence) for sentence in sentences)
+def without_prefixes(splits: Splits, wanted: str | bool | None, name: str) -> Splits:
+    """Remove the `wanted` prefix from every word or, if it is True, one that is found there."""
+    if isinstance(wanted, str):
+        for word in chain.from_iterable(map(_words, splits.values())):
+            if not word.startswith(wanted) or word == wanted:
+                raise InputError(
+                    f"corpus.strip_prefix={wanted!r}, but {word!r} is not that and a word"
+                )
+        return {split: _stripped(part, (wanted,)) for split, part in splits.items()}
+    found = {split: _prefixes(part) for split, part in splits.items() if wanted}
+    if marked := [split for split, prefixes in found.items() if prefixes]:
+        log.warning(
+            "%s: every word%s starts with a prefix (%s), which is removed; "
+            "corpus.strip_prefix=false keeps it",
+            name,
+            "" if len(marked) == len(splits) else f" of {' and '.join(marked)}",
+            ", ".join(sorted({*chain.from_iterable(found.values())})[:5]),
+        )
+    return splits | {split: _stripped(splits[split], found[split]) for split in marked}
 
 
-def shared_prefix(corpus: Corpus) -> str | None:
-    """One of the prefixes, if every word has one."""
-    forms = {form for sentence in corpus.words for form in sentence}
-    found = _PREFIX.match(corpus.words[0][0])
-    return found[0] if found and all(map(_PREFIX.match, forms)) else None
+def _prefixes(sentences: list[Sentence]) -> tuple[str, ...]:
+    """Return the prefixes, if every word has one. Several that are no languages are text."""
+    prefixes = set()
+    for word in _words(sentences):
+        if not (found := _PREFIX.match(word)):
+            return ()
+        prefixes.add(found[0])
+    are_marks = len(prefixes) == 1 or all(map(_LANGUAGE.fullmatch, prefixes))
+    return tuple(prefixes) if are_marks else ()
+
+
+def _stripped(sentences: list[Sentence], prefixes: tuple[str, ...]) -> list[Sentence]:
+    def strip(text: str) -> str:
+        rest = next((text[len(each) :] for each in prefixes if text.startswith(each)), text)
+        return rest if rest.strip(" ") else text  # no word is left empty
+
+    return [
+        sentence | {key: [*map(strip, sentence[key])] for key in (WORD, SURFACE) if key in sentence}
+        for sentence in sentences
+    ]
+
+
+def _words(sentences: list[Sentence]) -> Iterator[str]:
+    return chain.from_iterable(sentence[WORD] for sentence in sentences)
 
 
 def blank_share(sentences: Sequence[Sequence[str]]) -> float:

@@ -10,15 +10,23 @@ from pathlib import Path
 
 from probing.corpus.columns import read_columns
 from probing.corpus.conllu import check_conllu
-from probing.corpus.corpus import SURFACE, WORD, Corpus, Sentence, Splits, join_columns
+from probing.corpus.corpus import (
+    DOCUMENT_START,
+    SURFACE,
+    WORD,
+    Corpus,
+    Sentence,
+    Splits,
+    join_columns,
+)
 from probing.corpus.download import download
 from probing.corpus.flair_corpus import read_flair_corpus
 from probing.corpus.folders import find_splits
-from probing.corpus.forms import check_has_text, shared_prefix, stripped
+from probing.corpus.forms import check_has_text, without_prefixes
 from probing.corpus.json_cache import cached
 from probing.corpus.settings import PAPER_TREEBANKS, CorpusSpec, LangSpec
 from probing.corpus.spacy_labels import default_model
-from probing.corpus.splitting import check_splits, select
+from probing.corpus.splitting import check_splits, one_file, select
 from probing.corpus.text import TextFile
 from probing.errors import InputError
 from probing.spec import SPLITS, Split, digest
@@ -50,17 +58,18 @@ def load_corpus(
             paths = {split: paths.get(split, test) for split in SPLITS}
             spec = spec.model_copy(update={"split": False, "split_seed": 0})
         splits = _from_files(source, paths, spec, cache, preview)
+    splits = without_prefixes(splits, spec.strip_prefix, name)
     sentences = [sentence for split in SPLITS for sentence in splits[split]]
     corpus = Corpus(
         name=name,
         kind=spec.kind,
         code=code,
-        words=stripped([sentence[WORD] for sentence in sentences], spec.strip_prefix),
+        words=tuple(tuple(sentence[WORD]) for sentence in sentences),
         sizes=tuple(len(splits[split]) for split in SPLITS),
         columns=join_columns(sentences),
         labeller=f"spaCy {default_model(name)}" if spec.kind == "sample" else "",
         split_seed=spec.split_seed if spec.split else None,
-        surfaces=_surfaces(sentences, spec.strip_prefix or ""),
+        surfaces=_surfaces(sentences),
         files=tuple(path for parts in paths.values() for path in parts),
     )
     check_has_text(corpus)
@@ -68,13 +77,10 @@ def load_corpus(
     return corpus
 
 
-def _surfaces(sentences: list[Sentence], prefix: str) -> tuple[tuple[str, ...], ...] | None:
+def _surfaces(sentences: list[Sentence]) -> tuple[tuple[str, ...], ...] | None:
     if not all(SURFACE in each for each in sentences):
         return None
-    return tuple(
-        tuple(sys.intern(surface.removeprefix(prefix)) for surface in each[SURFACE])
-        for each in sentences
-    )
+    return tuple(tuple(map(sys.intern, each[SURFACE])) for each in sentences)
 
 
 def _warn(corpus: Corpus) -> None:
@@ -87,10 +93,6 @@ def _warn(corpus: Corpus) -> None:
             corpus.name,
             len(odd),
             odd[0],
-        )
-    if prefix := shared_prefix(corpus):
-        log.warning(
-            "%s: all words start with %r; corpus.strip_prefix removes it", corpus.name, prefix
         )
     if (longest := max(map(len, corpus.words))) > _LONG_SENTENCE:
         log.warning("%s has a sentence of %d words; are blank lines missing?", corpus.name, longest)
@@ -154,15 +156,17 @@ def _from_files(
         log.warning("Two files of %s are identical, so sentences are repeated or leak", source)
 
     def check(file: TextFile) -> list[Sentence]:
-        return check_conllu(file) if is_conllu else read_columns(file, spec)
+        return one_file(check_conllu(file) if is_conllu else read_columns(file, spec))
 
-    def parse() -> Splits:
+    def undivided() -> Splits:
         log.info("Reading %s", source)
-        checked = {
+        return {
             split: [sentence for file in parts for sentence in check(file)]
             for split, parts in files.items()
         }
-        return select(checked, spec)
+
+    def parse() -> Splits:
+        return select(undivided(), spec)
 
     if preview:
         return parse()
@@ -170,13 +174,25 @@ def _from_files(
         [
             _FORMATS["conllu" if is_conllu else "columns"],
             hashes,
-            spec.model_dump(exclude={"root", "url", "strip_prefix"}),
+            spec.model_dump(exclude={"root", "url", "strip_prefix", "split_documents"}),
         ]
     )
+    if (
+        spec.split
+        and not spec.split_documents
+        and any(map(_marks_documents, chain(*files.values())))
+    ):
+        # The plain key names splits that were drawn by sentence.
+        return select(cached(cache / "corpora" / f"{key}-documents.jsonl", undivided), spec)
     splits = cached(cache / "corpora" / f"{key}.jsonl", parse)
     if is_conllu and SURFACE not in splits["train"][0]:  # the first release kept no spacing
         return cached(cache / "corpora" / f"{key}-spaced.jsonl", parse)
     return splits
+
+
+def _marks_documents(file: TextFile) -> bool:
+    """Whether it may do so: a word can hold these letters too."""
+    return b"newdoc" in file.content or DOCUMENT_START.encode() in file.content
 
 
 def _from_flair(lang: LangSpec, spec: CorpusSpec) -> tuple[str, Splits]:

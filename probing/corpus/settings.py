@@ -114,7 +114,8 @@ class CorpusSpec(_Spec):
     max_sentences: Annotated[int, Field(strict=True, gt=0)] | None = None  # of each split
     split: StrictBool = False
     split_seed: Annotated[int, Field(strict=True, ge=0)] = 0
-    strip_prefix: Name | None = None
+    split_documents: StrictBool = False  # whether `split` may divide a document
+    strip_prefix: StrictBool | Name | None = True  # True finds the prefix, if there is one
 
     root: OptionalPath = None
     url: str = "https://github.com/UniversalDependencies"
@@ -141,6 +142,7 @@ class CorpusSpec(_Spec):
             "max_sentences",
             "split",
             "split_seed",
+            "split_documents",
             "strip_prefix",
             "_target_",
             "arguments",
@@ -169,8 +171,9 @@ class CorpusSpec(_Spec):
             | dict.fromkeys(("columns", "delimiter", "comment", "header"), ("columns",))
             | dict.fromkeys(("factory", "arguments"), ("flair",)),
         )
-        if self.split_seed and not self.split:
-            raise ValueError("corpus.split_seed has no effect without corpus.split=true")
+        for name in ("split_seed", "split_documents"):
+            if getattr(self, name) and not self.split:
+                raise ValueError(f"corpus.{name} has no effect without corpus.split=true")
         if self.kind == "flair" and self.factory is None:
             raise ValueError("corpus=flair needs a class: corpus._target_=flair.datasets.WNUT_17")
         return self

@@ -11,7 +11,7 @@ from numpy.typing import NDArray
 
 from probing.corpus.corpus import MISSING, Corpus
 from probing.corpus.entities import entities_of
-from probing.corpus.forms import blank_share, shared_prefix
+from probing.corpus.forms import blank_share
 from probing.corpus.ignored import IGNORED, marks_ignored
 from probing.corpus.repeats import identities, with_repeats
 from probing.corpus.settings import TargetSpec
@@ -135,8 +135,7 @@ def _facts(corpus: Corpus, target: TargetSpec) -> dict[str, float]:
     ignored = sum(column.count(str(IGNORED)) for column in columns if _marks_ignored(column))
     if corpus.of_spans:
         return {}
-    blank = blank_share(corpus.words)
-    return {"ignored": ignored, "blank": blank, "prefixed": bool(shared_prefix(corpus))}
+    return {"ignored": ignored, "blank": blank_share(corpus.words)}
 
 
 def _annotated_labels(corpus: Corpus, target: TargetSpec) -> WordLabels:

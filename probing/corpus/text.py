@@ -82,6 +82,12 @@ def quote(text: str) -> str:
     return repr(text[:60]) + ("..." if len(text) > 60 else "")
 
 
+def new_document(line: str) -> str | None:
+    """Return the ID in a `# newdoc` comment, "" if it has none, or None for any other line."""
+    found = re.fullmatch(r"#\s*newdoc(?:[\s_]+id)?(?:\s*=(.*)|\s.*)?", line)
+    return found and (found[1] or "").strip()
+
+
 def stated_columns(blocks: Iterable[list[Line]]) -> Iterator[Row]:
     """The names in each `# global.columns = ...` line, by which CoNLL-U Plus states its layout."""
     for block in blocks:

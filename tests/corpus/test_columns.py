@@ -94,13 +94,39 @@ def test_a_stated_layout_that_agrees_and_a_word_between_spaces_are_read(load):
     assert load(text, kind="columns", comment="#").words[0] == ("a", "b", "c")
 
 
-def test_a_prefix_on_every_word_is_pointed_out_and_can_be_stripped(load, caplog):
-    assert load("http://a.b O\nen:b X\nc O\n", kind="columns").words[0][1] == "en:b"
-    assert "strip_prefix" not in caplog.text
-    text = "en:Paris B\nen:: O\n"
-    assert load(text, kind="columns", strip_prefix="en:").words[0] == ("Paris", ":")
-    assert "strip_prefix" not in caplog.text
-    assert load(text, kind="columns").words[0] == ("en:Paris", "en::")
-    assert "all words start with 'en:'; corpus.strip_prefix" in caplog.text
+@pytest.mark.parametrize(
+    ("written", "read"),
+    [
+        ("en:Paris en:: en:de:x", "Paris : de:x"),
+        ("en:see zh-min-nan:chhit es:ver", "see chhit ver"),
+        ("en:Paris en:", "Paris en:"),
+        ("http://a.b en:b c", None),
+        ("http://a.b http://c.d", None),
+        ("NOUN:dog VERB:runs", None),
+        ("12:30 12:45", None),
+    ],
+)
+def test_a_prefix_on_every_word_is_removed_and_named(load, caplog, written, read):
+    corpus = load("".join(f"{word} O\n" for word in written.split()), kind="columns")
+    assert corpus.words[0] == tuple((read or written).split())
+    assert ("starts with a prefix (en:" in caplog.text) == bool(read)
+
+
+def test_a_prefix_is_removed_from_the_only_split_that_has_it(load, caplog):
+    corpus = load("Paris B\n", test="fr:Lyon B\n", kind="columns")
+    assert corpus.words == (("Paris",), ("Paris",), ("Lyon",))
+    assert "every word of test starts with a prefix (fr:)" in caplog.text
+
+
+def test_a_prefix_leaves_the_written_text_too(load, conllu):
+    assert load(conllu("en:Dogs en:bark")).written[0].text == "Dogs bark"
+
+
+def test_a_prefix_can_be_kept_or_given(load, caplog):
+    text = "en:Paris B\nen:Pisa O\n"
+    for off in (False, None):
+        assert load(text, kind="columns", strip_prefix=off).words[0] == ("en:Paris", "en:Pisa")
+    assert load(text, kind="columns", strip_prefix="en:P").words[0] == ("aris", "isa")
+    assert "prefix (" not in caplog.text
     with pytest.raises(InputError, match="'en:Paris' is not"):
         load(text, kind="columns", strip_prefix="fr:")

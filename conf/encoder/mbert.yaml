@@ -4,9 +4,10 @@ revision: null # a branch, tag or commit on the hub; null is the main branch
 layer: -1 # 0 is the embeddings and -1 the last; mix learns a mean of all. A list is extracted in one pass
 site: residual # or attention, mlp, or the name of a module
 final_norm: true # false takes the last block's own output as the last layer
-pooling: null # mean, first, last, max or ends; for chats also reply. null is mean, or last for a decoder's texts
-bos: false # put a start token first, where the tokenizer does not
-as_written: false # read each sentence with its own spacing, not with a space before each word
+pooling: null # mean, first, last, max or ends; for chats also reply. null is mean; for texts, what the model declares, or a decoder's last
+bos: null # null keeps a decoder's first position out of every vector. true always puts a start token first, false never
+as_written: null # true reads each sentence with its own spacing, false each word after a space. null is true for Chinese, Japanese, Thai and the like
+template_options: null # for a chat's template, such as {enable_thinking: false}
 truncate: false # corpus=table: cut texts to the model's window
 untrained: false # true gives the same architecture with random weights
 seed: 0 # of those random weights

@@ -178,20 +178,27 @@ def _representations(
     found: set[Representation], name: Callable[[Representation], str]
 ) -> dict[Representation, str]:
     kinds = {type(vectors) for vectors in found}
+    said_elsewhere = ("revision", "revision_name", "mix")
     return _distinct(
         found,
         name,
         lambda vectors: vectors.encoder,
         lambda vectors: vectors.pooling and f"{vectors.pooling} pooling",
         lambda vectors: "after a start token" * vectors.bos,
+        lambda vectors: "first position left out" if vectors.skips_first else "",
         lambda vectors: "truncated" * vectors.truncate,
-        *(say for kind in kinds for say in _each_field(kind, but=("revision", "mix"))),
+        *(say for kind in kinds for say in _each_field(kind, but=said_elsewhere)),
         lambda vectors: f"as many as {vectors.erased.name}" if vectors.erased else "",
         lambda vectors: f"draw {vectors.erased.seed}" if vectors.erased else "",
         lambda vectors: f"labels {vectors.erased.digest[:8]}" if vectors.erased else "",
         lambda vectors: f"revision {vectors.revision[:8]}",
         lambda vectors: vectors.revision,
     )
+
+
+def at_revision(model: str, revision: str | None) -> str:
+    """Name a model with the branch or tag that the user wrote, as in pythia-70m@step1000."""
+    return f"{model}@{revision}" if revision else model
 
 
 def _model(model: Representation, *, seeds: bool) -> str:
@@ -203,6 +210,7 @@ def _representation(vectors: Representation, *, seeds: bool = True) -> str:
     if not vectors.encoder:
         return f"random vectors of width {vectors.width}"
     name = vectors.encoder.rstrip("/").rsplit("/", 1)[-1]
+    name = at_revision(name, vectors.revision_name)
     if vectors.untrained_seed is not None:
         name += f" (untrained, seed {vectors.untrained_seed})" if seeds else " (untrained)"
     name += " (layer mix)" * bool(vectors.mix)

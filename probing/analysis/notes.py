@@ -96,14 +96,21 @@ def _corpus(results: Sequence[Result], names: Names) -> str:
 
 
 def encoder_in_words(model: Representation, layers: Sequence[int]) -> str:
-    spelt_out = ("encoder", "revision", "width", "pooling", "untrained_seed", "bos", "mix")
+    spelt_out = (
+        *("encoder", "revision", "revision_name", "width", "pooling", "untrained_seed"),
+        *("bos", "skips_first", "mix"),
+    )
+    revision = model.revision[:12]
+    if model.revision_name:
+        revision = f"{model.revision_name} (commit {revision})"
     details = [
-        model.revision and f"revision {model.revision[:12]}",
+        revision and f"revision {revision}",
         "" if model.untrained_seed is None else f"random weights from seed {model.untrained_seed}",
         layer_runs(sorted(set(layers))) if layers else "",
         f"a learned mix of {len(model.mix)} layers" * bool(model.mix),
         "learned pooling" if model.by_token else model.pooling and f"{model.pooling} pooling",
         "after a start token" * model.bos,
+        "first position left out" if model.skips_first else "",
         *further_fields(model, but=spelt_out),
     ]
     return ", ".join(filter(None, [model.encoder, *details]))

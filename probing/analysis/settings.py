@@ -50,7 +50,7 @@ class Setting:
     @cached_property
     def id(self) -> str:
         # The letter keeps YAML and spreadsheets from reading an id such as 12e3 as a number.
-        baseline = plain(self.baseline) if self.extra else None
+        baseline = plain(self.baseline.keyed()) if self.extra and self.baseline else None
         drawn = self.draw.seeds if self.pooled else self.task_seed
         return "s" + digest([self.fit.key, self.unit, drawn, baseline])[:10]
 
@@ -93,7 +93,8 @@ def order(fit: Fit) -> tuple[object, ...]:
     weaker = -1 if path and path[0] > path[-1] else 1  # paths run from strong penalties to weak
     return (
         (data.lang, data.corpus, data.target, data.digest, data.labeller, str(data.split_seed)),
-        (not vectors.encoder, natural(vectors.encoder), vectors.revision),
+        (not vectors.encoder, natural(vectors.encoder)),
+        (natural(vectors.revision_name), vectors.revision),
         -1 if vectors.untrained_seed is None else vectors.untrained_seed,
         (vectors.pooling, -1 if vectors.layer is None else vectors.layer, vectors.width),
         (probe.layers, probe.width, probe.solver, weaker * (probe.strength or 0)),

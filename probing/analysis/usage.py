@@ -72,7 +72,7 @@ def warnings(profile: Profile, names: Names) -> Iterator[str]:
     if (spared := effects[0].ablated.spared) > 0.01:
         yield (
             f"{model}: {spared:.0%} of what is labelled lies at the first position, which is never "
-            "erased in a decoder. Set bos."
+            "erased in a decoder. With bos at its default, nothing labelled lies there."
         )
     at_one_end = profile.model.pooling in ("first", "last") and profile.data.corpus == "table"
     if at_one_end and profile.behaviour != OWN_BEHAVIOUR:

@@ -22,8 +22,15 @@ from probing.corpus.split_names import Splits
 from probing.devices import Device, resolve_device
 from probing.errors import InputError
 from probing.features import EncoderSpec, describe
-from probing.features.description import all_layers
-from probing.features.encoder_spec import RESIDUAL, DeviceMap, Dtype, TextEncoderSpec
+from probing.features.description import all_layers, spaced_for
+from probing.features.encoder_spec import (
+    RESIDUAL,
+    Bos,
+    DeviceMap,
+    Dtype,
+    TemplateOptions,
+    TextEncoderSpec,
+)
 from probing.files import expand_home
 from probing.interventions.behaviour import Behaviour
 from probing.interventions.subject import Subject
@@ -95,6 +102,7 @@ def ablate(
     labels: Any,
     *,
     model: Any,
+    revision: str | None = None,
     layers: Wanted = "all",
     behaviour: Behaviour | None = None,
     groups: Column | None = None,
@@ -108,7 +116,9 @@ def ablate(
     cache: str | Path | None = None,
     tokenizer: Any = None,
     site: str = RESIDUAL,
-    bos: bool = True,
+    bos: Bos = True,
+    as_written: bool | None = None,
+    template_options: TemplateOptions = None,
     truncate: bool = False,
     trust_remote_code: bool = False,
     device: Device = "cpu",
@@ -126,7 +136,8 @@ def ablate(
             position. By default the next-token loss of a decoder, or a masked model's token loss.
         groups, splits: one value for each input. By default the groups are split 70/15/15.
         pooling: the tokens in which the label is sought, as for `scan` and `embed`.
-        bos: on by default, since a decoder's first position is never erased.
+        bos: on by default, so that a decoder's first token is erased and predicted like the rest.
+        as_written: for sentences, as for `embed`.
         C, alpha: of the probes that show what is decodable. On many words, a few save much time.
         draws: of the random erasures: by default 19 for two classes, down to 5 for many.
         seed: draws those, and the split.
@@ -144,7 +155,10 @@ def ablate(
     spec = (TextEncoderSpec if given.whole_texts else EncoderSpec).of(
         model, tokenizer, pooling=pooling, site=site, bos=bos, truncate=truncate, dtype=dtype,
         trust_remote_code=trust_remote_code, device_map=device_map, batch_size=batch_size,
+        revision=revision, as_written=as_written, template_options=template_options,
     )  # fmt: skip
+    if not given.whole_texts:
+        spec = spaced_for(spec, given.words)
     vectors = describe(spec, chosen_keys(layers, all_layers(spec), spec.name))
     first, examples = settings.seed * _MOST_DRAWS, given.examples
     rank = len(examples.classes) - (examples.labels.ndim == 1)

@@ -10,9 +10,9 @@ from probing.corpus.written import in_text
 from probing.devices import Device, resolve_device
 from probing.errors import InputError
 from probing.features import EncoderSpec, encode
-from probing.features.description import all_layers
-from probing.features.encoder_spec import RESIDUAL, DeviceMap, Dtype, Storage
-from probing.features.passes import check_words
+from probing.features.description import all_layers, spaced_for
+from probing.features.encoder_spec import RESIDUAL, Bos, DeviceMap, Dtype, Storage
+from probing.features.passes import check_lengths, check_words
 from probing.features.reading import Vectors, Words
 from probing.torch_state import plain_torch
 
@@ -35,11 +35,12 @@ def embed(
     *,
     pooling: Literal["mean", "first", "last", "max", "ends"] = "mean",
     device: Device = "cpu",
-    bos: bool = False,
+    revision: str | None = None,
+    bos: Bos = None,
     tokenizer: Any = None,
     site: str = RESIDUAL,
     final_norm: bool = True,
-    as_written: bool | Sequence[str] = False,
+    as_written: bool | Sequence[str] | None = None,
     untrained: bool = False,
     dtype: Dtype = "float32",
     storage: Storage = "float32",
@@ -54,22 +55,29 @@ def embed(
         model: a hub name, a folder, or a loaded model with its `tokenizer`.
         layers: 0 is the embeddings and -1 the last. Several, or "all", give a dict of arrays,
             which `evaluate` compares.
-        bos: put a start token first, which spares a decoder's first words.
+        revision: a branch, tag or commit of a model on the hub.
+        bos: whether to put a start token first. By default a decoder gets one, since its first
+            position cannot stand for a word.
         site: "residual", "attention", "mlp", or the name of a module.
         final_norm: False takes the last block's own output as the last layer.
         as_written: the text of each sentence, to read it with its own spacing. True puts a space
-            between words, except in Chinese, Japanese, Thai and the like.
+            between words, except in Chinese, Japanese, Thai and the like. By default only
+            sentences in those scripts are read so, and False reads every word after a space.
         untrained: the same architecture with random weights.
         dtype, storage, device_map, batch_size: for large models; see docs/encoders.md.
     """
     words = list(sentences)
-    if not isinstance(as_written, bool):
+    check_words(words)
+    check_lengths(words)
+    if as_written is not None and not isinstance(as_written, bool):
         words, as_written = list(_with_texts(words, as_written)), True
     spec = EncoderSpec.of(
         model, tokenizer, pooling=pooling, bos=bos, site=site, final_norm=final_norm,
         as_written=as_written, untrained=untrained, dtype=dtype, storage=storage,
         device_map=device_map, batch_size=batch_size, trust_remote_code=trust_remote_code,
+        revision=revision,
     )  # fmt: skip
+    spec = spaced_for(spec, words)
     on = resolve_device(device)
     if isinstance(layers, str):
         if layers != "all":
@@ -83,7 +91,6 @@ def embed(
 
 
 def _with_texts(sentences: Words, texts: Sequence[str]) -> Words:
-    check_words(sentences)
     if isinstance(texts, str) or len(texts) != len(sentences):
         raise InputError(f"as_written needs one text for each of the {len(sentences)} sentences")
     pairs = enumerate(zip(sentences, texts, strict=True), 1)

@@ -61,7 +61,7 @@ def _texts(
     texts = as_texts("inputs", inputs, rows.total, rows.kept)
     data, examples = as_examples(rows, None, splits, seed)
     examples = with_repeats(examples, [identities(texts)])
-    examples = replace(examples, rows=rows.kept.searchsorted(examples.rows), openings=None)
+    examples = replace(examples, rows=rows.kept.searchsorted(examples.rows))
     laid = lay_out([texts[row] for row in rows.kept])
     return Labelled(data, examples, laid.words, laid.digest, True, rows.kept.tolist())
 
@@ -89,5 +89,4 @@ def _sentences(
     splits = None if splits is None else by_word(splits)
     data, examples = as_examples(rows, list(chain.from_iterable(words)), splits, seed)
     examples = with_repeats(examples, [identities(map(tuple, words))[owner]])
-    examples = replace(examples, openings=np.flatnonzero(np.diff(owner, prepend=-1)))
     return Labelled(data, examples, words, digest(words), False, range(len(words)))

@@ -19,7 +19,7 @@ from probing.corpus.split_names import Splits, split_of_each
 from probing.devices import Device
 from probing.errors import InputError
 from probing.features.description import all_layers
-from probing.features.encoder_spec import RESIDUAL, DeviceMap, Dtype, Storage
+from probing.features.encoder_spec import RESIDUAL, Bos, DeviceMap, Dtype, Storage, TemplateOptions
 from probing.features.reading import Vectors
 from probing.features.texts import as_texts
 from probing.jobs.grid import Grid
@@ -67,6 +67,7 @@ def scan(
     labels: Column,
     *,
     model: Any = None,
+    revision: str | Sequence[str | None] | None = None,
     layers: Wanted = "all",
     pooling: Pooling | None = None,
     spans: Any = None,
@@ -86,7 +87,8 @@ def scan(
     shuffles: int = 20,
     seed: int = 0,
     cache: str | Path | None = None,
-    bos: bool = False,
+    bos: Bos = None,
+    template_options: TemplateOptions = None,
     truncate: bool = False,
     trust_remote_code: bool = False,
     device: Device = "cpu",
@@ -106,9 +108,12 @@ def scan(
         labels: a class, a set of labels, or some numbers for each row. Missing ones are left out.
         model: a Hugging Face name or folder, or a loaded model with its `tokenizer`. A list of
             them is compared.
+        revision: a branch, tag or commit on the hub. Several of one model are compared; for
+            several models, give one for each.
         layers: "all", or some of them. 0 is the embeddings and -1 the last.
-        pooling: of a text's tokens. By default "last" for decoders and "mean" for encoders.
-            "reply" is the mean over a chat's last reply.
+        pooling: of a text's tokens. By default what a sentence-transformers model declares, or
+            else "last" for decoders and "mean" for encoders. "reply" is the mean over a chat's last
+            reply.
         spans: label these parts of each text: one or two (start, end) character ranges a row, or
             marks such as ["<e1>", "<e2>"]. Their pooling is "mean" by default, and may be "ends".
         groups: rows that share a value, such as a statement and its negation, stay together.
@@ -128,7 +133,10 @@ def scan(
         C, alpha: the strengths to choose from, as in scikit-learn. By default, a wide path.
         shuffles: of the labels, for the p-value. `seed` draws them and the folds.
         cache: a folder that keeps a model's vectors between calls.
-        bos: put a start token first. `truncate` lets the tokenizer cut texts that are too long.
+        bos: by default a decoder's first position is never pooled: where it would be, a start
+            token takes it. True puts one before every text. False pools `tokenizer(text)` whole.
+        template_options: for a chat's template, such as {"enable_thinking": False}.
+        truncate: let the tokenizer cut texts that are too long.
         site: "residual", "attention", "mlp", or the name of a module.
         final_norm: False takes the last block's own output as the last layer.
         dtype, storage, device_map, batch_size: for large models; see docs/encoders.md.
@@ -188,7 +196,8 @@ def scan(
     reader = Reader.of(
         cache, device, pooling=pooling, bos=bos, truncate=truncate, tokenizer=tokenizer, site=site,
         final_norm=final_norm, dtype=dtype, storage=storage, device_map=device_map,
-        batch_size=batch_size, trust_remote_code=trust_remote_code,
+        batch_size=batch_size, trust_remote_code=trust_remote_code, revision=revision,
+        template_options=template_options,
     )  # fmt: skip
     if model is None:
         if reader.options:
@@ -213,11 +222,13 @@ def activations(
     model: Any,
     layers: Wanted = "all",
     *,
+    revision: str | None = None,
     pooling: Pooling | None = None,
     spans: Any = None,
     untrained: bool = False,
     cache: str | Path | None = None,
-    bos: bool = False,
+    bos: Bos = None,
+    template_options: TemplateOptions = None,
     truncate: bool = False,
     trust_remote_code: bool = False,
     device: Device = "cpu",
@@ -237,7 +248,10 @@ def activations(
         cache, device, pooling=pooling, bos=bos, truncate=truncate, tokenizer=tokenizer, site=site,
         final_norm=final_norm, dtype=dtype, storage=storage, device_map=device_map,
         batch_size=batch_size, trust_remote_code=trust_remote_code, untrained=untrained,
+        revision=revision, template_options=template_options,
     )  # fmt: skip
+    if isinstance(revision, list | tuple):
+        raise InputError("activations reads one revision at a time")
     texts = as_texts("texts", texts if spans is None else with_spans(cells("texts", texts), spans))
     (spec,) = reader.specs([model], texts)
     known = all_layers(spec)

@@ -11,6 +11,7 @@ from pydantic import BaseModel, Field
 
 from probing.analysis.doses import Doses
 from probing.analysis.intervals import Estimate
+from probing.analysis.names import at_revision
 from probing.analysis.report.folder import write_alone, write_files
 from probing.analysis.text import lines
 from probing.corpus.cells import Column, cells, complete
@@ -86,6 +87,7 @@ def dose_response(
     behaviour: Behaviour,
     *,
     model: Any = None,
+    revision: str | None = None,
     tokenizer: Any = None,
     strengths: Sequence[float] = (-2, -1, 1, 2),
     draws: int = 19,
@@ -101,7 +103,8 @@ def dose_response(
         probe: a solved probe, such as `scan(...).best.probe`.
         texts: or chats, for the model to read. Use others than the probe was trained on.
         behaviour: a function of the model's logits for one text, and that text's position.
-        model: by default the probe's own. A loaded one needs its `tokenizer`.
+        model: by default the probe's own. A loaded one needs its `tokenizer`, and a hub name may
+            have a `revision`.
         strengths: in units of the training vectors' spread along the direction.
         label, layer: as for the probe's `steering`.
         groups: related texts, which the intervals keep together.
@@ -112,13 +115,16 @@ def dose_response(
     if not any(settings.strengths):
         raise InputError(f"strengths={strengths!r} has no dose but 0")
     step, place = step_of(probe, label), probe.recipe.representation
-    if model is None and (layer is not None or tokenizer is not None):
-        raise InputError("layer= and tokenizer= go with model=")
+    if model is None and any(each is not None for each in (layer, tokenizer, revision)):
+        raise InputError("layer=, revision= and tokenizer= go with model=")
     if model is None:
         spec = reader_of(probe, "give model=")
     else:
-        same = {key: getattr(place, key) for key in ("site", "final_norm", "bos", "truncate")}
-        spec = TextEncoderSpec.of(model, tokenizer, **same)
+        same = {key: getattr(place, key) for key in ("site", "final_norm", "truncate")}
+        spec = TextEncoderSpec.of(
+            model, tokenizer, **same, revision=revision, pooling="last",
+            bos=place.bos or None, template_options=place.template_options or None,
+        )  # fmt: skip
         (place,) = describe(spec, [layer_for(probe, spec.name, layer)])
     place = replace(
         place, pooling="last", width=place.width // parts_of(place.pooling)
@@ -130,5 +136,5 @@ def dose_response(
     doses = sorted({0.0, *settings.strengths})
     steps = with_random_ones(step, settings.draws, settings.seed)
     changes = responses(spec, place, inputs, behaviour, steps, doses, resolve_device(device))
-    name = f"layer {place.layer} of {place.encoder.rsplit('/', 1)[-1]}"
-    return DoseResponse(Doses(name, doses, changes, related))
+    name = at_revision(place.encoder.rsplit("/", 1)[-1], place.revision_name)
+    return DoseResponse(Doses(f"layer {place.layer} of {name}", doses, changes, related))

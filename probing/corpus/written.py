@@ -43,6 +43,30 @@ def by_script(words: Sequence[str]) -> Written:
     if "" in words:
         raise InputError(f"{list(words)!r:.80} has an empty word, which cannot be read as written")
     spaces = ["" if is_unspaced(a[-1]) or is_unspaced(b[0]) else " " for a, b in pairwise(words)]
+    return _with_spaces(words, spaces)
+
+
+def if_unspaced(words: Sequence[str]) -> Written | None:
+    """Return the sentence as it is written, if a space before each word would misspell it."""
+    if "" in words or all(map(str.isascii, words)):
+        return None
+    if is_mostly_unspaced(words):
+        return by_script(words)
+    # A Japanese name in an English sentence keeps the spaces around it, but has none inside.
+    spaces = ["" if is_unspaced(a[-1]) and is_unspaced(b[0]) else " " for a, b in pairwise(words)]
+    return _with_spaces(words, spaces) if "" in spaces else None
+
+
+def is_mostly_unspaced(words: Sequence[str]) -> bool:
+    """Whether at least half of the words that have letters are in a script without spaces."""
+    if all(map(str.isascii, words)):
+        return False
+    letters = (next(filter(str.isalpha, word), "") for word in words)
+    unspaced = [is_unspaced(letter) for letter in letters if letter]
+    return any(unspaced) and 2 * sum(unspaced) >= len(unspaced)
+
+
+def _with_spaces(words: Sequence[str], spaces: Sequence[str]) -> Written:
     return from_surfaces(words, [a + b for a, b in zip(words, [*spaces, " "], strict=False)])
 
 

@@ -37,7 +37,7 @@ class Entry:
     representation: Representation
 
     def file(self, suffix: str) -> Path:
-        key = digest([FORMAT, self.words_digest, plain(self.representation)])
+        key = digest([FORMAT, self.words_digest, plain(self.representation.keyed())])
         return self.cache / f"{key}{suffix}"
 
     def lock_file(self) -> Path:

@@ -1,12 +1,17 @@
 """Naming the vectors that an encoder would give. It runs only to measure a named module."""
 
+import logging
 from collections.abc import Sequence
 from dataclasses import replace
 from functools import cache
+from typing import NamedTuple
 
+from probing.corpus.written import if_unspaced
 from probing.errors import InputError
 from probing.features.architecture import depth_of, is_decoder, library_in_key, width_of
+from probing.features.declared_pooling import declared_pooling
 from probing.features.encoder_spec import (
+    BY_SCRIPT,
     RESIDUAL,
     SPANS,
     SUBLAYERS,
@@ -17,8 +22,11 @@ from probing.features.encoder_spec import (
 from probing.features.fasttext_file import describe_fasttext
 from probing.features.loaded import LoadedModel
 from probing.features.model_files import Model, locate
-from probing.features.reading import parts_of
+from probing.features.pieces import frame_of
+from probing.features.reading import Words, parts_of
 from probing.spec import Representation
+
+log = logging.getLogger(__name__)
 
 
 def describe(spec: EncoderSpec, layers: Sequence[int]) -> tuple[Representation, ...]:
@@ -38,6 +46,19 @@ def mix_of(layers: Sequence[Representation]) -> Representation:
 
 def all_layers(spec: EncoderSpec) -> list[int]:
     return list(_widths(spec, locate(spec)))
+
+
+def spaced_for(spec: EncoderSpec, sentences: Words) -> EncoderSpec:
+    """Settle `as_written`, if it is unset, for sentences whose spacing nobody recorded."""
+    if spec.as_written is None and any(map(if_unspaced, sentences)) and can_read_written(spec):
+        log.info("Words in a script without spaces are read without them")
+        return spec.model_copy(update={"as_written": BY_SCRIPT})
+    return spec
+
+
+def can_read_written(spec: EncoderSpec) -> bool:
+    """Whether its tokenizer tells each piece's characters. One that wraps MeCab does not."""
+    return spec.kind == "transformer" and _tokenizer_traits(locate(spec)).gives_offsets
 
 
 def _fasttext_layers(spec: EncoderSpec, layers: Sequence[int]) -> tuple[Representation, ...]:
@@ -67,21 +88,25 @@ def _transformer_layers(spec: EncoderSpec, layers: Sequence[int]) -> tuple[Repre
             "-1 means the last)"
         )
     depth = depth_of(model.config, model.name)
+    bos, skips_first = _first_position(spec, model, pooling)
     return tuple(
         Representation(
             encoder=model.name,
             revision=model.revision,
+            revision_name=_revision_name(spec, model),
             width=widths[layer] * parts_of(pooling),
             layer=layer,
             pooling=pooling,
             untrained_seed=spec.seed if spec.untrained else None,
-            bos=spec.bos,
+            bos=bos,
+            skips_first=skips_first,
+            template_options=spec.template_options or "",
             truncate=spec.truncate,
             site=spec.site,
             final_norm=spec.final_norm,
             dtype=_dtype(spec, model),
             storage=spec.storage,
-            spacing=SPANS if isinstance(spec, SpanEncoderSpec) else "written" * spec.as_written,
+            spacing=_spacing(spec),
             base_revision=model.base.revision if model.base else "",
             library=library_in_key(
                 model.config,
@@ -92,6 +117,52 @@ def _transformer_layers(spec: EncoderSpec, layers: Sequence[int]) -> tuple[Repre
         )
         for layer in numbers
     )
+
+
+def _revision_name(spec: EncoderSpec, model: Model) -> str:
+    """Return the branch or tag that was asked for. A commit is no name."""
+    return "" if not spec.revision or model.revision.startswith(spec.revision) else spec.revision
+
+
+def _spacing(spec: EncoderSpec) -> str:
+    if isinstance(spec, SpanEncoderSpec):
+        return SPANS
+    if spec.as_written == BY_SCRIPT:
+        return BY_SCRIPT
+    return "written" if spec.as_written else ""
+
+
+def _first_position(spec: EncoderSpec, model: Model, pooling: str) -> tuple[bool, bool]:
+    """Return a representation's `bos` and `skips_first`.
+
+    A decoder parks its attention on the first position, whose vector is huge and nearly the same
+    for every text. So a start token takes that place, and no vector is made of it.
+    """
+    if spec.bos in (False, "pooled") or not is_decoder(model.config):
+        return bool(spec.bos), False
+    if not isinstance(spec, TextEncoderSpec):  # a word is made of its own pieces alone
+        return bool(spec.bos) or not _tokenizer_traits(model).adds_start_token, False
+    # These two seldom reach the first position, so only a text where they do gets a start token.
+    return bool(spec.bos) or pooling not in ("last", "reply"), True
+
+
+class _TokenizerTraits(NamedTuple):
+    adds_start_token: bool
+    gives_offsets: bool
+
+
+def _tokenizer_traits(model: Model) -> _TokenizerTraits:
+    return (_read_traits if isinstance(model, LoadedModel) else _read_traits_once)(model)
+
+
+def _read_traits(model: Model) -> _TokenizerTraits:
+    from probing.features.opening import tokenizer_of
+
+    tokenizer = tokenizer_of(model)
+    return _TokenizerTraits(bool(frame_of(tokenizer)[0]), tokenizer.is_fast)
+
+
+_read_traits_once = cache(_read_traits)
 
 
 def _widths(spec: EncoderSpec, model: Model) -> dict[int, int]:
@@ -128,7 +199,10 @@ def _pooling(spec: EncoderSpec, model: Model) -> str:
             raise InputError("encoder.as_written is for words; whole texts are always read so")
         if spec.pooling == "ends":
             raise InputError("pooling=ends is for words and spans, not for whole texts")
-        return spec.pooling or ("last" if is_decoder(model.config) else "mean")
+        usual = "last" if is_decoder(model.config) else "mean"
+        return spec.pooling or declared_pooling(model) or usual
+    if spec.template_options:
+        raise InputError("encoder.template_options is for chats, not for words or spans")
     if spec.pooling == "reply" or spec.truncate:
         option = "truncate" if spec.truncate else f"pooling={spec.pooling!r}"
         raise InputError(

@@ -1,5 +1,7 @@
 """The schema of the `encoder` config group."""
 
+import json
+from collections.abc import Mapping
 from pathlib import Path
 from typing import Annotated, Any, Literal, Self
 
@@ -10,13 +12,18 @@ from probing.features.loaded import LoadedModel
 from probing.spec import TOKENS
 
 RESIDUAL, SUBLAYERS = "residual", ("attention", "mlp")  # sites; any other is a module's name
-SPANS = "spans"  # as a representation's `spacing`
+SPANS, BY_SCRIPT = "spans", "by script"  # as a representation's `spacing`
 
 Dtype = Literal["float32", "bfloat16", "float16", "auto"]
 Storage = Literal["float32", "float16"]
+# Whether a start token is put first. None gives a decoder one wherever its first position would
+# otherwise be read. "pooled" puts one first, and pools it with a text's other tokens.
+Bos = bool | Literal["pooled"] | None
+TemplateOptions = Mapping[str, Any] | str | None  # a string is JSON
 DeviceMap = str | dict[str, str | int]
 
 _FASTTEXT_KEYS = {"kind", "path", "code", "url"}
+_TRUE_OF_FASTTEXT = {"pooling": "mean", "bos": False, "as_written": False}
 
 
 class EncoderSpec(BaseModel):
@@ -32,9 +39,11 @@ class EncoderSpec(BaseModel):
     site: str = Field(default=RESIDUAL, min_length=1)
     final_norm: bool = True
     pooling: Literal["mean", "first", "last", "max", "ends", "reply", "tokens"] | None = None
-    bos: bool = False
+    bos: Bos = None
     truncate: bool = False
-    as_written: bool = False
+    # None leaves it to the words, and is settled by those who have them; see `spaced_for`.
+    as_written: bool | Literal["by script"] | None = None
+    template_options: str | None = None  # as JSON, to be hashable
     untrained: bool = False
     seed: int = Field(default=0, ge=0, lt=2**32)  # of untrained weights
     trust_remote_code: bool = False
@@ -55,6 +64,8 @@ class EncoderSpec(BaseModel):
                 raise InputError(f"tokenizer= is for a loaded model; {model} brings its own")
             return cls(name=str(model), **options)
         loaded = LoadedModel(model, tokenizer)
+        if options.get("revision") is not None:
+            raise InputError("revision= is for a hub name; a loaded model is read as it is")
         spec = cls(name=loaded.name, loaded=loaded, **options)
         if spec.dtype not in ("float32", "auto") or spec.device_map:
             raise InputError(
@@ -82,6 +93,19 @@ class EncoderSpec(BaseModel):
     def _as_pairs(cls, device_map: object) -> object:
         return tuple(device_map.items()) if isinstance(device_map, dict) else device_map
 
+    @field_validator("template_options", mode="before")
+    @classmethod
+    def _as_json(cls, options: object) -> str | None:
+        example = 'must be a mapping of JSON values, such as {"enable_thinking": false}'
+        try:
+            given = json.loads(options) if isinstance(options, str) else options
+            if given is not None and not isinstance(given, Mapping):
+                raise ValueError(example)
+            # Only the names are sorted, since a template prints a tool's keys in their order.
+            return json.dumps(dict(sorted(given.items()))) if given else None
+        except (TypeError, json.JSONDecodeError, RecursionError):
+            raise ValueError(example) from None
+
     @field_validator("name", mode="before")
     @classmethod
     def _folder_as_text(cls, name: object) -> object:
@@ -104,7 +128,7 @@ class EncoderSpec(BaseModel):
             return self
         for key in (each for each in EncoderSpec.model_fields if each not in _FASTTEXT_KEYS):
             unset = EncoderSpec.model_fields[key].default
-            if getattr(self, key) not in (unset, "mean" if key == "pooling" else unset):
+            if getattr(self, key) not in (unset, _TRUE_OF_FASTTEXT.get(key, unset)):
                 raise ValueError(
                     f"encoder.{key}={getattr(self, key)} has no meaning for FastText; "
                     "leave it out, and choose the vectors with encoder.path or encoder.code"

@@ -12,7 +12,7 @@ import numpy as np
 from probing.errors import InputError
 from probing.features.encoder_spec import EncoderSpec, TextEncoderSpec
 from probing.features.fasttext import FastTextReading
-from probing.features.reading import ModelReading, Reading, Vectors, Where, Words
+from probing.features.reading import MAX_CHARACTERS, ModelReading, Reading, Vectors, Where, Words
 from probing.progress import progress_bar
 from probing.spec import Representation
 
@@ -114,6 +114,18 @@ def check_words(words: Words, where: Where = _by_number) -> None:
         raise InputError("there are no words to encode. Give at least one sentence with a word")
 
 
+def check_lengths(words: Words, where: Where = _by_number, *, truncate: bool = False) -> None:
+    """Refuse what is too long to tokenize. Whole texts that may be cut are cut first instead."""
+    for number, sentence in enumerate(() if truncate else words):
+        text = getattr(sentence, "text", None)  # if it is read as written
+        length = sum(map(len, sentence)) + len(sentence) - 1 if text is None else len(text)
+        if length > MAX_CHARACTERS:
+            raise InputError(
+                f"{where(number)} has {length:,} characters, and the limit is {MAX_CHARACTERS:,}. "
+                "Split it, or if it is a whole text, set truncate"
+            )
+
+
 def _start_reading(
     spec: EncoderSpec,
     representations: Sequence[Representation],
@@ -123,6 +135,7 @@ def _start_reading(
 ) -> tuple[Reading, list[list[list[str]]] | None]:
     """With the pieces of each word of each sentence, if they are not pooled."""
     if spec.kind == "fasttext":
+        check_lengths(words, where)
         return FastTextReading(spec, representations, words), None
     from probing.features.runner import Runner
 
@@ -139,5 +152,8 @@ def model_reading(spec: EncoderSpec, runner: "Runner", words: Words, where: Wher
     from probing.features.text_reading import TextReading
     from probing.features.transformer import TransformerReading
 
+    # Only a whole text can be truncated, and the place of a reply is found in all of its chat.
+    wanted = runner.wanted
+    check_lengths(words, where, truncate=wanted.truncate and wanted.pooling != "reply")
     kind = TextReading if isinstance(spec, TextEncoderSpec) else TransformerReading
     return kind(runner, words, where)

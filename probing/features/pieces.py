@@ -1,16 +1,16 @@
 """Splitting words into a tokenizer's pieces, so that each word has at least one of its own."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator, Sequence
 from itertools import accumulate, chain, pairwise
 from typing import Any, NamedTuple
 
 from probing.errors import InputError
-from probing.features.reading import Words
+from probing.features.reading import MAX_CHARACTERS, Words
 
 # Tokenizers mark a space in many ways, and several ignore `add_prefix_space`. All of them do the
 # right thing for a word in running text, so each word is read after this one.
 _ANCHOR = "a"
-TEXTS_PER_CALL = 4096
+_TEXTS_PER_CALL = 4096
 
 
 class SentencePieces(NamedTuple):
@@ -61,8 +61,8 @@ class Pieces(PlainText):
         self._anchor, self._anchor_and_space = self._encode([_ANCHOR, _ANCHOR + " "])["input_ids"]
         self.of: dict[str, list[int]] = {}
         distinct = list(dict.fromkeys(chain.from_iterable(sentences)))
-        for first in range(0, len(distinct), TEXTS_PER_CALL):
-            some = distinct[first : first + TEXTS_PER_CALL]
+        for part in tokenizer_calls(distinct):
+            some = distinct[part]
             encoded = self._encode([f"{_ANCHOR} {word}" for word in some])["input_ids"]
             for word, ids in zip(some, encoded, strict=True):
                 self.of[word] = self._own_pieces(word, ids)
@@ -88,6 +88,26 @@ class Pieces(PlainText):
                 "no vector of its own. Set encoder.as_written=true, or use another encoder.name"
             )
         return [each for piece in ids[len(self._anchor) :] for each in self._as_text(piece, word)]
+
+
+def tokenizer_calls(texts: Sequence[str]) -> Iterator[slice]:
+    """Divide the texts into runs that are small enough to tokenize at once."""
+    start = characters = 0
+    for at, text in enumerate(texts):
+        is_full = at - start == _TEXTS_PER_CALL or characters + len(text) > MAX_CHARACTERS
+        if is_full and at > start:
+            yield slice(start, at)
+            start, characters = at, 0
+        characters += len(text)
+    if texts:
+        yield slice(start, len(texts))
+
+
+def marker_ids(tokenizer: Any) -> set[int]:
+    """Return the special tokens that stand for no text, such as a template's <|im_start|>."""
+    added = {piece for piece, token in tokenizer.added_tokens_decoder.items() if token.special}
+    unknown = {tokenizer.unk_token_id} - {tokenizer.bos_token_id, tokenizer.eos_token_id}
+    return (added | set(tokenizer.all_special_ids)) - unknown
 
 
 def frame_of(tokenizer: Any) -> tuple[list[int], list[int]]:

@@ -10,6 +10,9 @@ Words = Sequence[Sequence[str]]  # by sentence
 Where = Callable[[int], str]  # names a sentence in an error
 Vectors = NDArray[np.float32]  # a table in a cache, or a caller's, may be float16
 
+# Of a text or a sentence. A tokenizer needs some hundred bytes for each, and aborts without them.
+MAX_CHARACTERS = 1_000_000
+
 # Which pieces each part of a vector is pooled over. The parts are joined.
 POOLED = {
     **{name: (slice(None),) for name in ("mean", "max", "reply", "tokens")},

@@ -41,14 +41,15 @@ class Runner:
             raise InputError(f"{spec.name} changed since its vectors were named. Run this again")
         self.tokenizer = tokenizer_of(source)
 
-    def start_token(self, opening: Sequence[int]) -> list[int]:
-        """What `bos` puts first: nothing, if the tokenizer's own `opening` has a special token."""
-        if not self.wanted.bos or opening:
-            return []
-        for piece in (self.tokenizer.bos_token_id, self.tokenizer.eos_token_id):
-            if piece is not None:
-                return [piece]
-        raise InputError(f"bos is set, but {self.wanted.encoder} has no start or end token")
+    def start_token(self) -> int:
+        """Return the token to put first where the tokenizer puts none."""
+        for kind in ("bos", "eos", "cls", "sep", "pad"):
+            if (piece := getattr(self.tokenizer, f"{kind}_token_id")) is not None:
+                return int(piece)
+        raise InputError(
+            f"{self.wanted.encoder} needs a start token in its first position, but its tokenizer "
+            "has none. Give the tokenizer a bos_token, or set bos=false to read without one"
+        )
 
     def load(self, inputs: Iterable[tuple[str, Sequence[int]]]) -> None:
         """`inputs` are all the words or texts with their pieces, which the model must know."""

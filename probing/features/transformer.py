@@ -7,11 +7,10 @@ import torch
 
 from probing.errors import InputError
 from probing.features.network import window_size
-from probing.features.pieces import Pieces
 from probing.features.reading import POOLED, Input, Vectors, Where, Words
 from probing.features.runner import Runner
 from probing.features.windows import windows
-from probing.features.written_pieces import WrittenPieces
+from probing.features.written_pieces import pieces_of
 
 MAX_PIECES_PER_SENTENCE = 200_000
 
@@ -20,9 +19,8 @@ class TransformerReading:
     def __init__(self, runner: Runner, words: Words, where: Where) -> None:
         self._runner = runner
         self._words, self._parts = words, POOLED[runner.wanted.pooling]
-        kind = WrittenPieces if runner.wanted.spacing else Pieces
-        self._pieces = pieces = kind(runner.tokenizer, words)
-        self._opening = runner.start_token(pieces.opening) + pieces.opening
+        self._pieces = pieces = pieces_of(runner.tokenizer, words, runner.wanted.spacing)
+        self._opening = pieces.opening or ([runner.start_token()] if runner.wanted.bos else [])
         self.unknown_words = pieces.unknown_words()
         frame, lengths = len(self._opening) + len(pieces.closing), self._lengths(where)
         runner.load(pieces.by_text())

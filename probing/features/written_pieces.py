@@ -3,12 +3,13 @@
 import logging
 from bisect import bisect_left, bisect_right
 from collections.abc import Iterable, Sequence
-from itertools import pairwise
+from itertools import chain, pairwise
 from typing import Any
 
-from probing.corpus.written import Span, Written, by_script
+from probing.corpus.written import Span, Written, by_script, if_unspaced
 from probing.errors import InputError
-from probing.features.pieces import TEXTS_PER_CALL, PlainText, SentencePieces
+from probing.features.encoder_spec import BY_SCRIPT
+from probing.features.pieces import Pieces, PlainText, SentencePieces, tokenizer_calls
 from probing.features.reading import Words
 
 log = logging.getLogger(__name__)
@@ -23,8 +24,7 @@ class WrittenPieces(PlainText):
         written = [each if isinstance(each, Written) else by_script(each) for each in sentences]
         self._texts = [each.text for each in written]
         self._sentences: list[SentencePieces] = []
-        for first in range(0, len(written), TEXTS_PER_CALL):
-            some = slice(first, first + TEXTS_PER_CALL)
+        for some in tokenizer_calls(self._texts):
             found = self._encode(self._texts[some], return_offsets_mapping=True)
             self._sentences += map(
                 self._align, written[some], found["input_ids"], found["offset_mapping"]
@@ -62,6 +62,36 @@ class WrittenPieces(PlainText):
         if erased:
             found = overlapping([span for span, _ in placed], sentence.spans)
         return SentencePieces([piece for _, piece in placed], found)
+
+
+class PiecesByScript:
+    """Sentences in a script without spaces are read as written, and the others word by word."""
+
+    def __init__(self, tokenizer: Any, sentences: Words) -> None:
+        self._unspaced = unspaced = [if_unspaced(each) for each in sentences]
+        # Both have a place for every sentence, which is empty in one of them.
+        self._written = WrittenPieces(tokenizer, [each or () for each in unspaced])
+        pairs = zip(sentences, unspaced, strict=True)
+        self._spaced = Pieces(tokenizer, [() if written else words for words, written in pairs])
+        self.opening, self.closing = self._spaced.opening, self._spaced.closing
+
+    def sentence(self, number: int) -> SentencePieces:
+        return (self._written if self._unspaced[number] else self._spaced).sentence(number)
+
+    def by_text(self) -> Iterable[tuple[str, list[int]]]:
+        return chain(self._written.by_text(), self._spaced.by_text())
+
+    def unknown_words(self) -> int:
+        return self._written.unknown_words() + self._spaced.unknown_words()
+
+
+def pieces_of(
+    tokenizer: Any, sentences: Words, spacing: str
+) -> Pieces | WrittenPieces | PiecesByScript:
+    """Split the sentences in the way that a representation's `spacing` names."""
+    if spacing == BY_SCRIPT:
+        return PiecesByScript(tokenizer, sentences)
+    return (WrittenPieces if spacing else Pieces)(tokenizer, sentences)
 
 
 def overlapping(offsets: Sequence[Span], spans: Iterable[Span]) -> list[range]:

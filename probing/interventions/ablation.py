@@ -154,6 +154,6 @@ class Ablator:
         block_of = dict(zip(self._marks.sentence_of[test], examples.blocks(test), strict=True))
         inputs = [each for batch in batches for each in batch.inputs]
         if not any(counts := self._observer.counts(inputs)):
-            raise InputError("no test input has a second token to predict. Set bos")
+            raise InputError("no test input has a second token to predict. Set bos=True")
         measured = np.concatenate([self._observer.measure(batch.inputs) for batch in batches])
         return np.array([block_of[each.number] for each in inputs]), counts, measured

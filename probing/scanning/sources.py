@@ -7,6 +7,8 @@ from typing import Any, Self
 
 import numpy as np
 
+from probing.analysis.models import natural
+from probing.analysis.names import at_revision
 from probing.corpus.repeats import identities, vector_identities
 from probing.corpus.rows import Rows
 from probing.devices import Device, resolve_device
@@ -88,17 +90,32 @@ class Reader:
 
     def specs(self, models: Sequence[Any], texts: Sequence[str]) -> list[EncoderSpec]:
         """`tokenizer` is that of all the loaded ones, or a list with one for each model."""
+        models, revisions = self._with_revisions(models)
         given = self.options.get("tokenizer")
         if not isinstance(given, list | tuple):
             named = [isinstance(each, str | Path) for each in models]
             given = [None if is_named and not all(named) else given for is_named in named]
         if len(given) != len(models):
             raise InputError(f"there are {len(given)} tokenizers for {len(models)} models")
-        options = ({**self.options, "tokenizer": each} for each in given)
+        options = (
+            {**self.options, "tokenizer": tokenizer, "revision": revision}
+            for tokenizer, revision in zip(given, revisions, strict=True)
+        )
         specs = [spec_kind(texts).of(m, **each) for m, each in zip(models, options, strict=True)]
         for spec in specs:
             spec.check_pooled()
         return [spec.unpooled() if self.unpooled else spec for spec in specs]
+
+    def _with_revisions(self, models: Sequence[Any]) -> tuple[Sequence[Any], Sequence[Any]]:
+        """Pair each model with its revision. One model is repeated for several, in their order."""
+        given = self.options.get("revision")
+        if not isinstance(given, list | tuple):
+            return models, [given] * len(models)
+        if len(models) == 1 and given:
+            return [models[0]] * len(given), sorted(given, key=lambda each: natural(str(each)))
+        if len(given) != len(models):
+            raise InputError(f"there are {len(given)} revisions for {len(models)} models")
+        return models, given
 
     def read(
         self, name: str, spec: EncoderSpec, keys: Sequence[int], texts: Sequence[str],
@@ -138,8 +155,9 @@ class Texts:
         specs = list(dict.fromkeys(reader.specs(models, self.texts)))
         if not specs:
             raise InputError("model names no model")
-        short = [spec.name.rstrip("/").rsplit("/", 1)[-1] for spec in specs]
-        names = short if len(set(short)) == len(short) else [spec.name for spec in specs]
+        full = [at_revision(spec.name, spec.revision) for spec in specs]
+        short = [at_revision(s.name.rstrip("/").rsplit("/", 1)[-1], s.revision) for s in specs]
+        names = short if len(set(short)) == len(short) else full
         if len(set(names)) < len(names):  # loaded models of one name
             names = [f"{name} ({number})" for number, name in enumerate(names, 1)]
         self._models = {

@@ -1,7 +1,7 @@
 """What a fit is. Its key is a digest of these values alone."""
 
 from collections.abc import Iterable
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import Literal
 
@@ -71,6 +71,11 @@ class Representation:
     library: int = added(0)  # transformers' major version, where the vectors may depend on it
     erased: Erasure | None = added(None)
     mix: tuple["Representation", ...] = added(())  # the layers of which a probe learns a mean
+    # A decoder's texts: position 0 holds one start token, or is not pooled anyway, and is left out.
+    skips_first: bool = added(False, since=3)
+    template_options: str = added("", since=3)  # given to a chat's template, as JSON
+    # The branch or tag that the user asked for. Files keep it for reports, but it is in no key.
+    revision_name: str = field(default="", compare=False, metadata={"since": 1})
 
     @property
     def by_token(self) -> bool:
@@ -80,6 +85,12 @@ class Representation:
     def untouched(self) -> "Representation":
         """As the model gives them, and as the cache holds them."""
         return replace(self, erased=None) if self.erased else self
+
+    def keyed(self) -> "Representation":
+        """Return what keys are made of: the commit, whatever name it was asked for by."""
+        if not self.revision_name:
+            return self
+        return replace(self, revision_name="", mix=tuple(layer.keyed() for layer in self.mix))
 
     def without_layer(self) -> "Representation":
         """What all layers of one model share. They may differ in width, and in `library`."""
@@ -147,7 +158,11 @@ class Fit:
 
     @cached_property
     def key(self) -> str:
-        return digest(plain(self))
+        keyed = self
+        if self.representation.revision_name or (self.baseline and self.baseline.revision_name):
+            baseline = self.baseline and self.baseline.keyed()
+            keyed = replace(self, representation=self.representation.keyed(), baseline=baseline)
+        return digest(plain(keyed))
 
     @property
     def format(self) -> int:

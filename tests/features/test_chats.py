@@ -118,3 +118,36 @@ def test_a_template_that_states_the_date_is_given_a_fixed_one(chatty):
 def test_a_model_without_a_template_is_refused(tiny_folder):
     with pytest.raises(InputError, match="no chat template"):
         probing.activations([ASKED], tiny_folder)
+
+
+THINKING = "{{ messages[0].content }}{% if enable_thinking is false %} No thoughts.{% endif %}"
+
+
+def test_the_templates_own_options_are_in_the_key_and_kept_by_a_probe(chatty, tmp_path):
+    tokenizer = copy.deepcopy(chatty["tokenizer"])
+    tokenizer.chat_template = THINKING
+    for part in (chatty["model"], tokenizer):
+        part.save_pretrained(tmp_path / "model")
+    options = {"model": tmp_path / "model", "layers": -1, "cache": tmp_path / "cache"}
+    quiet = {"template_options": {"enable_thinking": False}}
+    found = [probing.activations([ASKED], **options, **each)[-1][0] for each in ({}, quiet)]
+    expected = read(chatty, ["Say yes.", "Say yes. No thoughts."])
+    np.testing.assert_allclose(found, expected, atol=1e-5)
+
+    chats = [[{"role": "user", "content": f"{n} {'ab'[n % 2]}"}] for n in range(30)]
+    probe = probing.scan(chats, np.arange(30) % 2, probe="means", **options, **quiet).best.probe
+    probe = probing.load_probe(probe.save(tmp_path / "probe"))
+    np.testing.assert_allclose(probe.outputs([ASKED]), probe.outputs(expected[1:]), rtol=1e-3)
+
+
+@pytest.mark.parametrize(
+    ("given", "message"),
+    [
+        ({"enable_thinkng": False}, "no option 'enable_thinkng'"),
+        ({"when": object()}, "mapping of JSON values"),
+        ("[1]", "mapping of JSON values"),
+    ],
+)
+def test_an_option_that_the_template_cannot_take_is_refused(chatty, given, message):
+    with pytest.raises(ValueError, match=message):
+        read(chatty, [ASKED], template_options=given)

@@ -15,6 +15,10 @@ from tests.features.families import DEPTH, FAMILIES, layers_of, plain_states, sa
 
 SENTENCES = [["The", "cat", "sat", "down"], ["a"], ["Où", "est", "il", "?"], ["I"]]
 TEXTS = [" ".join(words) for words in SENTENCES]
+READ_BOTH_WAYS = {
+    *("bert", "xlm-roberta", "distilbert", "albert", "deberta-v2", "convbert", "modernbert"),
+    *("t5", "t5-encoder", "bart", "t5gemma"),
+}
 
 
 class Case(NamedTuple):
@@ -55,9 +59,10 @@ def test_batched_words_and_texts_equal_a_plain_pass(case):
     words = probing.embed(SENTENCES, case.folder, "all")
     texts = probing.activations(TEXTS, case.folder, pooling="mean")
     assert list(words) == list(texts) == list(range(DEPTH + 1))
+    first = 0 if case.name in READ_BOTH_WAYS else 1
     for layer in words:
         assert_close(words[layer], words_of(case, lambda s, layer=layer: layers_of(s)[layer]))
-        assert_close(texts[layer], [layers_of(states)[layer].mean(0) for states in case.states])
+        assert_close(texts[layer], [layers_of(each)[layer][first:].mean(0) for each in case.states])
 
 
 def test_the_last_block_can_be_read_before_the_final_norm(case):

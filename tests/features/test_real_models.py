@@ -39,10 +39,12 @@ def stock_tokenizer(spec):
 
 
 def run(spec, ids):
+    """Return the states of these pieces in each layer. GPT-2 reads them after its start token."""
+    start = [50256] if spec.name == GPT2 else []
     with torch.no_grad():
         network = opening.load_model(locate(spec), "float32", None).base_model
-        states = network(torch.tensor([ids]), output_hidden_states=True).hidden_states
-    return [layer[0].numpy() for layer in states]
+        states = network(torch.tensor([start + ids]), output_hidden_states=True).hidden_states
+    return [layer[0, len(start) :].numpy() for layer in states]
 
 
 def pieces_of(spec, words):
@@ -132,10 +134,12 @@ def test_every_layer_of_real_weights_equals_a_plain_pass(name):
     by_word = probing.embed([SHORT, LONG], name, "all", as_written=True, pooling="last")
     for row, (text, last_word) in enumerate(zip(texts, (1, 6), strict=True)):
         encoded = tokenizer(text)
+        start = [] if name in (MBERT, "google-t5/t5-small") else [tokenizer.bos_token_id]
         with torch.no_grad():
-            output = model(torch.tensor([encoded.input_ids]), output_hidden_states=True)
+            output = model(torch.tensor([start + encoded.input_ids]), output_hidden_states=True)
         assert len(output.hidden_states) == len(by_text)
-        for layer, (states,) in enumerate(output.hidden_states):
+        for layer, with_start in enumerate(output.hidden_states):
+            states = with_start[0, len(start) :]
             for ours, expected in [
                 (by_text[layer][row], states.mean(0)),
                 (by_word[layer][last_word], states[encoded.char_to_token(len(text) - 1)]),

@@ -8,8 +8,10 @@ import torch
 import transformers
 
 import probing
-from probing.corpus import CorpusSpec, LangSpec, conllu, load_corpus
+from probing.corpus import CorpusSpec, LangSpec, TargetSpec, conllu, load_corpus
 from probing.errors import InputError
+from probing.features import EncoderSpec
+from probing.jobs.source import CorpusSource
 from tests.features.families import PLAIN
 
 XLMR, MBERT = "FacebookAI/xlm-roberta-base", "google-bert/bert-base-multilingual-cased"
@@ -27,7 +29,10 @@ def tiny_with_tokenizer_of(name, positions=64):
     }
 
 
-def by_hand(loaded, text, spans):
+def by_hand(loaded, text, words):
+    spans = [(0, 0)]
+    for word in words:
+        spans.append((start := text.index(word, spans[-1][1]), start + len(word)))
     encoded = loaded["tokenizer"](text)
     with torch.no_grad():
         states = loaded["model"](torch.tensor([encoded.input_ids])).last_hidden_state[0]
@@ -36,7 +41,7 @@ def by_hand(loaded, text, spans):
         states[[at for at, (a, b) in enumerate(offsets) if {*range(a, b)} & {*range(*span)}]].mean(
             0
         )
-        for span in spans
+        for span in spans[1:]
     ]
 
 
@@ -50,11 +55,9 @@ def by_hand(loaded, text, spans):
     ],
 )
 def test_words_take_the_pieces_that_hold_their_characters(name, words, text, given):
-    loaded, spans = tiny_with_tokenizer_of(name), [(0, 0)]
-    for word in words:
-        spans.append((start := text.index(word, spans[-1][1]), start + len(word)))
+    loaded = tiny_with_tokenizer_of(name)
     found = probing.embed([words, ["a"]], **loaded, as_written=[text, "a"] if given else True)
-    np.testing.assert_allclose(found[:-1], by_hand(loaded, text, spans[1:]), atol=1e-5)
+    np.testing.assert_allclose(found[:-1], by_hand(loaded, text, words), atol=1e-5)
 
 
 def test_a_long_sentence_is_read_in_windows_and_loses_no_word():
@@ -104,3 +107,55 @@ def test_a_parse_that_was_cached_without_its_spacing_is_read_again(tmp_path, mon
         load_corpus(*arguments, tmp_path)
     next(tmp_path.rglob("*-spaced.jsonl")).unlink()
     assert load_corpus(*arguments, tmp_path).surfaces == expected.surfaces is not None
+
+
+@pytest.mark.parametrize("name", [XLMR, MBERT, GPT2])
+@pytest.mark.parametrize(
+    ("words", "text"),
+    [
+        (["我", "喜欢", "吃", "苹果", "。"], "我喜欢吃苹果。"),
+        (["iPhone", "を", "買っ", "た"], "iPhoneを買った"),
+        (["แมว", "กิน", "ปลา"], "แมวกินปลา"),
+        (["The", "sign", "said", "あり", "がとう", "today"], "The sign said ありがとう today"),
+    ],
+)
+def test_a_script_without_spaces_gets_none_by_default(name, words, text):
+    loaded, english = tiny_with_tokenizer_of(name), ["Dogs", "say", "猫"]
+    found = probing.embed([english, words, []], **loaded)
+    np.testing.assert_allclose(found[3:], by_hand(loaded, text, words), atol=1e-5)
+    spaced = probing.embed([english], **loaded, as_written=False)
+    np.testing.assert_allclose(found[:3], spaced, atol=1e-5)
+
+
+def source_of(folder, words, misc, model, **options):
+    tags = ["NOUN", "VERB"]
+    rows = [f"{n}\t{w}\t_\t{tags[n % 2]}\t_\t_\t_\t_\t_\t{misc}" for n, w in enumerate(words, 1)]
+    folder.mkdir()
+    for split in ("train", "dev", "test"):
+        (folder / f"xx-ud-{split}.conllu").write_text("\n".join(rows) + "\n\n", encoding="utf-8")
+    corpus = load_corpus(LangSpec(path=folder), CorpusSpec(kind="ud"), folder / "cache")
+    encoder = EncoderSpec.of(**model, **options)
+    return CorpusSource(corpus, None, TargetSpec(), encoder, folder / "cache")
+
+
+@pytest.mark.parametrize("misc", ["SpaceAfter=No", "_"])
+def test_a_japanese_treebank_is_read_as_written_by_default(tmp_path, misc):
+    loaded, words = tiny_with_tokenizer_of(XLMR), ["猫", "が", "寝", "て", "いる"]
+    source = source_of(tmp_path / "unset", words, misc, loaded)
+    (layer,) = source.describe([-1])
+    expected = by_hand(loaded, "".join(words), words)
+    np.testing.assert_allclose(source.load([layer], "cpu").vectors[layer][:5], expected, atol=1e-5)
+    spaced = source_of(tmp_path / "false", words, misc, loaded, as_written=False)
+    assert layer.spacing and not spaced.describe([-1])[0].spacing
+
+
+def test_a_treebank_that_only_quotes_such_a_script_keeps_its_key(tmp_path):
+    words = ["La", "ville", "de", "東", "京", "est", "grande"]
+    source = source_of(tmp_path / "fr", words, "_", tiny_with_tokenizer_of(XLMR))
+    assert source.describe([-1])[0].spacing == ""
+
+
+def test_a_tokenizer_that_finds_its_own_words_is_still_given_them_one_by_one(tiny_folder):
+    model = transformers.AutoModel.from_pretrained(tiny_folder)
+    slow = transformers.BertJapaneseTokenizer(tiny_folder / "vocab.txt")
+    assert probing.embed([["猫", "が", "いる"]], model, tokenizer=slow).shape == (3, 32)

@@ -74,8 +74,9 @@ def test_every_pooling_equals_an_unpadded_forward_pass(tiny, pooling):
     ],
 )
 def test_real_models_pool_as_their_kind_asks(model, pooling):
-    found = probing.activations(TEXTS, model, [3, -1])
-    for ours, theirs in zip(found.values(), by_hand(model, TEXTS, pooling)[[3, -1]], strict=True):
+    texts = [text for text in TEXTS if text != "x"]  # one token gets a start token in a decoder
+    found = probing.activations(texts, model, [3, -1])
+    for ours, theirs in zip(found.values(), by_hand(model, texts, pooling)[[3, -1]], strict=True):
         assert np.abs(ours - theirs).max() < 1e-5 * np.abs(theirs).max()
 
 

@@ -77,11 +77,10 @@ def test_losses_are_taken_in_parts(monkeypatch):
 
 def test_facts_do_not_depend_on_a_model_s_rounding():
     random, examples = np.random.default_rng(0), blobs().examples
-    examples = replace(examples, openings=np.arange(0, 550, 5))
     for _ in range(30):
         vectors = random.standard_normal((550, 64), np.float32)
         again = vectors + 1e-6 * random.standard_normal(vectors.shape, np.float32)
         one, other = (
             input_facts(Workload(examples, {VECTORS: v}), VECTORS) for v in (vectors, again)
         )
-        assert one == other and "first_word_cosine" in one
+        assert one == other and "scale" in one

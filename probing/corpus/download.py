@@ -1,21 +1,47 @@
-"""Fetching one treebank of a Universal Dependencies release."""
+"""Downloading a file, and with that one treebank of a Universal Dependencies release."""
 
-import io
 import logging
 import shutil
 import zipfile
 import zlib
+from http import HTTPStatus
 from pathlib import Path, PurePosixPath
 
 from filelock import FileLock
 
 from probing.corpus.checksums import check_checksums, record_checksums
 from probing.errors import InputError
+from probing.progress import progress_bar
 
 RELEASE = "2.5"
 _TIMEOUT = (5, 30)  # seconds to connect, and to wait for more bytes
+_CHUNK_BYTES = 2**16
 
 log = logging.getLogger(__name__)
+
+
+def download_file(url: str, path: Path) -> None:
+    """Fetch `url` to `path` unless it is there, carrying on from where an earlier try broke off.
+
+    The caller holds a lock, and deletes the file if its own checksum shows it to be damaged.
+    """
+    import requests
+
+    if path.exists():
+        return
+    log.info("Downloading %s", url)
+    with (partial := path.with_suffix(".partial")).open("ab") as file:
+        headers = {"Accept-Encoding": "identity", "Range": f"bytes={file.tell()}-"}
+        with requests.get(url, headers=headers, stream=True, timeout=_TIMEOUT) as response:
+            if response.status_code != HTTPStatus.REQUESTED_RANGE_NOT_SATISFIABLE:  # none is left
+                response.raise_for_status()
+                if response.status_code != HTTPStatus.PARTIAL_CONTENT:  # it sends the whole file
+                    file.truncate(0)
+                rest = int(response.headers.get("Content-Length", 0))
+                with progress_bar("Downloading", rest, "B", unit_scale=True) as progress:
+                    for chunk in response.iter_content(_CHUNK_BYTES):
+                        progress.update(file.write(chunk))
+    partial.replace(path)
 
 
 def download(treebank: str, base_url: str, cache: Path) -> Path:
@@ -35,7 +61,7 @@ def _fetch(treebank: str, base_url: str, folder: Path) -> None:
 
     # The whole archive, as nothing else tells which splits and parts a treebank has.
     url = f"{base_url.rstrip('/')}/{treebank}/archive/refs/tags/r{RELEASE}.zip"
-    log.info("Downloading %s", url)
+    archive = folder.with_name(f".{treebank}-archive.zip")
 
     def failure(cause: str) -> InputError:
         return InputError(
@@ -44,17 +70,18 @@ def _fetch(treebank: str, base_url: str, folder: Path) -> None:
         )
 
     try:
-        response = requests.get(url, timeout=_TIMEOUT)
+        download_file(url, archive)
+        files = _unpack(archive)
+    except requests.HTTPError as error:
+        if (status := error.response.status_code) == HTTPStatus.NOT_FOUND:
+            raise failure(f"release {RELEASE} has no treebank of that name (HTTP 404)") from None
+        raise failure(f"the server answered HTTP {status}") from None
     except requests.RequestException as error:
         raise failure(f"the connection failed ({type(error).__name__})") from None
-    if response.status_code == 404:
-        raise failure(f"release {RELEASE} has no treebank of that name (HTTP 404)")
-    if not response.ok:
-        raise failure(f"the server answered HTTP {response.status_code}")
-    try:
-        files = _unpack(response.content)
     except (zipfile.BadZipFile, zlib.error):
         raise failure("the answer is not a whole zip archive") from None
+    finally:
+        archive.unlink(missing_ok=True)
     if not any(name.endswith(".conllu") for name in files):
         raise failure("the archive holds no .conllu file")
     staged = folder.with_name(f".{treebank}.partial")  # under the lock, so any other is abandoned
@@ -66,9 +93,9 @@ def _fetch(treebank: str, base_url: str, folder: Path) -> None:
     staged.rename(folder)
 
 
-def _unpack(content: bytes) -> dict[str, bytes]:
+def _unpack(packed: Path) -> dict[str, bytes]:
     """The splits and the licence. Deeper folders hold working files that are not released."""
-    with zipfile.ZipFile(io.BytesIO(content)) as archive:
+    with zipfile.ZipFile(packed) as archive:
         return {
             path.name: archive.read(str(path))
             for path in map(PurePosixPath, archive.namelist())

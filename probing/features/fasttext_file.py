@@ -11,6 +11,7 @@ from pathlib import Path
 from filelock import FileLock
 
 from probing.corpus.checksums import check_checksums, record_checksums
+from probing.corpus.download import download_file
 from probing.corpus.flair_import import import_flair
 from probing.errors import InputError
 from probing.features.checksum import checksum
@@ -57,7 +58,8 @@ def fetch_fasttext(spec: EncoderSpec) -> Path:
             if path.exists():
                 check_checksums(path.parent, "encoder.path")
             else:
-                _unpack(_download(url, path.with_suffix(".gz")), path)
+                download_file(url, packed := path.with_suffix(".gz"))
+                _unpack(packed, path)
     except (OSError, EOFError, zlib.error) as error:
         raise InputError(
             f"{url} could not be downloaded to {path.parent} ({error}). Check encoder.code="
@@ -67,16 +69,6 @@ def fetch_fasttext(spec: EncoderSpec) -> Path:
     if (width := _bin_width(path)) != _PUBLISHED_WIDTH:
         raise InputError(f"{url} has width {width}, not 300. To use it, set encoder.path={path}")
     return path
-
-
-def _download(url: str, packed: Path) -> Path:
-    from huggingface_hub.file_download import http_get
-
-    if not packed.exists():
-        with (partial := packed.with_suffix(".partial")).open("ab") as file:
-            http_get(url, file, resume_size=file.tell(), headers={"Accept-Encoding": "identity"})
-        partial.replace(packed)
-    return packed
 
 
 def _unpack(packed: Path, path: Path) -> None:

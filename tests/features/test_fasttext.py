@@ -1,7 +1,7 @@
 import gzip
 import shutil
 import threading
-from contextlib import suppress
+from concurrent.futures import ThreadPoolExecutor
 from functools import partial
 from http.server import HTTPServer, SimpleHTTPRequestHandler
 from pathlib import Path
@@ -183,10 +183,45 @@ def test_a_broken_download_resumes(tmp_path, server, monkeypatch):
         self.wfile.write(packed[starts[-1] :] if starts[1:] else packed[:20_000])
 
     monkeypatch.setattr(SimpleHTTPRequestHandler, "do_GET", serve)
-    monkeypatch.setattr("huggingface_hub.constants.DOWNLOAD_CHUNK_SIZE", 1000)
+    monkeypatch.setattr("probing.corpus.download._CHUNK_BYTES", 1000)
     download = partial(load, [["cat"]], tmp_path / "cache", code="te", url=server)
-    with suppress(InputError):  # later versions of the hub's client resume within the call
+    with pytest.raises(InputError, match="the same command resumes"):
         download()
     np.testing.assert_allclose(download().vectors, vectors[["cat"]], atol=1e-7)
     assert starts == [0, 20_000]
     assert not [path for path in tmp_path.glob("flair/**/*") if path.suffix in (".gz", ".partial")]
+
+
+@pytest.mark.parametrize("held", ["all", "half", "other bytes"])
+@pytest.mark.parametrize("obeys_ranges", [True, False])
+def test_no_partial_file_is_stuck(tmp_path, server, monkeypatch, held, obeys_ranges):
+    vectors = save_model(tmp_path / "te.bin", 300)
+    packed = gzip.compress((tmp_path / "te.bin").read_bytes())
+
+    def serve(self):
+        start = int(self.headers.get("Range", "0").strip("bytes=-")) if obeys_ranges else 0
+        self.send_response(416 if start >= len(packed) else 206 if start else 200)
+        self.end_headers()
+        self.wfile.write(packed[start:] or b"<p>Range not satisfiable</p>")
+
+    monkeypatch.setattr(SimpleHTTPRequestHandler, "do_GET", serve)
+    folder = tmp_path / "flair" / "embeddings" / digest(f"{server}/cc.te.300.bin.gz")
+    folder.mkdir(parents=True)
+    left = {"all": packed, "half": packed[: len(packed) // 2], "other bytes": packed[::-1] * 2}
+    (folder / "cc.te.300.partial").write_bytes(left[held])
+    download = partial(load, [["cat"]], tmp_path / "cache", code="te", url=server)
+    if held == "other bytes" and obeys_ranges:
+        with pytest.raises(InputError, match="could not be downloaded"):
+            download()
+    np.testing.assert_allclose(download().vectors, vectors[["cat"]], atol=1e-7)
+    assert not [path for path in folder.iterdir() if path.suffix in (".gz", ".partial")]
+
+
+def test_the_hubs_offline_mode_does_not_block_the_download(tmp_path, server, monkeypatch):
+    vectors = save_model(tmp_path / "te.bin", 300)
+    (tmp_path / "cc.te.300.bin.gz").write_bytes(gzip.compress((tmp_path / "te.bin").read_bytes()))
+    monkeypatch.setattr("huggingface_hub.constants.HF_HUB_OFFLINE", True)
+    # The hub's client reads the setting when it makes a thread's session.
+    with ThreadPoolExecutor(1) as thread:
+        features = thread.submit(load, [["cat"]], tmp_path / "cache", code="te", url=server)
+    np.testing.assert_allclose(features.result().vectors, vectors[["cat"]], atol=1e-7)

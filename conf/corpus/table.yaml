@@ -1,6 +1,8 @@
 # One text a row, read from the file lang.path: CSV, TSV, JSON Lines, Parquet, xlsx or SentEval's.
 kind: table
-text: text # the column of texts
+encoding: null # of a text file, such as cp1252; null is UTF-8. A byte-order mark overrules it
+sheet: null # of a workbook that has several
+text: text # the column of texts. Any column is given by its name, or by its number from 1
 spans: null # columns of offsets, such as [start,end], or marks, such as ['<e1>','<e2>']
 group: null # a column whose equal values stay in one split
 split_column: null # holds train, dev and test; null draws 70/15/15

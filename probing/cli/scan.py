@@ -3,6 +3,7 @@
 import argparse
 import sys
 from collections.abc import Sequence
+from dataclasses import replace
 from pathlib import Path
 from typing import Any, get_args
 
@@ -23,7 +24,14 @@ def parser() -> argparse.ArgumentParser:
     add, several = made.add_argument, dict[str, Any](action="extend", nargs="+")
     add("file", type=Path, help="CSV, TSV, JSON Lines, Parquet, xlsx, or SentEval's layout")
     add("--model", **several, required=True, help="a Hugging Face name or folder; several compete")
-    add("--text", default="text", metavar="COLUMN", help="of the texts (default: text)")
+    add("--encoding", metavar="NAME", help="of text files, such as cp1252 (default: UTF-8)")
+    add("--sheet", metavar="NAME", help="of a workbook that has several")
+    add(
+        "--text",
+        default="text",
+        metavar="COLUMN",
+        help="a name, or a number from 1 (default: text)",
+    )
     add("--label", **several, metavar="COLUMN", help="default: label. Several for numbers")
     add("--spans", **several, default=[], metavar="COLUMN", help="of offsets, or marks like '<e1>'")
     add("--group", metavar="COLUMN", help="rows that share its value stay in one split")
@@ -43,7 +51,7 @@ def parser() -> argparse.ArgumentParser:
     add("--probe", help="logistic (the default), ridge (for numbers), means, mlp or attention")
     add(
         "--objective",
-        help="classes, numbers or multilabel (default: numbers, if some are not whole)",
+        help="classes, numbers or multilabel (default: numbers, for fractions or a measurement)",
     )
     add("--C", **several, type=float, help="the strengths of logistic (default: a wide path)")
     add("--alpha", **several, type=float, help="the strengths of ridge (default: a wide path)")
@@ -83,20 +91,29 @@ def main(arguments: Sequence[str] | None = None) -> None:
 def _run(
     file: Path, text: str, label: list[str] | None, group: str | None, split: str | None,
     also_test: list[Path], also_train: list[Path], out: Path | None,
-    layers: list[list[int]] | None, erase: list[str] | None, spans: list[str], **options: Any,
+    layers: list[list[int]] | None, erase: list[str] | None, spans: list[str],
+    encoding: str | None, sheet: str | None, **options: Any,
 ) -> None:  # fmt: skip
     from probing.analysis.report.folder import check_writable  # slow: pandas
-    from probing.corpus.text_table import read_text_table
+    from probing.corpus.table_input import TableFile
+    from probing.corpus.text_table import Columns, text_tables
 
     labels, folder = label or ["label"], expand_home(out or Path("outputs/scan", file.stem))
-    table = read_text_table(file, text, labels, group, split, spans=spans)
-    if erase:
-        options["erase"] = read_text_table(file, text, erase, None, None).labels
+    columns = Columns(text, labels, group, split, spans, options["objective"], erase or ())
+    first = columns.read(TableFile(file, encoding, sheet))
+    further = [
+        replace(columns, split=column, erase=()).read(
+            TableFile(path, encoding, sheet), optional=True
+        )
+        for paths, column in ((also_test, None), (also_train, split))
+        for path in paths
+    ]
+    table, *others = text_tables([first, *further], columns)
+    options["erase"] = table.erase
     for argument, paths in ("also_test", also_test), ("also_train", also_train):
         stems, options[argument] = [path.stem for path in paths], {}
-        column = split if argument == "also_train" else None
         for path in paths:
-            own = read_text_table(path, text, labels, group, column, optional=True, spans=spans)
+            own = others.pop(0)
             name = path.stem if stems.count(path.stem) == 1 else str(path)
             name = name.encode(errors="replace").decode()  # a file's name may hold any bytes
             options[argument][name] = own.texts, own.labels, own.groups

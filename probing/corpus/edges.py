@@ -5,18 +5,20 @@ from pathlib import Path
 from typing import Any
 
 from probing.corpus.folders import find_splits
-from probing.corpus.table_file import RawTable, Record, read_sheet
+from probing.corpus.table_file import RawTable, Wanted, read_table
+from probing.corpus.table_input import TableFile
 from probing.errors import InputError
 
-COLUMNS = TEXT, LABEL, SPANS, SPLIT = "text", "label", "spans", "split"
+TEXT, LABEL, SPANS, SPLIT = "text", "label", "spans", "split"
 
 
 def read_edges(path: Path) -> RawTable:
     """Of a file, or of a folder with one for each split. Words are separated by white space."""
     found = find_splits(path, (".json", ".jsonl"))
-    records: list[Record] = []
+    lines: list[int] = []
+    columns: dict[str, list[Any]] = {TEXT: [], LABEL: [], SPANS: [], SPLIT: []}
     for split, file in ((split, file) for split, files in found.items() for file in files):
-        sheet = read_sheet(file, [TEXT, "targets"])
+        sheet = read_table(TableFile(file), Wanted([TEXT, "targets"]))
         for row, (text, targets) in enumerate(
             zip(*map(sheet.column, (TEXT, "targets")), strict=True)
         ):
@@ -25,9 +27,13 @@ def read_edges(path: Path) -> RawTable:
                 rows = [_row(target, words) for target in _listed(targets)]
             except InputError as error:
                 raise sheet.error(row, str(error)) from None
-            records += [(sheet.records[row][0], [text, *each, split]) for each in rows]
-    names = list(COLUMNS if len(found) > 1 else COLUMNS[:-1])
-    return RawTable(path, names, records)
+            for label, offsets in rows:
+                lines.append(sheet.lines[row])
+                for column, cell in zip(
+                    columns.values(), (text, label, offsets, split), strict=True
+                ):
+                    column.append(cell)
+    return RawTable(TableFile(path), lines, columns, split=SPLIT if len(found) > 1 else None)
 
 
 def _listed(targets: Any) -> list[dict[str, Any]]:

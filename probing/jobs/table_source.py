@@ -34,6 +34,8 @@ class TableSpec(BaseModel):
     split_column: str | None = None
     split_seed: Annotated[int, Field(strict=True, ge=0)] = 0
     spans: Several[str] | None = None  # columns of offsets, or marks
+    encoding: str | None = None
+    sheet: str | None = None
 
     @property
     def has_spans(self) -> bool:
@@ -70,10 +72,11 @@ class TableSource:
         from probing.corpus.repeats import identities, with_repeats
         from probing.corpus.rows import Rows
         from probing.corpus.span_rows import text_groups
-        from probing.corpus.text_table import read_text_table
         from probing.features.texts import lay_out, spec_kind
 
-        table, target = _read(lang, spec, target, encoder, only_test)
+        if erase and (erase.kind != "column" or spec.kind == "edges"):
+            raise InputError("corpus=table erases a column: erase=column erase.column=NAME")
+        table, target = _read(lang, spec, target, encoder, erase, only_test)
         assert lang.path
         groups = text_groups(table.texts, table.groups, table.splits) if spec.has_spans else None
         rows = Rows.of(
@@ -97,10 +100,7 @@ class TableSource:
         examples = with_repeats(rows.examples(split), [identities(table.texts)])
         erasure = None
         if erase:
-            if erase.kind != "column" or spec.kind == "edges":
-                raise InputError("corpus=table erases a column: erase=column erase.column=NAME")
-            other = read_text_table(lang.path, spec.text, erase.columns, None, None).labels
-            examples, erasure = erasing(examples, other, rows.total, erase.objective)
+            examples, erasure = erasing(examples, table.erase, rows.total, erase.objective)
         order, layout = rows.kept.searchsorted(examples.rows[:, 0]), lay_out(texts)
         examples = replace(examples, rows=layout.rows[order], openings=None)
         if spec.has_spans:
@@ -140,10 +140,12 @@ class TableSource:
 
 
 def _read(
-    lang: LangSpec, spec: TableSpec, target: TargetSpec, encoder: EncoderSpec, only_test: bool
-) -> tuple["TextTable", TargetSpec]:
+    lang: LangSpec, spec: TableSpec, target: TargetSpec, encoder: EncoderSpec,
+    erase: TargetSpec | None, only_test: bool,
+) -> tuple["TextTable", TargetSpec]:  # fmt: skip
     """The table, and what its labels are called."""
-    from probing.corpus.text_table import read_edge_table, read_text_table
+    from probing.corpus.table_input import TableFile
+    from probing.corpus.text_table import Columns, read_edge_table, read_text_table
 
     if spec.kind == "edges" and target == TargetSpec():  # its labels have no column to choose
         target = TargetSpec(kind="column", column="label")
@@ -154,9 +156,14 @@ def _read(
             "encoder"
         )
     if spec.kind == "edges":
-        table = read_edge_table(lang.path)
+        table = read_edge_table(lang.path, target.objective)
         if target.objective == "classes" and any(isinstance(each, list) for each in table.labels):
             target = target.model_copy(update={"objective": "multilabel"})
         return table, target
-    columns = spec.text, target.columns, spec.group, spec.split_column
-    return read_text_table(lang.path, *columns, spans=spec.spans or (), optional=only_test), target
+    columns = Columns(
+        spec.text, target.columns, spec.group, spec.split_column, spec.spans or (), target.objective
+    )
+    if erase:
+        columns = replace(columns, erase=erase.columns, erase_objective=erase.objective)
+    file = TableFile(lang.path, spec.encoding, spec.sheet)
+    return read_text_table(file, columns, optional=only_test), target

@@ -11,8 +11,9 @@ from probing.corpus import CorpusSpec, LangSpec, TargetSpec, label, load_corpus
 from probing.corpus.entities import decode
 from probing.corpus.flair_import import import_flair
 from probing.corpus.span_rows import text_groups, with_spans
+from probing.corpus.table_input import TableFile
 from probing.corpus.targets import units_of
-from probing.corpus.text_table import read_edge_table, read_text_table
+from probing.corpus.text_table import Columns, read_edge_table, read_text_table
 from probing.errors import InputError
 
 ENTITIES = TargetSpec(kind="entities", column="label")
@@ -128,7 +129,7 @@ def test_a_tables_offsets_count_the_text_as_it_is_saved(tmp_path, suffix):
         "parquet": table.to_parquet,
     }
     writers[suffix](file := tmp_path / f"table.{suffix}")
-    found = read_text_table(file, "text", ["label"], None, None, spans=["a", "b"])
+    found = read_text_table(TableFile(file), Columns("text", ["label"], spans=["a", "b"]))
     assert [text.words for text in found.texts] == [["cat"], ["12"]]
 
 
@@ -136,7 +137,7 @@ def test_offsets_past_a_line_break_of_unknown_length_are_refused(tmp_path):
     (file := tmp_path / "t.csv").write_bytes(b'text,a,b,w,label\r\n"one\r\ntwo x",5,8,two,x\r\n')
     for spans, message in [(["a", "b"], "one character or as two"), (["a", "b", "w"], "not 'two'")]:
         with pytest.raises(InputError, match=f"line 2: .*{message}"):
-            read_text_table(file, "text", ["label"], None, None, spans=spans)
+            read_text_table(TableFile(file), Columns("text", ["label"], spans=spans))
 
 
 def test_jiants_words_become_characters(tmp_path):

@@ -2,7 +2,8 @@ import pandas as pd
 import pytest
 
 from probing.corpus.rows import Rows
-from probing.corpus.text_table import read_text_table
+from probing.corpus.table_input import TableFile
+from probing.corpus.text_table import Columns, read_text_table
 from probing.errors import InputError
 
 TEXTS = ["NA", 'She said "no", twice; then left', "007", "two\nlines", "null"]
@@ -14,12 +15,16 @@ CSV = FRAME.to_csv(index=False)
 
 @pytest.fixture
 def read(tmp_path):
-    def read(content, name="table.csv", group=None, split=None):
+    def read(
+        content, name="table.csv", group=None, split=None, *, text="text", label="label",
+        objective=None, **options,
+    ):  # fmt: skip
         if callable(content):
             content(tmp_path / name)
         else:
             (tmp_path / name).write_bytes(content.encode() if isinstance(content, str) else content)
-        return read_text_table(tmp_path / name, "text", ["label"], group, split)
+        columns = Columns(text, [label], group, split, objective=objective)
+        return read_text_table(TableFile(tmp_path / name, **options), columns)
 
     return read
 

@@ -8,7 +8,7 @@ import numpy as np
 import pandas as pd
 
 from probing.corpus.cells import Column, cells, named_columns, shared_index
-from probing.corpus.rows import Rows
+from probing.corpus.rows import Rows, is_categorical
 from probing.corpus.span_rows import text_groups, with_spans
 from probing.corpus.spans import Spanned, marks_in
 from probing.corpus.split_names import split_of_each
@@ -131,7 +131,9 @@ def _labels(sets: Mapping[str, DataSet], values: Mapping[str, list[Any]]) -> Any
     """Columns with names are matched by those."""
     frames = [each.labels for each in sets.values() if isinstance(each.labels, pd.DataFrame)]
     if len(frames) < len(sets):
-        return [label for own in values.values() for label in own]
+        labels = [label for own in values.values() for label in own]
+        declared = is_categorical(sets[OWN].labels)
+        return pd.Series(labels, dtype=object).astype("category") if declared else labels
     if len({frozenset(frame.columns) for frame in frames}) > 1:
         raise InputError("also_train: the labels of all data sets need the same columns")
     return pd.concat(frames, ignore_index=True)

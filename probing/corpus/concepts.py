@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 
 from probing.corpus.cells import cells
-from probing.corpus.rows import Rows
+from probing.corpus.rows import Rows, is_categorical
 from probing.errors import InputError
 from probing.examples import Examples
 from probing.spec import Erasure, content_hash
@@ -29,8 +29,15 @@ def erasing(
         raise InputError(f"erase: {advice}") from None
     if len(np.unique(rows.labels, axis=0)) < 2:
         raise InputError("erase has only one value, so there is nothing to erase")
-    if (
+    if rows.whole_numbers:
+        log.warning(
+            "erase has %d different whole numbers, which are erased as one measurement. To erase "
+            "each as a class, make them categorical (for train.py, erase.objective=classes)",
+            rows.whole_numbers,
+        )
+    elif (
         objective is None
+        and not is_categorical(values)
         and len(rows.classes) > _MANY
         and {*map(type, rows.classes)} <= {int, float}
     ):

@@ -9,12 +9,14 @@ import pandas as pd
 
 from probing.corpus.cells import Column, cells, complete, is_missing
 from probing.corpus.ignored import IGNORED, marks_ignored
+from probing.corpus.measurements import is_measurement
 from probing.corpus.split_names import Splits, split_of_each
 from probing.corpus.stray_labels import warn_of_strays
 from probing.errors import InputError
 from probing.examples import Examples, Ints, Labels
 from probing.objectives import OBJECTIVES
 from probing.objectives.label_sets import are_names, check_gaps, column_names
+from probing.objectives.limits import check_class_sizes, check_outputs
 from probing.objectives.numbering import number, printed
 from probing.spec import SPLITS, Data, content_hash, digest
 
@@ -36,6 +38,7 @@ class Rows:
     group_names: Sequence[Any]
     ignored: int  # how many were left out for having the label -100
     named: bool  # whether `classes` are the names of several columns
+    whole_numbers: int  # how many distinct ones, if the labels were taken for a measurement
 
     @classmethod
     def of(
@@ -43,6 +46,8 @@ class Rows:
         least: int = MIN_ROWS,
     ) -> Self:  # fmt: skip
         """With `gaps`, a missing label leaves its row out. With no `objective`, labels tell it."""
+        if getattr(labels, "ndim", 1) == 2:
+            check_outputs("labels", np.shape(labels)[1], "columns")  # type: ignore[call-overload]
         values = cells("labels", labels, wide=objective != "classes")
         values = values if gaps else complete("labels", values)
         present = [row for row, value in enumerate(values) if not is_missing(value)]
@@ -51,10 +56,12 @@ class Rows:
         if len(kept) < least:
             raise InputError(f"there are {len(kept)} rows with a label, and {least} are needed")
         own = [values[row] for row in kept]
-        objective = objective or implied_objective(own)
-        if objective == "classes":
-            own = [v[0] if isinstance(v, list) and len(v) == 1 else v for v in own]
+        flat = [v[0] if isinstance(v, list) and len(v) == 1 else v for v in own]
+        measured = objective is None and not is_categorical(labels) and is_measurement(flat)
+        objective = objective or ("numbers" if measured else implied_objective(flat))
+        own = flat if objective == "classes" else own
         classes, encoded = OBJECTIVES[objective].encode(own, "labels")
+        check_outputs("labels", len(classes), "classes" if encoded.ndim == 1 else "columns")
         if objective == "classes":
             warn_of_strays("labels", classes, encoded)
         if objective == "multilabel" and len(present) < len(values):
@@ -71,7 +78,8 @@ class Rows:
             complete("groups", given, kept)
             group, group_names = number("groups", [given[row] for row in kept])
         rest = encoded, group, group_names, len(present) - len(kept), named
-        return cls(objective, classes, len(values), np.array(kept), *rest)
+        whole_numbers = len(set(flat)) if measured else 0
+        return cls(objective, classes, len(values), np.array(kept), *rest, whole_numbers)
 
     def check_classes_recur(self) -> None:
         if self.labels.ndim == 1 and len(self.classes) > len(self.labels) / 2:
@@ -80,6 +88,10 @@ class Rows:
                 f"as {self.classes[0]!r}; probes need classes that recur. For a measurement, use "
                 'objective="numbers"'
             )
+        if self.labels.ndim == 1:
+            check_class_sizes(np.bincount(self.labels))
+        elif self.objective == "multilabel":
+            check_class_sizes(self.labels.sum(0).astype(np.int64))
 
     def drawn_splits(self, seed: int) -> Ints:
         """0, 1 or 2 for each kept row: the groups divided 70/15/15."""
@@ -124,6 +136,7 @@ class Rows:
         ends = np.cumsum([0, *np.bincount(split, minlength=len(SPLITS))]).tolist()
         starts = np.diff(self.group[order], prepend=-1) != 0
         facts = {"ignored": self.ignored, "missing": self.total - len(order) - self.ignored}
+        facts["whole_numbers"] = self.whole_numbers
         return Examples(
             classes=names,
             labels=self.labels[order],
@@ -145,12 +158,16 @@ class Rows:
         return Data("data", "arrays", "label", content, "", split_seed, self.objective)
 
 
+def is_categorical(labels: Column) -> bool:
+    """Whether the caller, or the file, has declared these labels to be classes."""
+    return isinstance(getattr(labels, "dtype", None), pd.CategoricalDtype)
+
+
 def implied_objective(values: Sequence[Any]) -> str:
     """Several columns are numbers, and so are floats that are not all whole."""
-    flat = [v[0] if isinstance(v, list) and len(v) == 1 else v for v in values]
-    if any(map(are_names, flat)):
+    if any(map(are_names, values)):
         return "multilabel"
     numeric = any(
-        isinstance(v, list) or (isinstance(v, float) and not v.is_integer()) for v in flat
+        isinstance(v, list) or (isinstance(v, float) and not v.is_integer()) for v in values
     )
     return "numbers" if numeric else "classes"

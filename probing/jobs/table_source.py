@@ -82,7 +82,8 @@ class TableSource:
         rows = Rows.of(
             table.labels, table.groups if groups is None else groups, target.objective, gaps=True
         )
-        rows.check_classes_recur()
+        if not only_test:  # a test set may well have one row of each class
+            rows.check_classes_recur()
         seed: int | None = spec.split_seed
         if only_test:
             splits = table.splits or ["test"] * rows.total
@@ -157,7 +158,8 @@ def _read(
         )
     if spec.kind == "edges":
         table = read_edge_table(lang.path, target.objective)
-        if target.objective == "classes" and any(isinstance(each, list) for each in table.labels):
+        several = any(isinstance(each, list) for each in table.labels)
+        if several and target.objective in (None, "classes"):
             target = target.model_copy(update={"objective": "multilabel"})
         return table, target
     columns = Columns(

@@ -12,6 +12,7 @@ from probing.errors import InputError
 from probing.examples import Examples, Floats, Labels
 from probing.objectives.base import Objective, Outputs, Predictions, constant
 from probing.objectives.classes import UNSEEN_COUNT
+from probing.objectives.limits import MAX_FLAGS, check_cells, check_outputs
 from probing.objectives.numbering import number
 from probing.objectives.numbers import is_number
 
@@ -37,6 +38,8 @@ class LabelSets(Objective):
         if len({type(label) for own in sets for label in own}) > 1:  # as from 1 beside [1, 2]
             sets = [[*map(str, own)] for own in sets]
         numbers, classes = number(name, [label for own in sets for label in own])
+        check_outputs(name, len(classes), "labels")
+        check_cells(len(sets), len(classes), MAX_FLAGS)
         flags = np.zeros((len(sets), len(classes)), np.float32)
         flags[np.repeat(np.arange(len(sets)), [*map(len, sets)]), numbers] = 1
         return tuple(classes), flags

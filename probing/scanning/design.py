@@ -8,6 +8,7 @@ import numpy as np
 from probing.corpus.folds import draw_folds
 from probing.corpus.rows import Rows
 from probing.examples import Examples, Ints
+from probing.objectives.limits import MAX_SCANNED, check_cells
 
 
 class Trial(NamedTuple):
@@ -41,6 +42,7 @@ class Design:
 
 def design(rows: Rows, split: Ints | None, folds: int, seed: int) -> Design:
     """`split` is 0, 1 or 2 for each row, or None to test every row by cross-validation."""
+    check_cells(len(rows.kept), len(rows.classes), MAX_SCANNED)
     unit = "rows" if len(rows.group_names) == len(rows.kept) else "groups"
     every = frozenset(range(folds))
 

@@ -27,6 +27,7 @@ def sentences(found: Findings) -> list[str]:
     lines = [
         _verdict(found),
         _where(found),
+        *_measurement(found),
         *(
             f"On the rows of {name}: {scores(own.estimates, (found.score, 'auroc'))}."
             for name, own in found.by_set.items()
@@ -110,6 +111,16 @@ def _where(found: Findings) -> str:
     )
     others = f"Not clearly worse: {rest}." if close else "Every other layer is clearly worse."
     return f"It is clearest at {place(found.best, found)}: {shown}. {others}"
+
+
+def _measurement(found: Findings) -> Iterator[str]:
+    if distinct := found.rows.whole_numbers:
+        lowest, highest = found.rows.labels.min(), found.rows.labels.max()
+        yield (
+            f"The labels are {distinct:,} different whole numbers from {lowest:.0f} to "
+            f"{highest:.0f}, so they were read as a measurement. If they name classes, use the "
+            "objective classes."
+        )
 
 
 def _attention(found: Findings) -> Iterator[str]:

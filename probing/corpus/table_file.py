@@ -10,15 +10,9 @@ from itertools import zip_longest
 from typing import Any
 
 from probing.corpus.cells import is_missing
-from probing.corpus.delimited import (
-    TITLE_ROWS,
-    delimited_records,
-    find_separator,
-    lines_of,
-    with_gaps_of_r,
-)
+from probing.corpus.delimited import delimited_records, lines_of, tab_separated_records
 from probing.corpus.parquet import ParquetTable
-from probing.corpus.table_input import Record, TableFile, Unreadable
+from probing.corpus.table_input import TITLE_ROWS, Record, TableFile, Unreadable
 from probing.corpus.text import quote
 from probing.corpus.workbook import sheet_records
 from probing.errors import InputError
@@ -93,7 +87,7 @@ def read_table(file: TableFile, wanted: Wanted) -> RawTable:
     if file.suffix == ".parquet":
         table = _from_parquet(file, wanted)
     elif file.suffix in (".xlsx", ".xlsm"):
-        table = _from_records(file, sheet_records(file), wanted, is_sheet=True)
+        table = _from_records(file, sheet_records(file, wanted.needed), wanted, is_sheet=True)
     else:
         written = file.text()
         text = written.replace("\r\n", "\n").replace("\r", "\n")
@@ -119,10 +113,9 @@ def _from_text(file: TableFile, text: str, wanted: Wanted) -> RawTable:
     if not text.strip():
         raise _no_rows(file)
     if re.match(r"\s*(tr|va|te)\t", text) and not all(map(_as_number, wanted.needed)):
-        return _senteval(file, delimited_records(file, text, "\t"), wanted)
+        return _senteval(file, tab_separated_records(file, text), wanted)
     names = [name for name in wanted.needed if not _as_number(name)]
-    records = delimited_records(file, text, find_separator(file, text, names))
-    return _from_records(file, with_gaps_of_r(text, records), wanted)
+    return _from_records(file, delimited_records(file, text, names), wanted)
 
 
 def _senteval(file: TableFile, records: list[Record], wanted: Wanted) -> RawTable:

@@ -14,6 +14,7 @@ from probing.errors import InputError
 MAX_BYTES = 500_000_000  # once unpacked
 MAX_ROWS = 5_000_000  # in a text file, its lines
 MAX_CELLS = 30_000_000
+TITLE_ROWS = 20  # how far down the header may be
 
 Record = tuple[int, list[Any]]  # its line or row number in the file, and its cells
 

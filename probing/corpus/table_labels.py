@@ -11,10 +11,10 @@ from probing.errors import InputError
 
 RowError = Callable[[int, str], InputError]
 
-GAPS = {"na", "n/a", "#n/a", "nan", "null", "none"}  # among numbers or flags; elsewhere text
-_NUMBER = re.compile(
-    r"[-+]?((0|[1-9]\d{0,99})([.,]\d*)?|[.,]\d+)([eE][-+]?([0-2]?\d)?\d)?", re.ASCII
-)
+_GAPS = {"na", "n/a", "#n/a", "nan", "null", "none"}  # among numbers or flags; elsewhere text
+# The digits and the exponent are bounded, so that every such number is a finite float.
+_PADDED_NUMBER = re.compile(r"[-+]?(\d{1,99}([.,]\d*)?|[.,]\d+)([eE](-\d{1,3}|\+?0?\d?\d))?", re.A)
+_NUMBER = re.compile(rf"(?![-+]?0\d){_PADDED_NUMBER.pattern}", re.A)  # 007 is a code
 _THOUSANDS = re.compile(r"[-+]?[1-9]\d{0,2}[.,]\d{3}")
 _FEW = 20  # distinct labels
 
@@ -26,23 +26,22 @@ def labels_of(name: str, cells: Sequence[Any], objective: str | None, error: Row
     if any(isinstance(cell, list) for cell in cells):
         return [cell if cell is None or isinstance(cell, list) else [cell] for cell in cells]
     words = [None if cell is None else str(cell).strip() for cell in cells]
-    given = {word for word in words if word and word.lower() not in GAPS}
+    given = {word for word in words if word and word.lower() not in _GAPS}
     if given and {word.lower() for word in given} <= {"true", "false"}:
         return [word.lower() == "true" if word and word in given else None for word in words]
-    values = {word: _number(word) for word in given if _NUMBER.fullmatch(word)}
+    numeral = _PADDED_NUMBER if objective == "numbers" else _NUMBER
+    values = {word: _number(word) for word in given if numeral.fullmatch(word)}
     if len(values) < len(given):
         numbers = [values[word] for word in words if word in values]
-        if objective is None and len(values) > len(given) / 2 and _are_no_classes(numbers):
-            row = next(row for row, word in enumerate(words) if word in given - values.keys())
-            raise error(
-                row,
-                f"{name} is {words[row]!r} among numbers; write it as a plain one, or empty the "
-                "cell. If these are classes, use the objective classes",
-            )
-        if objective != "numbers":
+        mostly = objective is None and len(values) > len(given) / 2
+        if objective != "numbers" and not (mostly and _are_no_classes(numbers)):
             return list(words)
         row = next(row for row, word in enumerate(words) if word in given and word not in values)
-        raise error(row, f"{name} is {words[row]!r} among numbers; write it as a plain one")
+        raise error(
+            row,
+            f"{name} is {words[row]!r:.60} among numbers; write it as a plain one, or empty the "
+            "cell. If these are classes, use the objective classes",
+        )
     if len(values) < 2:
         return list(words)
     if objective in (None, "numbers"):

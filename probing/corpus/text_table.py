@@ -147,7 +147,7 @@ def _as_pandas(table: RawTable, labels: dict[str, list[Any]]) -> Any:
     if len(labels) > 1:
         return frame
     ((name, values),) = labels.items()
-    declared = name in table.classes and any(type(value) is int for value in values)
+    declared = table.classes.get(name) == () and any(type(value) is int for value in values)
     return frame[name].astype("category") if declared else frame[name]
 
 

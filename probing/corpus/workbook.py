@@ -1,11 +1,12 @@
 """The records of one sheet of an xlsx workbook."""
 
 import io
+import logging
 import warnings
 import zipfile
 from bisect import bisect_left
-from collections.abc import Iterator
-from itertools import dropwhile
+from collections.abc import Iterator, Sequence
+from itertools import dropwhile, islice
 from typing import Any
 from xml.etree.ElementTree import iterparse
 
@@ -13,15 +14,17 @@ from openpyxl import load_workbook
 from openpyxl.utils import coordinate_to_tuple
 from openpyxl.worksheet.cell_range import CellRange
 
-from probing.corpus.table_input import Record, TableFile, Unreadable
+from probing.corpus.table_input import TITLE_ROWS, Record, TableFile, Unreadable
 from probing.errors import InputError
 
 _NOT_CALCULATED = Unreadable(
     "is a formula that was never calculated; open the workbook in a spreadsheet and save it"
 )
 
+log = logging.getLogger(__name__)
 
-def sheet_records(file: TableFile) -> list[Record]:
+
+def sheet_records(file: TableFile, names: Sequence[str]) -> list[Record]:
     """Return the rows that hold anything. A merged cell's value goes to each of its rows."""
     content = io.BytesIO(file.content())
     try:
@@ -32,7 +35,8 @@ def sheet_records(file: TableFile) -> list[Record]:
             stale = "xl/workbook.xml" in archive.namelist() and (
                 b'fullCalcOnLoad="1"' in archive.read("xl/workbook.xml")
             )
-            sheet = _chosen_sheet(file, load_workbook(content, read_only=True, data_only=True))
+            book = load_workbook(content, read_only=True, data_only=True)
+            sheet = _chosen_sheet(file, book, names)
             rows = dict(_filled_rows(file, sheet))
             _apply_formulas_and_merges(file, sheet, rows, stale)
     except InputError:
@@ -42,22 +46,34 @@ def sheet_records(file: TableFile) -> list[Record]:
     return sorted(rows.items())
 
 
-def _chosen_sheet(file: TableFile, book: Any) -> Any:
+def _chosen_sheet(file: TableFile, book: Any, names: Sequence[str]) -> Any:
+    """Return the sheet that was asked for, or the only visible one with columns of these names."""
     sheets = {sheet.title: sheet for sheet in book.worksheets}
     visible = [sheet for sheet in book.worksheets if sheet.sheet_state == "visible"]
     if file.sheet is not None:
         numbered = {str(number): sheet for number, sheet in enumerate(visible, 1)}
         if (found := (numbered | sheets).get(file.sheet)) is None:
-            names = ", ".join(map(repr, sheets))
-            raise InputError(f"{file.path} has no sheet {file.sheet!r}. Its sheets are: {names}")
+            held = ", ".join(map(repr, sheets))
+            raise InputError(f"{file.path} has no sheet {file.sheet!r}. Its sheets are: {held}")
         return found
     filled = [sheet for sheet in visible if any(_filled_rows(file, sheet))]
-    if len(filled) > 1:
+    if len(filled) < 2:
+        return (filled or book.worksheets)[0]
+    fitting = [sheet for sheet in filled if _has_header(file, sheet, names)]
+    if len(fitting) != 1:
         raise InputError(
             f"{file.path} has several sheets ({', '.join(repr(each.title) for each in filled)}). "
             "Choose one with --sheet NAME (for train.py, corpus.sheet=NAME)"
         )
-    return (filled or book.worksheets)[0]
+    log.warning("%s: only the sheet %r has these columns, and is read", file.path, fitting[0].title)
+    return fitting[0]
+
+
+def _has_header(file: TableFile, sheet: Any, names: Sequence[str]) -> bool:
+    return any(
+        {name.casefold() for name in names} <= {str(cell).strip().casefold() for cell in cells}
+        for _, cells in islice(_filled_rows(file, sheet), TITLE_ROWS)
+    )
 
 
 def _filled_rows(file: TableFile, sheet: Any) -> Iterator[Record]:

@@ -36,7 +36,6 @@ class Examples:
     unlabelled: dict[Split, int]
     running_text: bool = True  # whether neighbouring sentences may belong together
     folds: Ints | None = None  # [N], where cross-validation divides the examples
-    openings: Ints | None = None  # the words that open a sentence, if known
     concept: Labels | None = None  # to erase: [N] classes or -1, or [N, M] numbers or NaN
     facts: Mapping[str, float] = field(default_factory=dict)  # for the warnings
     spellings: Sequence[str] | None = None  # [W], where results show some sentences

@@ -129,7 +129,9 @@ def regime(fit: Fit, *, decay: bool = True, budget: bool = True) -> list[str]:
         budget_name(fit.max_steps) if budget else "",
         f"patience {fit.patience}" if fit.patience != Fit.patience else "",
         f"batch {fit.batch_size}" if fit.batch_size != Fit.batch_size else "",
-        "standardised" * fit.standardize,
+        f"least gain {fit.least_gain:g}" if budget and fit.least_gain else "",
+        "" if fit.standardize else "not standardised",
+        "" if fit.centred else "not centred",
         _custom(fit.optimizer, ADAM).strip(),
     ]
     return [part for part in parts if part]

@@ -51,16 +51,15 @@ def methods(results: Sequence[Result], names: Names, units: str) -> str:
     )
     draws = {(fit.unit, fit.task_seed) for fit in fits if fit.unit}
     controls = values(f"per {unit} from seed {seed}" for unit, seed in draws)
-    scaled = [shape_name(fit.probe) for fit in fits if fit.standardize]
     sentences = [
         f"We trained {count(len(fits), 'probe')} with probe-select, which implements Zhu and "
         f"Rudzicz (2020). Data: {', '.join(corpora)}.",
         encoders and f"Representations: {'; '.join(encoders)}.",
         *(
-            _stepped(own) if is_stepped(own[0]) else _solved(solver, own)
-            for solver, own in group_by(fits, lambda fit: fit.probe.solver).items()
+            _stepped([each.fit for each in own]) if is_stepped(own[0].fit) else _solved(solver, own)
+            for solver, own in group_by(results, lambda result: result.fit.probe.solver).items()
         ),
-        scaled and f"Inputs were standardised on train for {_listed(scaled)}.",
+        _scaling(fits),
         controls and f"Controls were drawn {controls}.",
         f"Scores are means over seeds, and losses are in {units} per example. Information is the "
         "loss of the training prior minus the probe's. The probe with the lowest dev loss was "
@@ -116,7 +115,25 @@ def encoder_in_words(model: Representation, layers: Sequence[int]) -> str:
     return ", ".join(filter(None, [model.encoder, *details]))
 
 
+def _scaling(fits: Sequence[Fit]) -> str:
+    """Say how the inputs were scaled, and for which probes if that differs among them."""
+
+    def how(fit: Fit) -> str:
+        if not fit.standardize:
+            return "not standardised"
+        return "standardised on train" if fit.centred else "scaled on train but not centred"
+
+    ways = group_by(fits, how)
+    if len(ways) == 1:
+        return f"Inputs were {how(fits[0])}."
+    parts = (f"{way} for {_listed(shape_name(f.probe) for f in own)}" for way, own in ways.items())
+    return f"Inputs were {'; '.join(parts)}."
+
+
 def _stepped(fits: Sequence[Fit]) -> str:
+    bound = ""
+    if gains := [fit.least_gain for fit in fits if fit.least_gain]:
+        bound = f"With no budget, so did as many epochs that gained under {values(gains)} in all. "
     return (
         f"Probes (hidden layers x width: {_listed(shape_name(fit.probe) for fit in fits)}) were "
         f"trained for at most {_listed(budget_name(fit.max_steps) for fit in fits)} by "
@@ -126,14 +143,19 @@ def _stepped(fits: Sequence[Fit]) -> str:
         f"{values(fit.batch_size for fit in fits)}, from seeds {values(f.seed for f in fits)}. "
         "An epoch that did not improve the dev loss halved the rate, and "
         f"{values(fit.patience for fit in fits)} such epochs in a row, or the step budget, ended "
-        "a fit. The weights with the best dev loss were scored."
+        f"a fit. {bound}The weights with the best dev loss were scored."
     )
 
 
-def _solved(solver: str, fits: Sequence[Fit]) -> str:
+def _solved(solver: str, results: Sequence[Result]) -> str:
     name = SOLVERS[solver].strength
-    path = f", with {name} of {values(fit.probe.strength for fit in fits)}" if name else ""
-    return f"Linear probes ({solver}) were solved to convergence{path}."
+    path = f", with {name} of {values(r.fit.probe.strength for r in results)}" if name else ""
+    unconverged = sum(result.stop == "unconverged" for result in results)
+    exception = f", except for {count(unconverged, 'fit')} that ran out of steps"
+    return (
+        f"Linear probes ({solver}) were solved to convergence{path}"
+        f"{exception if unconverged else ''}."
+    )
 
 
 def _listed(names: Iterable[str]) -> str:

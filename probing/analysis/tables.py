@@ -253,6 +253,7 @@ def _detail_columns(fit: Fit) -> Row:
         **{"revision": vectors.revision, "encoder_width": vectors.width},
         **{"pooling": vectors.pooling, "untrained_seed": vectors.untrained_seed},
         **{"patience": fit.patience, "batch_size": fit.batch_size},
+        **{"least_gain": fit.least_gain, "centred": fit.standardize and fit.centred},
         **{
             f"{name}_{field}": getattr(part, field)
             for name, part in (("probe", fit.probe), ("optimizer", fit.optimizer))

@@ -24,6 +24,15 @@ def unlabelled(facts: Facts) -> str | None:
     return f"left out as unlabelled: {' and '.join(parts)}." if parts else None
 
 
+def read_as_numbers(facts: Facts) -> str | None:
+    if not (distinct := int(facts.get("whole_numbers", 0))):
+        return None
+    return (
+        f"the labels are {distinct:,} different whole numbers, so they were read as a measurement. "
+        "If they name classes, use the objective classes."
+    )
+
+
 def repeated(facts: Facts) -> str | None:
     if (share := facts.get("repeated", 0)) <= MOST_REPEATED:
         return None
@@ -43,11 +52,6 @@ def shared_groups(facts: Facts) -> str | None:
 
 
 def not_the_text(facts: Facts) -> str | None:
-    if facts.get("prefixed"):
-        return (
-            "every word starts with a prefix such as en:, which the encoder reads as text. "
-            "corpus.strip_prefix removes it."
-        )
     if (share := facts.get("blank", 0)) > 0.01:
         return f"{share:.0%} of the words are in sentences of nothing but _, with no text."
     return None
@@ -69,15 +73,6 @@ def badly_scaled(facts: Facts) -> str | None:
     return (
         f"standardize was off, and the vectors' values are far from 1 in size (root mean square "
         f"{scale:.3g}), so a probe may fail on what is there."
-    )
-
-
-def first_words(facts: Facts) -> str | None:
-    if facts.get("first_word_norm", 1) < 4 or facts["first_word_cosine"] < 0.95:
-        return None
-    return (
-        f"sentences' first words have {facts['first_word_norm']:.0f} times the usual norm and "
-        "nearly one direction, which hides their labels. Set encoder.bos=true (bos=True in Python)."
     )
 
 
@@ -105,7 +100,10 @@ def new_labels(labels: Sequence[str]) -> str | None:
 
 
 def measurement(classes: Sequence[str], confusion: Confusion) -> str | None:
-    """Numbers that name classes run from 0 or 1, and errors among them ignore their order."""
+    """Point out classes that may be a measurement, though their values alone did not show it.
+
+    Numbers that name classes run from 0 or 1, and errors among them ignore their order.
+    """
     try:
         values = [float(name) for name in classes]
     except ValueError:

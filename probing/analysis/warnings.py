@@ -94,6 +94,7 @@ def _about_inputs(results: Sequence[Result]) -> Found:
         traps.repeated,
         traps.shared_groups,
         traps.unlabelled,
+        traps.read_as_numbers,
         traps.not_the_text,
         traps.cut_words,
     ):
@@ -103,12 +104,13 @@ def _about_inputs(results: Sequence[Result]) -> Found:
     labels = zip(summary.classes, *counts, strict=False)
     yield Topic(data), traps.new_labels([name for name, seen, n in labels if n and not seen])
 
-    unscaled = [result for result in with_facts if not result.fit.standardize]
-    for trap, runs in (traps.badly_scaled, unscaled), (traps.first_words, with_facts):
-        layers = {run.fit.representation: run.facts or {} for run in runs}
-        said = {vectors: line for vectors, own in layers.items() if (line := trap(own))}
-        # One line for all layers, with the first one's figure.
-        yield from ((Topic(data, vectors), next(iter(said.values()))) for vectors in said)
+    said = {
+        result.fit.representation: line
+        for result in with_facts
+        if not result.fit.standardize and (line := traps.badly_scaled(result.facts or {}))
+    }
+    # One line for all layers, with the first one's figure.
+    yield from ((Topic(data, vectors), next(iter(said.values()))) for vectors in said)
 
 
 def _about_layers(standing: Standing) -> Found:

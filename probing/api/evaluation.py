@@ -70,7 +70,7 @@ class _Settings(BaseModel, title="evaluate"):
     C: Several[Strength] | None
     alpha: Several[Strength] | None
     standardize: Standardize
-    objective: ObjectiveName
+    objective: ObjectiveName | None
     controls: Several[ControlName]
     control_seeds: Several[Seed]
 
@@ -163,7 +163,7 @@ def evaluate(
     C: float | Sequence[float] | None = None,
     alpha: float | Sequence[float] | None = None,
     standardize: bool = True,
-    objective: str = "classes",
+    objective: str | None = None,
     controls: str | Sequence[str] | None = None,
     control_seeds: int | Sequence[int] | None = None,
     erase: Column | None = None,
@@ -172,8 +172,7 @@ def evaluate(
 
     Args:
         features: an array or tensor [rows, width], or a dict of them to compare.
-        labels: one hashable value a row; for `objective="numbers"`, one or several numbers; for
-            "multilabel", a set of labels, or a column of 0 and 1 for each.
+        labels: a class, a set of labels, or some numbers for each row.
         words: each row's word form; adds the type controls.
         groups: each row's sentence or document, which splits and intervals keep whole.
         splits: "train", "dev" or "test" for each row, or a dict of their row numbers or masks.
@@ -186,6 +185,8 @@ def evaluate(
         probe: "mlp", or a solved one: "logistic", "ridge" or "means". Several compete.
         C, alpha: the penalties of logistic and ridge, as in scikit-learn. By default, a wide path.
         standardize: give each column mean 0 and variance 1 on train. False reads them as they are.
+        objective: "classes", "numbers" or "multilabel". By default the labels tell it, as for
+            `scan`. For "multilabel", they may be a column of 0 and 1 for each label.
         controls: "token", "type", "shuffled" or "shuffled_groups". By default the first, and the
             second too if there are `words`.
         control_seeds: draw the controls from these, and let the intervals cover that draw.

@@ -121,8 +121,8 @@ def scan(
             every row is tested once, by cross-validation in `folds`.
         probe: "logistic" or "ridge" by default; also "means", "mlp", and "attention", which learns
             how to pool a model's tokens.
-        objective: "classes", "numbers" or "multilabel". By default numbers if some are not whole,
-            and multilabel for sets or lists of names.
+        objective: "classes", "numbers" or "multilabel". By default numbers if some are not whole
+            or they are plainly a measurement, and multilabel for sets or lists of names.
         also_test: other data for the best probe, by name: (inputs, labels), perhaps with groups.
         also_train: other data to train on and score beside `inputs`, given in the same way.
             A fourth item has spans, and a fifth its own splits.

@@ -5,12 +5,21 @@ import sys
 from collections.abc import Sequence
 from dataclasses import replace
 from pathlib import Path
-from typing import Any, get_args
+from typing import TYPE_CHECKING, Any, get_args
 
 from probing.cli.entry import friendly_errors, prepare_output, spin_briefly
 from probing.errors import InputError
 from probing.features.encoder_spec import Dtype, Storage
 from probing.files import expand_home
+from probing.spec import digest
+
+if TYPE_CHECKING:
+    from probing.api.scan_result import Scan
+    from probing.corpus.text_table import TextTable
+
+# The options that say where or how the work is done, and leave the question as it is.
+_MACHINE_OPTIONS = {"cache", "device", "device_map", "batch_size", "trust_remote_code"}
+_LONGEST_PART = 40  # characters of a label's or a model's name in a folder's name
 
 
 def parser() -> argparse.ArgumentParser:
@@ -24,6 +33,7 @@ def parser() -> argparse.ArgumentParser:
     add, several = made.add_argument, dict[str, Any](action="extend", nargs="+")
     add("file", type=Path, help="CSV, TSV, JSON Lines, Parquet, xlsx, or SentEval's layout")
     add("--model", **several, required=True, help="a Hugging Face name or folder; several compete")
+    add("--revision", **several, help="a branch, tag or commit; several of one model compete")
     add("--encoding", metavar="NAME", help="of text files, such as cp1252 (default: UTF-8)")
     add("--sheet", metavar="NAME", help="of a workbook that has several")
     add(
@@ -41,7 +51,7 @@ def parser() -> argparse.ArgumentParser:
     add("--also-train", **files, help="with the same columns, to train on too")
     add("--f1-without", **several, metavar="LABEL", help="such as Other")
     add("--erase", **several, metavar="COLUMN", help="other labels, to erase before probing")
-    add("--out", type=Path, metavar="DIR", help="default: outputs/scan/<the file's name>")
+    add("--out", type=Path, metavar="DIR", help="default: a folder under outputs/scan/<file>")
     add("--layers", **several, type=_layers, help="such as 0 6 12, or 0,6,12 (default: all)")
     add(
         "--pooling",
@@ -57,7 +67,12 @@ def parser() -> argparse.ArgumentParser:
     add("--alpha", **several, type=float, help="the strengths of ridge (default: a wide path)")
     add("--no-standardize", dest="standardize", action="store_false", help="leave vectors unscaled")
     add("--untrained", action="store_true", help="also scan the model with random weights")
-    add("--bos", action="store_true", help="put a start token before each text")
+    add(
+        "--bos",
+        action=argparse.BooleanOptionalAction,
+        help="put a start token before every text, or none (default: where a decoder needs one)",
+    )
+    add("--template-options", metavar="JSON", help="""for chats: '{"enable_thinking": false}'""")
     add("--truncate", action="store_true", help="cut texts that are too long for the model")
     add("--trust-remote-code", action="store_true", help="let the model run its own Python code")
     add("--folds", type=int, default=5, help="default: 5")
@@ -98,7 +113,7 @@ def _run(
     from probing.corpus.table_input import TableFile
     from probing.corpus.text_table import Columns, text_tables
 
-    labels, folder = label or ["label"], expand_home(out or Path("outputs/scan", file.stem))
+    labels, parent = label or ["label"], Path("outputs/scan", file.stem)
     columns = Columns(text, labels, group, split, spans, options["objective"], erase or ())
     first = columns.read(TableFile(file, encoding, sheet))
     further = [
@@ -109,6 +124,14 @@ def _run(
         for path in paths
     ]
     table, *others = text_tables([first, *further], columns)
+    options["layers"] = [n for part in layers for n in part] if layers else "all"
+    if options["revision"] and len(options["revision"]) == 1:  # it serves every model
+        (options["revision"],) = options["revision"]
+    question = [
+        {name: value for name, value in options.items() if name not in _MACHINE_OPTIONS},
+        [labels, erase, [path.stem for path in also_test], [path.stem for path in also_train]],
+        [_contents(each) for each in (table, *others)],
+    ]
     options["erase"] = table.erase
     for argument, paths in ("also_test", also_test), ("also_train", also_train):
         stems, options[argument] = [path.stem for path in paths], {}
@@ -123,19 +146,39 @@ def _run(
     from probing.api.scanning import scan  # slower: torch
     from probing.scanning.page import FILES
 
-    check_writable(folder, FILES)
+    # The folder's digest covers the models' revisions, which are known only once they are read.
+    stem = _folder_stem(labels, options["model"])
+    check_writable(expand_home(out) if out else parent / stem, FILES)
     try:
         result = scan(
-            table.texts, table.labels, groups=table.groups, splits=table.splits,
-            layers=[n for part in layers for n in part] if layers else "all", **options,
-        )  # fmt: skip
+            table.texts, table.labels, groups=table.groups, splits=table.splits, **options
+        )
     except InputError as error:
         raise InputError(f"{file}: {error}") from None
     try:
-        page = result.report(folder)
+        page = result.report(out or parent / f"{stem}-{_digest(question, result)}")
     finally:  # printed last, so that a closed pipe cannot cost the report, and whatever befell that
         print(result)
     print(f"Report: {page}\nPredictions and probe: predictions.csv and probe.safetensors beside it")
+
+
+def _contents(table: "TextTable") -> str:
+    """Return a digest of all that was read from a table, whatever format it was saved in."""
+    labels = [each.to_numpy().tolist() for each in (table.labels, table.erase) if each is not None]
+    texts = [(str(text), getattr(text, "messages", None)) for text in table.texts]
+    return digest(repr([texts, labels, table.groups, table.splits]))
+
+
+def _folder_stem(labels: Sequence[str], models: Sequence[str]) -> str:
+    from probing.analysis.text import slug
+
+    parts = slug(*labels), slug(*(Path(model).name for model in models))
+    return "-".join(part[:_LONGEST_PART] for part in parts if part) or "scan"
+
+
+def _digest(question: object, result: "Scan") -> str:
+    """Return what tells this scan's folder from that of any other question."""
+    return digest(repr([question, [layer.fit.key for layer in result._found.layers]]))[:10]
 
 
 def _layers(text: str) -> list[int]:

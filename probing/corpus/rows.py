@@ -147,7 +147,6 @@ class Rows:
             unlabelled=dict.fromkeys(SPLITS, 0) | {"train": self.total - len(order)},
             running_text=False,
             folds=None if folds is None else folds[order],
-            openings=self.kept[order][starts],
             facts={name: count for name, count in facts.items() if count},
         )
 

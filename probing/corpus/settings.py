@@ -194,7 +194,7 @@ class TargetSpec(_Spec):
     ] = "upos"
     feature: Name | None = None
     column: Name | tuple[Name, ...] | None = None
-    objective: Name = "classes"
+    objective: Name | None = None  # None lets a table's labels tell it
     model: Name | None = None  # spaCy's
     partial: StrictBool = False  # whether one split may be far less annotated than another
 
@@ -227,8 +227,11 @@ class TargetSpec(_Spec):
 
     @property
     def labels_are(self) -> str:
-        """The objective, which only a column leaves open."""
-        return self.kind if self.of_trees else "numbers" if self.kind == "depth" else self.objective
+        """The objective for labels of words. One column holds classes unless the user says so."""
+        if self.of_trees:
+            return self.kind
+        are_numbers = self.kind == "depth" or len(self.columns) > 1
+        return self.objective or ("numbers" if are_numbers else "classes")
 
     @property
     def of_trees(self) -> bool:

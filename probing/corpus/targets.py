@@ -86,7 +86,6 @@ def label(corpus: Corpus, target: TargetSpec, cache: Path) -> Examples:
         },
         forms=identities(form for sentence in corpus.words for form in sentence),
         unlabelled={split: int(skipped[span].sum()) for split, span in spans.items()},
-        openings=None if corpus.of_spans else starts[:-1],
         facts={name: value for name, value in _facts(corpus, target).items() if value},
         spellings=[*chain.from_iterable(corpus.words)] if target.kind == "tree_distance" else None,
     )

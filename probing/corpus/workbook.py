@@ -103,16 +103,20 @@ def _apply_formulas_and_merges(
         cells += [None] * (column - len(cells))
         cells[column - 1] = value
 
+    def put_at(address: str, value: Any) -> None:
+        row, column = coordinate_to_tuple(address)
+        put(row, column, value)
+
     with sheet._get_source() as xml:
         for _, element in iterparse(xml):
             tag = element.tag.rpartition("}")[2]
             if tag == "c" and element.get("t") == "e":
                 cause = f"is a formula's error, {element.findtext('{*}v')}; correct or empty it"
-                put(*coordinate_to_tuple(element.attrib["r"]), Unreadable(cause))
+                put_at(element.attrib["r"], Unreadable(cause))
             elif tag == "c" and len(element) and element[0].tag.endswith("}f"):
                 value = element.findtext("{*}v")
                 if (not value and element.get("t") != "str") or (stale and value == "0"):
-                    put(*coordinate_to_tuple(element.attrib["r"]), _NOT_CALCULATED)
+                    put_at(element.attrib["r"], _NOT_CALCULATED)
             elif tag == "mergeCell":
                 merges.append(CellRange(element.attrib["ref"]))
             elif tag == "row":

@@ -144,7 +144,7 @@ class Ablator:
         for split in self._subject.examples.splits:
             for marked in self._marks.batches(split):
                 by_layer = self._runner.states([each.input.ids for each in marked.inputs])
-                yield split, marked, [each.cpu()[marked.open].float() for each in by_layer]
+                yield split, marked, [each[marked.open].float() for each in by_layer]
 
     @cached_property
     def _intact(self) -> tuple[Ints, list[int], Floats]:

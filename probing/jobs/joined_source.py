@@ -134,7 +134,7 @@ class JoinedSource:
         classes = tuple(dict.fromkeys(name for part in parts for name in part.examples.classes))
         check_overlap([(part.source.data.lang, part.examples.classes) for part in parts])
         offsets = accumulate((len(part.words) for part in parts), initial=0)
-        labels, rows, sentences, forms, texts, opens = [], [], [], [], [], []
+        labels, rows, sentences, forms, texts = [], [], [], [], []
         for at, (part, offset) in enumerate(zip(parts, offsets, strict=False)):
             own, words = part.examples, part.reading.subject.words
             labels.append(renumbered(own.labels[part.chosen], own.classes, classes))
@@ -143,7 +143,6 @@ class JoinedSource:
             spelt = [*chain.from_iterable(words)]
             forms += [spelt[word] for word in part.words]
             texts += [getattr(words[s], "text", words[s]) for s in part.sentence_of[part.words]]
-            opens.append(np.isin(part.words, () if own.openings is None else own.openings))
         by_split = {split: [p for p in parts if p.split == split] for split in SPLITS}
         ends = [0, *accumulate(sum(len(p.chosen) for p in own) for own in by_split.values())]
         joined = Examples(
@@ -157,7 +156,6 @@ class JoinedSource:
                 s: sum(p.examples.unlabelled[s] for p in own) for s, own in by_split.items()
             },
             running_text=first.running_text,
-            openings=None if first.openings is None else np.flatnonzero(np.concatenate(opens)),
             facts=_facts(parts) | _shared_groups(by_split["train"], by_split["test"]),
             spellings=forms if first.spellings else None,
         )

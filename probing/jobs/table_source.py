@@ -103,7 +103,7 @@ class TableSource:
         if erase:
             examples, erasure = erasing(examples, table.erase, rows.total, erase.objective)
         order, layout = rows.kept.searchsorted(examples.rows[:, 0]), lay_out(texts)
-        examples = replace(examples, rows=layout.rows[order], openings=None)
+        examples = replace(examples, rows=layout.rows[order])
         if spec.has_spans:
             forms = identities(span for sentence in layout.words for span in sentence)
             facts = {**examples.facts, "cut": cut_share(texts)}

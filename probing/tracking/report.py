@@ -27,6 +27,7 @@ CONFIG = (
     *("unit", "task_seed", "loss_unit", "layers", "width", "probe_target", "probe_options"),
     *("lr", "weight_decay", "optimizer_target", "optimizer_options"),
     *("max_steps", "patience", "batch_size", "solver", "standardize", "objective", *STRENGTHS),
+    *("least_gain", "centred"),
 )
 
 

@@ -222,15 +222,3 @@ def test_an_overflow_on_test_decides_nothing():
     assert spoilt.recommended.name == sound.recommended.name
     assert "diverged" not in set(spoilt.fits.stop)
     assert warned(spoilt, "no finite test loss")
-
-
-def test_a_decoders_first_words_are_named_and_a_start_token_mends_them():
-    subjects, verbs = (
-        ["She", "He", "They", "We", "It", "Dogs", "People", "Rain"],
-        ["ran", "fell", "left", "slept", "won"],
-    )
-    sentences = [[a, b, "again", "today"] for a in subjects for b in verbs]
-    rows = {"labels": np.arange(160) % 4, "groups": np.arange(160) // 4, **SOLVED}
-    for bos in (False, True):
-        vectors = probing.embed(sentences, "distilbert/distilgpt2", 3, bos=bos)
-        assert warned(probing.evaluate(vectors, **rows), "encoder.bos=true") != bos

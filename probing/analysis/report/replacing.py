@@ -66,7 +66,7 @@ def _is_swappable(folder: Path, ours: Collection[str]) -> bool:
     in_use = Path.cwd().is_relative_to(folder) or os.path.ismount(folder)
     if in_use or not os.access(folder.parent, os.W_OK):
         return False
-    known = {folder / each for name in ours for each in (name, *Path(name).parents)}
+    known = {folder / each for name in ours for each in (Path(name), *Path(name).parents)}
     return all(path in known and not path.is_symlink() for path in folder.rglob("*"))
 
 

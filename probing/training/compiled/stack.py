@@ -58,7 +58,8 @@ class CompiledStack:
     def _train(self, examples: Tensor, steps_taken: int) -> None:
         inputs, scaling = self.inputs, {}
         if isinstance(inputs, Standardised):  # the step scales as it reads, which spares a copy
-            inputs, scaling = inputs.source, {"means": inputs.mean, "factors": inputs.factor}
+            scaling = {"means": inputs.mean, "factors": inputs.factor}
+            inputs = inputs.source
         table, rows = located(inputs, examples)
         views = [member.view for member in self.members]
         targets = {view: self._checked(view.targets[examples]) for view in set(views)}

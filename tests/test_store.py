@@ -27,7 +27,8 @@ def test_equal_recipes_have_equal_keys():
 
 def test_every_field_counts_towards_the_key():
     recipe = fit()
-    keys = {replace(recipe, **{field.name: "other"}).key for field in fields(Fit)}
+    other = replace(VECTORS, encoder="other")
+    keys = {replace(recipe, **{field.name: other}).key for field in fields(Fit)}
     assert len(keys | {recipe.key}) == len(fields(Fit)) + 1
 
 

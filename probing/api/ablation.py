@@ -156,6 +156,7 @@ def ablate(
         model, tokenizer, pooling=pooling, site=site, bos=bos, truncate=truncate, dtype=dtype,
         trust_remote_code=trust_remote_code, device_map=device_map, batch_size=batch_size,
         revision=revision, as_written=as_written, template_options=template_options,
+        device=device,
     )  # fmt: skip
     if not given.whole_texts:
         spec = spaced_for(spec, given.words)

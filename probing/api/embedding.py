@@ -75,7 +75,7 @@ def embed(
         model, tokenizer, pooling=pooling, bos=bos, site=site, final_norm=final_norm,
         as_written=as_written, untrained=untrained, dtype=dtype, storage=storage,
         device_map=device_map, batch_size=batch_size, trust_remote_code=trust_remote_code,
-        revision=revision,
+        revision=revision, device=device,
     )  # fmt: skip
     spec = spaced_for(spec, words)
     on = resolve_device(device)

@@ -122,7 +122,7 @@ def dose_response(
     else:
         same = {key: getattr(place, key) for key in ("site", "final_norm", "truncate")}
         spec = TextEncoderSpec.of(
-            model, tokenizer, **same, revision=revision, pooling="last",
+            model, tokenizer, **same, revision=revision, pooling="last", device=device,
             bos=place.bos or None, template_options=place.template_options or None,
         )  # fmt: skip
         (place,) = describe(spec, [layer_for(probe, spec.name, layer)])

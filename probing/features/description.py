@@ -7,6 +7,7 @@ from functools import cache
 from typing import NamedTuple
 
 from probing.corpus.written import if_unspaced
+from probing.devices import resolve_device
 from probing.errors import InputError
 from probing.features.architecture import depth_of, is_decoder, library_in_key, width_of
 from probing.features.declared_pooling import declared_pooling
@@ -179,7 +180,11 @@ def _widths(spec: EncoderSpec, model: Model) -> dict[int, int]:
 def _measured(spec: EncoderSpec, model: Model) -> dict[int, int]:
     from probing.features.opening import site_widths
 
-    return site_widths(model, spec, _dtype(spec, model))
+    try:
+        device = resolve_device(spec.device)
+    except InputError:  # a login node plans for cards that only its jobs will have
+        device = "cpu"
+    return site_widths(model, spec, _dtype(spec, model), device)
 
 
 _measured_once = cache(_measured)

@@ -7,6 +7,7 @@ from typing import Annotated, Any, Literal, Self
 
 from pydantic import BaseModel, ConfigDict, Field, InstanceOf, field_validator, model_validator
 
+from probing.devices import DeviceWord
 from probing.errors import InputError
 from probing.features.loaded import LoadedModel
 from probing.spec import TOKENS
@@ -22,7 +23,7 @@ Bos = bool | Literal["pooled"] | None
 TemplateOptions = Mapping[str, Any] | str | None  # a string is JSON
 DeviceMap = str | dict[str, str | int]
 
-_FASTTEXT_KEYS = {"kind", "path", "code", "url"}
+_FASTTEXT_KEYS = {"kind", "path", "code", "url", "device"}
 _TRUE_OF_FASTTEXT = {"pooling": "mean", "bos": False, "as_written": False}
 
 
@@ -51,6 +52,7 @@ class EncoderSpec(BaseModel):
     storage: Storage = "float32"
     device_map: str | tuple[tuple[str, int | str], ...] | None = None  # pairs, to be hashable
     batch_size: Annotated[int, Field(strict=True, ge=1)] | None = None
+    device: DeviceWord = "cpu"  # where a named module is tried out, before any text is read
 
     path: Path | None = None
     code: str | None = None  # the language of the published file, used when there is no path

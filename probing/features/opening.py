@@ -94,10 +94,10 @@ def keep_open(spec: EncoderSpec, read: Representation, device: str) -> OpenModel
 
 
 @plain_torch()
-def site_widths(source: Model, spec: EncoderSpec, dtype: str) -> dict[int, int]:
+def site_widths(source: Model, spec: EncoderSpec, dtype: str, device: str) -> dict[int, int]:
     """The layers that have the module `spec.site`, and its width in each. Only a run can tell."""
     seed = spec.seed if spec.untrained else None
-    opened = OpenModel(source, spec, tokenizer_of(source), dtype, seed, "cpu")
+    opened = OpenModel(source, spec, tokenizer_of(source), dtype, seed, device)
     taps = sites.taps_of(opened.stack, spec.site, opened.model)
     widths = {}
     for layer, states in zip(taps, opened.read([*taps.values()], opened.stack.trial), strict=True):

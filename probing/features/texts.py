@@ -109,7 +109,7 @@ def _joined(held: Held, rows: Ints) -> Held:
 
 
 def read_as(
-    representation: Representation, spec: EncoderSpec, texts: Any, spans: Any
+    representation: Representation, spec: EncoderSpec, texts: Any, spans: Any, device: str
 ) -> list[Held]:
     """What a trained probe reads, layer by layer: with its model's revision, site and pooling."""
     texts = as_texts("texts", texts if spans is None else with_spans(cells("texts", texts), spans))
@@ -118,5 +118,5 @@ def read_as(
         needs = "whole texts, so leave out" if kind is SpanEncoderSpec else "spans, so give"
         raise InputError(f"this probe reads {needs} spans=")
     return text_features(
-        kind(**dict(spec)), representation.mix or [representation], texts, None, "cpu"
+        kind(**dict(spec)), representation.mix or [representation], texts, None, device
     )

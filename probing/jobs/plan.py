@@ -31,7 +31,7 @@ def plan(job: Job) -> Plan:
     vectors = source.describe(job.encoder.layer)
     if job.encoder.mix:
         _check_mix(job)
-        vectors += (mix_of(source.describe(all_layers(job.encoder.spec))),)
+        vectors += (mix_of(source.describe(all_layers(_encoder(job)))),)
     if job.target.of_trees:  # the embeddings alone give much of a tree, so they come unasked
         vectors += source.describe([job.task.baseline_layer], residual=True)
     _check_names(source.data.lang, source.data.target, vectors[0].encoder, *origin(job).values())
@@ -96,7 +96,8 @@ def _check_mix(job: Job) -> None:
 
 def _encoder(job: Job) -> EncoderSpec:
     pools = SOLVERS[getattr(job.probe, "solver", "mlp")].pools
-    return job.encoder.spec.unpooled() if pools else job.encoder.spec
+    spec = job.encoder.spec.model_copy(update={"device": job.trainer.accelerator})
+    return spec.unpooled() if pools else spec
 
 
 def _reader(job: Job) -> str | None:

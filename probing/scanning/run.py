@@ -46,7 +46,10 @@ def run_scan(
     learner, train = search.probes(best), design.rows(*design.final.outer.train)
     probe = learner.trained(chosen.candidate, train, rows.classes)
     probe.reader = source_of(best)
-    probe.trust_remote_code = bool(best.spec and best.spec.trust_remote_code)
+    if best.spec:
+        probe.trust_remote_code = best.spec.trust_remote_code
+        probe.reader_device = best.spec.device
+        probe.reader_options = best.spec.model_dump(include={"device_map", "batch_size"})
     test = search.judge(*validations.values())
 
     rivals = {

@@ -98,7 +98,7 @@ class Reader:
         if len(given) != len(models):
             raise InputError(f"there are {len(given)} tokenizers for {len(models)} models")
         options = (
-            {**self.options, "tokenizer": tokenizer, "revision": revision}
+            {**self.options, "tokenizer": tokenizer, "revision": revision, "device": self.device}
             for tokenizer, revision in zip(given, revisions, strict=True)
         )
         specs = [spec_kind(texts).of(m, **each) for m, each in zip(models, options, strict=True)]

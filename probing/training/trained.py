@@ -224,10 +224,11 @@ class TrainedProbe(nn.Module):
         from probing.features.texts import read_as
 
         spec = reader_of(self, "give it vectors")
+        device = "cpu" if spec.loaded else self._device_to_read_on()  # a loaded one stays put
         if not spec.loaded:
-            self._open_reader = keep_open(spec, vectors, self._device_to_read_on())
+            self._open_reader = keep_open(spec, vectors, device)
         texts = [inputs] if isinstance(inputs, str) else inputs
-        return read_as(vectors.untouched(), spec, texts, spans)
+        return read_as(vectors.untouched(), spec, texts, spans, device)
 
     def _device_to_read_on(self) -> str:
         if (own := next(self.parameters()).device).type != "cpu":

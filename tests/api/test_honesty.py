@@ -200,12 +200,11 @@ def test_words_may_recur_but_whole_sentences_may_not():
         assert warned(result, "100% of the test examples") == expected
 
 
-@pytest.mark.parametrize("start", [0, 1950])
-def test_a_rounded_measurement_is_named(start, tmp_path):
+def test_a_rounded_measurement_that_could_be_class_ids_is_named(tmp_path):
     random = np.random.default_rng(0)
     values = random.uniform(-0.5, 29.5, 1500)
     vectors = values[:, None] / 10 + 0.3 * random.standard_normal((1500, 3))
-    result = probing.evaluate(vectors, start + values.round().astype(int), **SOLVED)
+    result = probing.evaluate(vectors, values.round().astype(int), **SOLVED)
     assert warned(result, 'objective="numbers"', tmp_path)
 
 

@@ -63,3 +63,22 @@ def test_the_twin_of_a_loaded_model_goes_where_that_is(llama, asked):
 def test_a_device_map_leaves_the_twins_vectors_as_they_are(llama, device_map):
     embed = partial(probing.embed, WORDS, llama, untrained=True)
     np.testing.assert_array_equal(embed(device_map=device_map), embed())
+
+
+@pytest.fixture
+def card(monkeypatch):
+    """torch seems to have a card, and probes are still trained on the CPU."""
+    monkeypatch.setattr(torch.cuda, "device_count", lambda: 1)
+    monkeypatch.setattr(torch.cuda, "is_available", lambda: True)
+    monkeypatch.setattr("probing.training.options.device_name", lambda _: "cpu")
+    return "cuda:0"
+
+
+def test_every_pass_runs_on_the_card_that_was_asked_for(llama, asked, card):
+    texts = [f"The cat {'sat ' * (n % 5)}" for n in range(40)]
+    options = {"site": "mlp.up_proj", "layers": 1, "probe": "means", "folds": 3, "device": card}
+    probe = probing.scan(texts, [0, 1] * 20, model=llama, **options).best.probe
+    assert asked == [card, card]  # to measure the module, and to read
+    for _ in range(2):
+        probe.predict(texts[:2])
+    assert asked == [card] * 3

@@ -41,10 +41,10 @@ def test_each_question_has_its_own_folder(table, tiny):
     main(start)
     (first,) = reports()
     assert (first.parent.name, first.name.rsplit("-", 1)[0]) == ("things", "label-tiny")
-    kept = (first / "predictions.csv").read_bytes()
 
     main([*start, "--batch-size", "7", "--cache", "cache"])
     assert reports() == [first]
+    kept = (first / "predictions.csv").read_bytes()
     main([*start, "--label", "kind"])
     main([*start, "--seed", "1"])
     Path(table).write_text(Path(table).read_text().replace(" is ", " was "))

@@ -57,9 +57,9 @@ def test_banks_shrink_as_classes_grow():
 
 
 def test_limit_on_weights_counts_the_classes():
-    labels = np.arange(60_000) % 15_000
+    labels = np.arange(90_000) % 15_000
     with pytest.raises(InputError, match="15,000 outputs have 122,896,384 weights"):
-        probing.evaluate(np.ones((60_000, 2)), labels, layers=1, width=8192)
+        probing.evaluate(np.ones((90_000, 2)), labels, layers=1, width=8192)
 
 
 def test_losses_are_taken_in_parts(monkeypatch):

@@ -30,8 +30,9 @@ TEXTS = [f"{word} {at}" for at in range(15) for word in ("yes", "no")]
 
 # The library reads its endpoint once, so this needs a process of its own.
 PROGRAM = """
-import json, sys
+import contextlib, io, json, sys
 import probing
+from probing.cli.scan import main
 
 name, out, texts = "someone/tiny", sys.argv[1], json.loads(sys.argv[2])
 labels = [at % 2 for at in range(len(texts))]
@@ -42,7 +43,12 @@ ablation = probing.ablate(
     behaviour=lambda states, _: states.sum(),
 )
 probe = probing.load_probe(scan.best.probe.save(out + "/probe"))
+with open(out + "/rows.csv", "w") as file:
+    file.write("text,label" + "".join(f"\\n{text},{label}" for text, label in zip(texts, labels)))
+with contextlib.redirect_stdout(io.StringIO()) as command:
+    main([file.name, "--model", name, "--revision", "step512", "--probe", "means", "--out", out])
 print(json.dumps({
+    "command": command.getvalue(),
     "words": probing.embed([["Dogs"]], name, revision="step1000").tolist(),
     "texts": probing.activations(texts, name, 2, revision="step512")[2].tolist(),
     "models": scan.layers.model.tolist(),
@@ -120,7 +126,7 @@ def test_python_reads_the_revision_that_is_named(hub, tmp_path):
     np.testing.assert_allclose(found["texts"], local("step512"))
     assert found["models"] == ["tiny@step512", "tiny@step1000", "tiny@step16000"]
     assert "revision step1000 (commit aaaaaaaaaaaa)" in found["page"]
-    assert "tiny@step512" in found["ablation"]
+    assert "tiny@step512" in found["ablation"] and "tiny@step512" in found["command"]
     probe = probing.load_probe(tmp_path / "out/probe")
     expected = probe.outputs(local(found["best"].removeprefix("tiny@")))
     np.testing.assert_allclose(found["outputs"], expected, atol=1e-4)

@@ -16,8 +16,8 @@ from torch.nn.functional import cross_entropy
 from torch.utils.data import DataLoader, TensorDataset
 
 from probing import MLP
+from probing.core.spec import Fit, Probe
 from probing.grouping import group_by
-from probing.spec import Fit, Probe
 
 BATCH = 32
 RATE = 1e-4

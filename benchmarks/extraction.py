@@ -13,9 +13,9 @@ import torch
 from numpy.typing import NDArray
 
 import probing
-from probing.corpus.flair_import import import_flair
-from probing.features import EncoderSpec, describe, load_features
-from probing.spec import digest
+from probing.core.spec import digest
+from probing.corpus.treebanks.flair_import import import_flair
+from probing.encoders import EncoderSpec, describe, load_features
 
 Words = Sequence[Sequence[str]]
 Vectors = NDArray[np.float32]

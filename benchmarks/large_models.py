@@ -31,7 +31,7 @@ def added_megabytes(dtype: str) -> float:
     """The peak of loading and running the model, above that of importing the libraries."""
     from transformers import LlamaForCausalLM  # noqa: F401
 
-    import probing.features.text_reading
+    import probing.encoders.transformer.text_reading
 
     before = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss
     probing.activations(sums().statement[:20], MODEL, -1, dtype=dtype)

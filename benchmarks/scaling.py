@@ -19,7 +19,7 @@ import pytorch_lightning  # noqa: F401  (its import is no part of any case)
 from steps import VECTORS, paper_bank, random_workload
 
 from probing import evaluate
-from probing.spec import Fit, Probe
+from probing.core.spec import Fit, Probe
 from probing.training.options import TrainerOptions
 from probing.training.packing import pack, weight_count
 from probing.training.run import BankRun

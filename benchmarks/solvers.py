@@ -21,7 +21,7 @@ from sklearn.preprocessing import StandardScaler
 from threadpoolctl import threadpool_limits
 
 import probing
-from probing.solvers import C_PATH
+from probing.core.solvers import C_PATH
 from probing.training.solvers import logistic
 from probing.training.solvers.linear import Problem
 from probing.training.tables import Gathered

@@ -12,9 +12,9 @@ import baselines
 import numpy as np
 import torch
 
+from probing.core.spec import SPLITS, Data, Fit, Optimizer, Probe, Representation
 from probing.corpus import Examples
-from probing.jobs.grid import Grid
-from probing.spec import SPLITS, Data, Fit, Optimizer, Probe, Representation
+from probing.engine.grid import Grid
 from probing.training.compiled import library
 from probing.training.options import TrainerOptions
 from probing.training.run import BankRun

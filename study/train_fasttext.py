@@ -8,9 +8,9 @@ from pathlib import Path
 
 from gensim.models.fasttext import FastText, save_facebook_model
 
-from probing.corpus.conllu import check_conllu
-from probing.corpus.corpus import WORD
-from probing.corpus.text import TextFile
+from probing.corpus.treebanks.conllu import check_conllu
+from probing.corpus.treebanks.corpus import WORD
+from probing.corpus.treebanks.text import TextFile
 
 treebank, target = sys.argv[1:]
 sentences = [sentence[WORD] for sentence in check_conllu(TextFile.read(Path(treebank)))]

@@ -3,9 +3,9 @@
 import numpy as np
 import torch
 
+from probing.core.spec import SPLITS, Data, Fit, Optimizer, Probe, Representation
+from probing.core.tasks import counterpart
 from probing.corpus import Examples
-from probing.spec import SPLITS, Data, Fit, Optimizer, Probe, Representation
-from probing.tasks import counterpart
 from probing.training.options import TrainerOptions
 from probing.training.run import BankRun
 from probing.training.views import Views

@@ -8,8 +8,9 @@ from pathlib import Path
 
 import pytest
 
-from probing.analysis import analyse, summary
 from probing.errors import InputError
+from probing.findings import analyse
+from probing.report.terminal import summary
 from probing.store import Store, record_request
 from tests.damage import cuts, flipped, flips
 

@@ -7,21 +7,9 @@ import pytest
 
 PACKAGE = Path(__file__).parents[1] / "probing"
 ORDER = [
-    *(
-        "printable",
-        "errors",
-        "devices",
-        "files",
-        "grouping",
-        "progress",
-        "streams",
-        "torch_state",
-        "spec",
-        "examples",
-        "objectives",
-    ),
-    *("controls", "tasks", "solvers", "measures", "corpus", "features", "training", "store"),
-    *("interventions", "analysis", "tracking", "jobs", "scanning", "api", "cli", "__init__"),
+    *("printable", "errors", "devices", "files", "grouping", "progress", "torch_state"),
+    *("core", "corpus", "encoders", "training", "store", "interventions", "findings", "report"),
+    *("tracking", "engine", "scanning", "api", "cli", "__init__"),
 ]
 USERS = {"hydra": {"cli"}, "omegaconf": {"cli"}, "wandb": {"tracking"}}
 
@@ -42,5 +30,5 @@ def test_imports_point_backwards(part):
             assert part in USERS.get(first, {part}), f"{path} imports {first}"
             if first == "probing":
                 assert ORDER.index(rest[0]) <= ORDER.index(part), f"{path} imports {rest[0]}"
-            if part in ("store", "analysis", "tracking"):
-                assert first != "torch" and rest[:1] not in (["training"], ["features"]), path
+            if part in ("store", "findings", "report", "tracking"):
+                assert first != "torch" and rest[:1] not in (["training"], ["encoders"]), path

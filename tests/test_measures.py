@@ -6,8 +6,8 @@ from scipy import special, stats
 from sklearn import metrics
 
 import probing
-from probing.measures import MEASURES
-from probing.objectives import Predictions
+from probing.core.measures import MEASURES
+from probing.core.objectives import Predictions
 
 
 def recall(labels, logits):

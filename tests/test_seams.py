@@ -12,11 +12,11 @@ from sklearn.linear_model import LinearRegression
 from sklearn.metrics import brier_score_loss, log_loss
 
 import probing
-from probing.controls import CONTROLS, Control
-from probing.measures import MEASURES, Measure
-from probing.measures.blocks import by_block, jackknife
-from probing.objectives import OBJECTIVES, Objective
-from probing.solvers import SOLVERS, Solver
+from probing.core.controls import CONTROLS, Control
+from probing.core.measures import MEASURES, Measure
+from probing.core.measures.blocks import by_block, jackknife
+from probing.core.objectives import OBJECTIVES, Objective
+from probing.core.solvers import SOLVERS, Solver
 from probing.training.solvers.linear import Solution, train_linear
 
 VECTORS = np.random.default_rng(0).standard_normal((600, 4))

@@ -4,10 +4,10 @@ from dataclasses import fields, replace
 
 import pytest
 
+from probing.core.spec import Fit, Optimizer, Probe
+from probing.core.tasks import counterpart
 from probing.errors import InputError
-from probing.spec import Fit, Optimizer, Probe
 from probing.store import Store, record_request
-from probing.tasks import counterpart
 from tests.blobs import VECTORS, fit, train
 
 

@@ -11,19 +11,16 @@ from typing import TYPE_CHECKING, Annotated, Any, Literal
 import pandas as pd
 from pydantic import BaseModel, Field
 
-from probing.analysis import Analysis, analyse, usage
-from probing.analysis.report.folder import write_to
-from probing.analysis.terminal import warning_lines
-from probing.analysis.text import lines
 from probing.api.labelled import labelled
 from probing.api.probes import named_probes
+from probing.core.solvers import default_solver
+from probing.core.tasks import ABLATION, LEAST_DRAWS
 from probing.corpus.cells import Column
 from probing.corpus.split_names import Splits
 from probing.devices import Device, resolve_device
-from probing.errors import InputError
-from probing.features import EncoderSpec, describe
-from probing.features.description import all_layers, spaced_for
-from probing.features.encoder_spec import (
+from probing.encoders import EncoderSpec, describe
+from probing.encoders.description import all_layers, spaced_for
+from probing.encoders.encoder_spec import (
     RESIDUAL,
     Bos,
     DeviceMap,
@@ -31,16 +28,20 @@ from probing.features.encoder_spec import (
     TemplateOptions,
     TextEncoderSpec,
 )
+from probing.engine.execute import Plan, execute
+from probing.engine.grid import Grid
+from probing.engine.sources.model import SubjectSource
+from probing.engine.values import ObjectiveName, Seed, Several, Strength, Whole
+from probing.errors import InputError
 from probing.files import expand_home
+from probing.findings import Findings, analyse
+from probing.findings.text import lines
 from probing.interventions.behaviour import Behaviour
 from probing.interventions.subject import Subject
-from probing.jobs.execute import Plan, execute
-from probing.jobs.grid import Grid
-from probing.jobs.subject_source import SubjectSource
-from probing.jobs.values import ObjectiveName, Seed, Several, Strength, Whole
+from probing.report import usage
+from probing.report.folder import write_to
+from probing.report.terminal import warning_lines
 from probing.scanning.layers import Wanted, chosen_keys
-from probing.solvers import default_solver
-from probing.tasks import ABLATION, LEAST_DRAWS
 from probing.training.options import TrainerOptions
 
 if TYPE_CHECKING:  # matplotlib is slow to import
@@ -63,12 +64,12 @@ class _Settings(BaseModel, title="ablate"):
 class Ablation:
     """Print it for the answer."""
 
-    _analysis: Analysis = field(repr=False)
+    _findings: Findings = field(repr=False)
 
     @property
     def layers(self) -> pd.DataFrame:
         """A row for each layer: `decodable`, `used`, and the figures behind them."""
-        return self._analysis.ablation.copy()
+        return self._findings.ablation.copy()
 
     @property
     def used(self) -> list[int]:
@@ -77,21 +78,21 @@ class Ablation:
 
     @property
     def warnings(self) -> list[str]:
-        return list(self._analysis.warnings)
+        return list(self._findings.warnings)
 
     def plot(self) -> "Figure":
         """What is decodable and what is used, by layer."""
-        from probing.analysis.report.drawing import draw
-        from probing.analysis.report.sections.use import use_chart
+        from probing.report.drawing import draw
+        from probing.report.sections.use import use_chart
 
-        return draw(use_chart(self._analysis, self._analysis.profiles[0]))
+        return draw(use_chart(self._findings, self._findings.profiles[0]))
 
     def report(self, path: str | Path) -> Path:
         """Write the report into a folder, or its page alone to a .html file. Returns the page."""
-        return write_to(self._analysis, path, source="the fits of one call of probing.ablate.")
+        return write_to(self._findings, path, source="the fits of one call of probing.ablate.")
 
     def __repr__(self) -> str:
-        about = self._analysis.profiles[0], self._analysis.names, self._analysis.units
+        about = self._findings.profiles[0], self._findings.names, self._findings.units
         table = usage.sheet(*about)
         parts = lines(usage.sentences(*about)), f"{lines([table.caption])}\n{table}"
         return "\n\n".join(filter(None, [*parts, warning_lines(self.warnings)]))

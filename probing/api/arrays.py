@@ -4,15 +4,15 @@ from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from typing import Any
 
+from probing.core.examples import Examples, Ints
+from probing.core.objectives.numbering import number
+from probing.core.spec import Data, Representation
 from probing.corpus.cells import Column, cells, complete
 from probing.corpus.repeats import identities
 from probing.corpus.rows import Rows
 from probing.corpus.split_names import Splits
-from probing.examples import Examples, Ints
-from probing.features.vectors import dense
+from probing.encoders.vectors import dense
 from probing.grouping import group_by
-from probing.objectives.numbering import number
-from probing.spec import Data, Representation
 from probing.training.workload import OnDemand, Workload
 
 

@@ -7,16 +7,16 @@ from typing import Any, NamedTuple
 import numpy as np
 import pandas as pd
 
+from probing.core.objectives.numbering import check_overlap
+from probing.core.spec import SPLITS
 from probing.corpus.cells import Column, cells, named_columns, shared_index
 from probing.corpus.rows import Rows, is_categorical
 from probing.corpus.span_rows import text_groups, with_spans
 from probing.corpus.spans import Spanned, marks_in
 from probing.corpus.split_names import split_of_each
 from probing.errors import InputError
-from probing.objectives.numbering import check_overlap
 from probing.scanning.layers import own_layers
 from probing.scanning.run import DATA_SET
-from probing.spec import SPLITS
 
 OWN = "inputs"  # what the first data set is called
 _OPEN = object()  # the split of an added row that was given none

@@ -8,12 +8,12 @@ import numpy as np
 
 from probing.corpus.written import in_text
 from probing.devices import Device, resolve_device
+from probing.encoders import EncoderSpec, encode
+from probing.encoders.description import all_layers, spaced_for
+from probing.encoders.encoder_spec import RESIDUAL, Bos, DeviceMap, Dtype, Storage
+from probing.encoders.passes import check_lengths, check_words
+from probing.encoders.reading import Vectors, Words
 from probing.errors import InputError
-from probing.features import EncoderSpec, encode
-from probing.features.description import all_layers, spaced_for
-from probing.features.encoder_spec import RESIDUAL, Bos, DeviceMap, Dtype, Storage
-from probing.features.passes import check_lengths, check_words
-from probing.features.reading import Vectors, Words
 from probing.torch_state import plain_torch
 
 Sentences = Iterable[Sequence[str]]

@@ -10,25 +10,26 @@ from typing import Any, Literal
 import pandas as pd
 from pydantic import BaseModel
 
-from probing.analysis import Analysis, Choice, Recommendation, analyse, summary
-from probing.analysis.report.folder import write_to
 from probing.api.arrays import (
     ArraySource,
     as_examples,
     sentence_identities,
 )
 from probing.api.probes import named_probes
-from probing.controls import CONTROLS
+from probing.core.controls import CONTROLS
+from probing.core.solvers import SOLVERS
+from probing.core.spec import Fit, Optimizer, Probe, Result
+from probing.core.tasks import CONDITIONAL, TRIPLE
 from probing.corpus.cells import Column, named_columns, shared_index
 from probing.corpus.concepts import erasing
 from probing.corpus.repeats import vector_identities, with_repeats
 from probing.corpus.rows import Rows
 from probing.corpus.split_names import Splits
 from probing.devices import Device, DeviceWord, resolve_device
-from probing.features.vectors import dense, identify_vectors
-from probing.jobs.execute import Plan, execute
-from probing.jobs.grid import Grid, optimizers
-from probing.jobs.values import (
+from probing.encoders.vectors import dense, identify_vectors
+from probing.engine.execute import Plan, execute
+from probing.engine.grid import Grid, optimizers
+from probing.engine.values import (
     Budget,
     ControlName,
     Count,
@@ -43,9 +44,9 @@ from probing.jobs.values import (
     Strength,
     Width,
 )
-from probing.solvers import SOLVERS
-from probing.spec import Fit, Optimizer, Probe, Result
-from probing.tasks import CONDITIONAL, TRIPLE
+from probing.findings import Choice, Findings, Recommendation, analyse
+from probing.report.folder import write_to
+from probing.report.terminal import summary
 from probing.torch_state import plain_torch
 from probing.training.options import TrainerOptions
 from probing.training.run import Trained
@@ -79,52 +80,52 @@ class _Settings(BaseModel, title="evaluate"):
 class Evaluation:
     """What `evaluate` found. Every choice is made on dev and reported on test."""
 
-    _analysis: Analysis = field(repr=False)
+    _findings: Findings = field(repr=False)
 
     @property
     def fits(self) -> pd.DataFrame:
         """One row for each fit."""
-        return self._analysis.fits.copy()
+        return self._findings.fits.copy()
 
     @property
     def criteria(self) -> pd.DataFrame:
         """One row for each setting and control unit, with 95% intervals."""
-        return self._analysis.criteria.copy()
+        return self._findings.criteria.copy()
 
     @property
     def comparisons(self) -> pd.DataFrame:
         """Paired differences between the representations, if there were several."""
-        return self._analysis.comparisons.copy()
+        return self._findings.comparisons.copy()
 
     @property
     def erasure(self) -> pd.DataFrame:
         """With `erase`: paired differences from untouched vectors, and from random erasure."""
-        return self._analysis.erasure.copy()
+        return self._findings.erasure.copy()
 
     @property
     def confusion(self) -> pd.DataFrame:
         """The recommended probe's test examples, by label (rows) and prediction (columns)."""
-        cells = self._analysis.confusion.query("id == @id", local_dict={"id": self.recommended.id})
-        classes = self._analysis.results[0].summary.classes if len(cells) else ()
+        cells = self._findings.confusion.query("id == @id", local_dict={"id": self.recommended.id})
+        classes = self._findings.results[0].summary.classes if len(cells) else ()
         matrix = cells.pivot(index="label", columns="predicted", values="count")
         return matrix.reindex(index=classes, columns=classes).fillna(0)
 
     @property
     def warnings(self) -> list[str]:
         """Why these numbers may mislead. Empty for sound results on clean data."""
-        return list(self._analysis.warnings)
+        return list(self._findings.warnings)
 
     @property
     def recommendations(self) -> tuple[Recommendation, ...]:
         """For each representation and kind of control: what it says of the recommended probe."""
-        return self._analysis.recommendations
+        return self._findings.recommendations
 
     @property
     def recommended(self) -> Choice:
         """The probe with the lowest dev loss, on the best representation: after any erasure."""
         if not self.recommendations:
             raise ValueError("every probe diverged; try a lower lr, and leave standardize on")
-        leader = self._analysis.leader
+        leader = self._findings.leader
         return next(
             answer.recommended
             for answer in self.recommendations
@@ -133,10 +134,10 @@ class Evaluation:
 
     def report(self, path: str | Path) -> Path:
         """Write the report into a folder, or its page alone to a .html file. Returns the page."""
-        return write_to(self._analysis, path, source="the fits of one call of probing.evaluate.")
+        return write_to(self._findings, path, source="the fits of one call of probing.evaluate.")
 
     def __repr__(self) -> str:
-        return summary(self._analysis)
+        return summary(self._findings)
 
 
 @plain_torch()

@@ -8,17 +8,17 @@ from typing import Any
 import numpy as np
 
 from probing.api.arrays import as_examples
+from probing.core.examples import Examples
+from probing.core.spec import Data, digest
 from probing.corpus.cells import Column, cells, named_columns, shared_index
 from probing.corpus.chats import is_chat
 from probing.corpus.repeats import identities, with_repeats
 from probing.corpus.rows import Rows
 from probing.corpus.split_names import Splits, split_of_each
+from probing.encoders.passes import check_words
+from probing.encoders.reading import Words
+from probing.encoders.texts import as_texts, lay_out
 from probing.errors import InputError
-from probing.examples import Examples
-from probing.features.passes import check_words
-from probing.features.reading import Words
-from probing.features.texts import as_texts, lay_out
-from probing.spec import Data, digest
 
 
 @dataclass(frozen=True, eq=False)

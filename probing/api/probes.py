@@ -3,10 +3,10 @@
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
 
+from probing.core.solvers import SOLVERS
+from probing.core.spec import Probe
+from probing.engine.grid import solved_probes
 from probing.errors import InputError
-from probing.jobs.grid import solved_probes
-from probing.solvers import SOLVERS
-from probing.spec import Probe
 
 
 def named_probes(

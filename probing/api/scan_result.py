@@ -7,11 +7,11 @@ from typing import TYPE_CHECKING
 
 import pandas as pd
 
-from probing.analysis.intervals import Estimate
-from probing.analysis.report.folder import write_alone, write_files
-from probing.analysis.terminal import warning_lines
-from probing.analysis.text import lines
 from probing.files import expand_home
+from probing.findings.intervals import Estimate
+from probing.findings.text import lines
+from probing.report.folder import write_alone, write_files
+from probing.report.terminal import warning_lines
 from probing.scanning import exhibits, page, tables, wording
 from probing.scanning.cautions import cautions
 from probing.scanning.findings import Findings
@@ -87,8 +87,8 @@ class Scan:
 
     def plot(self) -> "Figure":
         """Scores by layer. A notebook shows it; elsewhere, call its `savefig`."""
-        from probing.analysis.report.drawing import draw
-        from probing.analysis.report.fonts import warn_of
+        from probing.report.drawing import draw
+        from probing.report.fonts import warn_of
 
         figure = draw(exhibits.main_chart(self._found))
         warn_of(figure.unwritten)
@@ -105,6 +105,6 @@ class Scan:
         return "\n".join(filter(None, parts))
 
     def _repr_html_(self) -> str:
-        from probing.analysis.report.page import fragment
+        from probing.report.page import fragment
 
         return fragment(page.document(self._found))

@@ -11,19 +11,20 @@ from pydantic import BaseModel, Field, StrictBool
 from probing.api.data_sets import DataSet, check_common_labels, joined, other_sets, with_whole_texts
 from probing.api.probes import named_probes
 from probing.api.scan_result import Scan
+from probing.core.solvers import SOLVERS, default_solver
+from probing.core.spec import TOKENS, Probe, Representation
 from probing.corpus.cells import Column, cells, named_columns, shared_index
 from probing.corpus.concepts import erasing
 from probing.corpus.rows import Rows
 from probing.corpus.span_rows import with_spans
 from probing.corpus.split_names import Splits, split_of_each
 from probing.devices import Device
-from probing.errors import InputError
-from probing.features.description import all_layers
-from probing.features.encoder_spec import RESIDUAL, Bos, DeviceMap, Dtype, Storage, TemplateOptions
-from probing.features.reading import Vectors
-from probing.features.texts import as_texts
-from probing.jobs.grid import Grid
-from probing.jobs.values import (
+from probing.encoders.description import all_layers
+from probing.encoders.encoder_spec import RESIDUAL, Bos, DeviceMap, Dtype, Storage, TemplateOptions
+from probing.encoders.reading import Vectors
+from probing.encoders.texts import as_texts
+from probing.engine.grid import Grid
+from probing.engine.values import (
     LabelNames,
     ObjectiveName,
     Seed,
@@ -32,14 +33,13 @@ from probing.jobs.values import (
     Strength,
     Whole,
 )
+from probing.errors import InputError
 from probing.scanning.design import design
 from probing.scanning.layers import Wanted, chosen_keys, listed
 from probing.scanning.run import run_scan
 from probing.scanning.search import Search
 from probing.scanning.sources import Arrays, Reader, Texts
 from probing.scanning.transfer import TransferSet
-from probing.solvers import SOLVERS, default_solver
-from probing.spec import TOKENS, Probe, Representation
 from probing.torch_state import plain_torch
 from probing.training.options import TrainerOptions
 

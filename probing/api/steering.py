@@ -9,23 +9,23 @@ import numpy as np
 import pandas as pd
 from pydantic import BaseModel, Field
 
-from probing.analysis.doses import Doses
-from probing.analysis.intervals import Estimate
-from probing.analysis.names import at_revision
-from probing.analysis.report.folder import write_alone, write_files
-from probing.analysis.text import lines
+from probing.core.objectives.numbering import number
 from probing.corpus.cells import Column, cells, complete
 from probing.devices import Device, resolve_device
+from probing.encoders import describe
+from probing.encoders.encoder_spec import TextEncoderSpec
+from probing.encoders.reading import parts_of
+from probing.encoders.texts import as_texts
+from probing.engine.values import Real, Seed, Several, Whole
 from probing.errors import InputError
-from probing.features import describe
-from probing.features.encoder_spec import TextEncoderSpec
-from probing.features.reading import parts_of
-from probing.features.texts import as_texts
 from probing.files import expand_home
+from probing.findings.intervals import Estimate
+from probing.findings.names import at_revision
+from probing.findings.text import lines
 from probing.interventions.behaviour import Behaviour
 from probing.interventions.dose import responses, with_random_ones
-from probing.jobs.values import Real, Seed, Several, Whole
-from probing.objectives.numbering import number
+from probing.report.doses import Doses
+from probing.report.folder import write_alone, write_files
 from probing.training.steering import layer_for, step_of
 from probing.training.trained import TrainedProbe, reader_of
 
@@ -65,13 +65,13 @@ class DoseResponse:
         return self._doses.table()
 
     def plot(self) -> "Figure":
-        from probing.analysis.report.drawing import draw
+        from probing.report.drawing import draw
 
         return draw(self._doses.chart())
 
     def report(self, path: str | Path) -> Path:
         """Write the page and its files into a folder, or the page alone to a .html file."""
-        from probing.analysis.report.page import with_files
+        from probing.report.page import with_files
 
         if (path := expand_home(path)).suffix == ".html":
             return write_alone(self._doses.document(), path)

@@ -12,9 +12,9 @@ from pydantic import BaseModel, ConfigDict, Field
 
 from probing.cli.entry import CONFIG_PATH, friendly_errors
 from probing.cli.hydra_errors import plain_errors
+from probing.core.spec import Result
 from probing.errors import InputError
 from probing.files import expand_home
-from probing.spec import Result
 from probing.store import Store
 from probing.tracking import LoggerSpec, check_login, track_report
 
@@ -58,32 +58,32 @@ def _run(options: _Options) -> None:
     folder = expand_home(options.paths.report) if options.paths.report else root / "report"
     results, requests, source = _read(Store(root), options.sweep)
 
-    from probing.analysis import analyse, write_report  # pandas is slow to import
-    from probing.analysis.mistakes import read_mistakes
-    from probing.analysis.report import console
-    from probing.analysis.report.folder import PAGE, check_writable
-    from probing.analysis.text import lines
+    from probing.findings import analyse  # pandas is slow to import
+    from probing.findings.mistakes import read_mistakes
+    from probing.findings.text import lines
+    from probing.report import console
+    from probing.report.folder import PAGE, check_writable, write_report
 
     try:
         check_writable(folder, [PAGE])
     except InputError as error:
         raise InputError(f"{error}. paths.report=DIR names another folder") from None
-    analysis = analyse(
+    findings = analyse(
         results, units=options.units, requests=requests, mistakes=read_mistakes(root)
     )
-    difference = analysis.difference(*options.compare) if options.compare else None
+    difference = findings.difference(*options.compare) if options.compare else None
     try:
-        report = write_report(analysis, folder, source=source)
+        report = write_report(findings, folder, source=source)
     except OSError as error:
         raise InputError(
             f"cannot write the report in {folder}: {error}. paths.report=DIR writes it elsewhere"
         ) from None
     # Printed last, so that a closed pipe cannot cost the report.
-    print(f"{console.overview(analysis)}\n")
+    print(f"{console.overview(findings)}\n")
     if difference is not None:
         print(f"{console.difference(difference)}\n")
     print(lines([f"Read {source}", f"Report: {report.page}"]), flush=True)
-    track_report(options.logger, analysis, report, folder=folder if options.paths.report else root)
+    track_report(options.logger, findings, report, folder=folder if options.paths.report else root)
 
 
 def _read(store: Store, sweep: str | None) -> tuple[list[Result], dict[str, set[str]], str]:

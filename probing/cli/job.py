@@ -9,13 +9,13 @@ from hydra.core.hydra_config import HydraConfig
 from hydra.types import RunMode
 from omegaconf import DictConfig, OmegaConf
 
+from probing.cli.config import Job
 from probing.cli.failures import reported
+from probing.cli.outline import outline
+from probing.cli.plan import plan
 from probing.devices import resolve_device
+from probing.engine.execute import execute
 from probing.errors import InputError
-from probing.jobs.execute import execute
-from probing.jobs.job import Job
-from probing.jobs.overview import outline
-from probing.jobs.plan import plan
 from probing.store import record_request
 from probing.tracking import check_login, track_job
 
@@ -63,11 +63,12 @@ def _run(config: DictConfig, folder: Path, sweep: Path) -> float:
         results = execute(planned, tracker.watch)
         tracker.finish(results)
     if results:
-        from probing.analysis import analyse, summary  # pandas is slow to import
+        from probing.findings import analyse  # pandas is slow to import
+        from probing.report.terminal import summary
 
         print(f"{summary(analyse(results))}\n", flush=True)
     if results and job.mistakes:
-        from probing.jobs.mistakes import list_mistakes  # imports torch
+        from probing.cli.mistakes import list_mistakes  # imports torch
 
         print(f"{list_mistakes(planned, results, job.mistakes)}\n", flush=True)
     losses = [r.dev.loss if r.dev else math.inf for r in results if r.fit.task == "probing"]

@@ -9,8 +9,8 @@ from typing import Any
 from hydra.core.override_parser.overrides_parser import OverridesParser
 from hydra.core.override_parser.types import Override, RangeSweep, Transformer
 
+from probing.engine.limits import MAX_FITS, MAX_JOBS
 from probing.errors import InputError
-from probing.jobs.limits import MAX_FITS, MAX_JOBS
 
 FOLDED = {
     "seed",

@@ -8,14 +8,14 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any, get_args
 
 from probing.cli.entry import friendly_errors, prepare_output, spin_briefly
+from probing.core.spec import digest
+from probing.encoders.encoder_spec import Dtype, Storage
 from probing.errors import InputError
-from probing.features.encoder_spec import Dtype, Storage
 from probing.files import expand_home
-from probing.spec import digest
 
 if TYPE_CHECKING:
     from probing.api.scan_result import Scan
-    from probing.corpus.text_table import TextTable
+    from probing.corpus.tables.text_table import TextTable
 
 # The options that say where or how the work is done, and leave the question as it is.
 _MACHINE_OPTIONS = {"cache", "device", "device_map", "batch_size", "trust_remote_code"}
@@ -109,9 +109,9 @@ def _run(
     layers: list[list[int]] | None, erase: list[str] | None, spans: list[str],
     encoding: str | None, sheet: str | None, **options: Any,
 ) -> None:  # fmt: skip
-    from probing.analysis.report.folder import check_writable  # slow: pandas
-    from probing.corpus.table_input import TableFile
-    from probing.corpus.text_table import Columns, text_tables
+    from probing.corpus.tables.table_input import TableFile
+    from probing.corpus.tables.text_table import Columns, text_tables
+    from probing.report.folder import check_writable  # slow: pandas
 
     labels, parent = label or ["label"], Path("outputs/scan", file.stem)
     columns = Columns(text, labels, group, split, spans, options["objective"], erase or ())
@@ -170,7 +170,7 @@ def _contents(table: "TextTable") -> str:
 
 
 def _folder_stem(labels: Sequence[str], models: Sequence[str]) -> str:
-    from probing.analysis.text import slug
+    from probing.findings.text import slug
 
     parts = slug(*labels), slug(*(Path(model).name for model in models))
     return "-".join(part[:_LONGEST_PART] for part in parts if part) or "scan"

@@ -9,18 +9,18 @@ from hydra.plugins.launcher import Launcher
 from hydra.types import HydraContext
 from omegaconf import DictConfig, OmegaConf
 
+from probing.cli.config import Job
 from probing.cli.failures import RemoteFailures, cause
 from probing.cli.gpus import secure_gpus
 from probing.cli.job import check_job, plain_values
+from probing.cli.outline import distinct, outline
 from probing.cli.overrides import Sweep
+from probing.cli.plan import plan
+from probing.cli.sweep_progress import SweepProgress, show_news
 from probing.cli.workers import tie_workers
+from probing.engine.execute import Plan
+from probing.engine.limits import check_sweep_size
 from probing.errors import InputError
-from probing.jobs.execute import Plan
-from probing.jobs.job import Job
-from probing.jobs.limits import check_sweep_size
-from probing.jobs.overview import distinct, outline
-from probing.jobs.plan import plan
-from probing.jobs.progress import SweepProgress, show_news
 from probing.progress import progress_bar
 from probing.store import record_request
 

@@ -1,10 +1,10 @@
 """From the `lang`, `corpus` and `target` settings to labelled words. Imports nothing heavy."""
 
-from probing.corpus.corpus import Corpus
-from probing.corpus.load import load_corpus
-from probing.corpus.settings import CorpusSpec, LangSpec, TargetSpec
-from probing.corpus.targets import identify, label
-from probing.examples import Examples
+from probing.core.examples import Examples
+from probing.corpus.treebanks.corpus import Corpus
+from probing.corpus.treebanks.load import load_corpus
+from probing.corpus.treebanks.settings import CorpusSpec, LangSpec, TargetSpec
+from probing.corpus.treebanks.targets import identify, label
 
 __all__ = [
     "Corpus",

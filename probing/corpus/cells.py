@@ -6,8 +6,8 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from probing.core.examples import Ints
 from probing.errors import InputError
-from probing.examples import Ints
 
 Column = Collection[Any]  # one value a row: a list, array, tensor or Series
 

@@ -5,11 +5,11 @@ from typing import Any
 
 import numpy as np
 
+from probing.core.examples import Examples
+from probing.core.spec import Erasure, content_hash
 from probing.corpus.cells import cells
 from probing.corpus.rows import Rows, is_categorical
 from probing.errors import InputError
-from probing.examples import Examples
-from probing.spec import Erasure, content_hash
 
 _MANY = 10
 

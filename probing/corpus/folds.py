@@ -2,9 +2,9 @@
 
 import numpy as np
 
+from probing.core.examples import Ints, Labels
+from probing.core.streams import Stream
 from probing.errors import InputError
-from probing.examples import Ints, Labels
-from probing.streams import Stream
 
 
 def draw_folds(labels: Labels, groups: Ints, count: int, seed: int) -> Ints:

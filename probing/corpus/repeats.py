@@ -6,7 +6,7 @@ from dataclasses import replace
 import numpy as np
 from numpy.typing import NDArray
 
-from probing.examples import Examples, Ints
+from probing.core.examples import Examples, Ints
 
 _DIRECTIONS = 4
 _NARROW = 8  # columns; below this, distinct rows come close by chance

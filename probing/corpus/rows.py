@@ -7,18 +7,18 @@ from typing import Any, Self
 import numpy as np
 import pandas as pd
 
+from probing.core.examples import Examples, Ints, Labels
+from probing.core.objectives import OBJECTIVES
+from probing.core.objectives.label_sets import are_names, check_gaps, column_names
+from probing.core.objectives.limits import check_class_sizes, check_outputs
+from probing.core.objectives.numbering import number, printed
+from probing.core.spec import SPLITS, Data, content_hash, digest
 from probing.corpus.cells import Column, cells, complete, is_missing
 from probing.corpus.ignored import IGNORED, marks_ignored
 from probing.corpus.measurements import is_measurement
 from probing.corpus.split_names import Splits, split_of_each
 from probing.corpus.stray_labels import warn_of_strays
 from probing.errors import InputError
-from probing.examples import Examples, Ints, Labels
-from probing.objectives import OBJECTIVES
-from probing.objectives.label_sets import are_names, check_gaps, column_names
-from probing.objectives.limits import check_class_sizes, check_outputs
-from probing.objectives.numbering import number, printed
-from probing.spec import SPLITS, Data, content_hash, digest
 
 MIN_ROWS = 30
 MIN_GROUPS = 10

@@ -9,8 +9,8 @@ from typing import Any
 
 import numpy as np
 
-from probing.examples import Labels
-from probing.objectives.label_sets import SEPARATOR
+from probing.core.examples import Labels
+from probing.core.objectives.label_sets import SEPARATOR
 
 log = logging.getLogger(__name__)
 

@@ -9,20 +9,20 @@ import torch
 from concept_erasure import LeaceEraser
 from torch import Tensor
 
+from probing.core.examples import Floats, Ints
+from probing.core.objectives import OBJECTIVES
+from probing.core.spec import Ablated, Fit, Representation, Result, Split
+from probing.encoders.passes import model_reading
+from probing.encoders.transformer.editing import Change, editable
+from probing.encoders.transformer.runner import Runner
+from probing.encoders.transformer.sites import Tap
+from probing.encoders.transformer.stack import Batch, by_piece
 from probing.errors import InputError
-from probing.examples import Floats, Ints
-from probing.features.editing import Change, editable
-from probing.features.passes import model_reading
-from probing.features.runner import Runner
-from probing.features.sites import Tap
-from probing.features.stack import Batch, by_piece
 from probing.interventions.behaviour import Observer
-from probing.interventions.leak import HeldOutVectors
+from probing.interventions.erasure_check import HeldOutVectors
 from probing.interventions.marks import Marked, Marks
 from probing.interventions.subject import Subject
-from probing.objectives import OBJECTIVES
 from probing.progress import progress_bar
-from probing.spec import Ablated, Fit, Representation, Result, Split
 from probing.torch_state import plain_torch
 from probing.training.erasure import EraserFit, on_device, shuffled
 from probing.training.run import provenance

@@ -9,16 +9,16 @@ import torch
 from torch import Tensor
 from torch.nn.functional import cross_entropy
 
+from probing.core.examples import Floats
+from probing.core.spec import OWN_BEHAVIOUR
+from probing.encoders.reading import Input
+from probing.encoders.transformer.architecture import is_decoder
+from probing.encoders.transformer.editing import Change, edited
+from probing.encoders.transformer.model_files import first_line
+from probing.encoders.transformer.runner import Runner
+from probing.encoders.transformer.sites import Tap
+from probing.encoders.transformer.stack import first_tensor, forward
 from probing.errors import InputError
-from probing.examples import Floats
-from probing.features.architecture import is_decoder
-from probing.features.editing import Change, edited
-from probing.features.model_files import first_line
-from probing.features.reading import Input
-from probing.features.runner import Runner
-from probing.features.sites import Tap
-from probing.features.stack import first_tensor, forward
-from probing.spec import OWN_BEHAVIOUR
 
 # Is given the model's output for one input, without padding, and that input's number.
 Behaviour = Callable[[Tensor, int], Any]

@@ -5,16 +5,16 @@ from collections.abc import Sequence
 import numpy as np
 import torch
 
-from probing.examples import Floats
-from probing.features.editing import adding, editable
-from probing.features.encoder_spec import TextEncoderSpec
-from probing.features.passes import model_reading
-from probing.features.runner import Runner
-from probing.features.texts import lay_out
+from probing.core.examples import Floats
+from probing.core.spec import Representation
+from probing.core.streams import Stream
+from probing.encoders.encoder_spec import TextEncoderSpec
+from probing.encoders.passes import model_reading
+from probing.encoders.texts import lay_out
+from probing.encoders.transformer.editing import adding, editable
+from probing.encoders.transformer.runner import Runner
 from probing.interventions.behaviour import Behaviour, Numbered, Observer
 from probing.progress import progress_bar
-from probing.spec import Representation
-from probing.streams import Stream
 from probing.torch_state import plain_torch
 
 

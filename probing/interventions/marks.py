@@ -8,10 +8,10 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from probing.examples import Examples, Ints
-from probing.features.reading import ModelReading, Words
+from probing.core.examples import Examples, Ints
+from probing.core.spec import Split
+from probing.encoders.reading import ModelReading, Words
 from probing.interventions.behaviour import Numbered, Observer
-from probing.spec import Split
 
 _SENTENCES_AT_ONCE = 512  # sorted by length together
 

@@ -3,9 +3,9 @@
 from dataclasses import dataclass
 from typing import TYPE_CHECKING
 
-from probing.examples import Examples
-from probing.features import EncoderSpec
-from probing.features.reading import Where, Words
+from probing.core.examples import Examples
+from probing.encoders import EncoderSpec
+from probing.encoders.reading import Where, Words
 
 if TYPE_CHECKING:  # imports torch
     from probing.interventions.behaviour import Behaviour

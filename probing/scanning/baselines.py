@@ -4,15 +4,15 @@ from collections.abc import Callable, Mapping, Sequence
 
 import numpy as np
 
-from probing.jobs.grid import Grid, solved_probes
-from probing.objectives import Predictions
+from probing.core.objectives import Predictions
+from probing.core.solvers import default_solver
+from probing.core.spec import Representation
+from probing.engine.grid import Grid, solved_probes
 from probing.scanning.judged import Judged
 from probing.scanning.layers import Layer
 from probing.scanning.learners import BagOfWords, Learner
 from probing.scanning.search import Search
 from probing.scanning.validation import HeldOut, Validation, chosen_by_round, in_order
-from probing.solvers import default_solver
-from probing.spec import Representation
 
 
 def shuffled_labels(search: Search, validations: Mapping[Layer, Validation]) -> Judged:

@@ -4,10 +4,10 @@ from collections.abc import Iterator
 
 import numpy as np
 
-from probing.analysis import traps
-from probing.analysis.intervals import SIGNIFICANT
-from probing.analysis.text import capital, count
 from probing.corpus.spans import cut_share
+from probing.findings import traps
+from probing.findings.intervals import SIGNIFICANT
+from probing.findings.text import capital, count
 from probing.scanning.findings import Findings
 from probing.scanning.judged import Judged
 

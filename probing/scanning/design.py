@@ -5,10 +5,10 @@ from typing import NamedTuple
 
 import numpy as np
 
+from probing.core.examples import Examples, Ints
+from probing.core.objectives.limits import MAX_SCANNED, check_cells
 from probing.corpus.folds import draw_folds
 from probing.corpus.rows import Rows
-from probing.examples import Examples, Ints
-from probing.objectives.limits import MAX_SCANNED, check_cells
 
 
 class Trial(NamedTuple):

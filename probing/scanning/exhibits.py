@@ -3,19 +3,14 @@
 from collections.abc import Iterable, Mapping
 from math import ceil, isnan, nan
 
-from probing.analysis.intervals import Estimate
-from probing.analysis.report.chart import DASHES, GREY, Chart, Look, Matrix, Panel, Series, Tile
-from probing.analysis.report.document import Block, Fold
-from probing.analysis.report.exhibits import (
-    Curve,
-    curves_panel,
-    dots_panel,
-    layer_by_model,
-)
-from probing.analysis.sheet import Cell, Sheet, Value
-from probing.analysis.text import BLANK, capital, heading, number, with_ties
+from probing.core.measures import MEASURES
+from probing.findings.intervals import Estimate
+from probing.findings.text import BLANK, capital, heading, number, with_ties
 from probing.grouping import group_by
-from probing.measures import MEASURES
+from probing.report.chart import DASHES, GREY, Chart, Look, Matrix, Panel, Series, Tile
+from probing.report.document import Block, Fold
+from probing.report.exhibits import Curve, curves_panel, dots_panel, layer_by_model
+from probing.report.sheet import Cell, Sheet, Value
 from probing.scanning import wording
 from probing.scanning.findings import Findings, LayerScores
 from probing.scanning.transfer import RANKING

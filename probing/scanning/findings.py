@@ -4,13 +4,13 @@ from collections.abc import Hashable, Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
 
-from probing.analysis.intervals import SIGNIFICANT, Estimate
-from probing.analysis.standings import main_score
+from probing.core.spec import Fit
 from probing.corpus.rows import Rows
+from probing.findings.intervals import SIGNIFICANT, Estimate
+from probing.findings.standings import main_score
 from probing.scanning.design import Design
 from probing.scanning.judged import Judged
 from probing.scanning.transfer import Verdict
-from probing.spec import Fit
 from probing.training.trained import TrainedProbe
 
 

@@ -7,14 +7,14 @@ from functools import cached_property
 import numpy as np
 from numpy.typing import NDArray
 
-from probing.analysis import scores
-from probing.analysis.intervals import Estimate, Tally, contrast
-from probing.analysis.scores import Evidence
-from probing.examples import Ints, dealt_blocks
-from probing.measures import MEASURES
-from probing.objectives import Objective, Outputs
+from probing.core.examples import Ints, dealt_blocks
+from probing.core.measures import MEASURES
+from probing.core.objectives import Objective, Outputs
+from probing.core.spec import Scores
+from probing.findings import scores
+from probing.findings.intervals import Estimate, Tally, contrast
+from probing.findings.scores import Evidence
 from probing.scanning.validation import HeldOut, some_rows
-from probing.spec import Scores
 from probing.training.scoring import block_scores, with_statistics
 
 

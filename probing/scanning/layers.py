@@ -7,15 +7,15 @@ from typing import Any
 
 import numpy as np
 
-from probing.analysis.models import natural
+from probing.core.examples import Ints
+from probing.core.spec import Erasure, Representation
 from probing.corpus.chats import is_chat
+from probing.encoders.description import all_layers
+from probing.encoders.encoder_spec import EncoderSpec
+from probing.encoders.tokens import Tokens
+from probing.encoders.vectors import dense, identify_vectors
 from probing.errors import InputError
-from probing.examples import Ints
-from probing.features.description import all_layers
-from probing.features.encoder_spec import EncoderSpec
-from probing.features.tokens import Tokens
-from probing.features.vectors import dense, identify_vectors
-from probing.spec import Erasure, Representation
+from probing.findings.models import natural
 
 Wanted = str | int | Sequence[Any]  # "all", a layer, or several
 

@@ -8,14 +8,14 @@ from typing import Any, Protocol
 import numpy as np
 import torch
 
-from probing.controls import CONTROLS
+from probing.core.controls import CONTROLS
+from probing.core.examples import Examples, Ints
+from probing.core.objectives import Objective, Outputs, Predictions, constant
+from probing.core.objectives.classes import UNSEEN_COUNT
+from probing.core.solvers import is_stepped
+from probing.core.spec import Fit
+from probing.core.tasks import counterpart
 from probing.corpus.folds import draw_folds
-from probing.examples import Examples, Ints
-from probing.objectives import Objective, Outputs, Predictions, constant
-from probing.objectives.classes import UNSEEN_COUNT
-from probing.solvers import is_stepped
-from probing.spec import Fit
-from probing.tasks import counterpart
 from probing.training.networks import make_network
 from probing.training.options import TrainerOptions, training_device
 from probing.training.outcome import Outcome, Session

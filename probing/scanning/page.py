@@ -1,10 +1,9 @@
 """A scan's report, from the same parts as that of stored results."""
 
-from probing.analysis.mistakes import mistakes_sheet
-from probing.analysis.report.document import Answer, Document, Section
-from probing.analysis.report.exhibits import confusion_blocks
-from probing.analysis.report.folder import PAGE, csv_files, exhibit_files
-from probing.analysis.report.sections import erasure, transfer
+from probing.report.document import Answer, Document, Section
+from probing.report.exhibits import confusion_blocks, mistakes_sheet
+from probing.report.folder import PAGE, csv_files, exhibit_files
+from probing.report.sections import erasure, transfer
 from probing.scanning import exhibits, tables, wording
 from probing.scanning.cautions import cautions
 from probing.scanning.findings import Findings
@@ -25,7 +24,7 @@ FILES = (
 
 
 def files(found: Findings) -> dict[str, bytes]:
-    from probing.analysis.report.page import with_files  # slow: matplotlib and jinja2
+    from probing.report.page import with_files  # slow: matplotlib and jinja2
 
     frames = {
         "layers": tables.layers(found),

@@ -7,14 +7,15 @@ from typing import Any
 
 import numpy as np
 
-from probing.analysis.erasures import RANDOM, UNTOUCHED
-from probing.analysis.text import capital
+from probing.core.examples import Ints
+from probing.core.objectives import Predictions
+from probing.core.spec import Erasure
 from probing.corpus.repeats import with_repeats
 from probing.corpus.rows import Rows
 from probing.corpus.spans import Spanned
 from probing.errors import InputError
-from probing.examples import Ints
-from probing.objectives import Predictions
+from probing.findings.erasures import RANDOM, UNTOUCHED
+from probing.findings.text import capital
 from probing.scanning import baselines
 from probing.scanning.findings import Findings, LayerScores, Rival, Transfer
 from probing.scanning.judged import Judged
@@ -23,7 +24,6 @@ from probing.scanning.search import Search
 from probing.scanning.sources import Arrays, Texts, source_of
 from probing.scanning.transfer import TransferSet, verdict
 from probing.scanning.validation import Validation, chosen_by_round, p_value
-from probing.spec import Erasure
 from probing.training.facts import input_facts
 
 DATA_SET = "data set"  # the first level of the index, where several were joined

@@ -3,18 +3,18 @@
 from collections.abc import Sequence
 from dataclasses import replace
 
-from probing.examples import Ints
-from probing.features.reading import Vectors
-from probing.jobs.grid import Grid
-from probing.objectives import OBJECTIVES, Predictions, constant
-from probing.objectives.numbering import left_out_of_f1
+from probing.core.examples import Ints
+from probing.core.objectives import OBJECTIVES, Predictions, constant
+from probing.core.objectives.numbering import left_out_of_f1
+from probing.core.spec import Data, Fit
+from probing.encoders.reading import Vectors
+from probing.engine.grid import Grid
 from probing.progress import progress_bar
 from probing.scanning.design import Design
 from probing.scanning.judged import Judged
 from probing.scanning.layers import Layer
 from probing.scanning.learners import Learner, Prior, Probes
 from probing.scanning.validation import HeldOut, Validation, held_out, validate
-from probing.spec import Data, Fit
 from probing.training.options import TrainerOptions
 from probing.training.workload import Workload
 

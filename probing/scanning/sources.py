@@ -7,20 +7,20 @@ from typing import Any, Self
 
 import numpy as np
 
-from probing.analysis.models import natural
-from probing.analysis.names import at_revision
+from probing.core.examples import Ints
 from probing.corpus.repeats import identities, vector_identities
 from probing.corpus.rows import Rows
 from probing.devices import Device, resolve_device
+from probing.encoders import describe
+from probing.encoders.encoder_spec import EncoderSpec
+from probing.encoders.reading import Vectors
+from probing.encoders.texts import as_texts, spec_kind, text_features
+from probing.encoders.transformer.loaded import LoadedModel
+from probing.encoders.transformer.model_files import locate
 from probing.errors import InputError
-from probing.examples import Ints
-from probing.features import describe
-from probing.features.encoder_spec import EncoderSpec
-from probing.features.loaded import LoadedModel
-from probing.features.model_files import locate
-from probing.features.reading import Vectors
-from probing.features.texts import as_texts, spec_kind, text_features
 from probing.files import expand_home
+from probing.findings.models import natural
+from probing.findings.names import at_revision
 from probing.scanning.layers import Layer, Wanted, chosen_keys, model_keys, own_layers
 from probing.scanning.transfer import TransferSet
 

@@ -7,12 +7,12 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from probing.analysis.intervals import Estimate
-from probing.analysis.mistakes import Mistake, heaviest, worst
-from probing.analysis.tables import Row, estimate_columns
+from probing.core.solvers import SOLVERS
+from probing.findings.intervals import Estimate
+from probing.findings.mistakes import Mistake, heaviest, worst
+from probing.findings.tables import Row, estimate_columns
 from probing.scanning.findings import Findings, LayerScores
 from probing.scanning.judged import Judged
-from probing.solvers import SOLVERS
 
 MOST_PROBABILITIES = 20  # classes that each get a column
 

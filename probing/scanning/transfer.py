@@ -6,13 +6,13 @@ from typing import Any, Literal, Self
 
 import numpy as np
 
-from probing.analysis.intervals import Estimate
+from probing.core.examples import Labels
+from probing.core.measures.ranking import log_odds
+from probing.core.objectives import Predictions
+from probing.core.objectives.numbering import renumbered
 from probing.corpus.rows import Rows
 from probing.errors import InputError
-from probing.examples import Labels
-from probing.measures.ranking import log_odds
-from probing.objectives import Predictions
-from probing.objectives.numbering import renumbered
+from probing.findings.intervals import Estimate
 from probing.scanning.judged import Judged
 
 Verdict = Literal["holds", "fails", "shifted", "inverts", "unclear"]

@@ -5,9 +5,9 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from probing.examples import Floats, Ints
+from probing.core.examples import Floats, Ints
+from probing.core.objectives import Objective, Predictions
 from probing.grouping import group_by
-from probing.objectives import Objective, Predictions
 from probing.scanning.design import Design, Round, Trial
 from probing.scanning.learners import Learner
 

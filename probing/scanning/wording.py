@@ -2,13 +2,13 @@
 
 from collections.abc import Iterator, Mapping, Sequence
 
-from probing.analysis.erasures import UNTOUCHED, cost_sentence
-from probing.analysis.intervals import SIGNIFICANT, Estimate
-from probing.analysis.names import recipe_name
-from probing.analysis.notes import encoder_in_words
-from probing.analysis.text import count, joined, layer_runs, number, with_interval
+from probing.core.measures import MEASURES
+from probing.findings.erasures import UNTOUCHED, cost_sentence
+from probing.findings.intervals import SIGNIFICANT, Estimate
+from probing.findings.names import recipe_name
+from probing.findings.text import count, joined, layer_runs, number, with_interval
 from probing.grouping import group_by
-from probing.measures import MEASURES
+from probing.report.notes import encoder_in_words
 from probing.scanning.findings import Findings, LayerScores
 from probing.scanning.tables import weighed_most
 from probing.scanning.transfer import RANKING

@@ -8,7 +8,7 @@ from typing import Literal
 from pydantic import TypeAdapter, ValidationError
 from pydantic_core import to_json
 
-from probing.spec import Result, canonical, plain
+from probing.core.spec import Result, canonical, plain
 from probing.store.possible import DamagedLine, check_possible
 
 FORMATS = (1, 2, 3)

@@ -2,8 +2,8 @@
 
 import math
 
-from probing.spec import SPLITS, OnlineCode, Result, Scores, SplitSummary
-from probing.tasks import TASKS, Task
+from probing.core.spec import SPLITS, OnlineCode, Result, Scores, SplitSummary
+from probing.core.tasks import TASKS, Task
 
 
 class DamagedLine(ValueError):

@@ -9,9 +9,9 @@ from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
+from probing.core.spec import Result
 from probing.errors import InputError
 from probing.files import publish
-from probing.spec import Result
 from probing.store.keys import REQUEST, read_request
 from probing.store.lines import NewerFormat, from_line, to_line
 from probing.store.possible import DamagedLine

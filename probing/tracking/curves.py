@@ -4,7 +4,7 @@ from collections import defaultdict
 from math import isfinite
 from statistics import fmean
 
-from probing.spec import Fit, Scores
+from probing.core.spec import Fit, Scores
 
 X_AXIS = "job_step"
 

@@ -4,9 +4,9 @@ import argparse
 from collections.abc import Sequence
 from typing import Any
 
+from probing.core.measures import CRITERIA, MEASURES
+from probing.core.tasks import CONTROL_TASKS
 from probing.errors import InputError
-from probing.measures import CRITERIA, MEASURES
-from probing.tasks import CONTROL_TASKS
 from probing.tracking.curves import X_AXIS
 from probing.tracking.options import LoggerSpec
 from probing.tracking.runs import JobType, login_problem

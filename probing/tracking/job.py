@@ -5,9 +5,9 @@ from contextlib import contextmanager
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-from probing.measures import CRITERIA, MEASURES
-from probing.solvers import STRENGTHS
-from probing.spec import Fit, Result, Scores
+from probing.core.measures import CRITERIA, MEASURES
+from probing.core.solvers import STRENGTHS
+from probing.core.spec import Fit, Result, Scores
 from probing.tracking.curves import X_AXIS, Curves
 from probing.tracking.options import LoggerSpec
 from probing.tracking.runs import open_run, tolerated
@@ -16,7 +16,7 @@ from probing.tracking.tables import log_answer, log_tables, plain
 if TYPE_CHECKING:
     from wandb import Run
 
-    from probing.analysis import Analysis
+    from probing.findings import Findings
 
 RECIPE = ("layer", "layers", "width", "lr", "weight_decay", "max_steps", *STRENGTHS)
 SCORES = (
@@ -48,33 +48,33 @@ class Tracker:
         if self._run is None:
             return
         with tolerated("log the results"):
-            from probing.analysis import analyse
+            from probing.findings import analyse
 
-            analysis = analyse(results)
-            self._run.summary.update(_summary(analysis))
-            frames = {"fits": analysis.fits, "criteria": analysis.criteria}
-            further = {"ablation": analysis.ablation, "erasure": analysis.erasure}
+            findings = analyse(results)
+            self._run.summary.update(_summary(findings))
+            frames = {"fits": findings.fits, "criteria": findings.criteria}
+            further = {"ablation": findings.ablation, "erasure": findings.erasure}
             frames |= {name: table for name, table in further.items() if len(table)}
-            log_answer(self._run, analysis, self._folder)
+            log_answer(self._run, findings, self._folder)
             log_tables(self._run, frames, self._folder)
 
 
-def _summary(analysis: "Analysis") -> dict[str, Any]:
+def _summary(findings: "Findings") -> dict[str, Any]:
     """Counts of fits, and the setting with the lowest dev loss with its criteria by unit."""
-    from probing.analysis.tables import still_improving
+    from probing.findings.tables import still_improving
 
     summary: dict[str, Any] = {
-        "fits": len(analysis.results) + len(analysis.ablations),
-        "diverged": sum(result.stop == "diverged" for result in analysis.results),
-        "still_improving": sum(map(still_improving, analysis.results)),
+        "fits": len(findings.results) + len(findings.ablations),
+        "diverged": sum(result.stop == "diverged" for result in findings.results),
+        "still_improving": sum(map(still_improving, findings.results)),
     }
-    if analysis.leaders:
-        rows = {row["id"]: row for row in plain(analysis.criteria).to_dict("records")}
-        leader = analysis.leader
+    if findings.leaders:
+        rows = {row["id"]: row for row in plain(findings.criteria).to_dict("records")}
+        leader = findings.leader
         summary |= {
             f"best/{name}": rows[leader.setting.id].get(name) for name in (*RECIPE, *SCORES)
         }
-        for group in analysis.distinct_groups:
+        for group in findings.distinct_groups:
             if group.first.unit and (member := group.with_recipe(leader.fit)):
                 names = (*CRITERIA, *(f"{name}_inflated" for name in CRITERIA))
                 row = rows[member.setting.id]

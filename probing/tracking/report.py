@@ -5,7 +5,7 @@ from datetime import datetime
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from probing.solvers import STRENGTHS
+from probing.core.solvers import STRENGTHS
 from probing.tracking.options import LoggerSpec
 from probing.tracking.runs import open_run, tolerated
 from probing.tracking.tables import log_answer, log_tables, log_warnings, plain
@@ -13,7 +13,8 @@ from probing.tracking.tables import log_answer, log_tables, log_warnings, plain
 if TYPE_CHECKING:
     from wandb import Run
 
-    from probing.analysis import Analysis, Report
+    from probing.findings import Findings
+    from probing.report.folder import Report
 
 log = logging.getLogger(__name__)
 
@@ -31,23 +32,23 @@ CONFIG = (
 )
 
 
-def track_report(spec: LoggerSpec, analysis: "Analysis", report: "Report", *, folder: Path) -> None:
+def track_report(spec: LoggerSpec, findings: "Findings", report: "Report", *, folder: Path) -> None:
     """Log the report's tables, figures and page, under `folder`/wandb."""
     group = f"report_{datetime.now():%Y-%m-%d_%H-%M-%S}"
-    config = {"loss_unit": analysis.units}
+    config = {"loss_unit": findings.units}
     with open_run(spec, folder, job_type="report", group=group, name=group, config=config) as run:
         if run is None:
             return
         with tolerated("log the report"):
             # After one failure to connect, the settings must not each wait for their own.
             spec = spec.model_copy(update={"offline": run.offline})
-            run.summary.update({"fits": len(analysis.results), "settings": len(analysis.criteria)})
-            log_answer(run, analysis, folder)
+            run.summary.update({"fits": len(findings.results), "settings": len(findings.criteria)})
+            log_answer(run, findings, folder)
             log_tables(run, {n: t for n, t in report.tables.items() if n != "overview"}, folder)
             _log_media(run, report)
     if spec.settings:
         with tolerated("log the settings"):
-            _log_settings(spec, analysis, group, folder)
+            _log_settings(spec, findings, group, folder)
 
 
 def _log_media(run: "Run", report: "Report") -> None:
@@ -62,13 +63,13 @@ def _log_media(run: "Run", report: "Report") -> None:
     run.log({"page": wandb.Html(page, inject=False, data_is_not_path=True)})
 
 
-def _log_settings(spec: LoggerSpec, analysis: "Analysis", group: str, folder: Path) -> None:
+def _log_settings(spec: LoggerSpec, findings: "Findings", group: str, folder: Path) -> None:
     from tqdm import tqdm
 
-    from probing.analysis.tables import READING
+    from probing.findings.tables import READING
 
     recipe = (*CONFIG, *READING)
-    rows = plain(analysis.criteria).to_dict("records")
+    rows = plain(findings.criteria).to_dict("records")
     if len(rows) > ADVISED_RUNS:
         log.warning(
             f"{len(rows):,} settings are more than the {ADVISED_RUNS:,} runs that W&B advises for "
@@ -83,5 +84,5 @@ def _log_settings(spec: LoggerSpec, analysis: "Analysis", group: str, folder: Pa
             if run is None:
                 return
             spec = spec.model_copy(update={"offline": run.offline})
-            log_warnings(run, analysis.warnings)
+            log_warnings(run, findings.warnings)
             run.log({str(name): value for name, value in scores.items()})

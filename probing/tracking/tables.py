@@ -13,7 +13,7 @@ if TYPE_CHECKING:
     import pandas as pd
     from wandb import Run, Table
 
-    from probing.analysis import Analysis
+    from probing.findings import Findings
 
 
 def plain(frame: "pd.DataFrame") -> "pd.DataFrame":
@@ -33,18 +33,18 @@ def log_tables(run: "Run", frames: Mapping[str, "pd.DataFrame"], folder: Path) -
                 run.log({key: _table(frame.iloc[start : start + most])})
 
 
-def log_answer(run: "Run", analysis: "Analysis", folder: Path) -> None:
+def log_answer(run: "Run", findings: "Findings", folder: Path) -> None:
     """The report's first screen. Its sentences are also a table, since no panel shows a string."""
     import pandas as pd
 
-    from probing.analysis import answers
-    from probing.analysis.report.catalogue import overview_table
+    from probing.report import answers
+    from probing.report.catalogue import overview_table
 
-    sentences = list(filter(None, [answers.flag(analysis), *answers.sentences(analysis)]))
+    sentences = list(filter(None, [answers.flag(findings), *answers.sentences(findings)]))
     run.summary.update({"answer": " ".join(sentences)})
-    log_warnings(run, analysis.warnings)
-    said = pd.DataFrame({"answer": [*sentences, *(f"Warning: {w}" for w in analysis.warnings)]})
-    log_tables(run, {"answer": said, "overview": overview_table(analysis)}, folder)
+    log_warnings(run, findings.warnings)
+    said = pd.DataFrame({"answer": [*sentences, *(f"Warning: {w}" for w in findings.warnings)]})
+    log_tables(run, {"answer": said, "overview": overview_table(findings)}, folder)
 
 
 def log_warnings(run: "Run", warnings: Sequence[str]) -> None:

@@ -6,7 +6,7 @@ from typing import Any, TypeVar
 from pytorch_lightning import LightningModule
 from torch import nn
 
-from probing.spec import Fit, trajectories
+from probing.core.spec import Fit, trajectories
 from probing.training.data import Chunk, ProbeData
 from probing.training.member import Member
 from probing.training.networks import is_stackable, layer_weights

@@ -12,8 +12,8 @@ from typing import Any
 import torch
 from pytorch_lightning import Callback
 
+from probing.core.spec import Parse, Scores, Statistic, Truth
 from probing.files import publish
-from probing.spec import Parse, Scores, Statistic, Truth
 from probing.training.bank import Bank
 from probing.training.outcome import Outcome
 from probing.training.stopping import Snapshot, Stopping
@@ -23,7 +23,7 @@ log = logging.getLogger(__name__)
 _SCORES = Parse, Scores, Statistic, Truth
 _STORED: list[Any] = [Outcome, Snapshot, Stopping, *_SCORES]
 # A pickle names each class by its module, which for these may be the package itself.
-_STORED += [(kind, f"probing.spec.{kind.__name__}") for kind in _SCORES]
+_STORED += [(kind, f"probing.core.spec.{kind.__name__}") for kind in _SCORES]
 
 
 class Checkpoint(Callback):

@@ -9,7 +9,7 @@ import torch
 from pytorch_lightning import LightningDataModule
 from torch import Tensor
 
-from probing.spec import Fit
+from probing.core.spec import Fit
 from probing.training.draws import epoch_order
 from probing.training.views import Views
 

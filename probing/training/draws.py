@@ -2,8 +2,8 @@
 
 import numpy as np
 
-from probing.examples import Examples, Ints
-from probing.streams import Stream
+from probing.core.examples import Examples, Ints
+from probing.core.streams import Stream
 
 CODE_BLOCK_ENDS = (0.1, 0.2, 0.4, 0.8, 1.6, 3.2, 6.25, 12.5, 25, 50, 100)  # % of the sentences
 

@@ -8,9 +8,9 @@ import torch
 from concept_erasure import LeaceEraser, LeaceFitter
 from torch import Tensor
 
+from probing.core.examples import Ints, Labels
+from probing.core.streams import Stream
 from probing.errors import InputError
-from probing.examples import Ints, Labels
-from probing.streams import Stream
 
 _SMALLEST = 1e-9  # covariance between a whitened direction and the concept that is not rounding
 

@@ -4,8 +4,8 @@ from numbers import Integral
 
 import numpy as np
 
-from probing.features.tokens import Tokens
-from probing.spec import Representation
+from probing.core.spec import Representation
+from probing.encoders.tokens import Tokens
 from probing.training.workload import Workload
 
 SAMPLE = 1000  # rows; enough for faults that are orders of magnitude

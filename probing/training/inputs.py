@@ -7,9 +7,9 @@ import numpy as np
 import torch
 from torch import Tensor
 
+from probing.encoders.tokens import Held, Tokens
+from probing.encoders.vectors import as_table, widened
 from probing.errors import InputError
-from probing.features.tokens import Held, Tokens
-from probing.features.vectors import as_table, widened
 from probing.training.tables import Padded, rows_at_once, shared
 
 

@@ -7,7 +7,7 @@ from typing import Any
 import torch
 from torch import Tensor
 
-from probing.spec import Fit
+from probing.core.spec import Fit
 from probing.training.data import Chunk
 from probing.training.networks import make_network
 from probing.training.probes import make_optimizer

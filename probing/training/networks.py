@@ -5,8 +5,8 @@ from collections.abc import Mapping
 import torch
 from torch import Tensor, nn
 
-from probing.solvers import SOLVERS
-from probing.spec import Fit, built_in
+from probing.core.solvers import SOLVERS
+from probing.core.spec import Fit, built_in
 from probing.training.probes import make_probe
 
 

@@ -4,9 +4,9 @@ from typing import Annotated
 
 from pydantic import BaseModel, ConfigDict, Field
 
+from probing.core.solvers import is_stepped
+from probing.core.spec import Fit
 from probing.devices import DeviceWord, resolve_device
-from probing.solvers import is_stepped
-from probing.spec import Fit
 
 Count = Annotated[int, Field(gt=0, le=10**18, strict=True)]
 

@@ -4,10 +4,10 @@ from collections.abc import Iterable
 from dataclasses import replace
 from itertools import pairwise
 
+from probing.core.solvers import is_stepped
+from probing.core.spec import Fit, trajectories
+from probing.core.tasks import TASKS
 from probing.errors import InputError
-from probing.solvers import is_stepped
-from probing.spec import Fit, trajectories
-from probing.tasks import TASKS
 
 # A member holds its weights about six times over, so this keeps a bank near 0.5 GB.
 BANK_WEIGHTS = 20_000_000

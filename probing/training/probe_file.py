@@ -12,8 +12,8 @@ import numpy as np
 from pydantic import StrictBool, StrictFloat, StrictInt, TypeAdapter, ValidationError
 from safetensors import SafetensorError, deserialize, safe_open
 
+from probing.core.spec import MLP, Fit, digest
 from probing.errors import InputError
-from probing.spec import MLP, Fit, digest
 
 log = logging.getLogger(__name__)
 

@@ -9,8 +9,8 @@ from typing import TypeVar
 import torch
 from torch import nn
 
+from probing.core.spec import Optimizer, Probe
 from probing.errors import InputError
-from probing.spec import Optimizer, Probe
 
 Base = TypeVar("Base")
 

@@ -14,9 +14,9 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from probing.objectives import OBJECTIVES
-from probing.spec import Fit, OnlineCode, Result, Stop
-from probing.tasks import TASKS, reads
+from probing.core.objectives import OBJECTIVES
+from probing.core.spec import Fit, OnlineCode, Result, Stop
+from probing.core.tasks import TASKS, reads
 from probing.torch_state import plain_torch
 from probing.training.draws import code_blocks
 from probing.training.facts import input_facts

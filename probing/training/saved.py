@@ -9,10 +9,10 @@ from safetensors.torch import load_file
 from torch import Tensor, nn
 from torch.nn.parameter import is_lazy
 
+from probing.core.objectives import OBJECTIVES
+from probing.core.spec import MLP
 from probing.errors import InputError
 from probing.files import expand_home
-from probing.objectives import OBJECTIVES
-from probing.spec import MLP
 from probing.torch_state import plain_torch
 from probing.training.networks import make_network
 from probing.training.probe_file import Header, read_header

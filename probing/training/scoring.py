@@ -9,14 +9,14 @@ import torch
 from scipy import special
 from torch import Tensor
 
-from probing.examples import Examples, Floats, Ints
-from probing.measures import MEASURES
-from probing.measures.by_class import confusion
-from probing.measures.trees import parses
-from probing.objectives import OBJECTIVES, Objective, Outputs, Predictions
-from probing.objectives.numbering import left_out_of_f1
-from probing.spec import Data, Fit, Scores, SplitSummary, Statistic, Summary, Truth
-from probing.tasks import TASKS
+from probing.core.examples import Examples, Floats, Ints
+from probing.core.measures import MEASURES
+from probing.core.measures.by_class import confusion
+from probing.core.measures.trees import parses
+from probing.core.objectives import OBJECTIVES, Objective, Outputs, Predictions
+from probing.core.objectives.numbering import left_out_of_f1
+from probing.core.spec import Data, Fit, Scores, SplitSummary, Statistic, Summary, Truth
+from probing.core.tasks import TASKS
 from probing.training.tables import Table, rows_at_once
 from probing.training.views import View, Views
 

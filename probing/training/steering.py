@@ -13,8 +13,8 @@ import numpy as np
 import torch
 from torch import Tensor
 
+from probing.core.examples import Floats
 from probing.errors import InputError
-from probing.examples import Floats
 from probing.torch_state import has_turn, one_at_a_time
 from probing.training.tables import Table, batches, mean_of
 
@@ -87,9 +87,9 @@ def steering(
         raise InputError(f"steering needs a loaded Hugging Face model, not {model!r:.60}")
     with ExitStack() as steered:
         with one_at_a_time():
-            from probing.features.editing import adding, editable, edited
-            from probing.features.loaded import name_of, uncompiled, unwrapped
-            from probing.features.opening import loaded_place
+            from probing.encoders.transformer.editing import adding, editable, edited
+            from probing.encoders.transformer.loaded import name_of, uncompiled, unwrapped
+            from probing.encoders.transformer.opening import loaded_place
 
             change = adding(float(strength) * torch.from_numpy(step_of(probe, label)))
             layer = layer_for(probe, name_of(model), layer)

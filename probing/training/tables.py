@@ -9,7 +9,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from probing.controls.random_vectors import RandomVectors
+from probing.core.controls.random_vectors import RandomVectors
 
 BATCH_ROWS = 2048
 BATCH_VALUES = 2**25  # of rows that are wide enough for this to be the lower limit

@@ -12,20 +12,20 @@ from numpy.typing import NDArray
 from safetensors.torch import save
 from torch import Tensor, nn
 
+from probing.core.objectives import OBJECTIVES
+from probing.core.objectives.classes import Classes
+from probing.core.solvers import is_stepped
+from probing.core.spec import Fit, Representation, plain
 from probing.corpus.chats import is_chat
 from probing.devices import resolve_device
+from probing.encoders.encoder_spec import TextEncoderSpec
+from probing.encoders.tokens import Held, Tokens
+from probing.encoders.transformer import hub
+from probing.encoders.transformer.loaded import LoadedModel
+from probing.encoders.transformer.model_files import locate
+from probing.encoders.vectors import dense
 from probing.errors import InputError
-from probing.features import hub
-from probing.features.encoder_spec import TextEncoderSpec
-from probing.features.loaded import LoadedModel
-from probing.features.model_files import locate
-from probing.features.tokens import Held, Tokens
-from probing.features.vectors import dense
 from probing.files import expand_home, publish
-from probing.objectives import OBJECTIVES
-from probing.objectives.classes import Classes
-from probing.solvers import is_stepped
-from probing.spec import Fit, Representation, plain
 from probing.torch_state import plain_torch
 from probing.training.inputs import own_vectors, tensors
 from probing.training.networks import make_network, token_weights
@@ -220,8 +220,8 @@ class TrainedProbe(nn.Module):
         vectors = self.recipe.representation
         if spans is None and not _are_texts(inputs):
             return [own_vectors(inputs, by_token=vectors.by_token)]
-        from probing.features.opening import keep_open
-        from probing.features.texts import read_as
+        from probing.encoders.texts import read_as
+        from probing.encoders.transformer.opening import keep_open
 
         spec = reader_of(self, "give it vectors")
         device = "cpu" if spec.loaded else self._device_to_read_on()  # a loaded one stays put

@@ -7,14 +7,14 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from probing.controls import CONTROLS
-from probing.controls.random_vectors import RandomVectors
-from probing.examples import Floats, Ints, Labels
-from probing.features.tokens import Tokens
-from probing.objectives import OBJECTIVES, Objective, Outputs
-from probing.objectives.trees import PLACE
-from probing.spec import Fit, Representation
-from probing.tasks import TASKS, reads
+from probing.core.controls import CONTROLS
+from probing.core.controls.random_vectors import RandomVectors
+from probing.core.examples import Floats, Ints, Labels
+from probing.core.objectives import OBJECTIVES, Objective, Outputs
+from probing.core.objectives.trees import PLACE
+from probing.core.spec import Fit, Representation
+from probing.core.tasks import TASKS, reads
+from probing.encoders.tokens import Tokens
 from probing.training.tables import (
     BATCH_ROWS,
     Erased,

@@ -5,11 +5,11 @@ from dataclasses import dataclass, field
 from functools import cache
 from typing import Any, Self
 
-from probing.controls import Posterior
-from probing.examples import Examples, Ints, Labels
-from probing.features import Features
-from probing.features.tokens import Held
-from probing.spec import SPLITS, Representation
+from probing.core.controls import Posterior
+from probing.core.examples import Examples, Ints, Labels
+from probing.core.spec import SPLITS, Representation
+from probing.encoders import Features
+from probing.encoders.tokens import Held
 
 
 class OnDemand(Mapping[Representation, Held]):

@@ -6,7 +6,7 @@ from functools import cache
 import numpy as np
 
 import probing
-from probing.analysis import analyse
+from probing.findings import analyse
 from tests.analysis.simulate import (
     BERT,
     ENGLISH,

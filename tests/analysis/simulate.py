@@ -6,9 +6,7 @@ from math import inf, log, log2
 
 import numpy as np
 
-from probing.analysis.report.document import pruned, unfolded
-from probing.analysis.report.sections.contents import document
-from probing.spec import (
+from probing.core.spec import (
     Data,
     Fit,
     OnlineCode,
@@ -21,7 +19,10 @@ from probing.spec import (
     Summary,
     Truth,
 )
-from probing.tasks import counterpart
+from probing.core.tasks import counterpart
+from probing.report.document import pruned, unfolded
+from probing.report.paper.tables import correlations_table
+from probing.report.sections.contents import document
 
 BROWSER_FLAGS = [
     "--disable-gpu",
@@ -140,3 +141,7 @@ def shown(analysis, kind):
     page = document(analysis)
     blocks = [page.answer.table, page.answer.chart, *(b for s in page.sections for b in s.blocks)]
     return [block for block in unfolded(pruned(blocks)) if isinstance(block, kind)]
+
+
+def correlations(found):
+    return correlations_table(found.groups, found.names)

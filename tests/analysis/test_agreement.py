@@ -4,9 +4,9 @@ import numpy as np
 import pytest
 from scipy import stats
 
-from probing.analysis import analyse
-from probing.analysis.paper.agreement import between_seed_halves, id_list_correlation, spearman
-from tests.analysis.simulate import grid, recipe, simulate, triple
+from probing.findings import analyse
+from probing.report.paper.agreement import between_seed_halves, id_list_correlation, spearman
+from tests.analysis.simulate import correlations, grid, recipe, simulate, triple
 
 
 def with_criteria(t_acc, f_ent, seeds=(1,)):
@@ -24,7 +24,7 @@ def with_criteria(t_acc, f_ent, seeds=(1,)):
 
 
 def selectivity_and_gain(results):
-    return analyse(results).correlations.set_index(["x", "y"]).loc["t_acc", "f_ent"]
+    return correlations(analyse(results)).set_index(["x", "y"]).loc["t_acc", "f_ent"]
 
 
 def test_a_worked_example():

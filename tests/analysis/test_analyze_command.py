@@ -8,7 +8,7 @@ from pathlib import Path
 import pandas as pd
 import pytest
 
-from probing.analysis import analyse
+from probing.findings import analyse
 from probing.store import Store, record_request
 from tests.analysis.simulate import ENGLISH, recipe, triple
 

@@ -8,16 +8,16 @@ import pytest
 from sklearn import metrics
 
 import probing
-from probing.analysis import analyse, answers
-from probing.analysis.overview import overview
-from probing.analysis.report import console
-from probing.analysis.report.chart import Chart, Look, Matrix
-from probing.analysis.report.document import Advice, Section, pruned
-from probing.analysis.report.sections import contents
-from probing.analysis.report.sections.contents import document
-from probing.analysis.sheet import Sheet
+from probing.core.spec import Truth
+from probing.findings import analyse
+from probing.report import answers, console
+from probing.report.chart import Chart, Look, Matrix
+from probing.report.document import Advice, Section, pruned
+from probing.report.overview import overview
+from probing.report.sections import contents
+from probing.report.sections.contents import document
+from probing.report.sheet import Sheet
 from probing.scanning import page as scan_page
-from probing.spec import Truth
 from tests.analysis import runs
 from tests.analysis.simulate import (
     BERT,
@@ -143,7 +143,7 @@ def test_a_dict_of_layers_gives_a_curve_in_the_order_of_their_numbers(key):
         key(at): random.standard_normal((400, 3)) + 2.0 * (at == 10) * labels[:, None]
         for at in (11, 8, 10, 9)
     }
-    analysis = probing.evaluate(arrays, labels, probe="means")._analysis
+    analysis = probing.evaluate(arrays, labels, probe="means")._findings
     page = document(analysis)
     assert list(page.answer.chart.panels[0].series[0].x) == [8, 9, 10, 11]
     assert "The best layer is 10; every other is clearly worse." in page.answer.findings
@@ -257,7 +257,7 @@ def test_a_regression_is_set_against_layer_0_and_its_control():
     found = probing.evaluate(
         dict(enumerate(layers)), numbers, objective="numbers", probe="ridge", alpha=1
     )
-    answer, fits = document(found._analysis).answer, found.fits.set_index(["encoder", "task"])
+    answer, fits = document(found._findings).answer, found.fits.set_index(["encoder", "task"])
     assert f"Layer 0 alone gives R2 {fits.test_r2['0', 'probing']:.3f}." in answer.findings[0]
     random = found.fits.query("task == 'control_function'").test_information.item()
     assert columns(answer.table)["random vectors (nats)"] == [f"{random:.3f}"]

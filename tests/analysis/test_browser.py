@@ -9,8 +9,8 @@ import numpy as np
 import pytest
 from PIL import Image
 
-from probing.analysis import analyse
-from probing.analysis.report.folder import write_page
+from probing.findings import analyse
+from probing.report.folder import write_page
 from probing.store import Store
 from tests.analysis import runs
 from tests.analysis.simulate import BROWSER_FLAGS, grid, result, scores

@@ -3,11 +3,12 @@ from math import log
 
 import pytest
 
-from probing.analysis import analyse
-from probing.analysis.paper.equations import information_rows, regret_rows, truth_rows
-from probing.analysis.paper.sweeps import sweep
-from probing.analysis.report.chart import Chart
-from probing.spec import Scores, Truth
+from probing.core.spec import Scores, Truth
+from probing.findings import analyse
+from probing.report.chart import Chart
+from probing.report.paper.equations import information_rows, regret_rows, truth_rows
+from probing.report.paper.rules import rules_by_group
+from probing.report.paper.sweeps import sweep
 from tests.analysis.simulate import (
     BERT,
     RATES,
@@ -56,7 +57,7 @@ def test_each_criterion_picks_its_own_best_and_they_can_disagree():
     results += triple(recipe(width=160), (0.95, 0.2), (0.8, 0.6), (0.7, 0.9))
     (answer,) = analyse(results).recommendations
     widths = {name: choice.probe.width for name, choice in answer.picks.items()}
-    assert widths == dict.fromkeys(["t_acc", "t_ent", "f_acc", "mean_rank"], 10) | dict.fromkeys(
+    assert widths == dict.fromkeys(["t_acc", "t_ent", "f_acc"], 10) | dict.fromkeys(
         ["f_ent", "acc", "loss"], 160
     )
     assert answer.recommended.probe.width == 160
@@ -87,7 +88,7 @@ def test_one_setting_is_inconclusive_and_no_gain_is_not_decodable():
 def outcomes(accuracies):
     """The verdict of each rule by selectivity, given each recipe's probing accuracy."""
     results = [r for fit, accuracy in accuracies.items() for r in triple(fit, (accuracy, 0.3))]
-    (findings,) = analyse(results).findings.values()
+    (findings,) = rules_by_group(analyse(results)).values()
     return {found.rule.number: found.outcome for found in findings if found.criterion == "t_acc"}
 
 

@@ -7,11 +7,11 @@ import numpy as np
 import pytest
 from scipy import stats
 
-from probing.analysis import analyse
-from probing.analysis.intervals import Estimate, Tally, estimate, within
-from probing.spec import Scores
+from probing.core.spec import Scores
+from probing.core.tasks import counterpart
+from probing.findings import analyse
+from probing.findings.intervals import Estimate, Tally, estimate, within
 from probing.store import Store
-from probing.tasks import counterpart
 from tests.analysis.simulate import BERT, recipe, result, scores, triple
 
 
@@ -21,7 +21,7 @@ def test_every_kind_of_control_speaks_of_the_one_probe_with_the_lowest_dev_loss(
         results += triple(recipe(width=10), (0.9, 0.3), (0.1, 3), (0.1, 3), unit=unit)
     token, by_type = sorted(analyse(results).recommendations, key=lambda answer: answer.unit)
     assert token.recommended.name == by_type.recommended.name
-    assert (token.recommended.probe.width, token.picks["mean_rank"].probe.width) == (160, 10)
+    assert (token.recommended.probe.width, token.picks["t_acc"].probe.width) == (160, 10)
     assert "f_ent" not in by_type.recommended.test
     assert "not run" in by_type.reason
 

@@ -6,13 +6,15 @@ from math import inf, log, log2
 import pandas as pd
 import pytest
 
-from probing.analysis import analyse, summary_table
-from probing.spec import OnlineCode, Optimizer, Probe
-from probing.tasks import counterpart
+from probing.core.spec import OnlineCode, Optimizer, Probe
+from probing.core.tasks import counterpart
+from probing.findings import analyse
+from probing.report.terminal import summary_table
 from tests.analysis.simulate import (
     BERT,
     ENGLISH,
     SUMMARY,
+    correlations,
     grid,
     recipe,
     result,
@@ -87,7 +89,7 @@ def test_without_controls_there_are_scores_but_no_criteria():
     analysis = analyse(r for r in triple(recipe(), (0.9, 0.3)) if r.fit.task != "control_task")
     assert analysis.criteria.test_acc.tolist() == pytest.approx([0.9])
     assert analysis.criteria[CRITERIA].isna().all(axis=None)
-    assert analysis.correlations.empty
+    assert correlations(analysis).empty
     assert {gap.task for gap in analysis.gaps} == {"control_task"}
 
 
@@ -118,7 +120,7 @@ def test_one_probing_fit_serves_each_draw_of_the_controls_apart():
         ("token", 0),
         ("type", None),
     ]
-    assert set(analysis.correlations.n) == {1}
+    assert set(correlations(analysis).n) == {1}
     assert not analysis.gaps
 
 
@@ -146,7 +148,7 @@ def test_any_difference_keeps_settings_apart_and_shows(change, groups):
     )
     assert analysis.criteria.id.nunique() == 2
     assert not analysis.criteria.drop(columns="id").duplicated().any()
-    assert len(analysis.correlations.groupby(["data", "representation"])) == groups
+    assert len(correlations(analysis).groupby(["data", "representation"])) == groups
     first, second = summary_table(analysis.results).splitlines()[2:4]
     assert first != second
 
@@ -154,7 +156,7 @@ def test_any_difference_keeps_settings_apart_and_shows(change, groups):
 def test_tables_and_ids_depend_on_neither_order_nor_company():
     results = simulate(grid(rates=[1e-4], regimes=[(0, 1500)]), seeds=(1, 2))
     first, second = analyse(results), analyse(random.Random(0).sample(results, len(results)) * 2)
-    for name in ("fits", "criteria", "correlations"):
+    for name in ("fits", "criteria"):
         pd.testing.assert_frame_equal(getattr(first, name), getattr(second, name))
     assert analyse(results[:3]).criteria.id.tolist() == first.criteria.id.tolist()[:1]
 

@@ -5,9 +5,9 @@ import numpy as np
 import pytest
 from scipy import stats
 
-from probing.analysis import analyse
-from probing.analysis.intervals import Tally, contrast, estimate
-from probing.spec import Scores
+from probing.core.spec import Scores
+from probing.findings import analyse
+from probing.findings.intervals import Tally, contrast, estimate
 from tests.analysis.simulate import BERT, ENGLISH, recipe, result, scores, simulate, triple
 
 DIFFERENCE = 0.05

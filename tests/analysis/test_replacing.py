@@ -7,8 +7,8 @@ from pathlib import Path
 
 import pytest
 
-from probing.analysis.report.folder import check_writable, write_files
 from probing.errors import InputError
+from probing.report.folder import check_writable, write_files
 
 OLD = dict.fromkeys(["index.html", "layers.csv", "figures/old.png", "probe.safetensors"], b"old")
 NEW = dict.fromkeys(["index.html", "layers.csv", "figures/new.png", "probe.safetensors"], b"new")

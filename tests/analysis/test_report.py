@@ -6,14 +6,14 @@ from dataclasses import replace
 import pandas as pd
 import pytest
 
-from probing.analysis import analyse, write_report
-from probing.analysis.overview import overview
-from probing.analysis.paper.figures import undrawn
-from probing.analysis.report import latex
-from probing.analysis.report.chart import Chart
-from probing.analysis.report.folder import write_page
+from probing.core.spec import Representation
 from probing.errors import InputError
-from probing.spec import Representation
+from probing.findings import analyse
+from probing.report import latex
+from probing.report.chart import Chart
+from probing.report.folder import write_page, write_report
+from probing.report.overview import overview
+from probing.report.paper.figures import undrawn
 from tests.analysis import runs
 from tests.analysis.simulate import (
     BERT,

@@ -18,14 +18,16 @@ import pytest
 from matplotlib import rc_context
 
 import probing
-from probing.analysis import analyse, summary_table, write_report
-from probing.analysis.report import latex
-from probing.analysis.report.chart import Chart, Look, Panel, Series
-from probing.analysis.report.drawing import draw
-from probing.analysis.report.export import to_csv
-from probing.analysis.report.fonts import USUAL, fonts_for
-from probing.analysis.sheet import Sheet, Value
 from probing.errors import InputError
+from probing.findings import analyse
+from probing.report import latex
+from probing.report.chart import Chart, Look, Panel, Series
+from probing.report.drawing import draw
+from probing.report.export import to_csv
+from probing.report.folder import write_report
+from probing.report.fonts import USUAL, fonts_for
+from probing.report.sheet import Sheet, Value
+from probing.report.terminal import summary_table
 from tests.analysis.simulate import BERT, ENGLISH, RATES, SHAPES, SUMMARY, grid, simulate
 
 PIECES = [

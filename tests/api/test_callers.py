@@ -17,9 +17,9 @@ import torch
 from scipy import sparse
 
 import probing
+from probing.core.spec import content_hash
+from probing.encoders import vectors as given
 from probing.errors import InputError
-from probing.features import vectors as given
-from probing.spec import content_hash
 from tests.tiny_model import make_tiny_model
 
 RANDOM = np.random.default_rng(0)

@@ -6,7 +6,7 @@ import pytest
 from sklearn.metrics import log_loss
 
 import probing
-from probing.spec import SPLITS
+from probing.core.spec import SPLITS
 
 QUICK = {"layers": 0, "lr": 0.05, "max_steps": 200, "seeds": 1}
 SOLVED = {"probe": "logistic", "C": 0.1}

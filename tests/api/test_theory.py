@@ -11,9 +11,9 @@ from sklearn.linear_model import LogisticRegression
 from sklearn.metrics import log_loss
 
 import probing
-from probing.jobs.synthetic import SyntheticSource, SyntheticSpec
-from probing.spec import Fit, Optimizer, Probe
-from probing.tasks import CONTROL_TASKS, counterpart
+from probing.core.spec import Fit, Optimizer, Probe
+from probing.core.tasks import CONTROL_TASKS, counterpart
+from probing.engine.sources.synthetic import SyntheticSource, SyntheticSpec
 from tests.blobs import VECTORS, blobs, fit, train
 
 QUICK = {"layers": 0, "lr": 1e-2, "max_steps": 1500, "seeds": (1, 2)}

@@ -4,7 +4,8 @@ import sys
 import pytest
 
 from probing.cli.train import main
-from probing.jobs import execute, source
+from probing.engine import execute
+from probing.engine.sources import treebank as source
 from probing.store import Store
 from probing.training.run import BankRun
 from tests.tiny_model import make_tiny_model

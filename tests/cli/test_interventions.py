@@ -3,8 +3,9 @@
 import pandas as pd
 import pytest
 
-from probing.analysis import analyse, write_report
+from probing.findings import analyse
 from probing.interventions.ablation import Ablator
+from probing.report.folder import write_report
 from tests.features.families import save_family
 from tests.tracking.offline import read_runs
 

@@ -5,9 +5,10 @@ from pathlib import Path
 import pandas as pd
 import pytest
 
-from probing.analysis import analyse, write_report
-from probing.analysis.mistakes import read_mistakes
 from probing.corpus import CorpusSpec, LangSpec, load_corpus
+from probing.findings import analyse
+from probing.findings.mistakes import read_mistakes
+from probing.report.folder import write_report
 
 THINGS = Path(__file__).parents[2] / "probing/corpus/sample/things.csv"
 

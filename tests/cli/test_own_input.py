@@ -8,7 +8,7 @@ import pandas as pd
 import pytest
 
 import probing
-from probing.analysis import analyse
+from probing.findings import analyse
 from tests.cli.commands import QUICK
 
 

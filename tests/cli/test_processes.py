@@ -122,4 +122,4 @@ def test_cache_hit_loads_neither_the_model_nor_flair(run, tiny, tmp_path):
     run(*tiny, "seed=1")
     modules = imported_by(REPOSITORY / "train.py", *tiny, "seed=2", cwd=tmp_path)
     assert "pytorch_lightning" in modules
-    assert not modules & {"flair", "probing.features.network", "wandb"}
+    assert not modules & {"flair", "probing.encoders.transformer.network", "wandb"}

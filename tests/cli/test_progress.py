@@ -2,9 +2,9 @@ from hydra import compose, initialize_config_dir
 
 from probing.cli.entry import CONFIG_PATH
 from probing.cli.job import check_job
-from probing.jobs.execute import execute, representations
-from probing.jobs.plan import plan
-from probing.jobs.progress import SweepProgress
+from probing.cli.plan import plan
+from probing.cli.sweep_progress import SweepProgress
+from probing.engine.execute import execute, representations
 
 
 def test_the_time_left_follows_the_steps_and_leaves_out_the_first_extraction(tiny, tmp_path):

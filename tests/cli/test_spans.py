@@ -5,8 +5,8 @@ import json
 import pandas as pd
 import pytest
 
+from probing.cli import plan
 from probing.cli.scan import main as scan
-from probing.jobs import plan
 
 SOLVED = ("probe=logistic", "probe.C=[1]", "task.unit=type", "lang=custom")
 ROWS = [(f"a{n % 3} b{n % 2} {n}", letter) for n in range(60) for letter in "ab"]

@@ -8,12 +8,13 @@ import pytest
 import torch
 
 import probing
-from probing.analysis import analyse, write_report
+from probing.core.objectives.trees import PUNCTUATION
 from probing.corpus import CorpusSpec, LangSpec, TargetSpec, label, load_corpus
-from probing.corpus.targets import identify
+from probing.corpus.treebanks.targets import identify
+from probing.encoders.transformer import word_reading as transformer
 from probing.errors import InputError
-from probing.features import transformer
-from probing.objectives.trees import PUNCTUATION
+from probing.findings import analyse
+from probing.report.folder import write_report
 from probing.training.scoring import summary_of
 
 TREES = ("target=tree_distance", "probe=structural")

@@ -7,7 +7,8 @@ from pathlib import Path
 import pytest
 from omegaconf import OmegaConf
 
-from probing.analysis import analyse, write_report
+from probing.findings import analyse
+from probing.report.folder import write_report
 from tests.blobs import assert_same
 from tests.cli.commands import QUICK, SYNTHETIC
 

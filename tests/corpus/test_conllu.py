@@ -2,10 +2,10 @@ import random
 
 import pytest
 
+from probing.core.spec import SPLITS, digest
 from probing.corpus import CorpusSpec, LangSpec, TargetSpec, identify, label, load_corpus
-from probing.corpus.flair_import import import_flair
+from probing.corpus.treebanks.flair_import import import_flair
 from probing.errors import InputError
-from probing.spec import SPLITS, digest
 
 
 def row(word_id, form="a", upos="X", head="_", deprel="_", feats="_"):

@@ -4,9 +4,9 @@ from collections import Counter
 
 import pytest
 
+from probing.core.spec import SPLITS, digest
 from probing.corpus import CorpusSpec, LangSpec, load_corpus
 from probing.errors import InputError
-from probing.spec import SPLITS, digest
 
 CONLLU, COLUMNS = "1\t{word}\t_\tX\t_\t_\t_\t_\t_\t_\n\n", "{word} X\n\n"
 FLAIR = {"kind": "flair", "_target_": "flair.datasets.ColumnCorpus", "column_format": {0: "text"}}

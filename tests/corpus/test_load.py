@@ -7,8 +7,8 @@ from contextlib import closing
 import pytest
 
 from probing.corpus import CorpusSpec, LangSpec, TargetSpec, identify, load_corpus
-from probing.corpus.flair_import import import_flair
-from probing.corpus.json_cache import cached
+from probing.corpus.treebanks.flair_import import import_flair
+from probing.corpus.treebanks.json_cache import cached
 from probing.errors import InputError
 from tests.damage import cuts, flips
 

@@ -8,12 +8,12 @@ import pandas as pd
 import pytest
 
 from probing.corpus import CorpusSpec, LangSpec, TargetSpec, label, load_corpus
-from probing.corpus.entities import decode
-from probing.corpus.flair_import import import_flair
 from probing.corpus.span_rows import text_groups, with_spans
-from probing.corpus.table_input import TableFile
-from probing.corpus.targets import units_of
-from probing.corpus.text_table import Columns, read_edge_table, read_text_table
+from probing.corpus.tables.table_input import TableFile
+from probing.corpus.tables.text_table import Columns, read_edge_table, read_text_table
+from probing.corpus.treebanks.entities import decode
+from probing.corpus.treebanks.flair_import import import_flair
+from probing.corpus.treebanks.targets import units_of
 from probing.errors import InputError
 
 ENTITIES = TargetSpec(kind="entities", column="label")

@@ -14,10 +14,10 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 import pytest
 
-from probing.corpus import table_input
 from probing.corpus.rows import Rows
-from probing.corpus.table_input import TableFile
-from probing.corpus.text_table import Columns, read_edge_table, read_text_table, text_tables
+from probing.corpus.tables import table_input
+from probing.corpus.tables.table_input import TableFile
+from probing.corpus.tables.text_table import Columns, read_edge_table, read_text_table, text_tables
 from probing.errors import InputError
 
 TEXTS = ["NA", 'She said "no", twice; then left', "007", "two\nlines", "null"]

@@ -1,6 +1,7 @@
 import pytest
 
-from probing.features import EncoderSpec, transformer
+from probing.encoders import EncoderSpec
+from probing.encoders.transformer import word_reading as transformer
 from tests.tiny_model import make_tiny_model
 
 

@@ -11,8 +11,9 @@ import transformers
 from safetensors.torch import load_file, save_file
 
 import probing
+from probing.encoders import EncoderSpec, describe
+from probing.encoders.transformer import model_files
 from probing.errors import InputError
-from probing.features import EncoderSpec, describe, model_files
 from tests.features.families import save_family
 
 TEXT = "The cat sat"

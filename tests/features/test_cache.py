@@ -14,8 +14,8 @@ import pytest
 import torch
 import transformers
 
-from probing.errors import InputError
-from probing.features import (
+from probing.core.spec import Representation, digest
+from probing.encoders import (
     EncoderSpec,
     cache_bytes,
     describe,
@@ -23,11 +23,11 @@ from probing.features import (
     encode,
     is_cached,
     load_features,
-    opening,
-    transformer,
 )
-from probing.features.cache import Entry
-from probing.spec import Representation, digest
+from probing.encoders.cache import Entry
+from probing.encoders.transformer import opening
+from probing.encoders.transformer import word_reading as transformer
+from probing.errors import InputError
 from tests.damage import cuts, flips
 
 WORDS = [[f"w{i}x{j}" for j in range(1 + i % 9)] for i in range(200)] + [["a", "\u200b", "☃"]]

@@ -9,15 +9,15 @@ import pytest
 from omegaconf import OmegaConf
 from pydantic import ValidationError
 
+from probing.encoders import EncoderSpec, checksum, describe
 from probing.errors import InputError
-from probing.features import EncoderSpec, checksum, describe
 
 CONF = Path(__file__).parents[2] / "conf" / "encoder"
 
 
 def test_the_import_is_light():
     code = (
-        "import sys, probing.features; print({'torch', 'transformers', 'flair'} & {*sys.modules})"
+        "import sys, probing.encoders; print({'torch', 'transformers', 'flair'} & {*sys.modules})"
     )
     assert subprocess.check_output([sys.executable, "-c", code], text=True).strip() == "set()"
 

@@ -8,9 +8,10 @@ import torch
 import transformers
 
 import probing
+from probing.encoders import EncoderSpec, describe
+from probing.encoders.transformer import opening
+from probing.encoders.transformer.versions import installed
 from probing.errors import InputError
-from probing.features import EncoderSpec, describe, opening
-from probing.features.versions import installed
 from tests.features.families import DEPTH, FAMILIES, layers_of, plain_states, save_family
 
 SENTENCES = [["The", "cat", "sat", "down"], ["a"], ["Où", "est", "il", "?"], ["I"]]

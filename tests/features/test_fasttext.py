@@ -9,10 +9,10 @@ from pathlib import Path
 import numpy as np
 import pytest
 
-from probing.corpus.flair_import import import_flair
+from probing.core.spec import Representation, digest
+from probing.corpus.treebanks.flair_import import import_flair
+from probing.encoders import EncoderSpec, describe, encode, load_features
 from probing.errors import InputError
-from probing.features import EncoderSpec, describe, encode, load_features
-from probing.spec import Representation, digest
 from tests.damage import flipped
 
 gensim = pytest.importorskip("gensim", reason="needs the fasttext extra")
@@ -183,7 +183,7 @@ def test_a_broken_download_resumes(tmp_path, server, monkeypatch):
         self.wfile.write(packed[starts[-1] :] if starts[1:] else packed[:20_000])
 
     monkeypatch.setattr(SimpleHTTPRequestHandler, "do_GET", serve)
-    monkeypatch.setattr("probing.corpus.download._CHUNK_BYTES", 1000)
+    monkeypatch.setattr("probing.corpus.treebanks.download._CHUNK_BYTES", 1000)
     download = partial(load, [["cat"]], tmp_path / "cache", code="te", url=server)
     with pytest.raises(InputError, match="the same command resumes"):
         download()

@@ -10,10 +10,10 @@ import transformers
 from tokenizers.processors import TemplateProcessing
 
 import probing
+from probing.core.spec import Representation
+from probing.encoders import EncoderSpec, describe
+from probing.encoders.encoder_spec import TextEncoderSpec
 from probing.errors import InputError
-from probing.features import EncoderSpec, describe
-from probing.features.encoder_spec import TextEncoderSpec
-from probing.spec import Representation
 from tests.features.families import GROUPED
 
 START = "<|im_start|>"
@@ -134,7 +134,7 @@ def labelled_texts():
 
 
 def test_the_attention_probe_never_weighs_the_first_position(decoder):
-    from probing.features.texts import text_features
+    from probing.encoders.texts import text_features
 
     spec = TextEncoderSpec.of(**decoder).unpooled()
     (tokens,) = text_features(spec, describe(spec, [-1]), ["Dogs bark"], None, "cpu")

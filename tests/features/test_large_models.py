@@ -6,8 +6,10 @@ import torch
 import transformers
 
 import probing
+from probing.encoders import EncoderSpec, describe, load_features
+from probing.encoders.transformer import sites
+from probing.encoders.transformer import word_reading as transformer
 from probing.errors import InputError
-from probing.features import EncoderSpec, describe, load_features, sites, transformer
 from tests.features.families import layers_of, plain_states, save_family
 
 WORDS = [["The", "cat", "sat"], ["Où", "est", "il", "?"], ["a"]]

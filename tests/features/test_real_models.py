@@ -11,10 +11,11 @@ import torch
 from transformers import AutoModel, AutoTokenizer
 
 import probing
+from probing.encoders import EncoderSpec, describe, encode, load_features
+from probing.encoders.transformer import opening
+from probing.encoders.transformer.model_files import locate
+from probing.encoders.transformer.pieces import Pieces
 from probing.errors import InputError
-from probing.features import EncoderSpec, describe, encode, load_features, opening
-from probing.features.model_files import locate
-from probing.features.pieces import Pieces
 
 MBERT = "google-bert/bert-base-multilingual-cased"
 XLMR = "FacebookAI/xlm-roberta-base"

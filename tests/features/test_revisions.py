@@ -16,10 +16,10 @@ import torch
 import transformers
 
 import probing
-from probing.analysis import analyse
+from probing.core.spec import Data, Fit, Representation
+from probing.encoders.cache import Entry
 from probing.errors import InputError
-from probing.features.cache import Entry
-from probing.spec import Data, Fit, Representation
+from probing.findings import analyse
 from probing.store import Store
 from tests.features.test_declared_pooling import declaring
 

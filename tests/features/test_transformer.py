@@ -8,9 +8,10 @@ import torch
 import transformers
 from safetensors.torch import load_file, save_file
 
+from probing.encoders import EncoderSpec, describe, encode
+from probing.encoders.transformer import word_reading as transformer
+from probing.encoders.transformer.windows import windows
 from probing.errors import InputError
-from probing.features import EncoderSpec, describe, encode, transformer
-from probing.features.windows import windows
 
 WORDS = [["The", "cat", "sat"], [], ["a"], ["Où", "est", "10 000", "?"]]
 POOL = {"mean": lambda x: x.mean(axis=0), "first": lambda x: x[0], "last": lambda x: x[-1]}

@@ -6,9 +6,9 @@ import numpy as np
 import pytest
 
 import probing
+from probing.encoders import EncoderSpec, describe
+from probing.encoders.transformer.versions import installed
 from probing.errors import InputError
-from probing.features import EncoderSpec, describe
-from probing.features.versions import installed
 from tests.features.families import save_family
 
 TEXTS = ["The cat sat down on the mat"]

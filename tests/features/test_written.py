@@ -8,10 +8,11 @@ import torch
 import transformers
 
 import probing
-from probing.corpus import CorpusSpec, LangSpec, TargetSpec, conllu, load_corpus
+from probing.corpus import CorpusSpec, LangSpec, TargetSpec, load_corpus
+from probing.corpus.treebanks import conllu
+from probing.encoders import EncoderSpec
+from probing.engine.sources.treebank import CorpusSource
 from probing.errors import InputError
-from probing.features import EncoderSpec
-from probing.jobs.source import CorpusSource
 from tests.features.families import PLAIN
 
 XLMR, MBERT = "FacebookAI/xlm-roberta-base", "google-bert/bert-base-multilingual-cased"

@@ -11,13 +11,13 @@ from tokenizers.processors import TemplateProcessing
 from torch.nn.functional import cross_entropy
 
 import probing
-from probing.analysis import analyse
-from probing.analysis.ablations import Effect
+from probing.core.spec import Ablated, Representation
+from probing.encoders.transformer.editing import editable, edited
+from probing.encoders.transformer.opening import loaded_place
 from probing.errors import InputError
-from probing.features.editing import editable, edited
-from probing.features.opening import loaded_place
+from probing.findings import analyse
+from probing.findings.ablations import Effect
 from probing.interventions.ablation import Ablator
-from probing.spec import Ablated, Representation
 from probing.store import Store
 from probing.training.erasure import EraserFit
 from tests.features.families import DEPTH, save_family
@@ -227,7 +227,7 @@ def test_results_are_stored_and_a_second_call_carries_on(built, tmp_path, monkey
     assert alone.ablation.layer.tolist() == [0]
     assert (
         "uses the labels at layer 0"
-        in probing.analysis.write_report(alone, tmp_path / "r").page.read_text()
+        in probing.findings.write_report(alone, tmp_path / "r").page.read_text()
     )
     resumed = probing.ablate(SENTENCES, CASE, **options)
     assert probing.ablate(SENTENCES, CASE, **options).layers.equals(resumed.layers)

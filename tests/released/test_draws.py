@@ -11,10 +11,10 @@ import numpy as np
 import pytest
 
 import probing
-from probing.controls import CONTROLS
+from probing.core.controls import CONTROLS
+from probing.core.examples import dealt_blocks
 from probing.corpus.folds import draw_folds
 from probing.corpus.rows import Rows
-from probing.examples import dealt_blocks
 from probing.training.erasure import shuffled
 from tests.released.test_pins import EXAMPLES, fingerprint
 

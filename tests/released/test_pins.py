@@ -14,11 +14,11 @@ import pytest
 import torch
 
 import probing
-from probing.analysis import analyse
+from probing.core.spec import SPLITS, Data, Fit, Probe, Representation
 from probing.corpus import CorpusSpec, Examples, LangSpec, TargetSpec, identify, load_corpus
-from probing.features.cache import Entry
-from probing.jobs.synthetic import SyntheticSource, SyntheticSpec
-from probing.spec import SPLITS, Data, Fit, Probe, Representation
+from probing.encoders.cache import Entry
+from probing.engine.sources.synthetic import SyntheticSource, SyntheticSpec
+from probing.findings import analyse
 from probing.store import Store
 from probing.training import draws
 from probing.training.probes import make_probe

@@ -9,7 +9,7 @@ import torch
 from safetensors.torch import load_file
 
 import probing
-from probing.spec import plain
+from probing.core.spec import plain
 from probing.store import Store
 
 FORMAT_1, FORMAT_2 = (Path(__file__).parent / f"format_{number}" for number in (1, 2))

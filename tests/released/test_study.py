@@ -9,8 +9,9 @@ import numpy as np
 import pytest
 from scipy.stats import spearmanr
 
-from probing.analysis import analyse
+from probing.findings import analyse
 from probing.store import Store
+from tests.analysis.simulate import correlations
 
 STUDY = Path(__file__).parents[2] / "study"
 FITS = {"en": 3498, "fr": 3498, "es": 3498, "en-layers": 54, "en-fasttext": 396}
@@ -54,7 +55,7 @@ def plain_criteria(rows, unit):
 @pytest.mark.parametrize("lang", ["en", "fr", "es"])
 def test_table_1_matches_scipy(store, lang):
     rows, results = lines(lang), store.read()
-    table = analyse([results[row["key"]] for row in rows]).correlations
+    table = correlations(analyse([results[row["key"]] for row in rows]))
     assert len(table) == 6
     for unit, settings in (("token", 363), ("type", 330)):
         criteria = plain_criteria(rows, unit)

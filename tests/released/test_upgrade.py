@@ -12,7 +12,7 @@ import pytest
 
 from probing.cli import sweep
 from probing.cli.train import main
-from probing.spec import digest
+from probing.core.spec import digest
 
 HERE = Path(__file__).parent
 SAMPLE, DECODER = "corpus=sample", "encoder.name=distilbert/distilgpt2"

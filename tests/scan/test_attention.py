@@ -7,10 +7,10 @@ import transformers
 
 import probing
 from probing.corpus.spans import Spanned
+from probing.encoders.description import describe
+from probing.encoders.encoder_spec import SpanEncoderSpec, TextEncoderSpec
+from probing.encoders.texts import text_features
 from probing.errors import InputError
-from probing.features.description import describe
-from probing.features.encoder_spec import SpanEncoderSpec, TextEncoderSpec
-from probing.features.texts import text_features
 from probing.training.tables import Padded, shared, standardised
 from tests.tiny_model import make_tiny_model
 

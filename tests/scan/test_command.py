@@ -13,7 +13,7 @@ import pytest
 
 import probing
 from probing.cli.scan import main
-from probing.features import opening
+from probing.encoders.transformer import opening
 from tests.tiny_model import make_tiny_model
 
 THINGS = pd.read_csv(files("probing.corpus") / "sample/things.csv")[::5]

@@ -16,7 +16,7 @@ import pytest
 import transformers
 
 import probing
-from probing.features import hub
+from probing.encoders.transformer import hub
 from tests.interventions import by_hand
 from tests.tiny_model import make_tiny_model
 

@@ -9,8 +9,8 @@ from sklearn.linear_model import LogisticRegression
 from sklearn.multiclass import OneVsRestClassifier
 
 import probing
+from probing.core.objectives import OBJECTIVES
 from probing.errors import InputError
-from probing.objectives import OBJECTIVES
 
 RANDOM = np.random.default_rng(0)
 VECTORS = RANDOM.standard_normal((400, 6)).astype(np.float32)

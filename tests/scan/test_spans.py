@@ -6,8 +6,8 @@ import torch
 import transformers
 
 import probing
+from probing.encoders.transformer import word_reading as transformer
 from probing.errors import InputError
-from probing.features import transformer
 from tests.tiny_model import make_tiny_model
 
 POOLS = {

@@ -16,7 +16,7 @@ from transformers import AutoModel, AutoTokenizer
 
 import probing
 from probing.cli.scan import main
-from probing.features import opening
+from probing.encoders.transformer import opening
 from tests.analysis.simulate import BROWSER_FLAGS
 from tests.tiny_model import make_tiny_model
 

@@ -13,7 +13,7 @@ from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import StandardScaler
 
 import probing
-from probing.controls import CONTROLS
+from probing.core.controls import CONTROLS
 from probing.corpus.folds import draw_folds
 from probing.corpus.rows import Rows
 from probing.scanning.design import design

@@ -1,6 +1,6 @@
 from math import nan
 
-from probing.tasks import counterpart
+from probing.core.tasks import counterpart
 from probing.tracking.curves import Curves
 from tests.analysis.simulate import recipe, scores
 

@@ -5,8 +5,9 @@ from PIL import Image
 from wandb_workspaces.reports.v2 import Config, SummaryMetric
 from wandb_workspaces.workspaces import Workspace
 
-from probing.analysis import Report, analyse
-from probing.analysis.report.catalogue import all_tables
+from probing.findings import analyse
+from probing.report.catalogue import all_tables
+from probing.report.folder import Report
 from probing.tracking import LoggerSpec, dashboard, track_job, track_report
 from tests.analysis.simulate import recipe, simulate
 from tests.tracking.offline import read_runs

@@ -4,8 +4,9 @@ import pytest
 import wandb
 from PIL import Image
 
-from probing.analysis import Report, analyse, write_report
-from probing.analysis.report.catalogue import all_tables
+from probing.findings import analyse
+from probing.report.catalogue import all_tables
+from probing.report.folder import Report, write_report
 from probing.tracking import LoggerSpec, track_report
 from tests.analysis.simulate import ENGLISH, recipe, simulate
 from tests.tracking.offline import read_runs

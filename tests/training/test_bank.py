@@ -8,7 +8,7 @@ import torch
 from torch import nn
 from torch.nn.functional import cross_entropy
 
-from probing.spec import Optimizer, Probe
+from probing.core.spec import Optimizer, Probe
 from probing.training import stack
 from probing.training.compiled import stack as compiled
 from probing.training.draws import code_blocks, epoch_order

@@ -10,7 +10,7 @@ import pytest
 import torch
 from submitit.core.job_environment import SignalHandler
 
-from probing.spec import Probe, Scores, Statistic
+from probing.core.spec import Probe, Scores, Statistic
 from probing.training.checkpoint import Checkpoint
 from probing.training.options import TrainerOptions
 from tests.blobs import assert_same, fit, train
@@ -45,9 +45,9 @@ def test_scores_may_be_named_by_their_package(tmp_path, monkeypatch):
     expected = restored(interrupted(FITS, tmp_path / "module", at=15))
     with monkeypatch.context() as patch:
         for kind in (Scores, Statistic):
-            patch.setattr(kind, "__module__", "probing.spec")
+            patch.setattr(kind, "__module__", "probing.core.spec")
         path = interrupted(FITS, tmp_path / "package", at=15)
-    assert b"probing.spec\nScores" in path.read_bytes()
+    assert b"probing.core.spec\nScores" in path.read_bytes()
     assert "Scores" in expected and restored(path) == expected
 
 

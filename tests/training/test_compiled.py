@@ -12,7 +12,7 @@ import numpy as np
 import pytest
 import torch
 
-from probing.spec import Probe
+from probing.core.spec import Probe
 from probing.training.compiled import build, library
 from probing.training.compiled.stack import CompiledStack
 from probing.training.data import Chunk

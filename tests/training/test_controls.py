@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 import torch
 
-from probing.objectives import OBJECTIVES
+from probing.core.objectives import OBJECTIVES
 from tests.blobs import VECTORS, blobs, fit, views
 
 WORKLOAD = blobs(train=20_000)

@@ -7,9 +7,9 @@ import torch
 from joblib import Parallel, delayed
 
 import probing
+from probing.core.spec import Probe
 from probing.devices import resolve_device
 from probing.errors import InputError
-from probing.spec import Probe
 from probing.training.erasure import EraserFit
 from probing.training.options import TrainerOptions, training_device
 from probing.training.outcome import Session

@@ -7,7 +7,7 @@ import pytest
 import torch
 from torch.utils._python_dispatch import TorchDispatchMode
 
-from probing.tasks import TRIPLE
+from probing.core.tasks import TRIPLE
 from probing.training.data import Chunk
 from probing.training.member import Member
 from probing.training.stacking import make_stacks

@@ -7,7 +7,7 @@ from scipy import special
 from sklearn.linear_model import LogisticRegression
 
 import probing
-from probing.analysis import analyse
+from probing.findings import analyse
 from probing.store import Store
 from probing.training.solvers import descent, logistic, means, ridge, rows, schedule
 from probing.training.solvers.axes import principal_axes
@@ -160,5 +160,5 @@ def test_a_fit_that_runs_out_of_steps_is_stored_as_such_and_not_chosen(
     assert dict(zip(fits.C, fits.stop, strict=True)) == {1e-8: "solved", 1: "unconverged"}
     assert result.recommended.probe.strength == 1e-8
     assert any("did not converge" in line for line in result.warnings)
-    Store(tmp_path).write(result._analysis.results)
-    assert analyse(Store(tmp_path).read().values()).warnings == result._analysis.warnings
+    Store(tmp_path).write(result._findings.results)
+    assert analyse(Store(tmp_path).read().values()).warnings == result._findings.warnings

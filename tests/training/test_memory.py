@@ -8,11 +8,11 @@ import pytest
 from scipy import special
 
 import probing
-from probing.controls.random_vectors import RandomVectors
+from probing.core.controls.random_vectors import RandomVectors
+from probing.core.objectives import OBJECTIVES, Predictions, classes
+from probing.core.spec import Probe, Representation
+from probing.core.tasks import counterpart
 from probing.errors import InputError
-from probing.objectives import OBJECTIVES, Predictions, classes
-from probing.spec import Probe, Representation
-from probing.tasks import counterpart
 from probing.training import views as viewing
 from probing.training.facts import input_facts
 from probing.training.packing import BANK_WEIGHTS, pack

@@ -5,7 +5,7 @@ import pytest
 from scipy import stats
 
 import probing
-from probing.spec import SPLITS, Optimizer
+from probing.core.spec import SPLITS, Optimizer
 from tests.blobs import VECTORS, blobs, fit, train
 
 RANDOM = np.random.default_rng(0)

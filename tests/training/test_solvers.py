@@ -7,9 +7,9 @@ from sklearn.metrics import log_loss, roc_auc_score
 from sklearn.preprocessing import StandardScaler
 
 import probing
+from probing.core.spec import SPLITS, Data
 from probing.corpus import CorpusSpec, LangSpec, TargetSpec, label, load_corpus
-from probing.jobs.grid import Grid, solved_probes
-from probing.spec import SPLITS, Data
+from probing.engine.grid import Grid, solved_probes
 from probing.training.solvers import logistic
 from tests.blobs import VECTORS, assert_same, blobs, train
 

@@ -6,12 +6,12 @@ import torch
 from scipy import stats
 from scipy.sparse import csgraph
 
-from probing.analysis import analyse
-from probing.examples import Examples
-from probing.jobs.grid import Grid
-from probing.measures import MEASURES
-from probing.objectives import OBJECTIVES, Predictions
-from probing.spec import SPLITS, Data, Optimizer, Probe, Representation
+from probing.core.examples import Examples
+from probing.core.measures import MEASURES
+from probing.core.objectives import OBJECTIVES, Predictions
+from probing.core.spec import SPLITS, Data, Optimizer, Probe, Representation
+from probing.engine.grid import Grid
+from probing.findings import analyse
 from probing.training.options import TrainerOptions
 from probing.training.run import BankRun
 from probing.training.workload import Workload

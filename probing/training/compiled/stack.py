@@ -6,9 +6,9 @@ from collections.abc import Sequence
 import torch
 from torch import Tensor
 
+from probing.core.objectives.classes import Classes
+from probing.core.objectives.numbers import Numbers
 from probing.grouping import group_by
-from probing.objectives.classes import Classes
-from probing.objectives.numbers import Numbers
 from probing.training.compiled.library import Job, Kernel
 from probing.training.data import Chunk
 from probing.training.member import Member

@@ -1,10 +1,10 @@
-"""Each module here has `train(fits, views, session)`, and is named in `probing.solvers`."""
+"""Each module here has `train(fits, views, session)`, and is named in `probing.core.solvers`."""
 
 from collections.abc import Sequence
 from importlib import import_module
 
-from probing.solvers import SOLVERS
-from probing.spec import Fit
+from probing.core.solvers import SOLVERS
+from probing.core.spec import Fit
 from probing.torch_state import plain_torch
 from probing.training.outcome import Outcome, Session
 from probing.training.views import Views

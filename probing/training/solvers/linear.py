@@ -9,8 +9,8 @@ import torch
 from torch import Tensor
 from torch.nn.functional import linear
 
+from probing.core.spec import Fit, Stop
 from probing.grouping import group_by
-from probing.spec import Fit, Stop
 from probing.training.outcome import Outcome, Session
 from probing.training.scoring import Candidate, final_scores
 from probing.training.tables import Table

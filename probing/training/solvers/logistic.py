@@ -12,8 +12,8 @@ from functools import partial
 import torch
 from torch import Tensor
 
+from probing.core.objectives.classes import UNSEEN_COUNT
 from probing.grouping import group_by
-from probing.objectives.classes import UNSEEN_COUNT
 from probing.training.solvers.axes import principal_axes
 from probing.training.solvers.descent import descend
 from probing.training.solvers.linear import Problem, Solution, train_linear

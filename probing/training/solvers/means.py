@@ -12,8 +12,8 @@ import torch
 from scipy import optimize
 from torch import Tensor
 
-from probing.examples import Floats, Ints
-from probing.objectives.classes import log_prior
+from probing.core.examples import Floats, Ints
+from probing.core.objectives.classes import log_prior
 from probing.training.solvers.linear import Problem, Solution, train_linear
 from probing.training.tables import BATCH_ROWS, batches, mean_of
 

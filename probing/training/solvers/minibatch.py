@@ -15,7 +15,7 @@ from pytorch_lightning import Callback, Trainer
 from pytorch_lightning.utilities.exceptions import SIGTERMException
 from pytorch_lightning.utilities.seed import isolate_rng
 
-from probing.spec import Fit
+from probing.core.spec import Fit
 from probing.training.bank import Bank
 from probing.training.checkpoint import Checkpoint, Termination
 from probing.training.data import ProbeData

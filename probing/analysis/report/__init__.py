@@ -1,1 +1,0 @@
-"""How an analysis is shown: the page, its figures and tables, and the terminal."""

@@ -1,0 +1,81 @@
+"""How far a sweep has come. It watches the result files, so it works under any launcher."""
+
+import logging
+import threading
+import time
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from datetime import timedelta
+from pathlib import Path
+from typing import Protocol
+
+from probing.core.solvers import is_stepped
+from probing.core.spec import Result, trajectories
+from probing.engine.execute import Plan, pending, representations
+from probing.store import Store
+from probing.training.packing import weight_count
+
+log = logging.getLogger(__name__)
+
+POLL_SECONDS = 5
+STEP_OVERHEAD = 10_000  # a step's fixed cost, in weights
+UNLIMITED_STEPS = 200_000  # a guess at when patience ends a fit
+SOLVED_STEPS = 5_000  # and at what a solved probe costs
+
+
+class SweepProgress:
+    def __init__(self, plans: Sequence[Plan], now: float) -> None:
+        # Each unfinished fit's share of the work, in weights times steps.
+        self._costs: dict[tuple[Path | None, str], float] = {}
+        todo = [(plan, fits) for plan in plans if (fits := pending(plan, plan.fits))]
+        for plan, unfinished in todo:
+            for fits in trajectories(unfinished):
+                steps = max(fit.max_steps or UNLIMITED_STEPS for fit in fits)
+                steps = steps if is_stepped(fits[0]) else SOLVED_STEPS
+                share = steps * (weight_count(fits[0]) + STEP_OVERHEAD) / len(fits)
+                self._costs |= {(plan.root, fit.key): share for fit in fits}
+        self._first_features = [
+            (plan.source, vectors) for plan, fits in todo[:1] for vectors in representations(fits)
+        ]
+        self._stores = {root: Store(root) for root in {root for root, _ in self._costs} if root}
+        self._left, self._start = len(self._costs), now
+
+    def news(self, now: float) -> str | None:
+        """The fits done and the time left, if more have finished and some remain."""
+        stored: dict[Path | None, dict[str, Result]] = {
+            root: store.read() for root, store in self._stores.items()
+        }
+        left = [cost for (root, key), cost in self._costs.items() if key not in stored[root]]
+        before, self._left = self._left, len(left)
+        if len(left) == len(self._costs):
+            # The first extraction says nothing of the pace, and can outlast many banks.
+            if not all(source.disk(vectors)[2] for source, vectors in self._first_features):
+                self._start = now
+        elif 0 < len(left) < before:
+            seconds = (now - self._start) * sum(left) / (sum(self._costs.values()) - sum(left))
+            done, eta = len(self._costs) - len(left), timedelta(seconds=round(seconds))
+            return f"Sweep: {done:,} of {len(self._costs):,} fits trained, about {eta} left"
+        return None
+
+
+class Watcher(Protocol):
+    def news(self, now: float) -> str | None: ...
+
+
+@contextmanager
+def show_news(*watchers: Watcher) -> Iterator[None]:
+    stop = threading.Event()
+
+    def watch() -> None:
+        while not stop.wait(POLL_SECONDS):
+            for watcher in watchers:
+                if news := watcher.news(time.monotonic()):
+                    log.info(news)
+
+    thread = threading.Thread(target=watch, daemon=True)
+    thread.start()
+    try:
+        yield
+    finally:
+        stop.set()
+        thread.join()

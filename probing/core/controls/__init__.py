@@ -1,0 +1,16 @@
+"""The controls, by their `task.unit`. Each is drawn once, for all three splits."""
+
+from probing.core.controls.base import Control, Posterior
+from probing.core.controls.by_token import ByToken
+from probing.core.controls.by_type import ByType
+from probing.core.controls.shuffled import Shuffled
+from probing.core.controls.shuffled_groups import ShuffledGroups
+
+CONTROLS: dict[str, Control] = {
+    "token": ByToken(),
+    "type": ByType(),
+    "shuffled": Shuffled(),
+    "shuffled_groups": ShuffledGroups(),
+}
+
+__all__ = ["CONTROLS", "Control", "Posterior"]

@@ -1,0 +1,15 @@
+"""Every number that a probe is judged by. Importing this loads no torch."""
+
+from probing.core.measures import by_class, core, numeric, ranking, trees
+from probing.core.measures.measure import LossUnit, Measure, per_nat
+
+MEASURES = {
+    measure.name: measure
+    for module in (core, by_class, ranking, numeric, trees)
+    for measure in module.MEASURES
+}
+CRITERIA = tuple(name for name, measure in MEASURES.items() if measure.control)
+# A difference this small (in accuracy or nats) is not worth acting on.
+NEGLIGIBLE = 0.01
+
+__all__ = ["CRITERIA", "MEASURES", "NEGLIGIBLE", "LossUnit", "Measure", "per_nat"]

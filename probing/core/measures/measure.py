@@ -1,0 +1,76 @@
+"""What a measure is."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from math import inf, log
+from typing import Literal, NamedTuple
+
+from probing.core.examples import Floats, Ints
+from probing.core.objectives import OBJECTIVES, Objective, Predictions
+from probing.core.tasks import CONTROL_TASKS
+
+LossUnit = Literal["nats", "bits"]
+
+
+def per_nat(units: LossUnit) -> float:
+    return 1 / log(2) if units == "bits" else 1.0
+
+
+class Computed(NamedTuple):
+    """As `Statistic` has them. A value without a block is NaN where it is undefined."""
+
+    value: float
+    left_out: Floats
+    support: int
+    interval: tuple[float, float] | None = None
+
+
+@dataclass(frozen=True)
+class Measure:
+    """One task's score, or that less another task's.
+
+    A score is `acc`, `loss` or `information`, which every result holds by block, or else what
+    `compute` gives for the test predictions and their blocks: None where it has no meaning.
+    """
+
+    name: str
+    title: str
+    unit: str  # "nats" follows the reader's choice of nats or bits; "" is a bare number
+    low: float = -inf
+    high: float = inf
+    lower_is_better: bool = False
+    objective: str | tuple[str, ...] | None = None  # those that it applies to, if not all
+    compute: Callable[[Predictions, Ints], Computed | None] | None = None
+    of: str | None = None  # the score, if it has another name than the measure
+    task: str = "probing"
+    less: str | None = None
+
+    @property
+    def score(self) -> str:
+        return self.of or self.name
+
+    @property
+    def tasks(self) -> tuple[str, ...]:
+        return (self.task, self.less) if self.less else (self.task,)
+
+    @property
+    def control(self) -> str | None:
+        """The control task or function that it needs."""
+        return next((task for task in self.tasks if task in CONTROL_TASKS), None)
+
+    @property
+    def column(self) -> str:
+        """Of its test value in the tables. Differences go by their bare names."""
+        return self.name if self.less or self.name == "information" else f"test_{self.name}"
+
+    def suits(self, objective: Objective) -> bool:
+        """By class, since an objective that was pickled comes back as another object."""
+        names = [self.objective] if isinstance(self.objective, str) else self.objective
+        return names is None or any(type(OBJECTIVES[name]) is type(objective) for name in names)
+
+    def shown_in(self, units: LossUnit) -> str:
+        return units if self.unit == "nats" else self.unit
+
+    def scale(self, units: LossUnit) -> float:
+        """What turns the stored value into the one that is shown."""
+        return per_nat("bits" if self.shown_in(units) == "bits" else "nats")

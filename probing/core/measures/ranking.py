@@ -1,0 +1,100 @@
+"""Scores of how a probe ranks the examples, whatever its threshold."""
+
+from math import hypot
+
+import numpy as np
+
+from probing.core.examples import Floats, Ints
+from probing.core.measures.blocks import column_mean
+from probing.core.measures.measure import Computed, Measure
+from probing.core.objectives import Predictions
+
+MAX_CLASSES = 100  # each takes a pass over all examples
+FALSE_POSITIVES = 0.01
+
+
+def log_odds(scored: Predictions) -> Floats:
+    """Of the second of two classes. Probabilities would round to 1, and tie."""
+    return scored.ranked[:, 1].astype(np.float64) - scored.ranked[:, 0]
+
+
+def auroc(scored: Predictions, blocks: Ints) -> Computed | None:
+    """With several labels, or more than two classes, the mean of each one against the rest."""
+    classes, several = scored.outputs.shape[1], scored.labels.ndim == 2
+    counts = scored.labels.sum(0) if several else np.bincount(scored.labels)
+    present = np.flatnonzero((counts > 0) & (counts < len(blocks)))
+    if classes > MAX_CLASSES or not len(present):
+        return None
+    if several:
+        sides = [
+            (scored.ranked[:, at].astype(np.float64), scored.labels[:, at] == 1) for at in present
+        ]
+    elif classes == 2:
+        sides = [(log_odds(scored), scored.labels == 1)]
+    else:
+        from scipy import special  # not needed to name the measures
+
+        log_q = special.log_softmax(scored.ranked.T.astype(np.float64), 0)
+        sides = [(log_q[label], scored.labels == label) for label in present]
+    wins, pairs = np.stack([_pairs(*side, blocks) for side in sides], -1)
+    support = max(1, int(counts[present].min() * len(present) / 2))
+    return column_mean(np.divide, wins, pairs, n=support)
+
+
+def _pairs(scores: Floats, positive: np.ndarray, blocks: Ints) -> Floats:
+    """[2, 1 + B]: the pairs that a positive wins, and all pairs; in all, and without each block."""
+    count, ranked = int(blocks.max()) + 1, np.sort(scores[positive])
+    # Twice the positives below each example, a tie counting half. It orders pairs as scores do.
+    place = ranked.searchsorted(scores, "left") + ranked.searchsorted(scores, "right")
+    top = 2 * len(ranked)
+    ours, theirs = blocks[positive], blocks[~positive]
+    positives, negatives = np.bincount(ours, minlength=count), np.bincount(theirs, minlength=count)
+
+    by_negative = np.bincount(theirs, top - place[~positive], count) / 2
+    at_place = np.bincount(place[~positive], minlength=top + 1)
+    by_positive = np.bincount(ours, (at_place.cumsum() - at_place / 2)[place[positive]], count)
+    keys = blocks * (top + 1) + place
+    own, others = np.sort(keys[positive]), keys[~positive]
+    below = (own.searchsorted(others, "left") + own.searchsorted(others, "right")) / 2
+    within = np.bincount(theirs, positives.cumsum()[theirs] - below, count)
+
+    wins = by_negative.sum() - np.append(0, by_negative + by_positive - within)
+    pairs = (len(ours) - np.append(0, positives)) * (len(theirs) - np.append(0, negatives))
+    return np.stack([wins, pairs])
+
+
+def recall_at_false_positives(scored: Predictions, blocks: Ints) -> Computed | None:
+    """The share of the second class that is found while at most 1% of the first is flagged.
+
+    The threshold is a quantile, on which a jackknife fails. So the interval joins the binomial
+    noise of the recall to the recall's range over the thresholds that the negatives allow.
+    """
+    if scored.outputs.shape[1] != 2 or len(np.unique(scored.labels)) < 2:
+        return None
+    from scipy import special
+
+    scores = log_odds(scored)
+    positives, negatives = scores[scored.labels == 1], np.sort(scores[scored.labels == 0])[::-1]
+
+    def recall(flagged: int) -> float:
+        threshold = np.concatenate([[np.inf], negatives, [-np.inf]])[flagged + 1]
+        return float(np.mean(positives > threshold))
+
+    value = recall(int(FALSE_POSITIVES * len(negatives)))
+    chances = special.bdtr(np.arange(len(negatives) + 1), len(negatives), FALSE_POSITIVES)
+    fewest, most = chances.searchsorted([0.025, 0.975]).tolist()
+    found, missed = value * len(positives), (1 - value) * len(positives)
+    least = special.betaincinv(found, missed + 1, 0.025) if found else 0.0
+    greatest = special.betaincinv(found + 1, missed, 0.975) if missed else 1.0
+    low = value - hypot(value - least, value - recall(fewest - 1))
+    high = value + hypot(greatest - value, recall(most) - value)
+    return Computed(value, np.empty(0), len(positives), (max(low, 0.0), min(high, 1.0)))
+
+
+MEASURES = (
+    Measure("auroc", "AUROC", "", 0, 1, objective=("classes", "multilabel"), compute=auroc),
+    Measure(
+        "recall_at_1pct_fpr", "recall at 1% false positives", "", 0, 1,
+        objective="classes", compute=recall_at_false_positives,
+    ),
+)  # fmt: skip

@@ -1,0 +1,93 @@
+"""The tasks: what each one reads, and which others it is compared with."""
+
+from dataclasses import dataclass, replace
+from typing import Literal
+
+from probing.core.controls import CONTROLS
+from probing.core.spec import Fit, Representation
+
+TRIPLE = ("probing", "control_task", "control_function")
+CONDITIONAL = ("baseline", "conditional")
+ABLATION = ("ablation", "ablation_control")
+LEAST_DRAWS = 3  # of the random erasures, for their spread to mean anything
+
+
+@dataclass(frozen=True)
+class Task:
+    # `both` is the baseline layer joined to the probed one.
+    vectors: Literal["layer", "random", "baseline", "both"] = "layer"
+    random_labels: bool = False
+    online: bool = False  # trained on growing parts of train, each scored on the next
+    # Trains no probe, but runs the model with the labels or with random directions erased.
+    ablates: Literal["labels", "random", ""] = ""
+    partners: tuple[str, ...] = ()  # the tasks that its measures need, itself included
+
+    @property
+    def random_vectors(self) -> bool:
+        return self.vectors == "random"
+
+    @property
+    def is_control(self) -> bool:
+        return self.random_labels or self.random_vectors
+
+    @property
+    def needs_baseline(self) -> bool:
+        return self.vectors in ("baseline", "both")
+
+    @property
+    def shared(self) -> bool:
+        """Whether one fit serves many layers, and so does not say which was meant."""
+        return self.vectors in ("random", "baseline")
+
+
+TASKS = {
+    "probing": Task(partners=TRIPLE),
+    "control_task": Task(random_labels=True, partners=TRIPLE),
+    "control_function": Task("random", partners=TRIPLE),
+    "codelength": Task(online=True, partners=("codelength",)),
+    "conditional": Task("both", partners=CONDITIONAL),
+    "baseline": Task("baseline", partners=CONDITIONAL),
+    "ablation": Task(ablates="labels"),
+    "ablation_control": Task(ablates="random"),
+}
+CONTROL_TASKS = tuple(name for name, task in TASKS.items() if task.is_control)
+
+
+def counterpart(
+    fit: Fit,
+    name: str,
+    *,
+    unit: str | None = None,
+    task_seed: int | None = None,
+    baseline: Representation | None = None,
+) -> Fit:
+    """The fit of the task `name` that goes with a probing fit.
+
+    Whatever the task ignores is left out, so that equal work has equal keys.
+    """
+    task, representation = TASKS[name], fit.representation
+    if task.ablates:
+        drawn = task_seed if task.ablates == "random" else None
+        return Fit(fit.data, representation.untouched(), seed=0, task=name, task_seed=drawn)
+    baseline = baseline and replace(baseline, erased=representation.erased)
+    if task.random_vectors:
+        representation, unit = representation.randomised(), unit and CONTROLS[unit].function
+    elif task.vectors == "baseline" and baseline is not None:
+        representation = baseline
+    return replace(
+        fit,
+        task=name,
+        representation=representation,
+        unit=unit if task.is_control else None,
+        task_seed=task_seed if task.is_control or task.online else None,
+        baseline=baseline if task.vectors == "both" else None,
+    )
+
+
+def reads(fit: Fit) -> list[Representation]:
+    """The real vectors that a fit reads, in the order in which they are joined."""
+    if TASKS[fit.task].random_vectors or TASKS[fit.task].ablates:
+        return []
+    if fit.representation.mix:
+        return list(fit.representation.mix)
+    return [each.untouched() for each in (fit.baseline, fit.representation) if each]

@@ -1,0 +1,1 @@
+"""Reading corpora of labelled words: treebanks, column files and Flair's corpora."""

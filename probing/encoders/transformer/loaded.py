@@ -1,0 +1,107 @@
+"""A model that the caller has loaded, which is read where it is and left as it was."""
+
+from collections.abc import Iterator
+from contextlib import ExitStack, contextmanager
+from dataclasses import dataclass
+from typing import Any
+
+from probing.errors import InputError
+from probing.torch_state import one_at_a_time
+
+_eager_stance = ExitStack()
+_eager_blocks = 0  # of `uncompiled`, that are open in any thread
+
+
+@dataclass(frozen=True)
+class LoadedModel:
+    module: Any
+    tokenizer: Any
+
+    # No digest of its weights would show the caller's hooks, so its vectors are never cached.
+    revision = "loaded"
+    base = None
+    config_was_translated = False
+
+    def __post_init__(self) -> None:
+        if not hasattr(self.module, "named_modules") or not hasattr(self.module, "config"):
+            raise InputError(
+                "model must be a hub name, a folder or a loaded Hugging Face model, not a "
+                f"{type(self.module).__name__}. Of a wrapper, pass the transformers model inside"
+            )
+        if not hasattr(self.tokenizer, "all_special_ids"):
+            raise InputError(
+                "a loaded model needs its tokenizer: pass tokenizer=AutoTokenizer.from_pretrained"
+                f"(...), not {self.tokenizer!r:.60}"
+            )
+
+    @property
+    def config(self) -> Any:
+        return self.module.config
+
+    @property
+    def name(self) -> str:
+        return name_of(self.module)
+
+    def unwrapped(self) -> Any:
+        return unwrapped(self.module)
+
+
+def name_of(module: Any) -> str:
+    return str(module.config.name_or_path or type(unwrapped(module)).__name__)
+
+
+@contextmanager
+def uncompiled() -> Iterator[None]:
+    """Run compiled code eagerly, since it never calls a hook that was added after compiling.
+
+    The setting is global, and threads end their blocks in any order, so the last one restores it.
+    """
+    import torch
+
+    global _eager_blocks
+    with one_at_a_time():
+        if not _eager_blocks:
+            _eager_stance.enter_context(torch.compiler.set_stance("force_eager"))
+        _eager_blocks += 1
+    try:
+        yield
+    finally:
+        with one_at_a_time():
+            _eager_blocks -= 1
+            if not _eager_blocks:
+                _eager_stance.close()
+
+
+def unwrapped(module: Any) -> Any:
+    """Out of torch.compile's wrapper, and of peft's, which leaves its adapters in place."""
+    module = getattr(module, "_orig_mod", module)
+    if hasattr(module, "get_base_model"):
+        from probing.encoders.transformer.adapters import check_in_place
+
+        check_in_place(module.active_peft_config, "model")
+        return module.get_base_model()
+    return module
+
+
+@contextmanager
+def left_as_found(model: Any) -> Iterator[None]:
+    """In eval mode, and then with each module's attributes, buffers and hooks as they were.
+
+    transformers leaves hooks or wrappers behind when it records states, and some modules keep
+    tensors from their last call.
+    """
+    with one_at_a_time():
+        tables = [vars(module) for module in model.modules()]
+        tables += [each for table in tables for each in [*table.values()] if isinstance(each, dict)]
+        before = [table.copy() for table in tables]
+        try:
+            for module in model.modules():
+                module.training = False
+            with uncompiled():
+                yield
+        finally:
+            # A table is never emptied, since a thread of the caller's may be running the model.
+            for table, contents in zip(tables, before, strict=True):
+                for added in table.keys() - contents.keys():
+                    del table[added]
+                table.update(contents)

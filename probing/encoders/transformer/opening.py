@@ -1,0 +1,157 @@
+"""From a model's files, or the caller's module, to a stack that is ready to read."""
+
+import math
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from itertools import cycle, islice
+from typing import Any
+from weakref import WeakValueDictionary
+
+import torch
+from torch import Tensor
+
+from probing.core.spec import Representation
+from probing.encoders.encoder_spec import EncoderSpec
+from probing.encoders.memory import memory_explained
+from probing.encoders.transformer import sites
+from probing.encoders.transformer.architecture import depth_of, text_config
+from probing.encoders.transformer.loaded import LoadedModel, left_as_found, unwrapped
+from probing.encoders.transformer.model_files import Model, locate
+from probing.encoders.transformer.network import (
+    load_model,
+    load_tokenizer,
+    text_network,
+    untrained_model,
+)
+from probing.encoders.transformer.placement import place_untrained
+from probing.encoders.transformer.stack import TRIAL_INPUTS, TRIAL_LENGTH, Batch, Layers, find_stack
+from probing.errors import InputError
+from probing.torch_state import plain_torch
+
+_TRIAL_TEXT = "a b c d e f g h i j k l m"
+_SPECIAL_PIECES = 5  # most vocabularies start with theirs
+
+# What `keep_open` returned, for as long as anything holds it. So many probes share one model.
+_kept: "WeakValueDictionary[tuple[object, ...], OpenModel]" = WeakValueDictionary()
+
+
+def tokenizer_of(source: Model) -> Any:
+    if isinstance(source, LoadedModel):
+        return source.tokenizer
+    kept = [each.tokenizer for each in _kept.values() if each.source == source]
+    return kept[0] if kept else load_tokenizer(source)
+
+
+def vocabulary_size(source: Model) -> float:
+    return getattr(text_config(source.config), "vocab_size", None) or math.inf
+
+
+class OpenModel:
+    """A model on its devices, with its stack of blocks. One that is kept open is reused."""
+
+    model: Any
+    stack: Layers
+
+    def __init__(
+        self, source: Model, spec: EncoderSpec, tokenizer: Any, dtype: str,
+        untrained_seed: int | None, device: str, *, whole: bool = False,
+    ) -> None:  # fmt: skip
+        self.source, self.tokenizer = source, tokenizer
+        self.identity = source, dtype, untrained_seed, device, spec.device_map, whole
+        kept = None if isinstance(source, LoadedModel) else _kept.get(self.identity)
+        known = vocabulary_size(source)
+        padding = tokenizer.pad_token_id or 0
+        self._padding = padding if padding < known else 0  # masked, so any ID will do
+        with memory_explained(source.name):
+            self.model = (
+                kept.model if kept else _model(source, spec, dtype, untrained_seed, device, whole)
+            )
+        self.network = text_network(self.model, source.name)
+        self.device = _input_device(self.network)
+        pieces = [each for each in tokenizer(_TRIAL_TEXT)["input_ids"] if each < known] or [0]
+        endless = cycle(pieces)
+        trial = self.batch([[*islice(endless, TRIAL_LENGTH)] for _ in range(TRIAL_INPUTS)])
+        with self.running():
+            depth = depth_of(source.config, source.name)
+            self.stack = (
+                kept.stack if kept else find_stack(self.network, depth, trial, self._padding)
+            )
+
+    def batch(self, inputs: Sequence[Sequence[int]]) -> Batch:
+        return Batch.of(inputs, self._padding, self.device)
+
+    def read(self, taps: Sequence[sites.Tap], batch: Batch) -> list[Tensor | None]:
+        with self.running():
+            return sites.read(self.stack, taps, batch)
+
+    @contextmanager
+    def running(self) -> Iterator[None]:
+        with memory_explained(self.source.name), left_as_found(self.model), torch.no_grad():
+            yield
+
+
+@plain_torch()
+def keep_open(spec: EncoderSpec, read: Representation, device: str) -> OpenModel:
+    """Open the model that gave `read`. While the result is held, it is read without loading."""
+    source = locate(spec, read.revision, read.base_revision or None)
+    opened = OpenModel(source, spec, tokenizer_of(source), read.dtype, read.untrained_seed, device)
+    return _kept.setdefault(opened.identity, opened)
+
+
+@plain_torch()
+def site_widths(source: Model, spec: EncoderSpec, dtype: str, device: str) -> dict[int, int]:
+    """The layers that have the module `spec.site`, and its width in each. Only a run can tell."""
+    seed = spec.seed if spec.untrained else None
+    opened = OpenModel(source, spec, tokenizer_of(source), dtype, seed, device)
+    taps = sites.taps_of(opened.stack, spec.site, opened.model)
+    widths = {}
+    for layer, states in zip(taps, opened.read([*taps.values()], opened.stack.trial), strict=True):
+        if states is None:
+            raise InputError(
+                f"site={spec.site} does not run once on a text and give one vector for each piece. "
+                "Choose another module"
+            )
+        widths[layer] = states.shape[2]
+    return widths
+
+
+@contextmanager
+def loaded_place(
+    module: Any, read: Representation, layer: int
+) -> Iterator[tuple[Layers, sites.Tap]]:
+    """In the caller's model, the site that gave `read`. Inside the block it is as when reading."""
+    model = unwrapped(module)
+    name = type(model).__name__
+    network, depth = text_network(model, name), depth_of(model.config, name)
+    if isinstance(layer, bool) or layer not in range(-1, depth + 1):
+        raise InputError(f"layer={layer!r} is out of range: {name} has layers 0 to {depth}")
+    known = getattr(text_config(model.config), "vocab_size", None) or 1
+    pieces = torch.arange(TRIAL_INPUTS * TRIAL_LENGTH).view(TRIAL_INPUTS, -1) + _SPECIAL_PIECES
+    trial = Batch.of((pieces % known).tolist(), 0, _input_device(network))
+    with left_as_found(model), torch.no_grad():
+        stack, number = find_stack(network, depth, trial, 0), depth if layer == -1 else layer
+        yield stack, sites.tap_at(stack, read.site, number, final_norm=read.final_norm, model=model)
+
+
+def _model(
+    source: Model, spec: EncoderSpec, dtype: str, untrained_seed: int | None, device: str,
+    whole: bool,
+) -> Any:  # fmt: skip
+    """Return the model on the devices where it is to run."""
+    device_map = dict(spec.device_map) if isinstance(spec.device_map, tuple) else spec.device_map
+    if untrained_seed is not None:
+        twin = untrained_model(source, untrained_seed, dtype)
+        place_untrained(twin, source, device, device_map)
+        return twin
+    if isinstance(source, LoadedModel):
+        return source.unwrapped()
+    model = load_model(source, dtype, device_map, whole)
+    if not (device_map or getattr(model, "hf_device_map", None)):
+        (model if whole else text_network(model, source.name)).to(device)
+    return model
+
+
+def _input_device(network: Any) -> torch.device:
+    """Offloaded weights are on `meta`, and accelerate moves their inputs itself."""
+    device: torch.device = next(network.parameters()).device
+    return torch.device("cpu") if device.type == "meta" else device

@@ -1,0 +1,117 @@
+"""Splitting words into a tokenizer's pieces, so that each word has at least one of its own."""
+
+from collections.abc import Iterable, Iterator, Sequence
+from itertools import accumulate, chain, pairwise
+from typing import Any, NamedTuple
+
+from probing.encoders.reading import MAX_CHARACTERS, Words
+from probing.errors import InputError
+
+# Tokenizers mark a space in many ways, and several ignore `add_prefix_space`. All of them do the
+# right thing for a word in running text, so each word is read after this one.
+_ANCHOR = "a"
+_TEXTS_PER_CALL = 4096
+
+
+class SentencePieces(NamedTuple):
+    ids: list[int]
+    words: list[range]  # each word's positions in `ids`; never empty
+
+
+class PlainText:
+    """A tokenizer for text in which nothing is a special token."""
+
+    def __init__(self, tokenizer: Any) -> None:
+        self._tokenizer = tokenizer
+        self._special = set(tokenizer.all_special_ids)
+        self._unknown_id: int | None = tokenizer.unk_token_id
+        self.opening, self.closing = frame_of(tokenizer)
+
+    def _encode(self, texts: list[str], **options: bool) -> Any:
+        return self._tokenizer(
+            texts, add_special_tokens=False, split_special_tokens=True, verbose=False, **options
+        )
+
+    def _stand_in(self, word: str) -> int:
+        """For a word that the tokenizer erases, like a soft hyphen."""
+        if self._unknown_id is None:
+            raise InputError(
+                f"the word {word!r} gives no piece, and this tokenizer has no unknown token "
+                "to stand for it. Replace the word, or use another encoder.name"
+            )
+        return self._unknown_id
+
+    def _as_text(self, piece: int, source: str) -> list[int]:
+        """SentencePiece vocabularies match `<s>` even as plain text, so spell such a piece out."""
+        if piece not in self._special:
+            return [piece]
+        if piece == self._unknown_id and source != self._tokenizer.unk_token:
+            return [piece]
+        characters = list(self._tokenizer.convert_ids_to_tokens(piece))
+        spelt: list[int] = self._tokenizer.convert_tokens_to_ids(characters)
+        return spelt
+
+
+class Pieces(PlainText):
+    """Each word as it is read after a space, whatever its neighbours."""
+
+    def __init__(self, tokenizer: Any, sentences: Words) -> None:
+        super().__init__(tokenizer)
+        self._sentences = sentences
+        self._anchor, self._anchor_and_space = self._encode([_ANCHOR, _ANCHOR + " "])["input_ids"]
+        self.of: dict[str, list[int]] = {}
+        distinct = list(dict.fromkeys(chain.from_iterable(sentences)))
+        for part in tokenizer_calls(distinct):
+            some = distinct[part]
+            encoded = self._encode([f"{_ANCHOR} {word}" for word in some])["input_ids"]
+            for word, ids in zip(some, encoded, strict=True):
+                self.of[word] = self._own_pieces(word, ids)
+
+    def sentence(self, number: int) -> SentencePieces:
+        pieces = [self.of[word] for word in self._sentences[number]]
+        ends = pairwise(accumulate(map(len, pieces), initial=0))
+        return SentencePieces(list(chain.from_iterable(pieces)), [range(*each) for each in ends])
+
+    def by_text(self) -> Iterable[tuple[str, list[int]]]:
+        return self.of.items()
+
+    def unknown_words(self) -> int:
+        words = chain.from_iterable(self._sentences)
+        return sum(self._unknown_id in self.of[word] for word in words)
+
+    def _own_pieces(self, word: str, ids: list[int]) -> list[int]:
+        if ids in (self._anchor, self._anchor_and_space):
+            return [self._stand_in(word)]
+        if ids[: len(self._anchor)] != self._anchor:
+            raise InputError(
+                f"this tokenizer joins the word {word!r} to the word before it, so the word has "
+                "no vector of its own. Set encoder.as_written=true, or use another encoder.name"
+            )
+        return [each for piece in ids[len(self._anchor) :] for each in self._as_text(piece, word)]
+
+
+def tokenizer_calls(texts: Sequence[str]) -> Iterator[slice]:
+    """Divide the texts into runs that are small enough to tokenize at once."""
+    start = characters = 0
+    for at, text in enumerate(texts):
+        is_full = at - start == _TEXTS_PER_CALL or characters + len(text) > MAX_CHARACTERS
+        if is_full and at > start:
+            yield slice(start, at)
+            start, characters = at, 0
+        characters += len(text)
+    if texts:
+        yield slice(start, len(texts))
+
+
+def marker_ids(tokenizer: Any) -> set[int]:
+    """Return the special tokens that stand for no text, such as a template's <|im_start|>."""
+    added = {piece for piece, token in tokenizer.added_tokens_decoder.items() if token.special}
+    unknown = {tokenizer.unk_token_id} - {tokenizer.bos_token_id, tokenizer.eos_token_id}
+    return (added | set(tokenizer.all_special_ids)) - unknown
+
+
+def frame_of(tokenizer: Any) -> tuple[list[int], list[int]]:
+    """The special IDs that the tokenizer puts before a text, and after it."""
+    framed, bare = (tokenizer(_ANCHOR, add_special_tokens=on)["input_ids"] for on in (True, False))
+    start = framed.index(bare[0])
+    return framed[:start], framed[start + len(bare) :]

@@ -1,0 +1,176 @@
+"""Places in a stack of blocks, and reading them without running what lies above."""
+
+from collections.abc import Sequence
+from contextlib import suppress
+from difflib import get_close_matches
+from typing import Any, NamedTuple
+
+from torch import Tensor, nn
+
+from probing.encoders.encoder_spec import RESIDUAL
+from probing.encoders.transformer.loaded import left_as_found
+from probing.encoders.transformer.stack import (
+    Batch,
+    Layers,
+    Watcher,
+    by_piece,
+    first_tensor,
+    forward,
+    watching,
+)
+from probing.errors import InputError
+
+# What a block's attention and its MLP compute, before any norm and before the residual is added.
+# That is often not the output of the module called `attention`. The first path that exists counts.
+_SUBLAYERS = {
+    "attention": (
+        *("self_attn.o_proj", "self_attn.out_proj", "self_attn.dense", "self_attention.dense"),
+        *("attention.output.dense", "attention.dense", "attention.out_lin", "attention.attn.o"),
+        *("attention.o_proj", "attn.c_proj", "attn.out_proj", "attn.Wo", "attn.attention.out_proj"),
+        *("layer.0.SelfAttention.o", "albert_layers.0.attention.dense"),
+    ),
+    "mlp": (
+        *("mlp.dense_4h_to_h", "ffn.down_proj", "ffn.lin2", "mlp", "block_sparse_moe"),
+        *("feed_forward", "output.dense", "fc2", "layer.1.DenseReluDense"),
+        "albert_layers.0.ffn_output",
+    ),
+}
+_SECOND_MLPS = ("shared_mlp", "residual_mlp", "shared_expert", "mlp_res")
+
+
+class Tap(NamedTuple):
+    """The output of `module` at this layer; or, with none, the layer of the residual stream."""
+
+    layer: int
+    module: nn.Module | None = None
+    in_block: bool = True
+
+
+class _Enough(Exception):
+    """Ends a forward pass that has given all that was asked for."""
+
+
+def tap_at(stack: Layers, site: str, layer: int, *, final_norm: bool, model: Any) -> Tap:
+    if site == RESIDUAL and (final_norm or layer < stack.depth):
+        return Tap(layer)
+    if site == RESIDUAL:
+        _need_blocks(stack, "final_norm=false")
+        return Tap(layer, stack.blocks[-1])
+    taps = taps_of(stack, site, model)
+    if layer not in taps:
+        raise InputError(
+            f"site={site} is not in layer {layer}, only in {', '.join(map(str, taps))}. "
+            "Ask for those layers"
+        )
+    return taps[layer]
+
+
+def taps_of(stack: Layers, site: str, model: Any) -> dict[int, Tap]:
+    """By layer, for a path inside each block or the full name of one module."""
+    inside = [dict(block.named_modules()) for block in stack.blocks]
+    paths = _SUBLAYERS.get(site, (site,))
+    found = [next((modules[each] for each in paths if each in modules), None) for modules in inside]
+    if taps := {n: Tap(n, module) for n, module in enumerate(found, 1) if module is not None}:
+        _need_blocks(stack, f"site={site}")
+        if site == "mlp" and (more := [n for each in inside for n in _SECOND_MLPS if n in each]):
+            raise InputError(
+                f"the blocks of this model have a second MLP, {more[0]}, so site=mlp would be only "
+                "a part. Give site= the name of one module"
+            )
+        return taps
+    named = _by_full_name(stack, model)
+    if site in _SUBLAYERS or site not in named:
+        known = [name for name in dict.fromkeys(n for each in inside for n in each) if name]
+        near = get_close_matches(site, [*_SUBLAYERS, RESIDUAL, *known, *named], 5, 0.5)
+        near = known if site in _SUBLAYERS or not near else near
+        raise InputError(
+            f"site={site} names no module that is known in this model. Give one of a block's own, "
+            f"or a full name, such as: {', '.join(near[:40]) or ', '.join([*named][1:20])}"
+        )
+    module = named[site]
+    owners = [n for n, each in enumerate(inside, 1) if any(m is module for m in each.values())]
+    if owners:
+        return {n: Tap(n, module) for n in owners}
+    layer = 0 if _runs_first(stack, module) else stack.depth
+    return {layer: Tap(layer, module, in_block=False)}
+
+
+def read(stack: Layers, taps: Sequence[Tap], batch: Batch) -> list[Tensor | None]:
+    """[inputs, longest, width] for each tap, or None where it has no one vector for each piece."""
+    plain = [tap for tap in taps if tap.module is None and tap.layer < stack.depth]
+    if plain and not stack.blocks:
+        found = dict(zip(plain, _from_library(stack, plain, batch), strict=True))
+        found |= _by_hooks(stack, set(taps) - set(plain), batch)
+    else:
+        found = _by_hooks(stack, set(taps), batch)
+    return [found.get(tap) for tap in taps]
+
+
+def _by_hooks(stack: Layers, wanted: set[Tap], batch: Batch) -> dict[Tap, Tensor | None]:
+    found: dict[Tap, Tensor | None] = {}
+    if not wanted:
+        return found
+    entered = 0
+
+    def keep(tap: Tap, tensor: Tensor | None, *, time_first: bool) -> None:
+        states = by_piece(tensor, batch, time_first=time_first)
+        # A copy, since later steps may add to it in place. A module that runs twice is ambiguous.
+        found[tap] = None if states is None or tap in found else states.clone()
+
+    def enter_block(tensor: Tensor | None) -> None:
+        nonlocal entered
+        if Tap(entered) in wanted:
+            keep(Tap(entered), tensor, time_first=stack.time_first)
+        if len(found) == len(wanted):
+            raise _Enough
+        entered += 1
+
+    def leave(tap: Tap) -> Watcher:
+        def see(tensor: Tensor | None) -> None:
+            if entered == tap.layer or not tap.in_block:
+                keep(tap, tensor, time_first=stack.time_first and tap.in_block)
+
+        return see
+
+    before = [(block, enter_block) for block in dict.fromkeys(stack.blocks)]
+    after = [(tap.module, leave(tap)) for tap in wanted if tap.module is not None]
+    with watching(before, after), suppress(_Enough):
+        output = first_tensor(forward(stack.network, batch))
+        if Tap(stack.depth) in wanted:
+            found[Tap(stack.depth)] = by_piece(output, batch, time_first=False)
+    return found
+
+
+def _from_library(stack: Layers, taps: Sequence[Tap], batch: Batch) -> list[Tensor | None]:
+    output = forward(stack.network, batch, all_states=True)
+    states = output.hidden_states or ()
+    if len(states) != stack.depth + 1:
+        return [None] * len(taps)
+    found = [first_tensor(states[tap.layer]) for tap in taps]
+    return [
+        each if each is not None and each.shape[:-1] == batch.ids.shape else None for each in found
+    ]
+
+
+def _runs_first(stack: Layers, module: nn.Module) -> bool:
+    """Whether it is done before the first block begins."""
+    order: list[nn.Module] = []
+    before = [(block, lambda _: order.append(stack.network)) for block in stack.blocks]
+    with watching(before, [(module, lambda _: order.append(module))]), left_as_found(stack.network):
+        forward(stack.network, stack.trial)
+    return bool(stack.blocks) and order[0] is module
+
+
+def _by_full_name(stack: Layers, model: Any) -> dict[str, nn.Module]:
+    """As the model calls them with its head or without, since users copy them from either."""
+    body = dict(model.base_model.named_modules())
+    prefixed = {f"{model.base_model_prefix}.{name}": module for name, module in body.items()}
+    return body | prefixed | dict(model.named_modules()) | dict(stack.network.named_modules())
+
+
+def _need_blocks(stack: Layers, option: str) -> None:
+    if not stack.chained:
+        raise InputError(
+            f"{option} needs a model whose layers are one module each, and those of "
+            f"{type(stack.network).__name__} are not. Give site= the full name of a module"
+        )

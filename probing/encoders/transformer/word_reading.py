@@ -1,0 +1,92 @@
+"""Running a transformer over a corpus, and pooling its pieces into words."""
+
+from collections.abc import Iterator, Sequence
+from itertools import chain, pairwise
+
+import torch
+
+from probing.encoders.reading import POOLED, Input, Vectors, Where, Words
+from probing.encoders.transformer.network import window_size
+from probing.encoders.transformer.runner import Runner
+from probing.encoders.transformer.windows import windows
+from probing.encoders.transformer.written_pieces import pieces_of
+from probing.errors import InputError
+
+MAX_PIECES_PER_SENTENCE = 200_000
+
+
+class TransformerReading:
+    def __init__(self, runner: Runner, words: Words, where: Where) -> None:
+        self._runner = runner
+        self._words, self._parts = words, POOLED[runner.wanted.pooling]
+        self._pieces = pieces = pieces_of(runner.tokenizer, words, runner.wanted.spacing)
+        self._opening = pieces.opening or ([runner.start_token()] if runner.wanted.bos else [])
+        self.unknown_words = pieces.unknown_words()
+        frame, lengths = len(self._opening) + len(pieces.closing), self._lengths(where)
+        runner.load(pieces.by_text())
+        self.batches = runner.batches([length and length + frame for length in lengths])
+        self._room = window_size(runner.limit) - frame
+
+    def vectors(self, batch: Sequence[int]) -> list[Vectors]:
+        inputs = list(self.inputs(batch))
+        rows = 1 + max(row for each in inputs for row in each.rows)
+        greatest = self._runner.wanted.pooling == "max"
+        start = -torch.inf if greatest else 0.0
+        sums = [torch.full((rows, w), start, dtype=torch.float32) for w in self._runner.widths]
+        # More than one call only for a sentence of many windows.
+        for some in self._runner.batches([len(each.ids) for each in inputs]):
+            self._add_pieces([inputs[at] for at in some], sums)
+        counts = torch.tensor([row for each in inputs for row in each.rows]).bincount()
+        pooled = sums if greatest else [total.div_(counts[:, None]) for total in sums]
+        return [each.view(rows // len(self._parts), -1).numpy() for each in pooled]
+
+    def pooled_ids(self, sentence: int) -> list[list[int]]:
+        ids, words = self._pieces.sentence(sentence)
+        return [ids[own.start : own.stop] for own in words]
+
+    def _lengths(self, where: Where) -> list[int]:
+        lengths = [len(self._pieces.sentence(at).ids) for at in range(len(self._words))]
+        if (longest := max(lengths)) > MAX_PIECES_PER_SENTENCE:
+            raise InputError(
+                f"{where(lengths.index(longest))} has {longest:,} pieces, and the limit is "
+                f"{MAX_PIECES_PER_SENTENCE:,}. Split it into sentences"
+            )
+        return lengths
+
+    def inputs(self, batch: Sequence[int]) -> Iterator[Input]:
+        first_row = 0
+        for sentence in batch:
+            ids, words = self._pieces.sentence(sentence)
+            rows_of: list[list[int]] = [[] for _ in ids]  # as written, words can share a piece
+            parts = [own[part] for own in words for part in self._parts]
+            if self._runner.wanted.by_token:
+                parts = [range(piece, piece + 1) for own in words for piece in own]
+            for row, pooled in enumerate(parts, first_row):
+                for piece in pooled:
+                    rows_of[piece].append(row)
+            cuts = sorted({0, *(own.start for own in words), len(ids)})
+            for read, kept in windows([stop - start for start, stop in pairwise(cuts)], self._room):
+                shift = len(self._opening) - read.start
+                pooled = range(kept.start, kept.stop)
+                yield Input(
+                    ids=self._opening + ids[read] + self._pieces.closing,
+                    positions=[piece + shift for piece in pooled for _ in rows_of[piece]],
+                    rows=list(chain.from_iterable(rows_of[kept])),
+                    text=range(read.start + shift, read.stop + shift),
+                    kept=range(kept.start + shift, kept.stop + shift),
+                )
+            first_row += len(parts)
+
+    def _add_pieces(self, inputs: Sequence[Input], sums: Sequence[torch.Tensor]) -> None:
+        by_layer = self._runner.states([each.ids for each in inputs])
+        length = by_layer[0].shape[1]
+        positions = [length * i + at for i, each in enumerate(inputs) for at in each.positions]
+        rows = torch.tensor([row for each in inputs for row in each.rows], dtype=torch.long)
+        chosen = torch.tensor(positions, dtype=torch.long)
+        for states, total in zip(by_layer, sums, strict=True):
+            # Summed on the CPU, where the order of the additions is fixed.
+            pieces = states.flatten(0, 1)[chosen].cpu().float()
+            if self._runner.wanted.pooling == "max":
+                total.scatter_reduce_(0, rows[:, None].expand_as(pieces), pieces, "amax")
+            else:
+                total.index_add_(0, rows, pieces)

@@ -1,0 +1,189 @@
+"""The one run function: training what a plan still lacks, a bank at a time."""
+
+import logging
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from contextlib import AbstractContextManager, nullcontext
+from dataclasses import dataclass, field, replace
+from functools import cache, partial
+from itertools import chain
+from pathlib import Path
+from typing import TYPE_CHECKING, Protocol
+
+from probing.core.objectives.numbering import left_out_of_f1
+from probing.core.spec import Fit, Representation, Result
+from probing.core.tasks import TASKS, reads
+from probing.engine.checkpoints import claimed, clear_up
+from probing.errors import InputError
+from probing.grouping import group_by
+from probing.interventions.subject import Subject
+from probing.store import Store
+from probing.training.options import TrainerOptions, device_name
+from probing.training.packing import pack
+from probing.training.probe_file import holds_probe
+from probing.training.workload import Workload
+
+if TYPE_CHECKING:  # these import torch
+    from probing.training.outcome import DevWatcher
+    from probing.training.run import Trained
+
+log = logging.getLogger(__name__)
+
+# A bank, and how to train it given a folder for its checkpoints.
+Work = tuple[Sequence[Fit], Callable[[Path | None], list["Trained"]]]
+
+open_store = cache(Store)  # the jobs of one process read each result file once
+
+
+class Source(Protocol):
+    @property
+    def subject(self) -> Subject | None:
+        """The model and its inputs, unless there are only vectors."""
+        ...
+
+    def load(self, representations: Sequence[Representation], device: str) -> Workload: ...
+
+    def disk(self, representation: Representation) -> tuple[str, int, bool]:
+        """The inputs that these vectors are of, their bytes, and whether they are cached."""
+        ...
+
+
+@dataclass(frozen=True)
+class Plan:
+    source: Source
+    fits: tuple[Fit, ...]
+    trainer: TrainerOptions = field(default_factory=TrainerOptions)
+    root: Path | None = None  # of the store; with none, nothing is read or written
+    keep_probes: bool = False
+    provenance: Mapping[str, str] = field(default_factory=dict)  # added to each result's
+    reader: str | None = None  # the model with which its saved probes read texts
+
+
+def representations(fits: Iterable[Fit]) -> list[Representation]:
+    """The real vectors that these fits read."""
+    return list(dict.fromkeys(each for fit in fits for each in reads(fit)))
+
+
+def probe_path(root: Path, fit: Fit) -> Path:
+    return root / "probes" / f"{fit.key}.safetensors"
+
+
+def pending(plan: Plan, fits: Sequence[Fit]) -> list[Fit]:
+    """Those with no result, or with no sound probe though one is asked for."""
+    if (root := plan.root) is None:
+        return list(fits)
+    stored = open_store(root).read()
+
+    def lacks_probe(fit: Fit) -> bool:
+        return stored[fit.key].test is not None and not holds_probe(probe_path(root, fit), fit)
+
+    return [f for f in fits if f.key not in stored or (plan.keep_probes and lacks_probe(f))]
+
+
+def execute(
+    plan: Plan,
+    watcher: "DevWatcher | None" = None,
+    receive: "Callable[[Trained], None] | None" = None,
+) -> list[Result]:
+    """The plan's results: all of them, unless this is a trial run.
+
+    `receive` gets each fit that had to be trained, with its probe if the plan keeps those.
+    """
+    new = {}
+    for trained in _train_pending(plan, watcher):
+        new[trained.result.fit.key] = trained.result
+        if receive:
+            receive(trained)
+    found = open_store(plan.root).read() if plan.root else new
+    if plan.root:
+        clear_up(plan.root, found)
+    return [found[fit.key] for fit in plan.fits if fit.key in found]
+
+
+def _train_pending(plan: Plan, watcher: "DevWatcher | None") -> Iterator["Trained"]:
+    todo = pending(plan, plan.fits)
+    if plan.root:
+        finished = len(plan.fits) - len(todo)
+        log.info("%d fits: %d finished, %d to train", len(plan.fits), finished, len(todo))
+    ablations = [] if plan.trainer.trial else [fit for fit in todo if TASKS[fit.task].ablates]
+    probes = [fit for fit in todo if not TASKS[fit.task].ablates]
+    for bank, run in chain(_ablations(plan, ablations), _banks(plan, probes, watcher)):
+        with _claimed(plan, bank) as checkpoints:
+            if not pending(plan, bank):  # another process trained them while this one waited
+                continue
+            if not (trained := run(checkpoints)) and not plan.trainer.trial:
+                raise InputError("trainer.max_time ran out. The same command carries on")
+            trained = [_with_provenance(each, plan) for each in trained]
+            if plan.root:
+                _store(plan.root, trained, plan.reader)
+        if not trained:
+            log.warning("This is a trial run, so nothing is stored")
+            return
+        yield from trained
+
+
+def _banks(plan: Plan, todo: Sequence[Fit], watcher: "DevWatcher | None") -> Iterator[Work]:
+    if not todo:
+        return
+    from probing.training.run import BankRun, threads
+
+    with threads(plan.trainer.threads):
+        needed, device = representations(todo), device_name(plan.trainer)
+        classes = plan.source.load([], device).examples.classes
+        left_out_of_f1(todo[0].data, classes)  # a wrong name is refused before any work
+        banks = pack(todo, len(classes))
+        unknown = plan.source.load(needed, device).unknown_words  # all layers in one pass
+    if count := max(unknown.values(), default=0):
+        log.info("%s reads %d words as unknown", needed[0].encoder, count)
+
+    def train(bank: Sequence[Fit], checkpoints: Path | None) -> list["Trained"]:
+        # Mapped anew for each bank, so that a sweep over layers holds one at a time.
+        workload = plan.source.load(representations(bank), device)
+        return BankRun(bank, workload, plan.trainer, checkpoints, plan.keep_probes, watcher).train()
+
+    yield from ((bank, partial(train, bank)) for bank in banks)
+
+
+def _ablations(plan: Plan, todo: Sequence[Fit]) -> Iterator[Work]:
+    """A layer at a time, on a model that is loaded once."""
+    if not todo:
+        return
+    from probing.interventions.ablation import Ablator
+    from probing.training.run import Trained, threads
+
+    banks, subject = group_by(todo, lambda fit: fit.representation), plan.source.subject
+    assert subject is not None
+    ablator = Ablator(subject, todo, device_name(plan.trainer))
+
+    def run(bank: Sequence[Fit], _: Path | None) -> list[Trained]:
+        with threads(plan.trainer.threads):
+            return list(map(Trained, ablator.run(bank)))
+
+    yield from ((bank, partial(run, bank)) for bank in banks.values())
+
+
+def _with_provenance(trained: "Trained", plan: Plan) -> "Trained":
+    provenance = {**trained.result.provenance, **plan.provenance}
+    return replace(trained, result=replace(trained.result, provenance=provenance))
+
+
+def _claimed(plan: Plan, bank: Sequence[Fit]) -> AbstractContextManager[Path | None]:
+    if plan.root is None or plan.trainer.trial:  # which leaves a real run's checkpoint alone
+        return nullcontext()
+    stored = open_store(plan.root).read()
+    return claimed(plan.root, [fit.key for fit in bank], plan.keep_probes, stored)
+
+
+def _store(root: Path, trained: Sequence["Trained"], reader: str | None) -> None:
+    for each in trained:
+        if each.weights:
+            probe = each.probe()
+            probe.reader = (
+                None if TASKS[probe.recipe.task].shared or probe.recipe.baseline else reader
+            )
+            probe.save(probe_path(root, each.result.fit))
+    store = open_store(root)
+    stored = store.read()
+    if new := [each.result for each in trained if each.result.fit.key not in stored]:
+        store.write(new)
+    if diverged := sum(each.result.stop == "diverged" for each in trained):
+        log.warning("%d fits diverged; try a lower optimizer.lr", diverged)

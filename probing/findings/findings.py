@@ -1,0 +1,203 @@
+"""Everything that follows from a set of results, computed when first asked for."""
+
+from collections.abc import Iterable, Mapping
+from functools import cached_property
+from typing import Any
+
+import pandas as pd
+
+from probing.core.measures import LossUnit
+from probing.core.spec import Data, Fit, Representation, Result
+from probing.errors import InputError
+from probing.findings import tables
+from probing.findings.ablations import Profile, profiles_of
+from probing.findings.choice import Recommendation, recommend
+from probing.findings.comparisons import compared_pairs
+from probing.findings.erasures import Erased, erasures_of
+from probing.findings.groups import Group, best, by_model, groups_of, main_layer
+from probing.findings.measured import Measured
+from probing.findings.missing_fits import Gap, gaps
+from probing.findings.mistakes import Mistakes
+from probing.findings.names import Names
+from probing.findings.pairing import pair, scored
+from probing.findings.settings import Setting, order
+from probing.findings.standings import Standing, standings_of
+from probing.findings.warnings import Caution, Requests, about_ablation, cautions, unfinished
+from probing.grouping import group_by
+
+Source = tuple[Data, Representation]
+
+
+class Findings:
+    """Losses are in `units` per word, intervals are 95%, and every choice is made on dev."""
+
+    def __init__(
+        self, results: Iterable[Result], units: LossUnit, models: Mapping[Fit, Any],
+        requests: Requests | None = None, mistakes: Mistakes | None = None,
+    ) -> None:  # fmt: skip
+        # One order whatever the files' order, so that the same results give the same report.
+        unique = {result.fit.key: result for result in results}
+        self._all = sorted(unique.values(), key=lambda result: order(result.fit))
+        self.results = [result for result in self._all if not result.ablated]  # of probes
+        self.ablations = [result for result in self._all if result.ablated]
+        self.units, self._models = units, models
+        self.unfinished = unfinished(requests or {}, self._all)
+        self.mistakes = mistakes or {}
+
+    @cached_property
+    def fits(self) -> pd.DataFrame:
+        """One row for each fit."""
+        return tables.fits_table(self.results, self.names, self.units)
+
+    @cached_property
+    def criteria(self) -> pd.DataFrame:
+        """One row for each setting and draw of the controls; on test unless named `dev_`."""
+        return tables.criteria_table(list(self._by_id.values()), self.names, self.units)
+
+    @cached_property
+    def comparisons(self) -> pd.DataFrame:
+        """`a` minus `b` on test, for every two representations on the same data and controls."""
+        pairs = compared_pairs(self.distinct_groups)
+        rows = (
+            row for a, b in pairs for row in tables.difference_rows(a, b, self.names, self.units)
+        )
+        return tables.frame(rows, tables.DIFFERENCE_COLUMNS)
+
+    @cached_property
+    def confusion(self) -> pd.DataFrame:
+        """Of each recommended probe: a row for each label and guess that occur together."""
+        rows = (row for m in self.leaders.values() for row in tables.confusion_rows(m, self.names))
+        return tables.frame(rows, ("id", "data", "representation", "label", "predicted", "count"))
+
+    @cached_property
+    def leaders(self) -> dict[Source, Measured]:
+        """The recommended probe of each data and representation: that with the lowest dev loss."""
+        members = (member for group in self.distinct_groups for member in group.having("loss"))
+        return {source: best(own, "loss") for source, own in group_by(members, source_of).items()}
+
+    @property
+    def leader(self) -> Measured:
+        """The best of the `leaders`. Where labels were erased, the question is about those."""
+        erased = [m for e in self.erasures for m in map(self._leader_of, e.standing.curve)]
+        return best(erased or list(self.leaders.values()), "loss")
+
+    def _leader_of(self, member: Measured) -> Measured:
+        return self.leaders[source_of(member)]
+
+    @cached_property
+    def answers(self) -> dict[Group, Recommendation]:
+        return {
+            group: recommend(group, self.leaders[source_of(group.first)], self.units, self._models)
+            for group in self.distinct_groups
+            if group.having("loss")
+        }
+
+    @property
+    def recommendations(self) -> tuple[Recommendation, ...]:
+        return tuple(self.answers.values())
+
+    @cached_property
+    def standings(self) -> list[Standing]:
+        """One for each data set and model."""
+        return standings_of(self.distinct_groups, self.names)
+
+    @cached_property
+    def erasures(self) -> list[Erased]:
+        return list(erasures_of(self.standings))
+
+    @cached_property
+    def erasure(self) -> pd.DataFrame:
+        """Erased vectors (`a`) minus untouched and randomly erased ones (`b`), layer by layer."""
+        pairs = ((a, b) for e in self.erasures for a, of in e.by_layer() for b in of.values())
+        rows = (r for a, b in pairs for r in tables.difference_rows(a, b, self.names, self.units))
+        return tables.frame(rows, tables.DIFFERENCE_COLUMNS)
+
+    @cached_property
+    def profiles(self) -> list[Profile]:
+        return profiles_of(self.ablations, self.standings, self.names)
+
+    @cached_property
+    def ablation(self) -> pd.DataFrame:
+        """One row for each layer whose labels were erased inside its model."""
+        return tables.ablation_table(self.profiles, self.names, self.units)
+
+    @cached_property
+    def cautions(self) -> list[Caution]:
+        found = cautions(self.results, self.standings, self.gaps, self.names, self.units)
+        found += [Caution(line) for p in self.profiles for line in about_ablation(p, self.names)]
+        return [Caution(self.unfinished), *found] if self.unfinished else found
+
+    @cached_property
+    def warnings(self) -> list[str]:
+        return [caution.line for caution in self.cautions]
+
+    def difference(self, id_a: str, id_b: str) -> pd.DataFrame:
+        """One setting minus another on test: a row for each measure, with a paired interval."""
+        for name in (id_a, id_b):
+            if name not in self._by_id:
+                raise InputError(f"no setting has the id {name!r}; see the id column of criteria")
+        a, b = self._by_id[id_a], self._by_id[id_b]
+        if a.fit.data != b.fit.data:
+            raise InputError(
+                f"{id_a} is on {self.names.data[a.fit.data]} and {id_b} is on "
+                f"{self.names.data[b.fit.data]}; only settings on the same data can be compared"
+            )
+        rows = tables.difference_rows(a, b, self.names, self.units)
+        return tables.frame(rows, tables.DIFFERENCE_COLUMNS)
+
+    @cached_property
+    def names(self) -> Names:
+        return Names(self._all)
+
+    @cached_property
+    def groups(self) -> list[Group]:
+        return groups_of(self._by_id.values())
+
+    @cached_property
+    def distinct_groups(self) -> list[Group]:
+        """The mean over several draws of a control stands for them all."""
+        return [group for group in self.groups if not group.pooled_elsewhere]
+
+    @cached_property
+    def main_groups(self) -> list[Group]:
+        """What the page shows in full: one layer of each data and encoder, larger grids first."""
+        layers = [main_layer(own) for own in by_model(self.distinct_groups, self.names).values()]
+        place = {data: index for index, data in enumerate(self.names.summaries)}
+        layers.sort(key=lambda of: (place[of[0].first.fit.data], -max(len(g.members) for g in of)))
+        return [group for layer in layers for group in layer]
+
+    @cached_property
+    def gaps(self) -> list[Gap]:
+        return list(gaps(self.attempts))
+
+    @cached_property
+    def attempts(self) -> list[Setting]:
+        return pair(self.results)
+
+    @cached_property
+    def _by_id(self) -> dict[str, Measured]:
+        return {setting.id: Measured(setting) for setting in scored(self.attempts)}
+
+
+def source_of(member: Measured | Setting) -> Source:
+    return member.fit.data, member.fit.representation
+
+
+def analyse(
+    results: Iterable[Result],
+    *,
+    units: LossUnit = "nats",
+    models: Mapping[Fit, Any] | None = None,
+    requests: Requests | None = None,
+    mistakes: Mistakes | None = None,
+) -> Findings:
+    """Pair results into settings.
+
+    Args:
+        models: trained probes, by their fit with seed 0.
+        requests: the keys that each sweep asked for; any without a result make it incomplete.
+        mistakes: the examples that some fits got most wrong, by their keys.
+    """
+    if units not in ("nats", "bits"):
+        raise InputError(f"units={units!r}: use nats or bits")
+    return Findings(results, units, models or {}, requests, mistakes)

@@ -1,0 +1,76 @@
+"""The test examples that a probe gets most wrong.
+
+They hold the corpus's text, so they are kept apart from the results, and only on request.
+"""
+
+import logging
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+
+import numpy as np
+from pydantic import ConfigDict, TypeAdapter, ValidationError
+
+from probing.core.examples import Floats
+from probing.core.objectives import Objective, Predictions
+from probing.files import publish
+
+log = logging.getLogger(__name__)
+
+FOLDER = "mistakes"
+
+
+@dataclass(frozen=True)
+class Mistake:
+    text: str
+    label: str
+    prediction: str
+    loss: float  # nats
+
+
+Mistakes = Mapping[str, Sequence[Mistake]]  # by the key of their fit
+_FILE = TypeAdapter(list[Mistake], config=ConfigDict(ser_json_inf_nan="strings"))
+
+
+def worst(
+    objective: Objective, scored: Predictions, losses: Floats, classes: Sequence[str],
+    texts: Iterable[str], most: int,
+) -> list[Mistake]:  # fmt: skip
+    """The highest losses first. A right guess is no mistake, however unsure."""
+    named, order = list(texts), np.argsort(-losses, kind="stable")
+    guesses = objective.guesses(scored.outputs)
+    wrong = order[(guesses != scored.labels).reshape(len(order), -1).any(1)[order]][:most]
+    sides = (
+        map(_written, objective.named(each[wrong], classes)) for each in (scored.labels, guesses)
+    )
+    return [
+        Mistake(named[at], label, guess, float(losses[at]))
+        for at, label, guess in zip(wrong, *sides, strict=True)
+    ]
+
+
+def save_mistakes(root: Path, key: str, found: Sequence[Mistake]) -> Path:
+    with publish(path := root / FOLDER / f"{key}.json") as file:
+        file.write(_FILE.dump_json(list(found), indent=1))
+    return path
+
+
+def read_mistakes(root: Path) -> Mistakes:
+    found = {}
+    for path in sorted((root / FOLDER).glob("*.json")):
+        try:
+            found[path.stem] = _FILE.validate_json(path.read_bytes())
+        except (OSError, ValidationError):
+            log.warning("Skipped the damaged file %s; mistakes=N in train.py writes it anew", path)
+    return found
+
+
+def _written(label: object) -> str:
+    parts = label if isinstance(label, tuple) else np.ravel(np.asarray(label)).tolist()
+    return ", ".join(f"{p:z.4g}" if isinstance(p, float) else p for p in parts) or "(none)"
+
+
+def heaviest(tokens: Sequence[tuple[str, float]]) -> tuple[str, float]:
+    """Of a row's tokens and their weights. The space that leads a token is dropped."""
+    token, weight = max(tokens, key=lambda pair: pair[1])
+    return token.strip() or token, weight

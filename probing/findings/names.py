@@ -1,0 +1,251 @@
+"""Short names that still tell apart everything in one analysis."""
+
+import re
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from dataclasses import fields, replace
+from functools import partial
+from typing import Any, TypeVar
+
+from probing.core.solvers import SOLVERS, is_stepped
+from probing.core.spec import ADAM, MLP, Data, Fit, Optimizer, Probe, Representation, Result
+from probing.findings.models import models_of, place
+from probing.findings.settings import Draw, Setting
+from probing.findings.text import joined, layer_runs
+from probing.grouping import group_by
+
+Thing = TypeVar("Thing", Data, Representation)
+
+_DIGEST = re.compile("[0-9a-f]{32,}")
+LANGUAGES = {"en": "English", "fr": "French", "es": "Spanish"}
+NICKNAMES = {"google-bert/bert-base-multilingual-cased": "mBERT"}
+TARGETS = {
+    "upos": "part of speech",
+    "spacy_pos": "part of speech",
+    "xpos": "fine part of speech",
+    "deprel": "dependency relation",
+    "entities": "entity type",
+    "depth": "tree depth",
+    "tree_distance": "tree distance",
+    "tree_depth": "tree norm",
+}
+
+
+class Names:
+    """`data` and `representation` are keys for CSV files; `title` and `model` are for readers."""
+
+    def __init__(self, results: Sequence[Result]) -> None:
+        self.summaries = {result.fit.data: result.summary for result in results}
+        details: list[Callable[[Data], str]] = [
+            lambda data: f"{self.summaries[data].train.sentences:,} training sentences",
+            lambda data: data.labeller and f"labels by {data.labeller}",
+            lambda data: "" if data.split_seed is None else f"split seed {data.split_seed}",
+            lambda data: f"as {data.objective}",
+            lambda data: f"F1 without {joined(data.f1_without)}" if data.f1_without else "",
+            *_each_field(Data, but=("digest",)),
+            lambda data: f"digest {data.digest[:8]}",
+            lambda data: data.digest,
+        ]
+        self.data = _distinct(self.summaries, _data_key, *details)
+        tagged = {data.lang for data in self.summaries if data.target == "spacy_pos"}
+        title = partial(_title, tagged=tagged)
+        self.title = _distinct(self.summaries, title, lambda data: data.corpus, *details)
+        # Where several data sets have the same kind of label, a table says so once.
+        target, *others = {target_name(d) * (d.target in TARGETS) for d in self.summaries} or {""}
+        self.target = "" if others or len(self.summaries) == 1 else target
+        self.short = {
+            d: name.replace(f" {self.target}", "", bool(self.target))
+            for d, name in self.title.items()
+        }
+        fits = {(r.fit.data, v) for r in results for v in (r.fit.representation, r.fit.baseline)}
+        self.representation = _representations({v for _, v in fits if v}, _representation)
+        self.model_of = models_of((data, vectors) for data, vectors in fits if vectors)
+        models = set(self.model_of.values())
+        one_seed = len({model.untrained_seed for model in models} - {None}) == 1
+        self.model = _representations(models, partial(_model, seeds=not one_seed))
+        controls = {result.fit.task_seed for result in results if not result.ablated} - {None}
+        self._several_draws = len(controls) > 1
+
+    def layers(self, data: Data, found: Iterable[Representation]) -> str:
+        """As in "gpt2 layers 0-3, 7"."""
+        return joined(
+            f"{self.model[model]} {layer_runs(list(layers)) if layers else ''}".strip()
+            for model, own in group_by(found, self.model_of.__getitem__).items()
+            for layers in [{place(data, vectors).layer for vectors in own} - {None}]
+        )
+
+    def vectors(self, fit: Fit) -> str:
+        return self.layers(fit.data, [fit.representation])
+
+    def draw(self, draw: Draw) -> str:
+        """The controls' unit, and their seeds where there is more than one."""
+        seeds = f"seed{'s' * (len(draw.seeds) > 1)} {', '.join(map(str, draw.seeds))}"
+        return (draw.unit or "no") + (f" ({seeds})" if self._several_draws and draw.seeds else "")
+
+    def controls(self, draw: Draw) -> str:
+        return f"{self.draw(draw)} controls"
+
+    def source(self, setting: Setting) -> str:
+        """The data and the representation."""
+        return f"{self.title[setting.fit.data]}, {self.vectors(setting.fit)}"
+
+    def key(self, fit: Fit) -> str:
+        """The same, for a file's name."""
+        return f"{self.data[fit.data]}, {self.representation[fit.representation]}"
+
+    def group(self, setting: Setting) -> str:
+        return f"{self.source(setting)}, {self.controls(setting.draw)}"
+
+
+def shape_name(probe: Probe) -> str:
+    if not SOLVERS[probe.solver].stepped:
+        return probe.solver
+    if probe.rank:
+        return f"{probe.solver} of rank {probe.rank}"
+    size = f"{probe.layers}x{probe.width}"
+    if probe.target == MLP:
+        pooling = f" with {probe.solver}" * SOLVERS[probe.solver].pools
+        return (size if probe.layers else "linear") + pooling + _custom(probe, MLP)
+    return (size * bool(probe.layers or probe.width) + _custom(probe, MLP)).strip()
+
+
+def budget_name(max_steps: int | None) -> str:
+    return "unlimited steps" if max_steps is None else f"{max_steps:,} steps"
+
+
+def recipe_name(fit: Fit) -> str:
+    """The probe and its training; whatever is unusual is spelt out."""
+    if not is_stepped(fit):
+        probe = fit.probe
+        strength = (
+            f", {SOLVERS[probe.solver].strength} {probe.strength:.6g}" if probe.strength else ""
+        )
+        return shape_name(probe) + strength + ", not standardised" * (not fit.standardize)
+    return ", ".join([shape_name(fit.probe), f"lr {fit.optimizer.lr:.12g}", *regime(fit)])
+
+
+def regime(fit: Fit, *, decay: bool = True, budget: bool = True) -> list[str]:
+    parts = [
+        f"decay {fit.optimizer.weight_decay:.12g}" if decay and fit.optimizer.weight_decay else "",
+        budget_name(fit.max_steps) if budget else "",
+        f"patience {fit.patience}" if fit.patience != Fit.patience else "",
+        f"batch {fit.batch_size}" if fit.batch_size != Fit.batch_size else "",
+        f"least gain {fit.least_gain:g}" if budget and fit.least_gain else "",
+        "" if fit.standardize else "not standardised",
+        "" if fit.centred else "not centred",
+        _custom(fit.optimizer, ADAM).strip(),
+    ]
+    return [part for part in parts if part]
+
+
+def _custom(part: Probe | Optimizer, usual: str) -> str:
+    details = [
+        part.target if part.target != usual else "",
+        part.options if part.options != "{}" else "",
+        part.source and f"code {part.source[:8]}",
+    ]
+    return "".join(f" {detail}" for detail in details if detail)
+
+
+def target_name(data: Data) -> str:
+    return label_name(data.target)
+
+
+def label_name(target: str) -> str:
+    kind, _, detail = target.partition(":")
+    return TARGETS.get(kind, detail if kind in ("column", "feature") and detail else target)
+
+
+def corpus_name(lang: str) -> str:
+    return "+".join(LANGUAGES.get(each, each.removeprefix("UD_")) for each in lang.split("+"))
+
+
+def _data_key(data: Data) -> str:
+    tested = data.tested_on and f" to {data.tested_on}"
+    return f"{data.lang}{tested} {data.target} ({data.corpus})"
+
+
+def _title(data: Data, tagged: set[str]) -> str:
+    """`tagged` are the languages that spaCy has labelled too."""
+    if data.corpus == "arrays":
+        return "your data"
+    if data.corpus == "synthetic":
+        return f"synthetic ({data.lang})"
+    corpus = " to ".join(map(corpus_name, filter(None, (data.lang, data.tested_on))))
+    aside = ["sample"] * (data.corpus == "sample") + ["spaCy"] * (data.target == "spacy_pos")
+    aside += ["gold"] * (data.target == "upos" and data.lang in tagged and not data.labeller)
+    return f"{corpus} {target_name(data)}" + f" ({', '.join(aside)})" * bool(aside)
+
+
+def _representations(
+    found: set[Representation], name: Callable[[Representation], str]
+) -> dict[Representation, str]:
+    kinds = {type(vectors) for vectors in found}
+    said_elsewhere = ("revision", "revision_name", "mix")
+    return _distinct(
+        found,
+        name,
+        lambda vectors: vectors.encoder,
+        lambda vectors: vectors.pooling and f"{vectors.pooling} pooling",
+        lambda vectors: "after a start token" * vectors.bos,
+        lambda vectors: "first position left out" if vectors.skips_first else "",
+        lambda vectors: "truncated" * vectors.truncate,
+        *(say for kind in kinds for say in _each_field(kind, but=said_elsewhere)),
+        lambda vectors: f"as many as {vectors.erased.name}" if vectors.erased else "",
+        lambda vectors: f"draw {vectors.erased.seed}" if vectors.erased else "",
+        lambda vectors: f"labels {vectors.erased.digest[:8]}" if vectors.erased else "",
+        lambda vectors: f"revision {vectors.revision[:8]}",
+        lambda vectors: vectors.revision,
+    )
+
+
+def at_revision(model: str, revision: str | None) -> str:
+    """Name a model with the branch or tag that the user wrote, as in pythia-70m@step1000."""
+    return f"{model}@{revision}" if revision else model
+
+
+def _model(model: Representation, *, seeds: bool) -> str:
+    known = replace(model, encoder=NICKNAMES.get(model.encoder, model.encoder))
+    return _representation(known, seeds=seeds)
+
+
+def _representation(vectors: Representation, *, seeds: bool = True) -> str:
+    if not vectors.encoder:
+        return f"random vectors of width {vectors.width}"
+    name = vectors.encoder.rstrip("/").rsplit("/", 1)[-1]
+    name = at_revision(name, vectors.revision_name)
+    if vectors.untrained_seed is not None:
+        name += f" (untrained, seed {vectors.untrained_seed})" if seeds else " (untrained)"
+    name += " (layer mix)" * bool(vectors.mix)
+    if vectors.erased:
+        name += f" (without {label_name(str(vectors.erased))})"
+    return name if vectors.layer is None else f"{name} layer {vectors.layer}"
+
+
+def further_fields(vectors: Representation, but: Sequence[str]) -> list[str]:
+    """In words, each field that does not have its default."""
+    return [said for say in _each_field(type(vectors), but) if (said := say(vectors))]
+
+
+def _each_field(kind: Any, but: Sequence[str]) -> Iterator[Callable[[Any], str]]:
+    """So that a field shows from the day that it is added to the recipe."""
+
+    def say(name: str, default: object, thing: Any) -> str:
+        value, words = getattr(thing, name), name.replace("_", " ")
+        if value == default or isinstance(value, bool):
+            return "" if value == default else words if value else f"no {words}"
+        return f"{words} {str(value)[:8] if _DIGEST.fullmatch(str(value)) else value}"
+
+    return (partial(say, each.name, each.default) for each in fields(kind) if each.name not in but)
+
+
+def _distinct(
+    things: Iterable[Thing], name: Callable[[Thing], str], *details: Callable[[Thing], str]
+) -> dict[Thing, str]:
+    """Add to each name only the details that separate it from its namesakes."""
+    names = {thing: name(thing) for thing in things}
+    for detail in details:
+        for namesakes in group_by(names, names.__getitem__).values():
+            if len({detail(thing) for thing in namesakes}) > 1:
+                for thing in filter(detail, namesakes):
+                    names[thing] += f" [{detail(thing)}]"
+    return names

@@ -1,0 +1,229 @@
+"""Why a number may not mean what it seems to. Sound results on clean data give no line."""
+
+from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
+from dataclasses import dataclass, replace
+from math import isfinite
+from typing import NamedTuple
+
+from probing.core.measures import MEASURES, LossUnit, per_nat
+from probing.core.spec import OWN_BEHAVIOUR, Data, Representation, Result
+from probing.core.tasks import LEAST_DRAWS, TASKS
+from probing.findings import traps
+from probing.findings.ablations import Profile, layers_of, subject
+from probing.findings.groups import Group, best
+from probing.findings.missing_fits import Gap
+from probing.findings.names import Names, recipe_name
+from probing.findings.scores import Evidence
+from probing.findings.standings import Standing, trained
+from probing.findings.text import NAMED, count, number, some, values
+from probing.grouping import group_by
+
+MOSTLY_EXCESS = 0.25  # the share of the recommended probe's gain from which a mark is not enough
+
+Requests = Mapping[str, Collection[str]]  # by a command's folder, the keys that it asked for
+
+
+class Topic(NamedTuple):
+    data: Data
+    vectors: Representation | None = None  # None for all that read the data
+
+
+Found = Iterator[tuple[Topic, str | None]]
+
+
+@dataclass(frozen=True)
+class Caution:
+    line: str
+    subjects: Collection[Topic] = ()
+
+    def concerns(self, standing: Standing) -> bool:
+        read = (None, *standing.by_layer)
+        return any(Topic(standing.data, vectors) in self.subjects for vectors in read)
+
+
+def cautions(
+    results: Sequence[Result], standings: Sequence[Standing], gaps: Sequence[Gap], names: Names,
+    units: LossUnit,
+) -> list[Caution]:  # fmt: skip
+    found = [pair for own in group_by(results, _data).values() for pair in _about_inputs(own)]
+    found += [  # an untrained model is meant to do badly
+        (Topic(row.data, row.best.fit.representation), line)
+        for row in trained(standings)
+        for line in _about_best(row, units)
+    ]
+    found += [pair for row in standings for pair in _about_layers(row)]
+    merged = [
+        Caution(f"{some(_named(subjects, names))}: {line}", subjects)
+        for line, pairs in group_by(found, lambda pair: pair[1]).items()
+        if line and (subjects := [subject for subject, _ in pairs])
+    ]
+    return [*merged, *_failures(results, names), *_incomplete(gaps, names)]
+
+
+def unfinished(requests: Requests, results: Iterable[Result]) -> str | None:
+    stored = {result.fit.key for result in results}
+    lacking = {name: set(keys) - stored for name, keys in requests.items()}
+    if not (missing := set().union(*lacking.values())):
+        return None
+    cases = (
+        f"{len(of):,} of {len(requests[name]):,} in {name}" for name, of in lacking.items() if of
+    )
+    return (
+        f"Incomplete: there is no result for {count(len(missing), 'fit')} that a sweep asked for "
+        f"({some(cases)}). Its jobs failed, were stopped or are still running. Repeat its command "
+        "to finish it, or delete its folder to give it up."
+    )
+
+
+def _data(result: Result) -> Data:
+    return result.fit.data
+
+
+def _named(subjects: Sequence[Topic], names: Names) -> Iterator[str]:
+    for data, own in group_by(subjects, lambda subject: subject.data).items():
+        layers = names.layers(data, [each.vectors for each in own if each.vectors])
+        title = names.short[data] if len(names.title) > 1 or not layers else ""
+        yield ", ".join(filter(None, [title, layers]))
+
+
+def _about_inputs(results: Sequence[Result]) -> Found:
+    """Of the results on one data set."""
+    data, summary = results[0].fit.data, results[0].summary
+    with_facts = [result for result in results if result.facts]
+    facts = next((result.facts or {} for result in with_facts), {})
+    for trap in (
+        traps.repeated,
+        traps.shared_groups,
+        traps.unlabelled,
+        traps.read_as_numbers,
+        traps.not_the_text,
+        traps.cut_words,
+    ):
+        yield Topic(data), trap(facts)
+    yield Topic(data), traps.too_few(Evidence.of(results[0]))
+    counts = summary.train.label_counts, summary.test.label_counts
+    labels = zip(summary.classes, *counts, strict=False)
+    yield Topic(data), traps.new_labels([name for name, seen, n in labels if n and not seen])
+
+    said = {
+        result.fit.representation: line
+        for result in with_facts
+        if not result.fit.standardize and (line := traps.badly_scaled(result.facts or {}))
+    }
+    # One line for all layers, with the first one's figure.
+    yield from ((Topic(data, vectors), next(iter(said.values()))) for vectors in said)
+
+
+def _about_layers(standing: Standing) -> Found:
+    """A weak layer beside the best is a finding, not a fault. A badly tuned one bends the curve."""
+    leader = standing.best
+    run = leader.setting.runs["probing"][leader.setting.seeds[0]]
+    if run.test and run.test.hits:
+        yield Topic(standing.data), traps.measurement(run.summary.classes, run.test.confusion)
+    for vectors, layer in standing.by_layer.items():
+        yield Topic(standing.data, vectors), _about_tuning(layer)
+
+
+def _about_best(standing: Standing, units: LossUnit) -> Iterator[str | None]:
+    leader = standing.best
+    for name, value in standing.baselines.items():
+        score = standing.score
+        yield traps.no_better(leader.test[score], value, f"the {name}", MEASURES[score].title)
+    if not standing.baselines:
+        yield traps.no_better_than_the_mean(leader.test["information"])
+    for member in filter(lambda member: member.inflated("f_ent"), standing.controlled):
+        if (excess := member.excess("f_ent")) > MOSTLY_EXCESS * member.test["f_ent"]:
+            yield (
+                f"the control function does {number(excess * per_nat(units))} {units} worse than "
+                "guessing from the prior, which inflates the gain. Read information instead."
+            )
+            break
+
+
+def _about_tuning(layer: Group) -> str | None:
+    leader = best(layer.members, "loss")
+    fit = leader.fit
+    if leader.setting.diverged("probing"):
+        return (
+            "every setting has a seed that diverged, so the recommended one is not to be trusted."
+        )
+    if not fit.probe.strength:
+        return None
+    path = {
+        member.fit.probe.strength or 0.0: member.dev_loss()
+        for member in layer.members
+        if replace(member.fit, probe=fit.probe) == fit
+        and member.fit.probe.solver == fit.probe.solver
+    }
+    return traps.path_end(fit.probe.solver, path, leader.dev["information"])
+
+
+def _failures(results: Sequence[Result], names: Names) -> Iterator[Caution]:
+    diverged = [result for result in results if result.stop == "diverged"]
+    overflowed = [result for result in results if result.test and not isfinite(result.test.loss)]
+    for failed, how in (
+        (diverged, "diverged and gave no scores, and such a setting does not compete"),
+        (
+            [result for result in results if result.stop == "unconverged"],
+            "did not converge, and such a setting is chosen only if all are like it",
+        ),
+        (
+            overflowed,
+            "had a finite dev loss but no finite test loss; look for extreme test vectors",
+        ),
+    ):
+        if fits := [result.fit for result in failed]:
+            cases = some(f"{names.title[fit.data]}, {recipe_name(fit)}" for fit in fits)
+            subjects = {Topic(fit.data, fit.representation) for fit in fits}
+            yield Caution(f"{count(len(fits), 'fit')} {how}: {cases}.", subjects)
+
+
+def _incomplete(gaps: Sequence[Gap], names: Names) -> Iterator[Caution]:
+    # A task that was run without its partners is the user's choice; missing.csv still lists it.
+    by_setting = {
+        setting: found
+        for setting, found in group_by(gaps, lambda gap: gap.setting).items()
+        if setting.unit or any(not TASKS[gap.task].is_control for gap in found)
+    }
+    for setting, found in list(by_setting.items())[:NAMED]:
+        seeds = {t: values(g.seed for g in of) for t, of in group_by(found, _task).items()}
+        lacks = "; ".join(
+            f"{' and '.join(tasks)} for seed {which}"
+            for which, tasks in group_by(seeds, seeds.__getitem__).items()
+        )
+        line = f"Incomplete: {names.group(setting)}, {recipe_name(setting.fit)} lacks {lacks}."
+        yield Caution(line, [Topic(setting.fit.data, setting.fit.representation)])
+    if len(by_setting) > NAMED:
+        line = f"{len(by_setting):,} settings are incomplete in all; missing.csv lists them."
+        yield Caution(line, {Topic(s.fit.data, s.fit.representation) for s in by_setting})
+    if by_setting:
+        yield Caution("A setting's criteria use only the seeds that have all three tasks.")
+
+
+def _task(gap: Gap) -> str:
+    return gap.task if gap.reason == "not run" else f"{gap.task} (diverged)"
+
+
+def about_ablation(profile: Profile, names: Names) -> Iterator[str]:
+    model, effects = subject(profile, names), profile.effects
+    if leaky := [effect for effect in effects if effect.leaks]:
+        yield (
+            f"{model}: at {layers_of(leaky)} the erasure leaves much of the labels in held-out "
+            "text, so the model may use them more than this shows. More training text helps."
+        )
+    if few := [effect for effect in effects if len(effect.controls) < LEAST_DRAWS]:
+        yield f"{model}: {layers_of(few)} had under {LEAST_DRAWS} random erasures, so no verdict."
+    if (spared := effects[0].ablated.spared) > 0.01:
+        yield (
+            f"{model}: {spared:.0%} of what is labelled lies at the first position, which is never "
+            "erased in a decoder. With bos at its default, nothing labelled lies there."
+        )
+    at_one_end = profile.model.pooling in ("first", "last") and profile.data.corpus == "table"
+    if at_one_end and profile.behaviour != OWN_BEHAVIOUR:
+        yield (
+            f"{model}: the labels are sought in the {profile.model.pooling} token alone, but the "
+            "loss is that of all the others. Set pooling to mean."
+        )
+    helps = any(effect.rise.high < 0 and effect.excess.high < 0 for effect in effects)
+    if helps and profile.behaviour == OWN_BEHAVIOUR and not any(map(profile.used, effects)):
+        yield f"{model}: erasure lowers your behaviour. It must be a loss, where more is worse."

@@ -1,1 +1,0 @@
-"""From a job's settings to its fits, and from those to stored results."""

@@ -1,0 +1,252 @@
+"""The answer in sentences: the same in the terminal, on the page and in W&B."""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import replace
+
+from probing.core.measures import MEASURES, per_nat
+from probing.findings.comparisons import conditioned, shortest_codes
+from probing.findings.erasures import cost_sentence
+from probing.findings.findings import Findings, source_of
+from probing.findings.intervals import Estimate
+from probing.findings.measured import Measured
+from probing.findings.models import UNNAMED
+from probing.findings.names import TARGETS, label_name, recipe_name, target_name
+from probing.findings.standings import Standing, by_data, layer_of, trained
+from probing.findings.text import (
+    capital,
+    count,
+    joined,
+    layer_runs,
+    number,
+    some,
+    span,
+    with_interval,
+)
+from probing.grouping import group_by
+from probing.report import usage
+from probing.report.overview import row_name
+from probing.report.paper.equations import true_information, truth_of
+
+NO_ANSWER = "No probing fit has scores, so nothing can be said of the labels."
+INCOMPLETE = "Incomplete sweep: some results are missing. See the warnings."
+SPELT_OUT = 2  # of more data sets than this, the table alone gives layers and rivals
+
+
+def sentences(findings: Findings) -> list[str]:
+    """The verdict first; then how much, where, beyond what, and by which probe."""
+    if not (rows := trained(findings.standings)):
+        return [*_used(findings), *_further(findings)] or [NO_ANSWER]
+    rivals = list(by_data(findings.standings).values())
+    # On one data set, the best model has the headline, and each model's best layer is told.
+    headline, tops = (rows, [own[0] for own in rivals]) if rivals[1:] else (rows[:1], rows)
+    layered = [row for row in tops if len(row.curve) > 1]
+    contested = [own for own in rivals if len(own) > 1]
+    scores = _amount(headline, findings), _beyond(headline, findings), _layer_0(headline, findings)
+    found = [" ".join(filter(None, scores))]
+    layered = layered if len(layered) <= SPELT_OUT else layered[: not rivals[1:]]
+    found += [" ".join(_where(row, findings) for row in layered)] * bool(layered)
+    if len(contested) <= SPELT_OUT:
+        found += [line for own in contested for line in _against(own, findings)]
+    return [
+        *_used(findings),  # where a model was ablated, that was the question
+        _verdict(rows, findings),
+        *found,
+        *_erased(findings),
+        *_further(findings),
+        *_probe(rows, findings),
+    ]
+
+
+def flag(findings: Findings) -> str:
+    """What a reader must know before the answer."""
+    return INCOMPLETE * bool(findings.unfinished)
+
+
+def _verdict(rows: Sequence[Standing], findings: Findings) -> str:
+    """Whether the labels are there. The controls have no say in it."""
+    names = findings.names
+    target, *others = {target_name(row.data) * (row.data.target in TARGETS) for row in rows}
+    labels = f"The {target.replace(' ', '-')} labels" if target and not others else "The labels"
+    found = [row for row in rows if row.decodable]
+
+    def every(amount: int, things: str) -> str:
+        if not found:
+            return f"any of the {amount} {things}"
+        return f"both {things}" if amount == 2 else f"all {amount} {things}"
+
+    models, sets = list(dict.fromkeys(names.model[row.model] for row in rows)), len(by_data(rows))
+    source = every(len(models), "models") if len(models) > 2 else joined(models)
+    source = "these vectors" if models == [UNNAMED] else source
+    source = f"from {source}" + f" in {every(sets, 'data sets')}" * (sets > 1)
+    if len(rows) < len(models) * sets:  # not every model read every data set
+        source = f"in {every(sets, 'data sets')}, from {'each' if found else 'any'} model tried"
+    if not found:
+        return f"{labels} are not shown to be decodable {source}."
+    if len(found) < len(rows) and sets == 1:
+        yes = joined(names.model[row.model] for row in found)
+        no = joined(names.model[row.model] for row in rows if not row.decodable)
+        return f"{labels} are decodable from {yes}, and not shown to be from {no}."
+    if len(found) < len(rows):
+        rest = some(row_name(row, findings) for row in rows if not row.decodable)
+        return (
+            f"{labels} are decodable in {len(found)} of {len(rows)} cases, "
+            f"and not shown to be for {rest}."
+        )
+    return f"{labels} are decodable {source}."
+
+
+def _amount(rows: Sequence[Standing], findings: Findings) -> str:
+    names, units = findings.names, findings.units
+
+    def shown(name: str, own: Sequence[Standing]) -> str:
+        return _told([row.best.shown(name, units) for row in own])
+
+    scores = ", ".join(
+        f"{MEASURES[name].title} is {shown(name, own)}"
+        for name, own in group_by(rows, lambda row: row.score).items()
+    )
+    about = [names.title[rows[0].data]] * (rows[0].data.corpus != "arrays")
+    about += [names.model[rows[0].model]] * (len(findings.standings) > 1)
+    lead = f"{', '.join(about)}: on test" if about and len(rows) == 1 else "On test"
+    return f"{lead}, {scores} and information is {shown('information', rows)} {units}."
+
+
+def _beyond(rows: Sequence[Standing], findings: Findings) -> str:
+    """Against the strongest baseline that needs no vectors."""
+    if not (rows := [row for row in rows if row.baselines]):
+        return ""
+    rival = {row: max(row.baselines.items(), key=lambda item: item[1]) for row in rows}
+    short = [row for row in rows if not row.best.estimate(row.score).low > rival[row][1]]
+    told = short or rows
+    baseline = f"the {joined(rival[row][0] for row in told)} ({span(rival[r][1] for r in told)})"
+    score = capital(joined(MEASURES[row.score].title for row in told))
+    if len(told) < len(rows):
+        which = some(row_name(row, findings) for row in short)
+        return f"{score} is not clearly above {baseline} for {which}."
+    return f"{score} is {'not ' * bool(short)}clearly above {baseline}."
+
+
+def _layer_0(rows: Sequence[Standing], findings: Findings) -> str:
+    """What the tokens' identities give, where one row is told."""
+    row, *others = rows
+    if others or layer_of(lowest := row.curve[0]) != 0 or lowest is row.peak:
+        return ""
+    score = number(lowest.shown(row.score, findings.units).value)
+    return f"Layer 0 alone gives {MEASURES[row.score].title} {score}."
+
+
+def _where(row: Standing, findings: Findings) -> str:
+    names, ties = findings.names, [layer_of(member) for member in row.ties]
+    lead = f"On {names.short[row.data]}, the" if len(names.title) > 1 else "The"
+    model = f" of {names.model[row.model]}" * (len(findings.standings) > 1)
+    best = f"{lead} best layer{model} is {layer_of(row.best)}"
+    if not row.decodable:
+        return f"{best}, though it is not shown to hold the labels."
+    if ties:
+        return f"{best}; {layer_runs(ties)} {'are' if ties[1:] else 'is'} not clearly worse."
+    return f"{best}; every other is clearly worse."
+
+
+def _against(rivals: Sequence[Standing], findings: Findings) -> Iterator[str]:
+    """The best model against the next, and each model against its own untrained self."""
+    names, scale = findings.names, per_nat(findings.units)
+    on = f" on {names.short[rivals[0].data]}" * (len(names.title) > 1)
+    first, *others = [row for row in trained(rivals) if not row.model.erased] or rivals[:1]
+    if others:
+        gap, a, b = first.minus(others[0]), names.model[first.model], names.model[others[0].model]
+        relation = "holds clearly more information than" if gap.low > 0 else "cannot be told from"
+        relation = "is best on dev, yet on test clearly behind" if gap.high < 0 else relation
+        as_listed = first.matched(others[0]) == [first.best, others[0].best]
+        how = "At its best" if as_listed else "With the probe settings that both were given"
+        yield (
+            f"{how}, {a} {relation} {b}{on}: the difference is "
+            f"{with_interval(gap * scale)} {findings.units}."
+        )
+    gains = [
+        f"{with_interval(row.minus(twin) * scale)} {findings.units} to {names.model[row.model]}"
+        for row in rivals
+        for twin in rivals
+        if twin.untrained and replace(twin.model, untrained_seed=None) == row.model
+    ]
+    if gains:
+        yield f"Against random weights, training adds {joined(gains)}{on}."
+
+
+def _used(findings: Findings) -> Iterator[str]:
+    """In full of the first model, and the verdict of the next."""
+    for at, profile in enumerate(findings.profiles[:SPELT_OUT]):
+        yield from usage.sentences(profile, findings.names, findings.units)[: 1 if at else None]
+
+
+def _erased(findings: Findings) -> Iterator[str]:
+    names, units = findings.names, findings.units
+    for each in findings.erasures[:SPELT_OUT]:
+        row = each.standing
+        gaps = {name: gap * per_nat(units) for name, gap in each.differences().items()}
+        where = f" on {names.short[row.data]}" * (len(names.title) > 1)
+        if len(findings.erasures) > 1:
+            where = f" from {names.model.get(row.model.untouched(), row.model.encoder)}{where}"
+        yield cost_sentence(label_name(str(row.model.erased)) + where, gaps, units)
+
+
+def _further(findings: Findings) -> Iterator[str]:
+    """What the rarer tasks add, at the best layers where there are any."""
+    names, peaks = findings.names, {source_of(row.best) for row in trained(findings.standings)}
+
+    def at_best(members: list[Measured]) -> list[Measured]:
+        return [member for member in members if source_of(member) in peaks] or members
+
+    if own := at_best(conditioned(findings.groups)):
+        beyond = joined(
+            names.layers(m.fit.data, [m.setting.baseline]) for m in own if m.setting.baseline
+        )
+        bits = _told([member.shown("conditional_bits", "bits") for member in own])
+        layers = joined(names.vectors(member.fit) for member in own)
+        yield f"Beyond {beyond}, {layers} adds {bits} bits per example."
+    if own := at_best(shortest_codes(findings.groups)):
+        saved = span((member.bits_saved for member in own), 0)
+        ratios = [member.test["compression"] for member in own if "compression" in member.test]
+        ratio = f", a compression of {span(ratios, 2)}" if ratios else ""
+        yield f"An online code of the training labels saves {saved} bits{ratio}."
+    for row in [row for row in trained(findings.standings) if row.data.f1_without][:SPELT_OUT]:
+        micro, macro = (with_interval(row.best.shown(n, "nats")) for n in ("micro_f1", "macro_f1"))
+        of = f" for {row_name(row, findings)}" * (len(findings.standings) > 1)
+        without = joined(row.data.f1_without)
+        yield f"Without {without}, micro F1 is {micro} and macro F1 {macro}{of}."
+    for row in [row for row in findings.standings if row.layer_weights][:SPELT_OUT]:
+        weights, on = row.layer_weights, f" on {names.short[row.data]}" * (len(names.title) > 1)
+        top = max(weights, key=weights.__getitem__)
+        centre = sum(layer * weight for layer, weight in weights.items())
+        yield (
+            f"{names.model[row.model]}{on} weighs layer {top} most ({weights[top]:.0%}), and "
+            f"its centre is at {centre:.1f}."
+        )
+    truths = [truth for row in findings.standings if (truth := truth_of(row.best, "probing"))]
+    if truths:
+        true = span(true_information(each) * per_nat(findings.units) for each in truths)
+        missed = span(each.kl * per_nat(findings.units) for each in truths)
+        yield f"The true information is {true} {findings.units}; the probe misses {missed} of it."
+
+
+def _told(found: Sequence[Estimate]) -> str:
+    return span(each.value for each in found) if found[1:] else with_interval(found[0])
+
+
+def _probe(rows: Sequence[Standing], findings: Findings) -> Iterator[str]:
+    """Of the rows that were given the most settings."""
+    if (most := max(row.settings for row in rows)) == 1:
+        return
+    tuned = [row for row in rows if row.settings == most]
+    probe, *others = {recipe_name(row.best.fit) for row in tuned}
+    if others:
+        tried = "up to " * (len(tuned) < len(rows)) + count(most, "setting")
+        yield f"Each row's probe has the lowest dev loss of {tried}, so it extracts the most."
+        return
+    cases = group_by(tuned, lambda row: findings.names.model[row.model])
+    where = joined(
+        f"{model} on {joined(findings.names.short[row.data] for row in own)}"
+        for model, own in cases.items()
+    )
+    use = f"For {where}, the" if len(tuned) < len(rows) else "The"
+    why = f"of the {most:,} settings tried it has the lowest dev loss, so it extracts the most"
+    yield f"{use} probe to use is “{probe}”: {why}."

@@ -1,0 +1,69 @@
+"""Every table that a report saves as CSV."""
+
+from collections.abc import Iterator
+
+import pandas as pd
+
+from probing.core.measures import MEASURES
+from probing.findings import tables
+from probing.findings.findings import Findings
+from probing.findings.tables import Row, estimate_columns, frame, label_columns
+from probing.report.export import as_frame
+from probing.report.overview import overview
+from probing.report.paper import equations
+from probing.report.paper import tables as paper_tables
+from probing.report.paper.rules import rules_by_group
+
+
+def all_tables(findings: Findings) -> dict[str, pd.DataFrame]:
+    """The first three are always there; the others only if they have rows."""
+    groups, names, units = findings.groups, findings.names, findings.units
+    further = {
+        "overview": overview_table(findings),
+        "recommendations": frame(_recommendation_rows(findings)),
+        "comparisons": findings.comparisons,
+        "ablation": findings.ablation,
+        "erasure": findings.erasure,
+        "agreement": paper_tables.agreement_table(groups, names),
+        "id_lists": paper_tables.id_lists_table(groups, names),
+        "rules": paper_tables.rules_table(rules_by_group(findings), names, units),
+        "information": frame(equations.information_rows(groups, names, units)),
+        "truth": frame(equations.truth_rows(groups, names, units)),
+        "regret": frame(equations.regret_rows(groups, names, units)),
+        "labels": frame(_label_rows(findings)),
+        "confusion": findings.confusion,
+        "warnings": frame({"warning": line} for line in findings.warnings),
+        "missing": tables.missing_table(findings.gaps, names),
+    }
+    return {
+        "fits": findings.fits,
+        "criteria": findings.criteria,
+        "correlations": paper_tables.correlations_table(groups, names),
+    } | {name: table for name, table in further.items() if not table.empty}
+
+
+def overview_table(findings: Findings) -> pd.DataFrame:
+    return as_frame(overview(findings, compact=False))
+
+
+def _recommendation_rows(findings: Findings) -> Iterator[Row]:
+    for group, answer in findings.answers.items():
+        for picker, choice in {"recommended": answer.recommended, **answer.picks}.items():
+            row = tables.group_columns(group.first)
+            row |= {"picked_by": picker, "id": choice.id, "probe": choice.name}
+            row |= {"verdict": answer.verdict, "n": answer.settings, "loss_unit": findings.units}
+            for name, found in choice.test.items():
+                row |= estimate_columns(MEASURES[name].column, found)
+            row |= {"decodable": answer.decodable, "inflated": " ".join(choice.inflated)}
+            row |= {"outcome": answer.outcome, "reason": answer.reason}
+            yield row | label_columns(group.first, findings.names)
+
+
+def _label_rows(findings: Findings) -> Iterator[Row]:
+    for data, summary in findings.names.summaries.items():
+        if summary.test.majority_accuracy is None:  # numbers
+            continue
+        counts = (split.label_counts for split in (summary.train, summary.dev, summary.test))
+        for label, train, dev, test in zip(summary.classes, *counts, strict=True):
+            row = {"data": findings.names.data[data], "label": label}
+            yield row | {"train": train, "dev": dev, "test": test}

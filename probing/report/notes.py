@@ -1,0 +1,162 @@
+"""What a reader is told beside the numbers, though nothing is wrong: notes, and the methods."""
+
+from collections.abc import Collection, Iterable, Sequence
+
+from probing.core.objectives import OBJECTIVES
+from probing.core.solvers import SOLVERS, is_stepped
+from probing.core.spec import Data, Fit, Representation, Result
+from probing.findings.models import place
+from probing.findings.names import Names, budget_name, further_fields, shape_name
+from probing.findings.tables import still_improving
+from probing.findings.text import count, joined, layer_runs, values
+from probing.grouping import group_by
+
+
+def model_labelled(names: Names, data: Collection[Data] | None = None) -> str:
+    """One sentence for those of `data` (by default, all) whose labels a model made."""
+    shown = dict.fromkeys(names.data if data is None else data)
+    if not (own := [each for each in shown if each.labeller]):
+        return ""
+    which = "The data are" if len(own) == len(shown) else "Some of the data are"
+    return f"{which} model-labelled by {joined(each.labeller for each in own)}."
+
+
+def cut_short(results: Sequence[Result]) -> list[str]:
+    if not (improving := group_by(filter(still_improving, results), lambda r: r.fit.task)):
+        return []
+    tasks = ", ".join(f"{len(found):,} {task}" for task, found in sorted(improving.items()))
+    return [
+        f"Still improving at the step budget: {sum(map(len, improving.values())):,} of "
+        f"{count(len(results), 'fit')} ({tasks}). Their scores reflect the budget as well as "
+        "the probe; stopping.max_steps=null lifts it. See still_improving in fits.csv."
+    ]
+
+
+def methods(results: Sequence[Result], names: Names, units: str) -> str:
+    """A paragraph for a paper's methods section."""
+    fits = [result.fit for result in results]
+    corpora = [_corpus(own, names) for own in group_by(results, lambda r: r.fit.data).values()]
+    layers = {f.representation: place(f.data, f.representation).layer for f in fits}
+    encoders = [
+        encoder_in_words(
+            model, [layer for vectors in own if (layer := layers[vectors]) is not None]
+        )
+        for model, own in group_by(layers, names.model_of.__getitem__).items()
+        if model.encoder
+    ]
+    used = {item for r in results for item in r.provenance.items() if item[0] != "corpus"}
+    versions = group_by(used, lambda item: item[0])
+    software = "; ".join(
+        f"{name} {values(value for _, value in found)}" for name, found in sorted(versions.items())
+    )
+    draws = {(fit.unit, fit.task_seed) for fit in fits if fit.unit}
+    controls = values(f"per {unit} from seed {seed}" for unit, seed in draws)
+    sentences = [
+        f"We trained {count(len(fits), 'probe')} with probe-select, which implements Zhu and "
+        f"Rudzicz (2020). Data: {', '.join(corpora)}.",
+        encoders and f"Representations: {'; '.join(encoders)}.",
+        *(
+            _stepped([each.fit for each in own]) if is_stepped(own[0].fit) else _solved(solver, own)
+            for solver, own in group_by(results, lambda result: result.fit.probe.solver).items()
+        ),
+        _scaling(fits),
+        controls and f"Controls were drawn {controls}.",
+        f"Scores are means over seeds, and losses are in {units} per example. Information is the "
+        "loss of the training prior minus the probe's. The probe with the lowest dev loss was "
+        "chosen, and is reported on test. The 95% intervals combine a jackknife over blocks of "
+        "test examples with the variation between seeds, and between draws of the controls if "
+        "there are several.",
+        software and f"Run with: {software}.",
+    ]
+    return " ".join(sentence for sentence in sentences if isinstance(sentence, str) and sentence)
+
+
+def _corpus(results: Sequence[Result], names: Names) -> str:
+    """Of the results on one data set."""
+    data, summary = results[0].fit.data, results[0].summary
+    splits = summary.train, summary.dev, summary.test
+    origin = next(filter(None, (result.provenance.get("corpus") for result in results)), "")
+    if not origin and data.corpus == "ud":
+        origin = "a treebank whose release and cut these results do not record"
+    output = OBJECTIVES[data.objective].output
+    details = [
+        origin,
+        output and count(len(summary.classes), output),
+        " / ".join(f"{sum(split.label_counts):,}" for split in splits)
+        + " train / dev / test examples in "
+        + " / ".join(f"{split.sentences:,}" for split in splits)
+        + (" groups" if data.corpus in ("table", "arrays") else " sentences"),
+        "" if data.split_seed is None else f"split at random with seed {data.split_seed}",
+        f"F1 without {joined(data.f1_without)}" if data.f1_without else "",
+        data.labeller and f"model-labelled by {data.labeller}",
+        f"digest {data.digest[:8]}",
+    ]
+    return f"{names.title[data]} ({'; '.join(filter(None, details))})"
+
+
+def encoder_in_words(model: Representation, layers: Sequence[int]) -> str:
+    spelt_out = (
+        *("encoder", "revision", "revision_name", "width", "pooling", "untrained_seed"),
+        *("bos", "skips_first", "mix"),
+    )
+    revision = model.revision[:12]
+    if model.revision_name:
+        revision = f"{model.revision_name} (commit {revision})"
+    details = [
+        revision and f"revision {revision}",
+        "" if model.untrained_seed is None else f"random weights from seed {model.untrained_seed}",
+        layer_runs(sorted(set(layers))) if layers else "",
+        f"a learned mix of {len(model.mix)} layers" * bool(model.mix),
+        "learned pooling" if model.by_token else model.pooling and f"{model.pooling} pooling",
+        "after a start token" * model.bos,
+        "first position left out" if model.skips_first else "",
+        *further_fields(model, but=spelt_out),
+    ]
+    return ", ".join(filter(None, [model.encoder, *details]))
+
+
+def _scaling(fits: Sequence[Fit]) -> str:
+    """Say how the inputs were scaled, and for which probes if that differs among them."""
+
+    def how(fit: Fit) -> str:
+        if not fit.standardize:
+            return "not standardised"
+        return "standardised on train" if fit.centred else "scaled on train but not centred"
+
+    ways = group_by(fits, how)
+    if len(ways) == 1:
+        return f"Inputs were {how(fits[0])}."
+    parts = (f"{way} for {_listed(shape_name(f.probe) for f in own)}" for way, own in ways.items())
+    return f"Inputs were {'; '.join(parts)}."
+
+
+def _stepped(fits: Sequence[Fit]) -> str:
+    bound = ""
+    if gains := [fit.least_gain for fit in fits if fit.least_gain]:
+        bound = f"With no budget, so did as many epochs that gained under {values(gains)} in all. "
+    return (
+        f"Probes (hidden layers x width: {_listed(shape_name(fit.probe) for fit in fits)}) were "
+        f"trained for at most {_listed(budget_name(fit.max_steps) for fit in fits)} by "
+        f"{values(fit.optimizer.target for fit in fits)} at learning rate "
+        f"{values(fit.optimizer.lr for fit in fits)} and weight decay "
+        f"{values(fit.optimizer.weight_decay for fit in fits)}, in batches of "
+        f"{values(fit.batch_size for fit in fits)}, from seeds {values(f.seed for f in fits)}. "
+        "An epoch that did not improve the dev loss halved the rate, and "
+        f"{values(fit.patience for fit in fits)} such epochs in a row, or the step budget, ended "
+        f"a fit. {bound}The weights with the best dev loss were scored."
+    )
+
+
+def _solved(solver: str, results: Sequence[Result]) -> str:
+    name = SOLVERS[solver].strength
+    path = f", with {name} of {values(r.fit.probe.strength for r in results)}" if name else ""
+    unconverged = sum(result.stop == "unconverged" for result in results)
+    exception = f", except for {count(unconverged, 'fit')} that ran out of steps"
+    return (
+        f"Linear probes ({solver}) were solved to convergence{path}"
+        f"{exception if unconverged else ''}."
+    )
+
+
+def _listed(names: Iterable[str]) -> str:
+    return " / ".join(dict.fromkeys(names))

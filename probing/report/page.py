@@ -1,0 +1,157 @@
+"""A document as one self-contained HTML page, with a file for each table and figure beside it."""
+
+import re
+from base64 import b64encode
+from collections import Counter
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from dataclasses import dataclass, field, replace
+from math import isfinite
+from typing import Any
+
+import pandas as pd
+from jinja2 import Environment, PackageLoader, StrictUndefined
+from markupsafe import Markup, escape
+
+from probing.findings.text import slug
+from probing.printable import visible
+from probing.report import drawing, fonts, latex
+from probing.report.chart import Chart
+from probing.report.document import Block, Document, Listing, pruned, unfolded
+from probing.report.export import as_frame, csv_bytes
+from probing.report.folder import PAGE, exhibit_files
+from probing.report.sheet import Cell, Sheet
+from probing.report.terms import Glossary
+
+
+@dataclass(frozen=True)
+class Exhibit:
+    """A table or a figure in its place."""
+
+    number: str  # such as "Table 3"
+    name: str
+    links: Mapping[str, str]  # by format
+    pictures: Sequence[drawing.Picture] = ()
+    unwritten: str = ""  # the characters that its files have no font for
+
+
+@dataclass
+class _Exhibits:
+    """Numbers them in the order in which they are added, and makes their files if asked to."""
+
+    with_files: bool
+    placed: dict[int, Exhibit] = field(default_factory=dict)  # by the block's id
+    files: dict[str, bytes] = field(default_factory=dict)
+    _seen: Counter[str] = field(default_factory=Counter)
+
+    def add(self, block: Sheet | Chart) -> None:
+        kind = "Figure" if isinstance(block, Chart) else "Table"
+        name = slug(block.name)
+        self._seen.update([kind, f"{kind} {name}"])
+        # Names that differ only in what a file's name cannot hold are numbered.
+        name += f"-{namesakes}" if (namesakes := self._seen[f"{kind} {name}"]) > 1 else ""
+        links = exhibit_files(name, figure=kind == "Figure") if self.with_files else {}
+        exhibit = Exhibit(f"{kind} {self._seen[kind]}", name, links)
+        if isinstance(block, Chart):
+            drawn = drawing.draw(block)
+            unwritten = drawn.unwritten * bool(links)
+            exhibit = replace(exhibit, pictures=drawn.pictures(), unwritten=unwritten)
+            content = _figure_files(block, drawn, name) if links else {}
+        else:
+            content = _table_files(block, name) if links else {}
+        self.files |= {links[form]: own for form, own in content.items()}
+        self.placed[id(block)] = exhibit
+
+
+def with_files(document: Document, beside: Mapping[str, bytes]) -> dict[str, bytes]:
+    """Every file of a report. `beside` are the data files, which the page lists."""
+    exhibits = _Exhibits(with_files=True)
+    html = _render("page.html", document, exhibits, list(beside))
+    fonts.warn_of("".join(exhibit.unwritten for exhibit in exhibits.placed.values()))
+    return {**beside, **exhibits.files, PAGE: html.encode()}
+
+
+def alone(document: Document) -> str:
+    """With no link to a file."""
+    return _render("page.html", document, _Exhibits(with_files=False), [])
+
+
+def fragment(document: Document) -> str:
+    """The answer alone, for a notebook, which brings its own styles."""
+    return _render("notebook.html", replace(document, sections=()), _Exhibits(False), [])
+
+
+def _render(template: str, document: Document, exhibits: _Exhibits, files: Sequence[str]) -> str:
+    answer, glossary = document.answer, Glossary()
+    first = pruned([answer.table, *filter(None, [answer.chart])])
+    sections = [replace(each, blocks=pruned(each.blocks)) for each in document.sections]
+    sections = [section for section in sections if section.blocks]
+    for block in unfolded([*first, *(block for each in sections for block in each.blocks)]):
+        if isinstance(block, Sheet | Chart):
+            exhibits.add(block)
+    environment = Environment(
+        loader=PackageLoader("probing.report"),
+        autoescape=True,
+        undefined=StrictUndefined,
+        trim_blocks=True,
+        lstrip_blocks=True,
+        finalize=lambda v: visible(v) if isinstance(v, str) and not isinstance(v, Markup) else v,
+    )
+    environment.filters |= {
+        "kind": lambda block: type(block).__name__,
+        "exhibit": lambda block: exhibits.placed[id(block)],
+        "base64": lambda text: b64encode(text.encode()).decode(),
+        "slug": slug,
+        "tight": _tight,
+        "font_warning": fonts.font_warning,
+        "marker": drawing.marker_path,
+        "cells": lambda sheet: [list(map(_listed, row)) for row in sheet.rows],
+    }
+    return environment.get_template(template).render(
+        answer=answer,
+        terms=glossary.new_in(" ".join(_words([*answer.findings, *first]))),
+        sections=[(s, glossary.new_in(" ".join(_words([s.intro, *s.blocks])))) for s in sections],
+        files=files,
+    )
+
+
+def _table_files(sheet: Sheet, name: str) -> dict[str, bytes]:
+    return {"CSV": csv_bytes(as_frame(sheet)), "LaTeX": latex.table(sheet, name).encode()}
+
+
+def _figure_files(chart: Chart, drawn: drawing.Drawing, name: str) -> dict[str, bytes]:
+    points = pd.DataFrame(record for panel in chart.panels for record in panel.records())
+    return {
+        "PDF": drawn.as_pdf(),
+        "PNG": drawn.as_bytes("png"),
+        "CSV": csv_bytes(points),
+        "LaTeX": latex.figure(chart, name).encode(),
+    }
+
+
+def _tight(sentence: str) -> Markup:
+    """With no line break inside an interval."""
+    text = str(escape(visible(sentence)))
+    return Markup(re.sub(r"\[[-\d.,]+ [-\d.]+\]", r'<span class="interval">\g<0></span>', text))
+
+
+def _listed(cell: Cell) -> Any:
+    """As the page's script takes it: a text, or what to sort by, to show, and to show on hover."""
+    if isinstance(cell, str):
+        return visible(cell)
+    key = round(cell.value, 6) if isfinite(cell.value) else None
+    return [key, cell.figure + cell.mark, cell.interval]
+
+
+def _words(blocks: Iterable[Block]) -> Iterator[str]:
+    """Those that may need explaining. A table's first column may be the corpus's own text."""
+    for block in unfolded(blocks):
+        if isinstance(block, str):
+            yield block
+        elif isinstance(block, Chart):
+            yield from (f"{panel.title} {panel.y_label}" for panel in block.panels)
+        elif isinstance(block, Sheet | Listing):
+            sheet = block.sheet if isinstance(block, Listing) else block
+            yield from (sheet.caption, *sheet.header)
+            for name, cells in zip(sheet.header, sheet.columns, strict=True):
+                if name in ("model", "probe", "controls"):
+                    yield from (f"{cell} {name}" for cell in set(cells))

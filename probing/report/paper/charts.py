@@ -1,0 +1,124 @@
+"""The paper's figures: scores against the step budget, the weight decay and the learning rate."""
+
+import re
+from collections.abc import Iterator, Sequence
+from dataclasses import replace
+from math import inf, log10
+
+from probing.core.measures import MEASURES
+from probing.core.spec import Probe
+from probing.findings.findings import Findings
+from probing.findings.groups import Group
+from probing.findings.measured import Measured
+from probing.findings.names import shape_name
+from probing.findings.text import heading
+from probing.grouping import group_by
+from probing.report.chart import Chart, Look, Panel, Series
+from probing.report.notes import model_labelled
+from probing.report.paper.figures import is_fasttext, paper_number
+from probing.report.paper.sweeps import Factor, sweep
+from probing.report.sheet import INFLATED
+
+TUNED = "Each point uses the learning rate with the best dev accuracy."
+_AXES = {"budget": "step budget", "decay": "weight decay", "rate": "learning rate"}
+
+
+def sweep_charts(findings: Findings, groups: Sequence[Group]) -> Iterator[Chart]:
+    """Of the groups of one data and representation, for each factor that varies."""
+    controlled = [group for group in groups if group.first.unit]
+    largest, looks = max(groups, key=lambda group: len(group.members)), _looks(groups)
+
+    def panels(own: Sequence[Group], factor: Factor, *measures: str) -> list[Panel]:
+        return [p for group in own for p in _panels(findings, group, factor, measures, looks)]
+
+    for group in controlled or [largest]:
+        measures = "acc", "loss", *("t_acc", "t_ent", "f_acc", "f_ent") * bool(controlled)
+        if found := panels([group], "budget", *measures):
+            controls = findings.names.controls(group.first.draw)
+            caption = f"Test scores against the step budget, with {controls}. {TUNED}"
+            yield _chart(findings, group, "budget", caption, found, controls)
+    factors: tuple[Factor, ...] = ("decay", "rate")
+    for factor in factors:
+        if found := panels(controlled, factor, "t_acc", "f_ent"):
+            caption = f"Criteria against the {_AXES[factor]}." + f" {TUNED}" * (factor == "decay")
+            yield _chart(findings, largest, factor, caption, found)
+    plain = is_fasttext(largest.first.fit.representation) or not controlled
+    if plain and (found := panels([largest], "rate", "acc", "loss")):
+        caption = "Test accuracy and loss against the learning rate."
+        yield _chart(findings, largest, "scores", caption, found)
+
+
+def scatter_chart(findings: Findings, groups: Sequence[Group]) -> Chart:
+    """Of the groups of one data and representation."""
+    units, looks, panels = findings.units, _looks(groups), []
+    for group in groups:
+        series = [
+            Series.exact(
+                shape_name(shape),
+                looks[shape]._replace(dashes=None),
+                [member.test["t_acc"] for member in own],
+                [member.test["f_ent"] * MEASURES["f_ent"].scale(units) for member in own],
+            )
+            for shape, own in group_by(group.members, _shape).items()
+        ]
+        inflated = any(m.inflated(name) for m in group.members for name in ("t_acc", "f_ent"))
+        title = findings.names.controls(group.first.draw) + INFLATED * inflated
+        panels.append(Panel(title, heading("t_acc", units), heading("f_ent", units), {}, series))
+    caption = "Selectivity against information gain on test, with a point for each setting."
+    return _chart(findings, groups[0], "scatter", caption, panels)
+
+
+def _chart(
+    findings: Findings, group: Group, kind: str, caption: str, panels: Sequence[Panel],
+    suffix: str = "",
+) -> Chart:  # fmt: skip
+    names, fit = findings.names, group.first.fit
+    source, number = names.source(group.first), paper_number(kind, fit)
+    caption = f"{source}. {caption}" + f" This is the paper's Figure {number}." * bool(number)
+    name, remark = f"{kind} {names.key(fit)} {suffix}", model_labelled(names, [fit.data])
+    return Chart(name, source, caption, panels, remark, number)
+
+
+def _panels(
+    findings: Findings, group: Group, factor: Factor, measures: Sequence[str],
+    looks: dict[Probe, Look],
+) -> Iterator[Panel]:  # fmt: skip
+    """None if the factor does not vary."""
+    if not (found := sweep(group, factor)):
+        return
+    values, units = found.values, findings.units
+    logarithmic = factor == "rate" and values[0] > 0
+    places = {v: log10(v) if logarithmic else float(values.index(v)) for v in values}
+    ticks = {place: _tick(value, factor) for value, place in places.items()}
+    for name in measures:
+        series = [
+            Series(
+                shape_name(probe),
+                looks[probe],
+                [places[value] for value in sorted(line)],
+                [line[value].shown(name, units) for value in sorted(line)],
+            )
+            for probe, line in found.lines.items()
+        ]
+        inflated = any(m.inflated(name) for line in found.lines.values() for m in line.values())
+        title = findings.names.controls(group.first.draw) if MEASURES[name].control else "probing"
+        axis = f"{_AXES[factor]} ({found.fixed})"
+        yield Panel(title + INFLATED * inflated, axis, heading(name, units), ticks, series)
+
+
+def _shape(member: Measured) -> Probe:
+    return replace(member.fit.probe, strength=None)
+
+
+def _looks(groups: Sequence[Group]) -> dict[Probe, Look]:
+    """Each shape has a colour and a marker of its own. Dashes and hollow markers tell the depth."""
+    shapes = dict.fromkeys(_shape(member) for group in groups for member in group.members)
+    return {shape: Look.of(at, max(shape.layers - 1, 0)) for at, shape in enumerate(shapes)}
+
+
+def _tick(value: float, factor: Factor) -> str:
+    if factor == "budget":
+        return "∞" if value == inf else f"{value / 1000:g}k" if value >= 1000 else f"{value:g}"
+    if 0 < value < 0.01:
+        return re.sub(r"\.?0*e-0?", "e-", f"{value:.2e}")
+    return f"{value:g}"

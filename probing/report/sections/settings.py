@@ -1,0 +1,58 @@
+"""Every probe that was tried, and how."""
+
+from collections.abc import Sequence
+
+from probing.core.measures import per_nat
+from probing.core.solvers import is_stepped
+from probing.findings.findings import Findings
+from probing.findings.measured import Measured
+from probing.findings.names import recipe_name, shape_name
+from probing.findings.standings import main_score
+from probing.grouping import group_by
+from probing.report import notes
+from probing.report.document import Advice, Block, Listing, Section
+from probing.report.sections.common import score_cells
+from probing.report.sheet import Cell, Sheet, Value
+
+
+def settings(findings: Findings) -> Section:
+    members = (member for group in findings.distinct_groups for member in group.having("loss"))
+    recipes = sorted(group_by(members, lambda m: m.fit).values(), key=lambda of: of[0].dev_loss())
+    caption = "Test scores, but for the dev loss. Point at one for its 95% interval."
+    sheet = Sheet.of([_row(findings, own) for own in recipes], 4, caption, "settings")
+    blocks: list[Block] = [Listing(sheet.compact(), "criteria.csv")]
+    if any(data.corpus != "arrays" for data in findings.names.data):
+        text = "For the paired difference between two rows on the same data, give analyze.py"
+        blocks.append(Advice(text, "'compare=[ID,ID]'"))
+    intro = "Click a heading to sort by it. Choose by dev loss, not by a test score."
+    return Section("All settings", "What else was tried?", intro, blocks * (len(recipes) > 1))
+
+
+def methods(findings: Findings, read: str) -> Section:
+    blocks = [notes.methods(findings.results, findings.names, findings.units)]
+    blocks *= bool(findings.results)
+    blocks += notes.cut_short(findings.results)
+    bests = [row.best for row in findings.standings]
+    if any(len(member.setting.seeds) == 1 and is_stepped(member.fit) for member in bests):
+        blocks.append("With one seed, an interval leaves out the variation between seeds.")
+    return Section("Methods", "How was it measured?", "", [*blocks, f"Read {read}"])
+
+
+def _row(findings: Findings, members: Sequence[Measured]) -> dict[str, Cell]:
+    """Of one recipe, under each kind of control."""
+    names, first = findings.names, members[0]
+    shape = shape_name(first.fit.probe)
+    cells: dict[str, Cell] = {
+        "probe": shape,
+        "data": names.short[first.fit.data],
+        "model": names.vectors(first.fit),
+        "training": recipe_name(first.fit).removeprefix(shape).lstrip(", "),
+        "id": first.setting.id,
+        "dev loss": Value(first.dev_loss() * per_nat(findings.units)),
+    }
+    cells |= score_cells(findings, first, [main_score(first.test), "information"])
+    for member in members:
+        for name, cell in score_cells(findings, member, ["t_acc", "f_ent"]).items():
+            short = "gain" if name.startswith("information") else name
+            cells[f"{short}, {names.draw(member.setting.draw)}"] = cell
+    return cells

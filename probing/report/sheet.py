@@ -1,0 +1,115 @@
+"""A table as people read it: in the terminal, on the page, in LaTeX or as CSV."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, replace
+from math import isnan, nan
+from typing import Self
+
+from probing.findings.intervals import Estimate
+from probing.findings.text import BLANK, capital, columns_taken, number
+from probing.printable import visible
+
+INFLATED, DOUBTFUL, TIED = "*", "†", "‡"
+NOTES = {
+    INFLATED: "Inflated: its control does worse than guessing from the prior.",
+    DOUBTFUL: "From too few settings or training runs to mean much.",
+    TIED: "Cannot be told from the best.",
+}
+
+
+@dataclass(frozen=True)
+class Value:
+    """A number in a table, with its 95% interval if it has one."""
+
+    value: float
+    low: float = nan
+    high: float = nan
+    mark: str = ""  # a key of NOTES
+    digits: int = 3
+    best: bool = False
+
+    @classmethod
+    def of(cls, found: Estimate, mark: str = "", digits: int = 3, *, best: bool = False) -> Self:
+        return cls(found.value, found.low, found.high, mark, digits, best)
+
+    @property
+    def figure(self) -> str:
+        return number(self.value, self.digits)
+
+    @property
+    def interval(self) -> str:
+        ends = (number(end, self.digits) for end in (self.low, self.high))
+        return "" if isnan(self.low) else f"[{', '.join(ends)}]"
+
+    def __str__(self) -> str:
+        return f"{self.figure} {self.interval}".rstrip() + self.mark
+
+
+Cell = str | Value
+
+
+@dataclass(frozen=True)
+class Sheet:
+    """Its first `labels` columns say what a row is about."""
+
+    header: Sequence[str]
+    rows: Sequence[Sequence[Cell]]
+    labels: int = 1
+    caption: str = ""
+    name: str = ""  # of its files, and its LaTeX label
+    remark: str = ""  # what the page says once, and a table that leaves the page must say itself
+    page_only: Sequence[str] = ()  # columns that refer to the page, and so stay out of a paper
+
+    @classmethod
+    def of(cls, rows: Sequence[Mapping[str, Cell]], labels: int, caption: str, name: str) -> Self:
+        """From rows by column name. A cell that a row lacks is blank."""
+        header = list(dict.fromkeys(column for row in rows for column in row))
+        cells = [[row.get(column, BLANK) for column in header] for row in rows]
+        return cls(header, cells, labels, caption, name)
+
+    @property
+    def columns(self) -> list[Sequence[Cell]]:
+        return [[row[at] for row in self.rows] for at in range(len(self.header))]
+
+    @property
+    def notes(self) -> list[str]:
+        """Of the marks that it holds."""
+        marks = {cell.mark for row in self.rows for cell in row if isinstance(cell, Value)}
+        return [f"{mark} {note}" for mark, note in NOTES.items() if mark in marks]
+
+    def is_numeric(self, column: int) -> bool:
+        return any(isinstance(row[column], Value) for row in self.rows)
+
+    def only(self, kept: Sequence[int]) -> Self:
+        return replace(
+            self,
+            header=[self.header[at] for at in kept],
+            rows=[[row[at] for at in kept] for row in self.rows],
+            labels=sum(at < self.labels for at in kept),
+        )
+
+    def trimmed(self) -> Self:
+        """Without its empty columns. With nothing but labels left, it has no rows."""
+        filled = [any(str(cell) not in ("", BLANK) for cell in own) for own in self.columns]
+        if not any(filled[self.labels :]):
+            return replace(self, rows=[])
+        return self.only([at for at, kept in enumerate(filled) if kept])
+
+    def compact(self) -> Self:
+        """Trimmed, and with the labels that all rows share moved to the caption, save one."""
+        sheet = self.trimmed()
+        same = [at for at, own in enumerate(sheet.columns[: sheet.labels]) if len(set(own)) == 1]
+        if not (same := same[: sheet.labels - 1]):
+            return sheet
+        shared = (f"{capital(sheet.header[at])}: {sheet.rows[0][at]}." for at in same)
+        rest = sheet.only([at for at in range(len(sheet.header)) if at not in same])
+        return replace(rest, caption=" ".join([sheet.caption, *shared]).strip())
+
+    def __str__(self) -> str:
+        lines = [[visible(str(cell)) for cell in line] for line in (self.header, *self.rows)]
+        for at in range(len(self.header)):
+            width, right = max(columns_taken(line[at]) for line in lines), self.is_numeric(at)
+            for line in lines:
+                gap = " " * (width - columns_taken(line[at]))
+                line[at] = gap + line[at] if right else line[at] + gap
+        return "\n".join([*("  ".join(line).rstrip() for line in lines), *self.notes])

@@ -37,8 +37,10 @@ class Report(Callback):
             (folder / "threads").write_text(str(torch.get_num_threads()))
 """
 
+RAY_REQUIRED = bool(os.environ.get("REQUIRE_RAY"))  # by `make test-ray`, where nothing may skip
 needs_ray = pytest.mark.skipif(
-    not find_spec("hydra_plugins.hydra_ray_launcher"), reason="the ray extra is not installed"
+    not (RAY_REQUIRED or find_spec("hydra_plugins.hydra_ray_launcher")),
+    reason="the ray extra is not installed; `make test-ray` runs this",
 )
 
 
@@ -191,7 +193,7 @@ def test_ray_equals_the_default_launcher(run, tmp_path):
     # Ray listens on every interface, so it gets a network that has only loopback.
     isolated = ["unshare", "-rn", "sh", "-c", 'ip link set lo up && exec "$@"', "sh"]
     if not shutil.which("unshare") or launch([*isolated, "true"], tmp_path).returncode:
-        pytest.skip("cannot make a network namespace")
+        (pytest.fail if RAY_REQUIRED else pytest.skip)("cannot make a network namespace")
     (tmp_path / "ray_bootstrap_config.yaml").write_text("{}")  # or it asks for cloud metadata
     done = launch(
         [*isolated, *TRAIN, *SWEEP, SHORT, "launcher=ray", "trainer.threads=1", "paths.root=ray"],

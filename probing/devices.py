@@ -1,4 +1,4 @@
-"""From the device that a user names to the one that torch runs on."""
+"""Resolving the device that a user names to the one that torch runs on."""
 
 import multiprocessing
 import re
@@ -28,7 +28,7 @@ DeviceWord = Annotated[str, BeforeValidator(_spelt)]  # well spelt, but perhaps 
 
 
 def resolve_device(device: Device) -> str:
-    """torch's name for a device that this machine has: "cpu", "cuda:N" or "mps:0".
+    """Return torch's name for a device that is present: "cpu", "cuda:N" or "mps:0".
 
     "gpu" and "cuda" are torch's current card, except that joblib's workers share the cards out.
     """
@@ -53,6 +53,6 @@ def resolve_device(device: Device) -> str:
 
 
 def _worker_number() -> int:
-    """From 0 among joblib's workers. Slurm and Ray show each job its own cards only."""
+    """Return this joblib worker's number from 0. Slurm and Ray show each job only its own cards."""
     worker = re.fullmatch(r"LokyProcess-(\d+)", multiprocessing.current_process().name)
     return int(worker[1]) - 1 if worker else 0

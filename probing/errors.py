@@ -1,11 +1,11 @@
-"""The one error that the commands show without a traceback."""
+"""The one error that the commands show without a traceback, and a lack of memory turned into it."""
 
 from probing.printable import visible
 
 
 class InputError(ValueError):
-    """Something that the user gave cannot be used. The message names the cause and the way out."""
+    """An error in what the user gave. The message names the cause and the way out."""
 
     def __str__(self) -> str:
-        """It may quote a file, which must not get to steer the terminal."""
+        """Escape control characters, since a quoted file must not get to steer the terminal."""
         return "\n".join(map(visible, super().__str__().split("\n")))

@@ -1,4 +1,4 @@
-"""Writing a file so that readers see all of it or none, and clearing up after killed writes."""
+"""Writing files so that readers see all or none, clearing up after killed writes, and checksums."""
 
 import os
 import sys
@@ -42,7 +42,7 @@ def expand_home(path: str | Path) -> Path:
 
 
 def remove_abandoned(folder: Path, suffix: str = _TEMPORARY) -> None:
-    """The temporary files of writers that were killed. A live writer holds a lock on its own."""
+    """Remove the temporary files of writers that were killed. A live writer locks its own."""
     for path in folder.glob(f".{'[0-9a-f]' * 32}{suffix}"):
         with suppress(OSError):
             if time.time() - path.stat().st_mtime > _UNLOCKED_SECONDS:
@@ -55,7 +55,7 @@ _remove_abandoned_once = cache(remove_abandoned)
 
 
 def _lock(file: BinaryIO) -> None:
-    """Until the file is closed. Windows needs no lock: it removes no file that is open."""
+    """Lock the file until it is closed. Windows needs no lock: it removes no file that is open."""
     if sys.platform != "win32":
         import fcntl
 

@@ -7,5 +7,5 @@ _UNSHOWABLE = re.compile("[\x00-\x1f\x7f-\x9f\u2028-\u202e\u2066-\u2069\ud800-\u
 
 
 def visible(text: str) -> str:
-    """One line, with an escape for each character that a terminal or a page would act on."""
+    """Return the text as one line, escaping each character that a terminal or a page acts on."""
     return _UNSHOWABLE.sub(lambda found: found[0].encode("unicode_escape").decode(), text)

@@ -38,7 +38,7 @@ def has_turn() -> bool:
 
 
 def _renew_lock() -> None:
-    """A forked process lacks the other threads, so it would wait for ever for one's turn to end."""
+    """Give a forked process a new lock, since it lacks any thread that holds the old one."""
     global _lock
     _lock = threading.RLock()
 
@@ -49,7 +49,7 @@ if hasattr(os, "register_at_fork"):  # Windows does not fork
 
 @contextmanager
 def plain_torch() -> Iterator[None]:
-    """torch as a fresh process has it: float32 on the CPU, with gradients and no autocast.
+    """Set torch as a fresh process has it: float32 on the CPU, with gradients and no autocast.
 
     Afterwards every setting, the thread count and the random generators are as they were found.
     It includes `one_at_a_time`, also serves as a decorator, and may be nested.
@@ -79,7 +79,8 @@ def plain_torch() -> Iterator[None]:
 
 
 def _multiply_in_float32(undo: ExitStack) -> None:
-    """torch has two ways to allow shorter floats, and the older fails once the newer is used."""
+    """Make matrix products use full float32."""
+    # torch has two ways to allow shorter floats, and the older fails once the newer is used.
     import torch
 
     try:

@@ -41,14 +41,14 @@ class Entry:
         return self.cache / f"{key}{suffix}"
 
     def lock_file(self) -> Path:
-        """Shared by all layers of one width, since one pass gives them all."""
+        """Return the lock that all layers of one width share, since one pass gives them all."""
         return replace(self, representation=replace(self.representation, layer=None)).file(".lock")
 
     def exists(self) -> bool:
         return self.file(".json").is_file() and self.file(".npy").is_file()
 
     def read(self) -> Features | None:
-        """None if the entry is missing or damaged."""
+        """Return the stored features, or None if the entry is missing or damaged."""
         try:
             about = json.loads(self.file(".json").read_bytes())
             unknown_words, pieces = about["unknown_words"], about.get("pieces")
@@ -78,18 +78,18 @@ class Entry:
 
 
 def one_pass(representation: Representation) -> Representation:
-    """What all the vectors share that one pass of a model can give."""
+    """Return what all the representations share that one pass of a model can give."""
     return replace(representation.without_layer(), site=Representation.site)
 
 
 def cache_bytes(representation: Representation, n_words: int, storage: str | None = None) -> int:
-    """The size of the file that holds these vectors."""
+    """Return the size of the file that holds these vectors."""
     each = np.dtype(storage or representation.storage).itemsize
     return HEADER_BYTES + each * n_words * representation.width
 
 
 def is_cached(representation: Representation, words_digest: str, cache: Path) -> bool:
-    """Whether these vectors were extracted. Only `load_features` checks them for damage."""
+    """Return whether these vectors were extracted. Only `load_features` checks for damage."""
     return Entry(cache, words_digest, representation).exists()
 
 

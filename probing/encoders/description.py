@@ -31,7 +31,7 @@ log = logging.getLogger(__name__)
 
 
 def describe(spec: EncoderSpec, layers: Sequence[int]) -> tuple[Representation, ...]:
-    """One representation for each layer. 0 is the embeddings and -1 the last layer."""
+    """Return one representation for each layer. 0 is the embeddings and -1 the last layer."""
     of_kind = _fasttext_layers if spec.kind == "fasttext" else _transformer_layers
     try:
         return of_kind(spec, layers)
@@ -58,7 +58,7 @@ def spaced_for(spec: EncoderSpec, sentences: Words) -> EncoderSpec:
 
 
 def can_read_written(spec: EncoderSpec) -> bool:
-    """Whether its tokenizer tells each piece's characters. One that wraps MeCab does not."""
+    """Return whether the tokenizer tells each piece's characters. One that wraps MeCab cannot."""
     return spec.kind == "transformer" and _tokenizer_traits(locate(spec)).gives_offsets
 
 
@@ -167,7 +167,7 @@ _read_traits_once = cache(_read_traits)
 
 
 def _widths(spec: EncoderSpec, model: Model) -> dict[int, int]:
-    """Of each layer that the site is in."""
+    """Return the width of the site in each layer that has it."""
     if spec.site not in (RESIDUAL, *SUBLAYERS):
         return (_measured if spec.loaded else _measured_once)(spec, model)
     depth, width = depth_of(model.config, model.name), width_of(model.config, model.name)

@@ -84,14 +84,14 @@ def open_draft(entry: Entry, n_words: int, storage: str) -> Iterator[Draft]:
 
 
 def drafted_storage(entry: Entry, n_words: int) -> str:
-    """float32 if an earlier attempt found these vectors too large for half precision."""
+    """Return the entry's dtype, or float32 if an earlier attempt outgrew half precision."""
     partial, wide = entry.file(".partial"), cache_bytes(entry.representation, n_words, "float32")
     widened = partial.exists() and partial.stat().st_size == wide
     return "float32" if widened else entry.representation.storage
 
 
 def bytes_to_go(entry: Entry, n_words: int) -> int:
-    """The file is sparse, but only POSIX tells how much of it is on the disk."""
+    """Return the disk space that the entry still needs. Only POSIX tells a sparse file's use."""
     partial = entry.file(".partial")
     written = 512 * getattr(partial.stat(), "st_blocks", 0) if partial.exists() else 0
     return max(0, cache_bytes(entry.representation, n_words) - written)

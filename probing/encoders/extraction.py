@@ -34,7 +34,7 @@ def load_features(
     device: str = "cpu",
     where: Where | None = None,
 ) -> tuple[Features, ...]:
-    """The vectors of each representation, from `describe(spec, ...)`, with one row for each word.
+    """Return the vectors of each representation from `describe`, with one row for each word.
 
     Whatever the cache lacks is extracted in one pass. `where(i)` names sentence i in errors.
     """
@@ -58,7 +58,7 @@ def load_features(
 def encode(
     spec: EncoderSpec, layers: Sequence[int], words: Words, *, device: str = "cpu"
 ) -> dict[int, Vectors]:
-    """[W, width] for each layer, under the number that it was asked by. Nothing is cached."""
+    """Return [W, width] for each layer, under the number that it was asked by. Cache nothing."""
     spec.check_pooled()
     representations = describe(spec, layers)
     if not representations:
@@ -78,7 +78,7 @@ def extract(
     device: str = "cpu",
     where: Where | None = None,
 ) -> tuple[Features, ...]:
-    """As `load_features`, into memory."""
+    """Return what `load_features` does, but in memory and without the cache."""
     run = Pass(spec, representations, words, device, where)
 
     def fill() -> tuple[Features, ...]:

@@ -9,7 +9,7 @@ _SIGNS = ("out of memory", "can't allocate memory", "cannot allocate memory")
 
 
 def is_out_of_memory(error: BaseException) -> bool:
-    """torch raises a plain RuntimeError on the CPU and on mps."""
+    """Return whether memory ran out. torch raises a plain RuntimeError on the CPU and on mps."""
     return isinstance(error, MemoryError) or any(sign in str(error).lower() for sign in _SIGNS)
 
 

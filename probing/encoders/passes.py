@@ -133,7 +133,7 @@ def _start_reading(
     device: str,
     where: Where,
 ) -> tuple[Reading, list[list[list[str]]] | None]:
-    """With the pieces of each word of each sentence, if they are not pooled."""
+    """Return the reading and, unless they are pooled, the pieces of each sentence's words."""
     if spec.kind == "fasttext":
         check_lengths(words, where)
         return FastTextReading(spec, representations, words), None

@@ -1,4 +1,4 @@
-"""What the cache needs of an encoder that has been given a corpus."""
+"""The interface between extraction and an encoder that has been given a corpus."""
 
 from collections.abc import Callable, Iterable, Sequence
 from typing import NamedTuple, Protocol
@@ -31,7 +31,7 @@ class Reading(Protocol):
     unknown_words: int
 
     def vectors(self, batch: Sequence[int]) -> list[Vectors]:
-        """For each representation, [words, width]: the words of these sentences, in order."""
+        """Return [words, width] for each representation: these sentences' words, in order."""
         ...
 
 
@@ -47,9 +47,9 @@ class Input(NamedTuple):
 
 class ModelReading(Reading, Protocol):
     def pooled_ids(self, sentence: int) -> list[list[int]]:
-        """Of the pieces of each word. If nothing is pooled, `vectors` has a row for each."""
+        """Return the IDs of each word's pieces. Unpooled, `vectors` has a row for each piece."""
         ...
 
     def inputs(self, batch: Sequence[int]) -> Iterable[Input]:
-        """Of these sentences, whose words are numbered from 0."""
+        """Return the model's inputs for these sentences, whose words are numbered from 0."""
         ...

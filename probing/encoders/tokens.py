@@ -13,7 +13,7 @@ from probing.encoders.reading import Vectors
 
 @dataclass(frozen=True, eq=False)
 class Tokens:
-    """N rows of one or two runs each. The vectors stay where they are, as a rule in the cache."""
+    """The token vectors of N rows, in one or two runs each. They stay in place, as in the cache."""
 
     vectors: Vectors  # [T, width]
     pieces: Sequence[str]  # [T]
@@ -29,12 +29,12 @@ class Tokens:
         return len(self.starts)
 
     def __getitem__(self, rows: Ints) -> Self:
-        """Rows [n, 2] join two runs."""
+        """Select rows. Indices of shape [n, 2] join two runs into each row."""
         starts, counts = (each[rows].reshape(len(rows), -1) for each in (self.starts, self.counts))
         return replace(self, starts=starts, counts=counts)
 
     def last(self) -> Vectors:
-        """[N, width]: where each row's first run ends."""
+        """Return [N, width]: the last vector of each row's first run."""
         return self.vectors[self.starts[:, 0] + self.counts[:, 0] - 1]
 
 
@@ -42,7 +42,7 @@ Held = Vectors | Tokens
 
 
 def concatenated(parts: Sequence[tuple[Held, Ints]]) -> Held:
-    """Some rows of each, copied into one."""
+    """Copy the chosen rows of each part into one table."""
     taken = [held[rows] for held, rows in parts]
     if not (runs := [each for each in taken if isinstance(each, Tokens)]):
         return np.concatenate([np.asarray(each) for each in taken])

@@ -14,7 +14,7 @@ PART_VALUES = 2**20  # that are widened at once
 
 
 def as_array(values: Any) -> Any:
-    """What NumPy cannot read as it is: tensors, sparse matrices, and columns that hold vectors."""
+    """Convert what NumPy cannot read as it is: tensors, sparse matrices and columns of vectors."""
     torch = sys.modules.get("torch")
     if torch and isinstance(values, torch.Tensor):
         values = values.detach().cpu().to_dense()
@@ -32,7 +32,7 @@ def as_array(values: Any) -> Any:
 
 
 def dense(values: Any) -> Vectors:
-    """In float32, or in float16 if they are. An array that is so already is not copied."""
+    """Return the values as a float32 array, or float16 if they are that. Copy only if needed."""
     array = np.asarray(as_array(values))
     if np.iscomplexobj(array):
         raise TypeError("they are complex")
@@ -43,14 +43,14 @@ def dense(values: Any) -> Vectors:
 
 
 def widened(vectors: Vectors) -> Iterator[Vectors]:
-    """Its rows in float32, some at a time. They may be read-only."""
+    """Yield the rows in float32, some at a time. They may be read-only."""
     size = max(1, PART_VALUES // vectors.shape[1])
     for start in range(0, max(1, len(vectors)), size):
         yield vectors[start : start + size].astype(np.float32, copy=False)
 
 
 def as_table(name: str, values: Any, rows: int | None = None) -> Vectors:
-    """`dense`, if that gives finite numbers [rows, width]."""
+    """Return the values as a `dense` table, and refuse all but finite numbers [rows, width]."""
     try:
         vectors = dense(values)
     except (TypeError, ValueError, NotImplementedError) as error:
@@ -68,6 +68,6 @@ def as_table(name: str, values: Any, rows: int | None = None) -> Vectors:
 
 
 def identify_vectors(name: str, values: Any, rows: int, encoder: str) -> Representation:
-    """Check them, and keep no copy: of many layers, only those in use need to be `dense`."""
+    """Check the vectors and name them by their content. No copy is kept, to save memory."""
     vectors = as_table(name, values, rows)
     return Representation(encoder, joint_hash(widened(vectors)), vectors.shape[1])

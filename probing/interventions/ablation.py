@@ -30,14 +30,14 @@ from probing.training.run import provenance
 
 @dataclass
 class _Moved:
-    """Sums of squares: of what an eraser changes, and of the vectors about their mean."""
+    """Two sums of squares: of what an eraser changes, and of the vectors about their mean."""
 
     change: float = 0.0
     total: float = 0.0
 
 
 class Ablator:
-    """Fits the erasers of all its layers in one pass, and then runs one layer's fits at a time."""
+    """A runner of ablations. It fits all layers' erasers in one pass, then tests each layer."""
 
     @plain_torch()
     def __init__(self, subject: Subject, fits: Sequence[Fit], device: str) -> None:
@@ -59,7 +59,7 @@ class Ablator:
 
     @plain_torch()
     def run(self, fits: Sequence[Fit]) -> list[Result]:
-        """Of one layer."""
+        """Return the results of fits that all erase one layer."""
         layer, examples = fits[0].representation, self._subject.examples
         summary = OBJECTIVES[fits[0].data.objective].summary(examples)
         about = summary, provenance(self._device), self._unknown_words
@@ -140,7 +140,7 @@ class Ablator:
         return found
 
     def _states(self) -> Iterator[tuple[Split, Marked, list[Tensor]]]:
-        """[open tokens, width] for each layer."""
+        """Yield each batch with its split and, for each layer, its states [open tokens, width]."""
         for split in self._subject.examples.splits:
             for marked in self._marks.batches(split):
                 by_layer = self._runner.states([each.input.ids for each in marked.inputs])
@@ -148,7 +148,7 @@ class Ablator:
 
     @cached_property
     def _intact(self) -> tuple[Ints, list[int], Floats]:
-        """For each test input, in the order of the batches: its block, count and measure."""
+        """Return each test input's block, count and measure with no erasure, in batch order."""
         examples, batches = self._subject.examples, list(self._marks.batches("test"))
         test = examples.numbers("test")
         block_of = dict(zip(self._marks.sentence_of[test], examples.blocks(test), strict=True))

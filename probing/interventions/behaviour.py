@@ -1,4 +1,4 @@
-"""What a whole model does with its inputs, as a number for each."""
+"""Measuring what a whole model does with its inputs, as a number for each."""
 
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import nullcontext
@@ -30,7 +30,7 @@ class Numbered(NamedTuple):
 
 
 class Observer:
-    """Measures the caller's `behaviour`; with none, the loss of a language model."""
+    """A meter of the caller's `behaviour` or, with none, of a language model's loss."""
 
     def __init__(self, runner: Runner, behaviour: Behaviour | None) -> None:
         self._runner, self._opened, self._behaviour = runner, runner.opened, behaviour
@@ -58,7 +58,7 @@ class Observer:
             yield [inputs[at] for at in batch]
 
     def counts(self, inputs: Sequence[Numbered]) -> list[int]:
-        """How many numbers each one's measure is the sum of."""
+        """Return, for each input, how many numbers its measure is the sum of."""
         return [1 if self._behaviour else len(self._scored(each.input)) for each in inputs]
 
     def measure(self, inputs: Sequence[Numbered], edit: tuple[Tap, Change] | None = None) -> Floats:

@@ -1,4 +1,4 @@
-"""A behaviour as a direction is added to a running model, in growing doses."""
+"""Measuring a behaviour as a direction is added to a running model, in growing doses."""
 
 from collections.abc import Sequence
 
@@ -19,7 +19,7 @@ from probing.torch_state import plain_torch
 
 
 def with_random_ones(step: Floats, draws: int, seed: int) -> Floats:
-    """[1 + draws, width]: the step, and uniformly random ones of its norm."""
+    """Return [1 + draws, width]: the step, and uniformly random steps of its norm."""
     noise = Stream.STEERED.generator(seed).standard_normal((draws, len(step)))
     return np.vstack([step, noise / np.linalg.norm(noise, axis=1)[:, None] * np.linalg.norm(step)])
 
@@ -29,7 +29,7 @@ def responses(
     spec: TextEncoderSpec, layer: Representation, texts: Sequence[str], behaviour: Behaviour,
     steps: Floats, strengths: Sequence[float], device: str,
 ) -> Floats:  # fmt: skip
-    """[steps, strengths, texts]: the behaviour, less that of the model left alone."""
+    """Return [steps, strengths, texts]: the behaviour, less that of the model left alone."""
     runner = Runner(spec, [layer], device, whole=True)
     reading = model_reading(spec, runner, *lay_out(texts)[:2])
     observer, found = (

@@ -1,4 +1,4 @@
-"""Whether an erasure holds on text that the eraser never saw.
+"""Checking whether an erasure holds on text that the eraser never saw.
 
 On its own training vectors a linear probe fails by construction. So the probe here is trained on
 dev and scored on test, and finds whatever the eraser's sample left behind.
@@ -42,7 +42,7 @@ class HeldOutVectors:
         self._vectors.index_add_(0, self._row[marked.examples], weighted)
 
     def scores(self, data: Data, eraser: Callable[[Tensor], Tensor] | None) -> Scores | None:
-        """With the strength that does best on test, so that as little as possible is missed."""
+        """Return a linear probe's test scores at its best strength on test, to miss the least."""
         rows, seen = self._row.numpy(), self._vectors.any(1).numpy()
         dev, test = (part[seen[rows[part]]] for part in self._parts)
         if len(test) < 2 or len(np.unique(self._examples.labels[dev], axis=0)) < 2:

@@ -1,4 +1,4 @@
-"""Which tokens of a model's inputs carry which example's label, and which may be changed."""
+"""Finding the tokens of a model's inputs that carry each example's label, and those to change."""
 
 from collections import Counter
 from collections.abc import Iterator, Sequence
@@ -47,7 +47,7 @@ class Marks:
             yield from (self._marked(batch, pieces) for batch in self._observer.batches(inputs))
 
     def spared_share(self) -> float:
-        """Of the test examples, with each counted by the share of its pieces that are spared."""
+        """Return the share of test examples that erasure spares, counting each by its pieces."""
         test, spared = self._examples.numbers("test"), 0.0
         for sentence in np.unique(self.sentence_of[test]).tolist() if self._first else ():
             for each in self._reading.inputs([sentence]):
@@ -57,7 +57,7 @@ class Marks:
         return spared / len(test)
 
     def _pooled(self, given: Numbered) -> list[tuple[int, int]]:
-        """Positions, each with its example."""
+        """Return the input's positions that are pooled into an example, each with that example."""
         examples = self._example_of[self._starts[given.number] + np.array(given.input.rows, int)]
         pairs = zip(given.input.positions, examples.tolist(), strict=True)
         return [(at, example) for at, example in pairs if at >= self._first and example >= 0]

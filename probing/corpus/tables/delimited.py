@@ -46,7 +46,7 @@ def delimited_records(file: TableFile, text: str, names: Sequence[str]) -> list[
 
 
 def tab_separated_records(file: TableFile, text: str) -> list[Record]:
-    """Such files are often written with no quoting at all, and then quotes belong to the texts."""
+    """Return the records of a TSV file. Many have no quoting, and their quotes are then text."""
     if _QUOTED_BY_A_WRITER.fullmatch(text):
         records = _parsed(file, text, "\t")
         long = [(line, cells) for line, cells in records if _has_several_lines(cells)]
@@ -69,7 +69,7 @@ def tab_separated_records(file: TableFile, text: str) -> list[Record]:
 
 
 def _sample_from_header(text: str, names: Sequence[str]) -> str:
-    """A title misleads the sniffer, so the sample starts at the line with most of the names."""
+    """Return a sample from the line with most of the names on, as a title misleads the sniffer."""
     lines = [*islice(filter(_HOLDS_A_VALUE.search, lines_of(text)), _SAMPLE_LINES)]
     as_cells = [rf'(?i)(^|[,\t;|])[ "]*+{re.escape(name)}[ "]*+($|[,\t;|])' for name in names]
     openings = (line[:_SAMPLE_CHARACTERS] for line in lines[:TITLE_ROWS])
@@ -139,7 +139,7 @@ def _check_quoting_is_not_mixed(file: TableFile, bare: list[Record]) -> None:
 
 
 def _warn_of_enclosed_rows(file: TableFile, records: list[Record], separator: str) -> None:
-    """Two stray quotes make one valid text of the rows between them, labels and all."""
+    """Warn where two stray quotes may have made one text of the rows between them."""
     seen: set[tuple[int, str]] = set()
     for line, cells in records:
         if _has_several_lines(cells) and (rows := _enclosed_rows(cells, separator)):

@@ -13,7 +13,7 @@ TEXT, LABEL, SPANS, SPLIT = "text", "label", "spans", "split"
 
 
 def read_edges(path: Path) -> RawTable:
-    """Of a file, or of a folder with one for each split. Words are separated by white space."""
+    """Read a file, or a folder with one for each split. Words are separated by white space."""
     found = find_splits(path, (".json", ".jsonl"))
     lines: list[int] = []
     columns: dict[str, list[Any]] = {TEXT: [], LABEL: [], SPANS: [], SPLIT: []}
@@ -45,7 +45,7 @@ def _listed(targets: Any) -> list[dict[str, Any]]:
 
 def _row(target: dict[str, Any], words: list[tuple[int, int]]) -> tuple[Any, list[int]]:
     offsets = []
-    for name in ("span1", "span2")[: 1 + (target.get("span2") is not None)]:
+    for name in ["span1"] if target.get("span2") is None else ["span1", "span2"]:
         match target.get(name):
             case [int(start), int(stop)] if 0 <= start < stop <= len(words):
                 offsets += [words[start][0], words[stop - 1][1]]

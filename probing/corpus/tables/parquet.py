@@ -14,7 +14,7 @@ from probing.errors import InputError
 
 
 class ParquetTable:
-    """Not through pandas, which hides the index's columns and rounds whole numbers beside a gap."""
+    """A Parquet file. pandas would hide the index's columns, and round integers beside a gap."""
 
     def __init__(self, file: TableFile) -> None:
         self._file, content = file, pa.py_buffer(file.content())

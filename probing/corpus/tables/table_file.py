@@ -119,7 +119,7 @@ def _from_text(file: TableFile, text: str, wanted: Wanted) -> RawTable:
 
 
 def _senteval(file: TableFile, records: list[Record], wanted: Wanted) -> RawTable:
-    """Split, label and text. Any cells between the label and the text are notes."""
+    """Read SentEval's layout: split, label and text. Cells between label and text are notes."""
     rows = []
     for line, cells in records:
         while cells and _is_empty(cells[-1]):
@@ -135,7 +135,7 @@ def _senteval(file: TableFile, records: list[Record], wanted: Wanted) -> RawTabl
 def _from_records(
     file: TableFile, records: list[Record], wanted: Wanted, *, is_sheet: bool = False
 ) -> RawTable:
-    """Every record below the header becomes a row or an error, but for empty ones and headers."""
+    """Find the header, and make each record below it a row, but for empty ones and its repeats."""
     records = [record for record in records if not all(map(_is_empty, record[1]))]
     if len(records) < 2:
         raise _no_rows(file)
@@ -181,7 +181,7 @@ def _named_header(records: list[Record], wanted: Wanted) -> int:
 
 
 def _are_only_numbered(wanted: Wanted, first: list[Any]) -> bool:
-    """Whether no column is named. pandas names columns 0, 1, 2, and those are names."""
+    """Return whether all columns are given by number. pandas' headings 0, 1, 2 count as names."""
     names = [name for name in _names(first) if name]
     named = {*wanted.needed} <= {*names} and all(name.isdigit() for name in names)
     return all(map(_as_number, wanted.needed)) and not named
@@ -211,7 +211,7 @@ def _unnamed_header(records: list[Record], wanted: Wanted) -> int | None:
 
 
 def _repeats_header(cells: list[Any], names: list[str]) -> bool:
-    """Files that were joined repeat their header, perhaps with a byte-order mark."""
+    """Return whether a row repeats the header, as in joined files, even with a byte-order mark."""
     pairs = zip_longest(cells, names, fillvalue="")
     return all(str("" if c is None else c).strip('\ufeff" ') == name for c, name in pairs if name)
 
@@ -237,7 +237,7 @@ def _check_titles(
 
 
 def _from_json(file: TableFile, text: str, wanted: Wanted) -> RawTable:
-    """Not through pandas, which would turn ids into numbers and names like `date` into dates."""
+    """Read JSON or JSON Lines. pandas would turn ids into numbers, and a `date` into dates."""
     file.check_size(cells=text.count(",") + text.count("["))
     objects = []
     for number, found in _json_values(file, text):

@@ -34,7 +34,7 @@ class TableFile:
 
     @property
     def suffix(self) -> str:
-        """The suffix that tells the format: `.csv` for `rows.csv.gz`."""
+        """Return the suffix that tells the format: `.csv` for `rows.csv.gz`."""
         return Path(self.path.name.lower().removesuffix(".gz")).suffix
 
     def error(self, line: int, cause: str) -> InputError:

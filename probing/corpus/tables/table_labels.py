@@ -58,7 +58,7 @@ def _are_no_classes(numbers: Sequence[int | float]) -> bool:
 
 
 def _are_numbers(name: str, values: dict[str, int | float], objective: str | None) -> bool:
-    """Whether numbers may stand for these labels. As classes, 3.10 is not 3.1."""
+    """Return whether numbers may stand for these labels. As classes, 3.10 is not 3.1."""
     if objective is not None:
         return all(_keeps_its_meaning(word, value) for word, value in values.items())
     spellings: dict[float, str] = {}
@@ -74,7 +74,8 @@ def _are_numbers(name: str, values: dict[str, int | float], objective: str | Non
 
 
 def _keeps_its_meaning(word: str, value: int | float) -> bool:
-    """Writers print the class 1 as 1.0 or 1.00e+00, but 1.000 may be a thousand, and 1e3 an id."""
+    """Return whether the number is the same class as the word."""
+    # Writers print the class 1 as 1.0 or 1.00e+00, but 1.000 may be a thousand, and 1e3 an id.
     if isinstance(value, float):
         return word == str(value)
     return not _THOUSANDS.fullmatch(word) and not re.fullmatch(r"[-+]?\d+[eE].*", word)
@@ -102,7 +103,7 @@ def _check_thousands(name: str, cells: Sequence[Any], error: RowError) -> None:
 
 
 def _number(word: str) -> int | float:
-    """Whole numbers stay exact, however long they are."""
+    """Parse a numeral. Whole numbers stay exact, however long they are."""
     value = Decimal(word.replace(",", "."))
     if value == value.to_integral_value():
         return int(value)

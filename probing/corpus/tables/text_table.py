@@ -1,4 +1,4 @@
-"""What a table's cells mean: texts, labels, groups and splits."""
+"""Reading a table's cells as texts, labels, groups and splits."""
 
 import math
 import re
@@ -37,7 +37,7 @@ class TextTable:
 
 @dataclass(frozen=True)
 class Columns:
-    """Which columns of a table hold what, and how its labels are to be read."""
+    """The role of each column of a table, and how its labels are to be read."""
 
     text: str
     labels: Sequence[str]
@@ -49,7 +49,7 @@ class Columns:
     erase_objective: str | None = None
 
     def read(self, file: TableFile, *, optional: bool = False) -> RawTable:
-        """With `optional`, the table may lack the columns of groups and splits."""
+        """Read these columns. With `optional`, the table may lack those of groups and splits."""
         offsets = [] if marks_in(self.spans) else self.spans
         needed = [self.text, *self.labels, *self.erase, *offsets]
         others = [name for name in (self.group, self.split) if name]
@@ -66,7 +66,7 @@ def read_edge_table(path: Path, objective: str | None = None) -> TextTable:
 
 
 def text_tables(tables: Sequence[RawTable], columns: Columns) -> list[TextTable]:
-    """The labels of all `tables` are read as one column, so a label means the same in each."""
+    """Interpret the tables. Their labels are read as one column, to mean the same in each."""
     labels = {name: _labels(tables, name, columns.objective) for name in columns.labels}
     return [
         _text_table(table, columns, {name: own[at] for name, own in labels.items()})
@@ -152,7 +152,7 @@ def _as_pandas(table: RawTable, labels: dict[str, list[Any]]) -> Any:
 
 
 def _groups(table: RawTable, name: str) -> list[str | None]:
-    """JSON and Parquet may hold the group 7 as 7.0."""
+    """Return each row's group as text. JSON and Parquet may hold the group 7 as 7.0."""
     cells = _without_errors(table, name, table.column(name))
     cells = [int(c) if isinstance(c, float) and c.is_integer() else c for c in cells]
     return [None if cell is None else str(cell).strip() for cell in cells]

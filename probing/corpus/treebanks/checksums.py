@@ -16,8 +16,8 @@ def record_checksums(folder: Path, names: Iterable[str]) -> None:
 
 
 def check_checksums(folder: Path, key: str) -> None:
-    """`key` is the setting that takes files of the user's own. The first release kept no list."""
-    listed = folder / _LIST
+    """Refuse downloaded files that changed. `key` is the setting for the user's own files."""
+    listed = folder / _LIST  # the first release kept none
     for line in listed.read_text("utf-8", "replace").splitlines() if listed.exists() else []:
         checksum, _, name = line.partition("  ")
         if not (path := folder / name).is_file() or _checksum(path) != checksum:

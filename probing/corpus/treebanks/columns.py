@@ -91,7 +91,7 @@ def _fault(line: str, fields: list[str], spec: CorpusSpec) -> str | None:
 
 
 def _check_stated_order(file: TextFile, number: int, names: list[str], spec: CorpusSpec) -> None:
-    """Where the file names its columns, those that corpus.columns also names must be in place."""
+    """Refuse a file that names a column in another place than corpus.columns does."""
     ours, stated = [name.lower() for name in spec.columns], [name.lower() for name in names]
     if WORD not in stated:
         stated = [WORD if name in _HEADINGS and name not in ours else name for name in stated]
@@ -104,7 +104,7 @@ def _check_stated_order(file: TextFile, number: int, names: list[str], spec: Cor
 
 
 def _refuse_strays(file: TextFile, blocks: list[list[Line]], words: set[int]) -> None:
-    """In a file that separates by tabs, a line without one is a title or a note."""
+    """Refuse a line without a tab in a file that separates by tabs: it is a title or a note."""
     lines = [(number, line) for block in blocks for number, line in block if number in words]
     strays = [(number, line) for number, line in lines if "\t" not in line]
     if not 0 < len(strays) <= len(lines) / 2:
@@ -122,7 +122,7 @@ def _refuse_strays(file: TextFile, blocks: list[list[Line]], words: set[int]) ->
 def _refuse_lookalikes(
     file: TextFile, sentences: list[list[Row]], skipped: list[Row], spec: CorpusSpec
 ) -> None:
-    """A header or a comment can have as many columns as a word. Its labels tell them apart."""
+    """Refuse a header or comment read as a word, and the reverse. Labels tell them apart."""
     word = spec.columns.index(WORD)
 
     def labels(fields: list[str]) -> set[tuple[int, str]]:

@@ -24,7 +24,7 @@ _FEATS = re.compile(r"_|[^\s=|]+=[^\s=|]+(\|[^\s=|]+=[^\s=|]+)*")
 
 
 def check_conllu(file: TextFile) -> list[Sentence]:
-    """The syntactic words of each sentence, or an error at the first malformed line."""
+    """Return the syntactic words of each sentence, and refuse the first malformed line."""
     sentences = []
     forms: list[Line] = []
     opening: Sentence = {}  # the mark for the next sentence, if a document starts with it
@@ -55,7 +55,7 @@ def check_conllu(file: TextFile) -> list[Sentence]:
 
 
 def find_heads(paths: Sequence[Path], heads: Sequence[str]) -> tuple[TextFile, int] | None:
-    """The file and the line of the first sentence with these heads."""
+    """Return the file and the line of the first sentence with these heads."""
     for file in map(TextFile.read, paths):
         for block in file.blocks():
             rows = [(number, line.split("\t")) for number, line in block]
@@ -66,7 +66,7 @@ def find_heads(paths: Sequence[Path], heads: Sequence[str]) -> tuple[TextFile, i
 
 
 def _surfaces(lines: list[Line], words: list[str]) -> list[str]:
-    """The first word of a contraction such as `du` holds all of it, and the others nothing."""
+    """Return each word as written. The first word of a contraction such as `du` holds all of it."""
     surfaces: list[str] = []
     for _, line in lines:
         word_id, form, *_, misc = line.split("\t")

@@ -41,7 +41,7 @@ class Corpus:
 
     @cached_property
     def written(self) -> tuple[Written, ...]:
-        """The sentences, with their spacing."""
+        """Return the sentences with their spacing."""
         if self.of_spans:
             return cast(tuple[Written, ...], self.words)
         if self.surfaces is None:
@@ -58,24 +58,24 @@ class Corpus:
 
     @cached_property
     def starts(self) -> tuple[int, ...]:
-        """The number of each sentence's first word, and then the count of all words."""
+        """Return the number of each sentence's first word, and then the count of all words."""
         return tuple(accumulate(map(len, self.words), initial=0))
 
     def span(self, split: Split) -> slice:
-        """The split's run of word numbers."""
+        """Return the split's run of word numbers."""
         index = SPLITS.index(split)
         first = sum(self.sizes[:index])
         return slice(self.starts[first], self.starts[first + self.sizes[index]])
 
     def where(self, sentence: int) -> str:
-        """Names a sentence in a message."""
+        """Name a sentence for a message."""
         starts = list(accumulate(self.sizes, initial=0))
         split = bisect_right(starts, sentence) - 1
         return f"sentence {sentence - starts[split] + 1} of {self.name} {SPLITS[split]}"
 
 
 def join_columns(sentences: list[Sentence]) -> dict[str, tuple[str, ...]]:
-    """Each column of annotation, through all the sentences."""
+    """Return each column of annotation, joined through all the sentences."""
     return {
         name: tuple(sys.intern(value) for sentence in sentences for value in sentence[name])
         for name in sentences[0]

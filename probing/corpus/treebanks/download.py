@@ -1,4 +1,4 @@
-"""Downloading a file, and with that one treebank of a Universal Dependencies release."""
+"""Downloading a file or a Universal Dependencies treebank, and keeping its checksums."""
 
 import logging
 import shutil
@@ -45,7 +45,7 @@ def download_file(url: str, path: Path) -> None:
 
 
 def download(treebank: str, base_url: str, cache: Path) -> Path:
-    """The treebank's folder under `cache`, fetched unless it is there."""
+    """Return the treebank's folder under `cache`, and fetch it unless it is there."""
     folder = cache / f"ud-{RELEASE}" / treebank
     if not folder.is_dir():
         folder.parent.mkdir(parents=True, exist_ok=True)
@@ -94,7 +94,7 @@ def _fetch(treebank: str, base_url: str, folder: Path) -> None:
 
 
 def _unpack(packed: Path) -> dict[str, bytes]:
-    """The splits and the licence. Deeper folders hold working files that are not released."""
+    """Return the splits and the licence. Deeper folders hold unreleased working files."""
     with zipfile.ZipFile(packed) as archive:
         return {
             path.name: archive.read(str(path))

@@ -15,7 +15,7 @@ _OPENS, _CLOSES = "BSU", "ELSU"
 
 
 def decode(tags: Sequence[str]) -> Iterator[tuple[int, int, str]]:
-    """Each entity's first word, the word after its last, and its kind.
+    """Yield each entity's first word, the word after its last, and its kind.
 
     As in CoNLL's own scorer, an I- tag that continues nothing opens an entity. That reads IOB1.
     """
@@ -35,7 +35,7 @@ def decode(tags: Sequence[str]) -> Iterator[tuple[int, int, str]]:
 
 
 def entities_of(corpus: Corpus, column: str, tags: Sequence[str]) -> Corpus:
-    """A sentence without an entity is kept, with no words, so that sentences keep their numbers."""
+    """Return the corpus with its entities as words. A sentence without one stays, with no words."""
     sentences, kinds = [], []
     for at, (first, last) in enumerate(pairwise(accumulate(map(len, corpus.words), initial=0))):
         try:

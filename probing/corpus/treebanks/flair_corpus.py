@@ -30,7 +30,7 @@ log = logging.getLogger(__name__)
 
 
 def read_flair_corpus(spec: CorpusSpec) -> Splits:
-    """The splits that the corpus really has."""
+    """Return the splits that the Flair corpus really has."""
     corpus = _build(spec)
     splits = {split: list(_read(getattr(corpus, split))) for split in SPLITS}
     sentences = [sentence for part in splits.values() for sentence in part]
@@ -100,7 +100,7 @@ def _read_sentences(dataset: Any) -> Iterator[Sentence]:
 
 
 def _read_treebank(dataset: Any) -> list[Sentence]:
-    """Checked from the file, since Flair skips malformed lines and can double sentences."""
+    """Read the file ourselves, since Flair skips malformed lines and can double sentences."""
     if not dataset.split_multiwords:
         raise InputError("examples are syntactic words; remove corpus.split_multiwords=false")
     path = Path(dataset.path_to_conll_file)
@@ -145,7 +145,7 @@ def _check_column_file(dataset: Any) -> None:
 
 
 def _columns(sentence: Any) -> Sentence:
-    """A column for each type of label on words or spans. Spans become B- and I- tags."""
+    """Return a column for each type of label on words or spans. Spans become B- and I- tags."""
     from flair.data import Span, Token
 
     words = [token.text for token in sentence]

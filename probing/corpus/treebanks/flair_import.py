@@ -19,7 +19,7 @@ def import_flair() -> ModuleType:
 
 
 def _stand_in_for_unused_names() -> None:
-    """Flair imports one class that transformers 5 removed, for documents that we never read."""
+    """Supply a class that Flair imports and transformers 5 removed. We never use it."""
     transformers = importlib.import_module("transformers")
     if not hasattr(transformers, _REMOVED):
         # On the class, since the library replaces its module object with a new one as it loads.

@@ -22,7 +22,7 @@ log = logging.getLogger(__name__)
 
 
 def find_splits(source: Path, suffix: str | tuple[str, ...]) -> dict[Split, list[Path]]:
-    """The files of each split that `source` has, among those whose names end in `suffix`.
+    """Return the files of each split that `source` has, among those whose names end in `suffix`.
 
     A lone file that names no split is taken as train, for `corpus.split` to divide.
     """
@@ -35,7 +35,9 @@ def find_splits(source: Path, suffix: str | tuple[str, ...]) -> dict[Split, list
     files = [path for path in entries if not path.is_dir() and path.name.lower().endswith(suffix)]
     if not files:
         held = ", ".join(path.name for path in entries[:8]) or "nothing"
-        way_out = "; for files with a word on each line, use corpus=columns" * (suffix == ".conllu")
+        way_out = ""
+        if suffix == ".conllu":
+            way_out = "; for files with a word on each line, use corpus=columns"
         kind = suffix if isinstance(suffix, str) else " or ".join(suffix)
         raise InputError(f"{source} has no {kind or 'corpus'} files; it holds {held}{way_out}")
     names = {path: name for path in files if (name := _SPLIT_NAME.fullmatch(path.name.lower()))}
@@ -54,7 +56,7 @@ def find_splits(source: Path, suffix: str | tuple[str, ...]) -> dict[Split, list
 
 
 def _order_parts(split: Split, names: dict[Path, re.Match[str]]) -> list[Path]:
-    """Several files make one split only if they are plainly its parts, and not stray copies."""
+    """Return a split's files in order, and refuse several that are not plainly its parts."""
     if len(names) == 1:
         return list(names)
     shapes = set()

@@ -64,7 +64,7 @@ def _words(sentences: list[Sentence]) -> Iterator[str]:
 
 
 def blank_share(sentences: Sequence[Sequence[str]]) -> float:
-    """Of the words, those in sentences that are nothing but `_`."""
+    """Return the share of words that are in sentences of nothing but `_`."""
     blank = sum(len(words) for words in sentences if set(words) == {MISSING})
     return blank / sum(map(len, sentences))
 

@@ -17,7 +17,7 @@ log = logging.getLogger(__name__)
 
 
 def cached(path: Path, build: Callable[[], Value]) -> Value:
-    """The value kept at `path`. One process builds it if it is absent or damaged."""
+    """Return the value kept at `path`. One process builds it if it is absent or damaged."""
     if (body := _read(path)) is None:
         path.parent.mkdir(parents=True, exist_ok=True)
         with FileLock(path.with_suffix(".lock")):

@@ -43,7 +43,7 @@ log = logging.getLogger(__name__)
 def load_corpus(
     lang: LangSpec, spec: CorpusSpec, cache: Path, *, preview: bool = False, only_test: bool = False
 ) -> Corpus:
-    """A `preview` is the same corpus, and leaves the cache alone.
+    """Read the corpus that the settings name. A `preview` leaves the cache of parses alone.
 
     If `only_test` will be read, a lone file is that split, and stands in for any that are missing.
     """
@@ -84,7 +84,7 @@ def _surfaces(sentences: list[Sentence]) -> tuple[tuple[str, ...], ...] | None:
 
 
 def _warn(corpus: Corpus) -> None:
-    """Words are kept exactly as written, so say where that may not be what was meant."""
+    """Warn of forms that are not in NFC, and of very long sentences. Words are kept as written."""
     forms = {form for sentence in corpus.words for form in sentence}
     if odd := sorted(form for form in forms if not unicodedata.is_normalized("NFC", form)):
         log.warning(
@@ -99,7 +99,7 @@ def _warn(corpus: Corpus) -> None:
 
 
 def _locate(lang: LangSpec, spec: CorpusSpec, cache: Path) -> tuple[str, Path]:
-    """What results call the corpus, and where its files are."""
+    """Return what results call the corpus, and where its files are."""
     if spec.kind == "sample":
         code = _PAPER_CODES.get(lang.treebank) if lang.treebank else lang.code
         if lang.path or code is None or code not in PAPER_TREEBANKS:
@@ -191,12 +191,12 @@ def _from_files(
 
 
 def _marks_documents(file: TextFile) -> bool:
-    """Whether it may do so: a word can hold these letters too."""
+    """Return whether the file may mark documents. A word can hold the same letters."""
     return b"newdoc" in file.content or DOCUMENT_START.encode() in file.content
 
 
 def _from_flair(lang: LangSpec, spec: CorpusSpec) -> tuple[str, Splits]:
-    """Never cached: we cannot tell which files the class reads, so an edit would go unseen."""
+    """Return a Flair corpus's name and splits, uncached: we cannot tell which files it reads."""
     if lang.path or lang.treebank:
         raise InputError(
             f"corpus=flair reads corpus._target_, not {lang.path or lang.treebank}; "

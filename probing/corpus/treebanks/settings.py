@@ -57,7 +57,7 @@ class LangSpec(_Spec):
 
     @classmethod
     def named(cls, name: str) -> Self:
-        """By one of the paper's languages, by a treebank's name, or else by a path."""
+        """Return the spec for one of the paper's languages, a treebank's name, or else a path."""
         if name in PAPER_TREEBANKS:
             return cls(code=name, treebank=PAPER_TREEBANKS[name])
         return cls(treebank=name) if _TREEBANK.fullmatch(name) else cls(path=Path(name))
@@ -99,7 +99,7 @@ class LangSpec(_Spec):
 
 
 def _plain(value: object) -> object:
-    """Any kind of nested mapping or list as dicts and lists, with home folders expanded."""
+    """Return nested mappings and sequences as dicts and lists, with home folders expanded."""
     if isinstance(value, str) and value.startswith("~/"):
         return str(_as_path(value))
     if isinstance(value, Mapping):
@@ -134,7 +134,7 @@ class CorpusSpec(_Spec):
     @model_validator(mode="before")
     @classmethod
     def _gather_arguments(cls, values: Any) -> Any:
-        """As in Hydra, the keys beside `_target_` are its arguments."""
+        """Gather the keys beside `_target_` as its arguments, as Hydra does."""
         if not isinstance(values, Mapping) or values.get("kind") != "flair":
             return values
         ours = {
@@ -227,7 +227,7 @@ class TargetSpec(_Spec):
 
     @property
     def labels_are(self) -> str:
-        """The objective for labels of words. One column holds classes unless the user says so."""
+        """Return the labels' objective. One column holds classes unless the user says otherwise."""
         if self.of_trees:
             return self.kind
         are_numbers = self.kind == "depth" or len(self.columns) > 1
@@ -239,6 +239,6 @@ class TargetSpec(_Spec):
 
     @property
     def name(self) -> str:
-        """What result rows call this target."""
+        """Return what result rows call this target."""
         detail = self.feature or "+".join(self.columns)
         return f"{self.kind}:{detail}" if detail else self.kind

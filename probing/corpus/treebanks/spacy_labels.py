@@ -18,7 +18,7 @@ def default_model(code: str) -> str:
 
 
 def describe_model(corpus: Corpus, model: str | None) -> str:
-    """The installed model's name and version, found without loading it."""
+    """Return the installed model's name and version, without loading it."""
     name = _choose_model(corpus, model)
     if find_spec("spacy") is None:
         raise InputError(
@@ -34,7 +34,7 @@ def describe_model(corpus: Corpus, model: str | None) -> str:
 
 
 def spacy_labels(corpus: Corpus, model: str | None, cache: Path) -> list[str]:
-    """One label a word."""
+    """Return spaCy's part of speech for each word, through the cache."""
     key = digest([corpus.words_digest, describe_model(corpus, model)])
     name = _choose_model(corpus, model)
     return cached(cache / "labels" / f"{key}.jsonl", lambda: _tag(corpus, name))

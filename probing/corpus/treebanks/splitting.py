@@ -37,7 +37,7 @@ def one_file(sentences: list[Sentence]) -> list[Sentence]:
 
 
 def select(splits: Splits, spec: CorpusSpec) -> Splits:
-    """All three splits, with the first `max_sentences` of each."""
+    """Return all three splits, with the first `max_sentences` of each."""
     if spec.split:
         splits = _complete(splits, spec)
     return {
@@ -89,7 +89,7 @@ def _units(pool: list[Sentence], n_splits: int, spec: CorpusSpec) -> list[Unit]:
 
 
 def _documents(pool: list[Sentence]) -> list[Unit]:
-    """A document runs to the next mark. Those with one ID are one, wherever they stand."""
+    """Return each document's sentences, up to the next mark. Documents with one ID are joined."""
     documents: dict[str | int, Unit] = {}
     name: str | int = 0
     for number, sentence in enumerate(pool):

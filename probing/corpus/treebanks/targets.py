@@ -35,7 +35,7 @@ log = logging.getLogger(__name__)
 
 
 def units_of(corpus: Corpus, target: TargetSpec) -> Corpus:
-    """The corpus of whatever this target labels: its own words, or spans of them."""
+    """Return the corpus of whatever this target labels: its own words, or spans of them."""
     if target.kind != "entities":
         return corpus
     (name,) = target.columns
@@ -43,7 +43,7 @@ def units_of(corpus: Corpus, target: TargetSpec) -> Corpus:
 
 
 def identify(corpus: Corpus, target: TargetSpec) -> Data:
-    """What a fit records of its data. Loads no model."""
+    """Return what a fit records of its data, without loading a model."""
     content: object
     if target.kind == "spacy_pos":
         labeller = content = describe_model(corpus, target.model)
@@ -65,7 +65,7 @@ def identify(corpus: Corpus, target: TargetSpec) -> Data:
 
 
 def label(corpus: Corpus, target: TargetSpec, cache: Path) -> Examples:
-    """The words that have the target's label, as examples."""
+    """Return the words that have the target's label, as examples."""
     words, classes, encoded, skipped = _labelled_words(corpus, target, cache)
     starts = np.array(corpus.starts)
     sentences = np.searchsorted(starts, words, side="right") - 1
@@ -89,7 +89,7 @@ def label(corpus: Corpus, target: TargetSpec, cache: Path) -> Examples:
         facts={name: value for name, value in _facts(corpus, target).items() if value},
         spellings=[*chain.from_iterable(corpus.words)] if target.kind == "tree_distance" else None,
     )
-    _warn(f"{corpus.name}, target {target.name}", examples)
+    _warn(corpus, target, examples)
     sentences_read = [s.text for s in corpus.written] if corpus.of_spans else corpus.words
     return with_repeats(examples, [np.repeat(identities(sentences_read), np.diff(starts))])
 
@@ -97,7 +97,7 @@ def label(corpus: Corpus, target: TargetSpec, cache: Path) -> Examples:
 def _labelled_words(
     corpus: Corpus, target: TargetSpec, cache: Path
 ) -> tuple[Ints, tuple[str, ...], Labels, NDArray[np.bool_]]:
-    """The words, the classes, the labels, and which of all words lack one."""
+    """Return the labelled words, the classes, the labels, and which of all words lack a label."""
     if target.of_trees:
         words, trees = _trees(corpus, target)
         return words, (target.name,), trees, ~np.isin(np.arange(corpus.starts[-1]), words)
@@ -241,11 +241,12 @@ def _check_coverage(corpus: Corpus, name: str, column: Sequence[str]) -> None:
         )
 
 
-def _warn(subject: str, examples: Examples) -> None:
+def _warn(corpus: Corpus, target: TargetSpec, examples: Examples) -> None:
+    subject = f"{corpus.name}, target {target.name}"
     if any(examples.unlabelled.values()):
         counts = ", ".join(f"{count:,} in {split}" for split, count in examples.unlabelled.items())
         log.warning("%s: words without a label are context only: %s", subject, counts)
-    if examples.labels.ndim > 1:
+    if target.labels_are != "classes":
         return
     warn_of_strays(subject, examples.classes, examples.labels)
     untrained = examples.label_counts("train") == 0
@@ -254,5 +255,6 @@ def _warn(subject: str, examples: Examples) -> None:
         if total := int(np.count_nonzero(found)):
             commonest = np.argsort(-found, kind="stable")[: min(total, _NAMED)]
             names = ", ".join(f"{visible(examples.classes[i])} ({found[i]})" for i in commonest)
-            names += f", and {total - _NAMED:,} more" * (total > _NAMED)
+            if total > _NAMED:
+                names += f", and {total - _NAMED:,} more"
             log.warning("%s: labels in %s but not in train are scored: %s", subject, split, names)

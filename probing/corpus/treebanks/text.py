@@ -19,7 +19,7 @@ _IN_QUOTES = re.compile(r'"((?:[^"]|"")+)"')
 
 @dataclass(frozen=True)
 class TextFile:
-    """Read once, so that the bytes which key the cache are the bytes that were parsed."""
+    """A file's bytes, read once so that those which key the cache are those that were parsed."""
 
     path: Path
     content: bytes = field(repr=False)
@@ -35,7 +35,7 @@ class TextFile:
         return InputError(f"{self.path}, line {line}: {cause}")
 
     def blocks(self) -> Iterator[list[Line]]:
-        """The runs of lines between blank lines."""
+        """Yield the runs of lines between blank lines."""
         block: list[Line] = []
         # Not splitlines(), which also breaks at characters that a word may hold, such as U+2028.
         for number, line in enumerate(io.StringIO(self.text(), newline=None), start=1):
@@ -56,7 +56,7 @@ class TextFile:
             )
 
     def check_quoting(self, forms: list[Line]) -> None:
-        """A spreadsheet puts quotes around words with a comma or a quote, and leaves none bare."""
+        """Refuse words quoted by a spreadsheet, which quotes any with a comma or a quote."""
         marked = [(number, form) for number, form in forms if '"' in form]
         if not all(_IN_QUOTES.fullmatch(form) for _, form in marked):
             return
@@ -78,7 +78,7 @@ class TextFile:
 
 
 def quote(text: str) -> str:
-    """The start of a text, with invisible characters shown."""
+    """Return the start of a text in quotes, with invisible characters shown."""
     return repr(text[:60]) + ("..." if len(text) > 60 else "")
 
 
@@ -89,7 +89,7 @@ def new_document(line: str) -> str | None:
 
 
 def stated_columns(blocks: Iterable[list[Line]]) -> Iterator[Row]:
-    """The names in each `# global.columns = ...` line, by which CoNLL-U Plus states its layout."""
+    """Yield the names in each `# global.columns = ...` line, CoNLL-U Plus's statement of layout."""
     for block in blocks:
         for number, line in block:
             if line.startswith("#") and (found := re.match(r"#\s*global\.columns\s*=(.*)", line)):

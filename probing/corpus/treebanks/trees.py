@@ -1,4 +1,4 @@
-"""What follows from a corpus's dependency trees."""
+"""Labels derived from a corpus's annotation: depths and trees from heads, entities from tags."""
 
 from collections.abc import Sequence
 from itertools import pairwise
@@ -12,7 +12,7 @@ from probing.errors import InputError
 
 
 def depths(corpus: Corpus) -> list[str]:
-    """Each word's distance from its root, or MISSING where a head on the way is."""
+    """Return each word's distance from its root, or MISSING where a head on the way is missing."""
     found = []
     for sentence, (start, stop) in enumerate(pairwise(corpus.starts)):
         heads = corpus.columns["head"][start:stop]
@@ -21,14 +21,14 @@ def depths(corpus: Corpus) -> list[str]:
             while head not in ("0", MISSING):
                 head, depth = heads[int(head) - 1], depth + 1
                 if depth > len(heads):
-                    rootless = ", and there is no root" * ("0" not in heads)
+                    rootless = "" if "0" in heads else ", and there is no root"
                     raise _broken(corpus, sentence, heads, f"form a cycle{rootless}")
             found.append(str(depth) if head == "0" else MISSING)
     return found
 
 
 def tree_labels(corpus: Corpus) -> tuple[Ints, Ints]:
-    """The words of the sentences that have all their heads, and their labels as `Tree` has them."""
+    """Return the words of sentences that have all their heads, and their labels for `Tree`."""
     depths(corpus)  # which finds the cycles
     marks, words, labels = _punctuation(corpus), list[int](), []
     for sentence, (start, stop) in enumerate(pairwise(corpus.starts)):
@@ -45,7 +45,7 @@ def tree_labels(corpus: Corpus) -> tuple[Ints, Ints]:
 
 
 def _punctuation(corpus: Corpus) -> set[int]:
-    """By UPOS, or by the relation in a treebank that has other tags or none."""
+    """Return the words that are punctuation: by UPOS or, where that finds none, by relation."""
     by_tag, by_relation = (
         {at for at, value in enumerate(corpus.columns.get(column, ())) if value == mark}
         for column, mark in (("upos", "PUNCT"), ("deprel", "punct"))

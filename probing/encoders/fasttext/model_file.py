@@ -1,4 +1,4 @@
-"""Which FastText file an encoder means, and fetching the published one."""
+"""Identifying an encoder's FastText file, and fetching the published one."""
 
 import gzip
 import re
@@ -47,7 +47,7 @@ def describe_fasttext(spec: EncoderSpec) -> Representation:
 
 
 def fetch_fasttext(spec: EncoderSpec) -> Path:
-    """The user's file, or the published one: downloaded once, into Flair's own cache."""
+    """Return the user's file, or the published one, downloaded once into Flair's own cache."""
     if spec.path is not None:
         return expand_home(spec.path)
     url = _url(spec)

@@ -23,7 +23,7 @@ def vec_width(path: Path) -> int:
 
 
 def vec_words(path: Path) -> dict[str, int]:
-    """The line that each word is on, after checking the shape of the whole file."""
+    """Return the line that each word is on, after checking the shape of the whole file."""
     promised, width, rows = _open(path)
     lines: dict[str, int] = {}
     count = 0
@@ -51,13 +51,13 @@ def vec_words(path: Path) -> dict[str, int]:
 
 
 def vec_vectors(path: Path, lines: Collection[int]) -> dict[int, Vectors]:
-    """The vectors on these lines. A corpus needs few of a file's millions."""
+    """Return the vectors on these lines. A corpus needs few of a file's millions."""
     _, _, rows = _open(path)
     return {line: _numbers(path, line, fields) for line, fields in rows if line in lines}
 
 
 def _open(path: Path) -> tuple[int | None, int, Iterator[_Row]]:
-    """The header's count of words if there is a header, the width, and the rows of vectors."""
+    """Return the header's count of words (None without one), the width, and the vectors' rows."""
     rows = _rows(path)
     line, fields = next(rows, (1, []))
     if len(fields) < 2:

@@ -15,7 +15,7 @@ _PEFT_PREFIX = "base_model.model."
 
 @contextmanager
 def without_adapter(files: ModelFiles) -> Iterator[ModelFiles]:
-    """The base's files alone. transformers would apply the adapter too, skipping what misfits."""
+    """Yield the base's files alone. transformers would apply the adapter too, skipping misfits."""
     base = files.base or files
     if not any(base.folder.glob("adapter_config.json")):
         yield base
@@ -33,7 +33,7 @@ def without_adapter(files: ModelFiles) -> Iterator[ModelFiles]:
 
 
 def apply_adapter(files: ModelFiles, model: Any, *, whole: bool) -> None:
-    """To the model under the heads, whichever head the adapter was trained with."""
+    """Apply the adapter to the model under the heads, whichever head it was trained with."""
     import peft
     import torch
 
@@ -62,7 +62,7 @@ def apply_adapter(files: ModelFiles, model: Any, *, whole: bool) -> None:
 
 
 def check_in_place(config: Any, name: str) -> None:
-    """Some adapters act outside the network: they add tokens, or wait for certain ones."""
+    """Refuse an adapter that acts outside the network, by adding tokens or waiting for some."""
     if config.is_prompt_learning or getattr(config, "alora_invocation_tokens", None):
         raise InputError(
             f"{name} has an adapter ({config.peft_type.value}) that changes the input, not only "

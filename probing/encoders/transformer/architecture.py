@@ -1,4 +1,4 @@
-"""What a model's config says of its layers."""
+"""Reading a model's depth, width and direction from its config."""
 
 from typing import Any
 
@@ -15,7 +15,7 @@ _OTHER_WHEN_PADDED = {"convbert", "cpmant", "doge", "nystromformer", "yoso"}
 
 
 def text_config(config: Any) -> Any:
-    """Of the part that reads the text: a multimodal model's language model, or an encoder."""
+    """Return the config of the part that reads text: a language model within, or an encoder."""
     if config.is_encoder_decoder and not hasattr(getattr(config, "encoder", None), "to_dict"):
         return config
     return (config.encoder if config.is_encoder_decoder else config).get_text_config()
@@ -26,7 +26,7 @@ def depth_of(config: Any, name: str) -> int:
 
 
 def width_of(config: Any, name: str, *, of_output: bool = False) -> int:
-    """At the output, OPT-350m projects to another width, and Reformer joins two streams."""
+    """Return the hidden size, or the output's width: OPT-350m projects, Reformer joins streams."""
     width = _size(config, name, "hidden_size")
     if not of_output:
         return width
@@ -35,7 +35,7 @@ def width_of(config: Any, name: str, *, of_output: bool = False) -> int:
 
 
 def is_decoder(config: Any) -> bool:
-    """Whether each token sees only those before it. An encoder-decoder is read by its encoder."""
+    """Return whether each token sees only earlier ones. An encoder-decoder counts as an encoder."""
     from transformers.models.auto import modeling_auto as kinds
 
     text = text_config(config)
@@ -51,7 +51,7 @@ def is_decoder(config: Any) -> bool:
 
 
 def library_in_key(config: Any, *, last: bool, untrained: bool, translated: bool) -> int:
-    """The library's major version, or 0 where the vectors are those that the plain key names."""
+    """Return transformers' major version, or 0 where it gives the vectors of the plain key."""
     kind, major = config.model_type, installed().major
     if major > 4:
         same = major == 5 and kind in _SAME_IN_5 and not (untrained or translated)

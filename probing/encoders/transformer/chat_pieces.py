@@ -44,7 +44,7 @@ def templated(tokenizer: Any, messages: list[dict[str, Any]], options: str, wher
 
 
 def _at_a_fixed_date(template: str) -> str:
-    """In the text, since transformers 5 gives a template only data, and none of our functions."""
+    """Write a fixed date into the template, since transformers 5 passes it no function of ours."""
     fixed = _DATE_CALL.sub(lambda call: repr(_TODAY.strftime(call[2])), template)
     if re.search(r"strftime_now\s*\(", fixed):
         raise ValueError(
@@ -54,7 +54,7 @@ def _at_a_fixed_date(template: str) -> str:
 
 
 def last_reply(tokenizer: Any, chat: str, options: str, where: str) -> range:
-    """The pieces of what the model last said, without the template's marks around it."""
+    """Return the pieces of the model's last reply, without the template's marks around it."""
     check_offsets(tokenizer, "pooling=reply")
     messages = chat.messages if isinstance(chat, Chat) else []
     replies = [at for at, message in enumerate(messages) if message["role"] == _REPLY]

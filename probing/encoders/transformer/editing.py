@@ -18,7 +18,7 @@ Change = Callable[[Tensor], Tensor]  # gives a new tensor, and leaves the one it
 
 
 def editable(stack: Layers, tap: Tap) -> Tap:
-    """The same place, as the input of a block or the output of a module."""
+    """Return the tap's place as the input of a block or the output of a module."""
     if not stack.chained:
         raise InputError(
             f"the layers of {type(stack.network).__name__} are not one module each, so they cannot "
@@ -30,7 +30,8 @@ def editable(stack: Layers, tap: Tap) -> Tap:
     given: list[tuple[nn.Module, Tensor]] = []
 
     def note(module: nn.Module, tensor: Tensor | None) -> None:
-        given.extend([] if tensor is None else [(module, tensor.flatten().clone())])
+        if tensor is not None:
+            given.append((module, tensor.flatten().clone()))
 
     after = [(each, partial(note, each)) for each in stack.network.modules()]
     with watching([], after), left_as_found(stack.network):
@@ -96,13 +97,13 @@ def edited(
 
 
 class _Pass(threading.local):
-    """How far each thread's pass has come."""
+    """The progress of each thread's forward pass."""
 
     entered = 0  # blocks
 
 
 def _changed(value: Any, change: Change) -> Any:
-    """With its `first_tensor` changed."""
+    """Return the value with its `first_tensor` changed."""
     if isinstance(value, Tensor):
         return change(value)
     if isinstance(value, dict):

@@ -16,7 +16,7 @@ log = logging.getLogger(__name__)
 
 @cache
 def snapshot(name: str, revision: str | None) -> Path:
-    """The folder, named after the commit, with the model's configs and whatever else is cached."""
+    """Return the commit's folder, with the model's configs and whatever else is cached."""
     import huggingface_hub as hub
 
     found = [hub.try_to_load_from_cache(name, each, revision=revision) for each in _CONFIGS]
@@ -67,7 +67,7 @@ def will_download(name: str, commit: str, *, with_tokenizer: bool = True) -> boo
 
 
 def was_sought(name: str, commit: str, file: str) -> bool:
-    """Whether the cache holds this file, or knows that the model has none."""
+    """Return whether the cache holds this file, or knows that the model has none."""
     from huggingface_hub import try_to_load_from_cache
 
     return try_to_load_from_cache(name, file, revision=commit) is not None

@@ -73,7 +73,7 @@ def uncompiled() -> Iterator[None]:
 
 
 def unwrapped(module: Any) -> Any:
-    """Out of torch.compile's wrapper, and of peft's, which leaves its adapters in place."""
+    """Return the model inside torch.compile's and peft's wrappers. Its adapters stay in place."""
     module = getattr(module, "_orig_mod", module)
     if hasattr(module, "get_base_model"):
         from probing.encoders.transformer.adapters import check_in_place
@@ -85,7 +85,7 @@ def unwrapped(module: Any) -> Any:
 
 @contextmanager
 def left_as_found(model: Any) -> Iterator[None]:
-    """In eval mode, and then with each module's attributes, buffers and hooks as they were.
+    """Put the model in eval mode, and then restore each module's attributes, buffers and hooks.
 
     transformers leaves hooks or wrappers behind when it records states, and some modules keep
     tensors from their last call.

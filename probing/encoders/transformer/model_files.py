@@ -42,7 +42,7 @@ class ModelFiles:
         return _config(self.base or self).translated
 
     def load(self, auto_class: Any, **options: object) -> Any:
-        """From the folder if that holds enough, since by name the library always asks the hub."""
+        """Load from the folder if that holds enough, since loading by name always asks the hub."""
         if not self.local:
             with suppress(InputError):
                 return replace(self, local=True).load(auto_class, **options)
@@ -94,7 +94,7 @@ Model = ModelFiles | LoadedModel
 
 
 def locate(spec: EncoderSpec, commit: str | None = None, base_commit: str | None = None) -> Model:
-    """The model as it is now or, if it is on the hub, as it was at `commit`."""
+    """Return the model as it is now or, if it is on the hub, as it was at `commit`."""
     if spec.loaded:
         return spec.loaded
     files = _find(spec.name, spec.revision, commit, spec.trust_remote_code)
@@ -126,7 +126,7 @@ def first_line(error: Exception) -> str:
 
 
 def _has_weights(folder: Path) -> bool:
-    """Of its own, beside the adapter's. Trainers often copy the base's config alone."""
+    """Return whether an adapter's folder has a model's weights. Often it has only the config."""
     return any(folder.glob("model*.safetensors")) or any(folder.glob("pytorch_model*.bin"))
 
 

@@ -28,7 +28,8 @@ _NO_LIMIT = 10**9  # tokenizers state "no limit" as 1e30
 
 @one_at_a_time()
 def load_tokenizer(files: ModelFiles) -> Any:
-    """An adapter's own, if it has one. Defaults would stand in for any file that is missing."""
+    """Load the tokenizer: an adapter's own, if it has one."""
+    # The library would let defaults stand in for any file that is missing.
     if files.base and not any(files.folder.glob("tokenizer*")):
         return load_tokenizer(files.base)
     options = {"config": files.config}
@@ -42,7 +43,7 @@ def load_tokenizer(files: ModelFiles) -> Any:
 
 @one_at_a_time()
 def load_model(files: ModelFiles, dtype: str, device_map: Any = None, whole: bool = False) -> Any:
-    """The model with its adapter, without dropout. Unless `whole`, its heads may lack weights."""
+    """Load the model and its adapter in eval mode. Unless `whole`, its heads may lack weights."""
     with _quiet(), torch.random.fork_rng(devices=[]), without_adapter(files) as base:
         config = _config_to_build(files)
         model, report = base.load(
@@ -61,7 +62,7 @@ def load_model(files: ModelFiles, dtype: str, device_map: Any = None, whole: boo
 
 @one_at_a_time()
 def untrained_model(source: Model, seed: int, dtype: str) -> Any:
-    """Drawn in the config's own dtype, so that the weights do not depend on the one asked for."""
+    """Build the model with random weights, drawn in the config's dtype whatever `dtype` is."""
     config = _config_to_build(source)
     vars(config).pop("quantization_config", None)
     with _quiet(), torch.random.fork_rng(devices=[]):
@@ -79,7 +80,7 @@ def untrained_model(source: Model, seed: int, dtype: str) -> Any:
 
 
 def text_network(model: Any, name: str) -> Any:
-    """Without its heads; of an encoder-decoder, the encoder; of two towers, that for text."""
+    """Return the part that reads text: the model without heads, its encoder or its text tower."""
     network = model
     while (inner := _inner(network)) is not network:
         network = inner
@@ -92,7 +93,7 @@ def text_network(model: Any, name: str) -> Any:
 
 
 def window_size(limit: int | None) -> int:
-    """The most pieces, special ones included, that we give the model at once."""
+    """Return the most pieces, special ones included, that we give the model at once."""
     return min(limit or _WINDOW_IF_UNSTATED, _LARGEST_WINDOW)
 
 
@@ -154,7 +155,7 @@ def _class_with_head(config: Any, trust_remote_code: bool) -> Any:
 
 
 def _saved_class(config: Any) -> Any:
-    """The class that wrote the weights, since some bare models cannot find theirs in the file."""
+    """Return the class that wrote the weights, as some bare models cannot find theirs in a file."""
     if "AutoModel" in (remote := getattr(config, "auto_map", None) or {}):
         return transformers.AutoModel
     if "AutoModelForCausalLM" in remote:
@@ -164,20 +165,21 @@ def _saved_class(config: Any) -> Any:
 
 
 def _check_weights(files: ModelFiles, model: Any, needed: Any, missing: list[str]) -> None:
-    """transformers would fill the missing weights with random numbers, and only log it."""
+    """Refuse missing weights, which transformers would fill with random numbers and only log."""
     path = next(name for name, module in model.named_modules() if module is needed)
     own = [key.removeprefix(f"{path}.") for key in missing if key.startswith(path)]
     if own := sorted(key for key in own if not _NEVER_RUN.search(key)):
         newer = is_newer(files.folder / hub.CONFIG)
+        upgrade = f". transformers {newer} saved it, so try: {UPGRADE}" if newer else ""
         raise InputError(
             f"encoder.name={files.source} lacks {len(own)} of its weights, such as {own[0]}. Save "
             "the whole model with save_pretrained, or set encoder.untrained=true if you want "
-            "random weights" + f". transformers {newer} saved it, so try: {UPGRADE}" * bool(newer)
+            f"random weights{upgrade}"
         )
 
 
 def _with_vocabulary(files: ModelFiles, tokenizer: Any) -> Any:
-    """Without its files, a tokenizer of transformers 5 reads every word as unknown."""
+    """Refuse a tokenizer without its files: under transformers 5 it reads all words as unknown."""
     names = [*tokenizer.vocab_files_names.values()]
     if names and not any((files.folder / name).exists() for name in [*names, "tokenizer.json"]):
         with files.explained_errors():

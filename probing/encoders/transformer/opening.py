@@ -1,4 +1,4 @@
-"""From a model's files, or the caller's module, to a stack that is ready to read."""
+"""Turning a model's files, or the caller's module, into a stack on its devices, ready to read."""
 
 import math
 from collections.abc import Iterator, Sequence
@@ -100,7 +100,7 @@ def keep_open(spec: EncoderSpec, read: Representation, device: str) -> OpenModel
 
 @plain_torch()
 def site_widths(source: Model, spec: EncoderSpec, dtype: str, device: str) -> dict[int, int]:
-    """The layers that have the module `spec.site`, and its width in each. Only a run can tell."""
+    """Return the width of the module `spec.site` in each layer that has it. Only a run can tell."""
     seed = spec.seed if spec.untrained else None
     opened = OpenModel(source, spec, tokenizer_of(source), dtype, seed, device)
     taps = sites.taps_of(opened.stack, spec.site, opened.model)
@@ -119,7 +119,7 @@ def site_widths(source: Model, spec: EncoderSpec, dtype: str, device: str) -> di
 def loaded_place(
     module: Any, read: Representation, layer: int
 ) -> Iterator[tuple[Layers, sites.Tap]]:
-    """In the caller's model, the site that gave `read`. Inside the block it is as when reading."""
+    """Yield the stack of the caller's model, in eval mode, and the tap at the site of `read`."""
     model = unwrapped(module)
     name = type(model).__name__
     network, depth = text_network(model, name), depth_of(model.config, name)
@@ -152,6 +152,6 @@ def _model(
 
 
 def _input_device(network: Any) -> torch.device:
-    """Offloaded weights are on `meta`, and accelerate moves their inputs itself."""
+    """Return the device for inputs: the CPU if weights are offloaded, as accelerate moves them."""
     device: torch.device = next(network.parameters()).device
     return torch.device("cpu") if device.type == "meta" else device

@@ -33,7 +33,7 @@ class PlainText:
         )
 
     def _stand_in(self, word: str) -> int:
-        """For a word that the tokenizer erases, like a soft hyphen."""
+        """Return the piece to use for a word that the tokenizer erases, like a soft hyphen."""
         if self._unknown_id is None:
             raise InputError(
                 f"the word {word!r} gives no piece, and this tokenizer has no unknown token "
@@ -42,7 +42,7 @@ class PlainText:
         return self._unknown_id
 
     def _as_text(self, piece: int, source: str) -> list[int]:
-        """SentencePiece vocabularies match `<s>` even as plain text, so spell such a piece out."""
+        """Spell out a special piece, since SentencePiece matches `<s>` even in plain text."""
         if piece not in self._special:
             return [piece]
         if piece == self._unknown_id and source != self._tokenizer.unk_token:
@@ -53,7 +53,7 @@ class PlainText:
 
 
 class Pieces(PlainText):
-    """Each word as it is read after a space, whatever its neighbours."""
+    """The pieces of each word as it is read after a space, whatever its neighbours."""
 
     def __init__(self, tokenizer: Any, sentences: Words) -> None:
         super().__init__(tokenizer)
@@ -111,7 +111,7 @@ def marker_ids(tokenizer: Any) -> set[int]:
 
 
 def frame_of(tokenizer: Any) -> tuple[list[int], list[int]]:
-    """The special IDs that the tokenizer puts before a text, and after it."""
+    """Return the special IDs that the tokenizer puts before a text, and those after it."""
     framed, bare = (tokenizer(_ANCHOR, add_special_tokens=on)["input_ids"] for on in (True, False))
     start = framed.index(bare[0])
     return framed[:start], framed[start + len(bare) :]

@@ -20,7 +20,7 @@ _LONGEST_PADDED = 512
 
 
 class Runner:
-    """The representations must come from one pass. Weights are read by `load`.
+    """A transformer that gives the states of representations of one pass, once `load` is called.
 
     With `whole`, the model's head is loaded and checked too, for those who run all of it.
     """
@@ -52,7 +52,7 @@ class Runner:
         )
 
     def load(self, inputs: Iterable[tuple[str, Sequence[int]]]) -> None:
-        """`inputs` are all the words or texts with their pieces, which the model must know."""
+        """Load the weights, after checking that the model knows the pieces of all `inputs`."""
         wanted, size = self.wanted, vocabulary_size(self._source)
         for text, ids in inputs:
             if max(ids, default=0) >= size:
@@ -72,7 +72,7 @@ class Runner:
         self.limit = stated_limit(opened.network, self._source.config, self.tokenizer)
 
     def batches(self, lengths: Sequence[int]) -> list[list[int]]:
-        """Of the inputs that have a length. Longest first, so a lack of memory shows early."""
+        """Batch the non-empty inputs by number, longest first so a lack of memory shows early."""
         pieces = _CPU_BATCH_PIECES if self.opened.device.type == "cpu" else _GPU_BATCH_PIECES
         padded = _LONGEST_PADDED if self.opened.stack.ignores_padding else 0
 
@@ -91,7 +91,7 @@ class Runner:
         return batches
 
     def states(self, inputs: Sequence[list[int]]) -> list[torch.Tensor]:
-        """[inputs, longest, width] for each representation, for one of `batches`."""
+        """Return [inputs, longest, width] for each representation, for one of `batches`."""
         checked = []
         found = self.opened.read(self.taps, self.opened.batch(inputs))
         for wanted, width, states in zip(self._representations, self.widths, found, strict=True):

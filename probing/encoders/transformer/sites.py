@@ -39,7 +39,7 @@ _SECOND_MLPS = ("shared_mlp", "residual_mlp", "shared_expert", "mlp_res")
 
 
 class Tap(NamedTuple):
-    """The output of `module` at this layer; or, with none, the layer of the residual stream."""
+    """A place to read: the output of `module` at this layer or, with none, the residual stream."""
 
     layer: int
     module: nn.Module | None = None
@@ -47,7 +47,7 @@ class Tap(NamedTuple):
 
 
 class _Enough(Exception):
-    """Ends a forward pass that has given all that was asked for."""
+    """The signal that ends a forward pass which has given all that was asked for."""
 
 
 def tap_at(stack: Layers, site: str, layer: int, *, final_norm: bool, model: Any) -> Tap:
@@ -66,7 +66,7 @@ def tap_at(stack: Layers, site: str, layer: int, *, final_norm: bool, model: Any
 
 
 def taps_of(stack: Layers, site: str, model: Any) -> dict[int, Tap]:
-    """By layer, for a path inside each block or the full name of one module."""
+    """Return the tap in each layer, for a path inside each block or the full name of one module."""
     inside = [dict(block.named_modules()) for block in stack.blocks]
     paths = _SUBLAYERS.get(site, (site,))
     found = [next((modules[each] for each in paths if each in modules), None) for modules in inside]
@@ -96,7 +96,7 @@ def taps_of(stack: Layers, site: str, model: Any) -> dict[int, Tap]:
 
 
 def read(stack: Layers, taps: Sequence[Tap], batch: Batch) -> list[Tensor | None]:
-    """[inputs, longest, width] for each tap, or None where it has no one vector for each piece."""
+    """Return [inputs, longest, width] for each tap, or None where it lacks one vector a piece."""
     plain = [tap for tap in taps if tap.module is None and tap.layer < stack.depth]
     if plain and not stack.blocks:
         found = dict(zip(plain, _from_library(stack, plain, batch), strict=True))
@@ -153,7 +153,7 @@ def _from_library(stack: Layers, taps: Sequence[Tap], batch: Batch) -> list[Tens
 
 
 def _runs_first(stack: Layers, module: nn.Module) -> bool:
-    """Whether it is done before the first block begins."""
+    """Return whether the module is done before the first block begins."""
     order: list[nn.Module] = []
     before = [(block, lambda _: order.append(stack.network)) for block in stack.blocks]
     with watching(before, [(module, lambda _: order.append(module))]), left_as_found(stack.network):
@@ -162,7 +162,7 @@ def _runs_first(stack: Layers, module: nn.Module) -> bool:
 
 
 def _by_full_name(stack: Layers, model: Any) -> dict[str, nn.Module]:
-    """As the model calls them with its head or without, since users copy them from either."""
+    """Return the modules by their names with the model's head and without, as users copy either."""
     body = dict(model.base_model.named_modules())
     prefixed = {f"{model.base_model_prefix}.{name}": module for name, module in body.items()}
     return body | prefixed | dict(model.named_modules()) | dict(stack.network.named_modules())

@@ -38,7 +38,7 @@ class Batch(NamedTuple):
 
 
 class Call(NamedTuple):
-    """Of a block: the same module is called for each layer where weights are shared."""
+    """One call of a block. Where weights are shared, the same module is called for each layer."""
 
     module: nn.Module
     reads: Tensor | None
@@ -57,7 +57,7 @@ class Layers:
 
 
 def forward(network: Any, batch: Batch, *, all_states: bool = False) -> Any:
-    """Whatever the config says, it keeps no cache and no attention weights."""
+    """Run the network, keeping no cache and no attention weights, whatever its config says."""
     known = inspect.signature(network.forward).parameters
     takes_any = any(each.kind is each.VAR_KEYWORD for each in known.values())
     usual = {"attention_mask": batch.mask, "output_hidden_states": all_states}
@@ -70,7 +70,7 @@ def forward(network: Any, batch: Batch, *, all_states: bool = False) -> Any:
 
 
 def first_tensor(value: Any) -> Tensor | None:
-    """Of a module's arguments or its output."""
+    """Return the first tensor of a module's arguments or output, or its `hidden_states`."""
     if isinstance(value, dict):
         value = [value["hidden_states"]] if "hidden_states" in value else list(value.values())
     while isinstance(value, list | tuple) and value:
@@ -95,7 +95,7 @@ def logits_of(model: Any, batch: Batch, name: str) -> Tensor:
 
 
 def by_piece(tensor: Tensor | None, batch: Batch, *, time_first: bool = False) -> Tensor | None:
-    """As [inputs, longest, width], if it has one vector for each piece."""
+    """Return the tensor as [inputs, longest, width], or None unless it has one vector a piece."""
     inputs, length = batch.ids.shape
     if tensor is None or tensor.ndim < 2 or not tensor.is_floating_point():
         return None
@@ -115,7 +115,7 @@ def watching(
     *,
     unedited: bool = False,
 ) -> Iterator[None]:
-    """Each function is given what its module reads, or what it gives, in this thread's passes.
+    """Show each watcher what its module reads (`before`) or gives (`after`) in this thread.
 
     With `unedited`, an input is seen before other hooks change it, as the library sees it.
     """
@@ -166,7 +166,7 @@ def find_stack(network: Any, depth: int, trial: Batch, padding: int) -> Layers:
             chained = _all_same(gives[:-1][-1:], reads[1:][-1:])
             # The library's states start after the first block for Mamba, and SigLIP gives none.
             # It may record the first one after a caller's hook has changed it.
-            above = slice(depth > 1, depth)
+            above = slice(1 if depth > 1 else 0, depth)
             ours = any(_all_same(each[above], states[above]) for each in (reads, gives))
             if ours or (chained and not states and reads[0] is not None):
                 blocks = tuple(call.module for call in made)
@@ -177,7 +177,7 @@ def find_stack(network: Any, depth: int, trial: Batch, padding: int) -> Layers:
 
 
 def _show_input(thread: int, see: Watcher, _: nn.Module, arguments: Any, named: Any = None) -> None:
-    """torch passes no `named` to a hook that another thread is just adding or removing."""
+    # torch passes no `named` to a hook that another thread is just adding or removing.
     if threading.get_ident() == thread:
         see(first_tensor(arguments or named))
 
@@ -207,7 +207,7 @@ def _all_same(ours: Sequence[Tensor | None], theirs: Sequence[Any]) -> bool:
 
 
 def _keeps_padding(network: Any, block: nn.Module, trial: Batch, padding: int) -> bool:
-    """Under flash-attn, ModernBERT's blocks read one row for each piece that is not padding."""
+    """Return whether the block reads a row for padding. ModernBERT's do not under flash-attn."""
     inputs = [trial.ids[1, :_SHORT_LENGTH].tolist(), trial.ids[0].tolist()]
     padded = Batch.of(inputs, padding, trial.ids.device)
     seen: list[Tensor | None] = []
@@ -217,7 +217,8 @@ def _keeps_padding(network: Any, block: nn.Module, trial: Batch, padding: int) -
 
 
 def _ignores_padding(network: Any, trial: Batch, output: Tensor | None, padding: int) -> bool:
-    """Convolutions, Fourier transforms and pooling read it, mask or no mask."""
+    """Return whether padding leaves the output alone."""
+    # Convolutions, Fourier transforms and pooling read it, mask or no mask.
     whole, short = trial.ids[0].tolist(), trial.ids[1, :_SHORT_LENGTH].tolist()
     padded, alone = (
         first_tensor(forward(network, Batch.of(inputs, padding, trial.ids.device)))

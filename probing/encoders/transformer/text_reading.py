@@ -66,7 +66,7 @@ class TextReading:
         return (torch.amax if self._runner.wanted.pooling == "max" else torch.mean)(tokens, 0)[None]
 
     def _tokenize(self, text: str, where: str, limit: int | None = None) -> Tokenized:
-        """Give the text's tokens, after a start token if it needs one, and at most `limit`."""
+        """Return the text's tokens, after a start token if it needs one, and at most `limit`."""
         tokenizer, wanted = self._runner.tokenizer, self._runner.wanted
         # A chat's template writes its special tokens itself, also where the user has applied it.
         if isinstance(text, Chat):
@@ -94,7 +94,7 @@ class TextReading:
         return Tokenized(ids, range(len(start) + before, len(ids) - after), pooled, len(written))
 
     def _opens_itself(self, text: str) -> bool:
-        """Whether the text begins with the start token that the tokenizer would add."""
+        """Return whether the text begins with the start token that the tokenizer would add."""
         if not self._opening:
             return False
         return text.lstrip().startswith(
@@ -111,7 +111,7 @@ class TextReading:
         return 0 in pooled or (wanted.bos and not is_chat)
 
     def _encode(self, text: str, framed: bool, limit: int | None) -> list[int]:
-        """Of a very long text, only the end that truncation keeps is given to the tokenizer."""
+        """Return the text's IDs. A very long text is first cut to the end that truncation keeps."""
         tokenizer = self._runner.tokenizer
         keeps_end = tokenizer.truncation_side == "left"
         ids: list[int] = tokenizer(

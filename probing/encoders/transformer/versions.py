@@ -1,4 +1,4 @@
-"""What differs between versions of transformers: how a config is written, and the vectors."""
+"""Reading a config that another version of transformers wrote."""
 
 import inspect
 import json
@@ -47,7 +47,7 @@ def installed() -> Version:
 
 
 def is_newer(config_file: Path) -> str | None:
-    """The version that saved this config, if it came after the installed one."""
+    """Return the version that saved this config, if it came after the installed one."""
     try:
         saved = Version(json.loads(config_file.read_bytes())["transformers_version"])
     except (OSError, ValueError, LookupError, TypeError, InvalidVersion):
@@ -56,7 +56,7 @@ def is_newer(config_file: Path) -> str | None:
 
 
 def read_config(config: Any, file: Path, source: str) -> Config:
-    """The library keeps a key that it does not know, and silently builds the model without it."""
+    """Translate a config for the installed version, and refuse keys that it would ignore."""
     written, newer = json.loads(file.read_bytes(), object_hook=_as_float), is_newer(file)
     translated, lost = installed().major < 5 and written != json.loads(file.read_bytes()), []
     for part, values in _parts(config, written):
@@ -81,7 +81,7 @@ def read_config(config: Any, file: Path, source: str) -> Config:
 
 
 def _as_float(values: dict[str, Any]) -> Any:
-    """Version 5 writes infinity as {"__float__": "Infinity"}."""
+    """Decode a float such as {"__float__": "Infinity"}, as version 5 writes it."""
     return float(values["__float__"]) if values.keys() == {"__float__"} else values
 
 
@@ -90,7 +90,7 @@ def _matters(key: str, value: object) -> bool:
 
 
 def _parts(config: Any, written: dict[str, Any]) -> Iterator[tuple[Any, dict[str, Any]]]:
-    """The config and those inside it, each with what the file says of it."""
+    """Yield the config and those inside it, each with what the file says of it."""
     for key, values in written.items():
         inner = getattr(config, key, None) if isinstance(values, dict) else None
         if hasattr(inner, "to_diff_dict") and key not in ("vision_config", "audio_config"):
@@ -110,7 +110,7 @@ def _known_keys(kind: Any) -> set[str]:
 
 
 def _older_rope(parameters: dict[str, Any], known: set[str]) -> dict[str, Any] | None:
-    """Version 4's keys for these parameters, or None if it has no place for one."""
+    """Return version 4's keys for these rope parameters, or None if it has no place for one."""
     by_layers = parameters if "full_attention" in parameters else {"full_attention": parameters}
     if by_layers.get("sliding_attention") == by_layers["full_attention"] and not (
         known & set(_ROPE_HOMES["sliding_attention"]["rope_theta"])

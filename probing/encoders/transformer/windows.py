@@ -6,14 +6,14 @@ from typing import NamedTuple
 
 
 class Window(NamedTuple):
-    """Positions among a sentence's pieces. What is read but not kept is context."""
+    """A run of a sentence's pieces. What is read but not kept is context."""
 
     read: slice
     kept: slice
 
 
 def windows(piece_counts: Sequence[int], room: int) -> Iterator[Window]:
-    """Windows of at most `room` pieces that keep each piece once, in order.
+    """Yield windows of at most `room` pieces that keep each piece once, in order.
 
     They begin and end between words. Only a word longer than `room` is read in parts.
     Up to a quarter of a window, on each side that has more text, is context.

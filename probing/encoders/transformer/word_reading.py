@@ -1,4 +1,4 @@
-"""Running a transformer over a corpus, and pooling its pieces into words."""
+"""Running a transformer over a corpus, in windows that fit it, and pooling pieces into words."""
 
 from collections.abc import Iterator, Sequence
 from itertools import chain, pairwise

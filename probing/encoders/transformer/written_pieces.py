@@ -16,7 +16,7 @@ log = logging.getLogger(__name__)
 
 
 class WrittenPieces(PlainText):
-    """As `Pieces`. A piece belongs to every word with which it shares a character."""
+    """The pieces of sentences as written. A piece belongs to each word that it overlaps."""
 
     def __init__(self, tokenizer: Any, sentences: Words) -> None:
         check_offsets(tokenizer, "as_written")
@@ -65,7 +65,7 @@ class WrittenPieces(PlainText):
 
 
 class PiecesByScript:
-    """Sentences in a script without spaces are read as written, and the others word by word."""
+    """The pieces of sentences: as written in a script without spaces, and else word by word."""
 
     def __init__(self, tokenizer: Any, sentences: Words) -> None:
         self._unspaced = unspaced = [if_unspaced(each) for each in sentences]
@@ -95,7 +95,7 @@ def pieces_of(
 
 
 def overlapping(offsets: Sequence[Span], spans: Iterable[Span]) -> list[range]:
-    """For each span, the pieces that have a character of it. Offsets never go backwards."""
+    """Return, for each span, the pieces that have a character of it. Offsets never go backwards."""
     starts, ends = [start for start, _ in offsets], [end for _, end in offsets]
     return [range(bisect_right(ends, start), bisect_left(starts, end)) for start, end in spans]
 

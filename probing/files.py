@@ -1,5 +1,6 @@
 """Writing files so that readers see all or none, clearing up after killed writes, and checksums."""
 
+import hashlib
 import os
 import sys
 import time
@@ -14,6 +15,10 @@ from probing.errors import InputError
 
 _TEMPORARY = ".probing.tmp"  # a name that no other program gives, as we write into users' folders
 _UNLOCKED_SECONDS = 60  # far longer than a writer takes to lock its file, or to rename it
+# File times move in ticks, so a file this young could change again and keep its time.
+_TICK_NS = 2_000_000_000
+
+_checksums: dict[tuple[int, ...], str] = {}
 
 
 @contextmanager
@@ -39,6 +44,20 @@ def expand_home(path: str | Path) -> Path:
         return Path(path).expanduser()
     except RuntimeError:
         raise InputError(f"{path} names a home folder that does not exist; yours is ~/") from None
+
+
+def checksum(path: Path) -> str:
+    """Return the checksum of a file, which a process computes once unless the file changes."""
+    status = path.stat()
+    version = (status.st_dev, status.st_ino, status.st_size, status.st_mtime_ns, status.st_ctime_ns)
+    if version in _checksums:
+        return _checksums[version]
+    settled = time.time_ns() - status.st_ctime_ns > _TICK_NS
+    with path.open("rb") as file:
+        value = hashlib.file_digest(file, "sha256").hexdigest()[:32]
+    if settled:
+        _checksums[version] = value
+    return value
 
 
 def remove_abandoned(folder: Path, suffix: str = _TEMPORARY) -> None:

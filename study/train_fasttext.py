@@ -10,7 +10,7 @@ from gensim.models.fasttext import FastText, save_facebook_model
 
 from probing.corpus.treebanks.conllu import check_conllu
 from probing.corpus.treebanks.corpus import WORD
-from probing.corpus.treebanks.text import TextFile
+from probing.corpus.treebanks.text_file import TextFile
 
 treebank, target = sys.argv[1:]
 sentences = [sentence[WORD] for sentence in check_conllu(TextFile.read(Path(treebank)))]

@@ -8,10 +8,9 @@ from pathlib import Path
 import numpy as np
 
 from probing.core.spec import Representation, digest, plain
-from probing.encoders.checksum import checksum
 from probing.encoders.reading import Vectors
 from probing.encoders.tokens import Held, Tokens
-from probing.files import publish
+from probing.files import checksum, publish
 
 FORMAT = 1  # raise it whenever the same key would now give other vectors
 HEADER_BYTES = 128  # of a .npy file with two dimensions

@@ -15,10 +15,9 @@ from probing.encoders.cache import Entry, Features, one_pass
 from probing.encoders.description import describe
 from probing.encoders.draft import bytes_to_go, drafted_storage, open_draft
 from probing.encoders.encoder_spec import EncoderSpec
-from probing.encoders.memory import memory_explained
 from probing.encoders.passes import NotFiniteError, Pass
 from probing.encoders.reading import Vectors, Where, Words
-from probing.errors import InputError
+from probing.errors import InputError, memory_explained
 from probing.torch_state import plain_torch
 
 log = logging.getLogger(__name__)

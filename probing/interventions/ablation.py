@@ -20,8 +20,8 @@ from probing.encoders.transformer.stack import Batch, by_piece
 from probing.errors import InputError
 from probing.interventions.behaviour import Observer
 from probing.interventions.erasure_check import HeldOutVectors
-from probing.interventions.marks import Marked, Marks
 from probing.interventions.subject import Subject
+from probing.interventions.token_marks import Marked, Marks
 from probing.progress import progress_bar
 from probing.torch_state import plain_torch
 from probing.training.erasure import EraserFit, on_device, shuffled

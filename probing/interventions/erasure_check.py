@@ -14,7 +14,7 @@ from torch import Tensor
 from probing.core.examples import Examples
 from probing.core.solvers import SOLVERS, default_solver
 from probing.core.spec import Data, Fit, Probe, Representation, Scores
-from probing.interventions.marks import Marked
+from probing.interventions.token_marks import Marked
 from probing.training.options import TrainerOptions
 from probing.training.outcome import Session
 from probing.training.solvers import train_stage

@@ -11,7 +11,7 @@ from probing.corpus import CorpusSpec, LangSpec, TargetSpec, label, load_corpus
 from probing.corpus.span_rows import text_groups, with_spans
 from probing.corpus.tables.table_input import TableFile
 from probing.corpus.tables.text_table import Columns, read_edge_table, read_text_table
-from probing.corpus.treebanks.entities import decode
+from probing.corpus.treebanks.derived_labels import decode
 from probing.corpus.treebanks.flair_import import import_flair
 from probing.corpus.treebanks.targets import units_of
 from probing.errors import InputError

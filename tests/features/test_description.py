@@ -9,7 +9,8 @@ import pytest
 from omegaconf import OmegaConf
 from pydantic import ValidationError
 
-from probing.encoders import EncoderSpec, checksum, describe
+from probing import files
+from probing.encoders import EncoderSpec, describe
 from probing.errors import InputError
 
 CONF = Path(__file__).parents[2] / "conf" / "encoder"
@@ -77,10 +78,10 @@ def test_a_folder_is_known_by_its_contents(tiny, tiny_folder, tmp_path):
 def test_a_settled_file_is_read_once(tmp_path, monkeypatch):
     file = tmp_path / "file"
     file.write_bytes(b"abc")
-    monkeypatch.setattr(checksum, "_TICK_NS", -1)
-    assert checksum.checksum(file) == "ba7816bf8f01cfea414140de5dae2223"
-    monkeypatch.setattr(checksum, "hashlib", None)
-    assert checksum.checksum(file) == "ba7816bf8f01cfea414140de5dae2223"
+    monkeypatch.setattr(files, "_TICK_NS", -1)
+    assert files.checksum(file) == "ba7816bf8f01cfea414140de5dae2223"
+    monkeypatch.setattr(files, "hashlib", None)
+    assert files.checksum(file) == "ba7816bf8f01cfea414140de5dae2223"
 
 
 def test_remote_code_stays_off_unless_asked_for(tmp_path):

@@ -10,7 +10,7 @@ from safetensors.torch import load_file, save_file
 
 from probing.encoders import EncoderSpec, describe, encode
 from probing.encoders.transformer import word_reading as transformer
-from probing.encoders.transformer.windows import windows
+from probing.encoders.transformer.word_reading import windows
 from probing.errors import InputError
 
 WORDS = [["The", "cat", "sat"], [], ["a"], ["Où", "est", "10 000", "?"]]

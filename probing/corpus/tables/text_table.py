@@ -15,8 +15,8 @@ from probing.corpus.chats import Chat, is_chat
 from probing.corpus.span_rows import with_spans
 from probing.corpus.spans import marks_in
 from probing.corpus.split_names import split_names
-from probing.corpus.tables import edges
-from probing.corpus.tables.table_file import RawTable, Wanted, read_table
+from probing.corpus.tables import jiant
+from probing.corpus.tables.raw_table import RawTable, Wanted, read_table
 from probing.corpus.tables.table_input import TableFile
 from probing.corpus.tables.table_labels import labels_of
 from probing.errors import InputError
@@ -61,8 +61,8 @@ def read_text_table(file: TableFile, columns: Columns, *, optional: bool = False
 
 
 def read_edge_table(path: Path, objective: str | None = None) -> TextTable:
-    columns = Columns(edges.TEXT, [edges.LABEL], spans=[edges.SPANS], objective=objective)
-    return text_tables([edges.read_edges(path)], columns)[0]
+    columns = Columns(jiant.TEXT, [jiant.LABEL], spans=[jiant.SPANS], objective=objective)
+    return text_tables([jiant.read_edges(path)], columns)[0]
 
 
 def text_tables(tables: Sequence[RawTable], columns: Columns) -> list[TextTable]:

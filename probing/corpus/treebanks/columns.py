@@ -4,7 +4,14 @@ import re
 
 from probing.corpus.treebanks.corpus import DOCUMENT_START, OPENS, WORD, Sentence
 from probing.corpus.treebanks.settings import CorpusSpec
-from probing.corpus.treebanks.text import Line, Row, TextFile, new_document, quote, stated_columns
+from probing.corpus.treebanks.text_file import (
+    Line,
+    Row,
+    TextFile,
+    new_document,
+    quote,
+    stated_columns,
+)
 from probing.errors import InputError
 
 _HEADINGS = {"word", "words", "token", "tokens", "text", "form"}

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from pathlib import Path
 
 from probing.corpus.treebanks.corpus import MISSING, OPENS, SURFACE, WORD, Sentence
-from probing.corpus.treebanks.text import (
+from probing.corpus.treebanks.text_file import (
     QUOTED,
     Line,
     Row,

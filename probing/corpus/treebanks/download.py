@@ -1,21 +1,24 @@
 """Downloading a file or a Universal Dependencies treebank, and keeping its checksums."""
 
+import hashlib
 import logging
 import shutil
 import zipfile
 import zlib
+from collections.abc import Iterable
 from http import HTTPStatus
 from pathlib import Path, PurePosixPath
 
 from filelock import FileLock
 
-from probing.corpus.treebanks.checksums import check_checksums, record_checksums
 from probing.errors import InputError
+from probing.files import publish
 from probing.progress import progress_bar
 
 RELEASE = "2.5"
 _TIMEOUT = (5, 30)  # seconds to connect, and to wait for more bytes
 _CHUNK_BYTES = 2**16
+_CHECKSUMS = ".sha256sums"  # beside the files, as `sha256sum` writes it
 
 log = logging.getLogger(__name__)
 
@@ -101,3 +104,25 @@ def _unpack(packed: Path) -> dict[str, bytes]:
             for path in map(PurePosixPath, archive.namelist())
             if len(path.parts) == 2 and (path.match("*-ud-*.conllu") or path.stem == "LICENSE")
         }
+
+
+def record_checksums(folder: Path, names: Iterable[str]) -> None:
+    with publish(folder / _CHECKSUMS) as file:
+        file.write("".join(f"{_checksum(folder / name)}  {name}\n" for name in names).encode())
+
+
+def check_checksums(folder: Path, key: str) -> None:
+    """Refuse downloaded files that changed. `key` is the setting for the user's own files."""
+    listed = folder / _CHECKSUMS  # the first release kept none
+    for line in listed.read_text("utf-8", "replace").splitlines() if listed.exists() else []:
+        checksum, _, name = line.partition("  ")
+        if not (path := folder / name).is_file() or _checksum(path) != checksum:
+            raise InputError(
+                f"{path} is not as it was downloaded. Delete {folder} to fetch it again or, if you "
+                f"changed it yourself, name it in {key}"
+            )
+
+
+def _checksum(path: Path) -> str:
+    with path.open("rb") as file:
+        return hashlib.file_digest(file, "sha256").hexdigest()

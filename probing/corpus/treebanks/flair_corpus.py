@@ -21,7 +21,7 @@ from probing.corpus.treebanks.corpus import (
 from probing.corpus.treebanks.flair_import import import_flair
 from probing.corpus.treebanks.settings import CorpusSpec
 from probing.corpus.treebanks.splitting import one_file
-from probing.corpus.treebanks.text import TextFile, new_document, quote
+from probing.corpus.treebanks.text_file import TextFile, new_document, quote
 from probing.errors import InputError
 
 _OUTSIDE = "O"  # Flair stores no label for a word that has this one

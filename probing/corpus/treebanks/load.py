@@ -22,13 +22,13 @@ from probing.corpus.treebanks.corpus import (
 )
 from probing.corpus.treebanks.download import download
 from probing.corpus.treebanks.flair_corpus import read_flair_corpus
-from probing.corpus.treebanks.folders import find_splits
-from probing.corpus.treebanks.forms import check_has_text, without_prefixes
 from probing.corpus.treebanks.json_cache import cached
 from probing.corpus.treebanks.settings import PAPER_TREEBANKS, CorpusSpec, LangSpec
 from probing.corpus.treebanks.spacy_labels import default_model
+from probing.corpus.treebanks.split_files import find_splits
 from probing.corpus.treebanks.splitting import check_splits, one_file, select
-from probing.corpus.treebanks.text import TextFile
+from probing.corpus.treebanks.text_file import TextFile
+from probing.corpus.treebanks.word_forms import check_has_text, without_prefixes
 from probing.errors import InputError
 
 _SAMPLE = Path(__file__).parents[1] / "sample"

@@ -18,11 +18,10 @@ from probing.corpus.ignored import IGNORED, marks_ignored
 from probing.corpus.repeats import identities, with_repeats
 from probing.corpus.stray_labels import warn_of_strays
 from probing.corpus.treebanks.corpus import MISSING, Corpus
-from probing.corpus.treebanks.entities import entities_of
-from probing.corpus.treebanks.forms import blank_share
+from probing.corpus.treebanks.derived_labels import depths, entities_of, tree_labels
 from probing.corpus.treebanks.settings import TargetSpec
 from probing.corpus.treebanks.spacy_labels import describe_model, spacy_labels
-from probing.corpus.treebanks.trees import depths, tree_labels
+from probing.corpus.treebanks.word_forms import blank_share
 from probing.errors import InputError
 from probing.printable import visible
 

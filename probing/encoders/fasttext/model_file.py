@@ -11,14 +11,12 @@ from pathlib import Path
 from filelock import FileLock
 
 from probing.core.spec import Representation, digest
-from probing.corpus.treebanks.checksums import check_checksums, record_checksums
-from probing.corpus.treebanks.download import download_file
+from probing.corpus.treebanks.download import check_checksums, download_file, record_checksums
 from probing.corpus.treebanks.flair_import import import_flair
-from probing.encoders.checksum import checksum
 from probing.encoders.encoder_spec import EncoderSpec
 from probing.encoders.fasttext.vec_file import vec_width
 from probing.errors import InputError
-from probing.files import expand_home, publish
+from probing.files import checksum, expand_home, publish
 
 _PUBLISHED_WIDTH = 300
 _BIN_HEADER = struct.Struct("<i 4x i 28x i 24x i")  # magic number, width, subword buckets, words

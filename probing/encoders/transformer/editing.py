@@ -10,14 +10,14 @@ from torch import Tensor, nn
 
 from probing.encoders.transformer.loaded import left_as_found
 from probing.encoders.transformer.sites import Tap
-from probing.encoders.transformer.stack import Layers, first_tensor, forward, watching
+from probing.encoders.transformer.stack import Stack, first_tensor, forward, watching
 from probing.errors import InputError
 from probing.torch_state import one_at_a_time
 
 Change = Callable[[Tensor], Tensor]  # gives a new tensor, and leaves the one it is given alone
 
 
-def editable(stack: Layers, tap: Tap) -> Tap:
+def editable(stack: Stack, tap: Tap) -> Tap:
     """Return the tap's place as the input of a block or the output of a module."""
     if not stack.chained:
         raise InputError(
@@ -55,7 +55,7 @@ def adding(step: Tensor) -> Change:
 
 @contextmanager
 def edited(
-    stack: Layers, tap: Tap, change: Change, *, also_here: Callable[[], bool] = lambda: False
+    stack: Stack, tap: Tap, change: Change, *, also_here: Callable[[], bool] = lambda: False
 ) -> Iterator[None]:
     """Change the states at an `editable` tap, in every pass of this thread until the block ends.
 

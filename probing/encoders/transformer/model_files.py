@@ -10,14 +10,12 @@ from pathlib import Path
 from typing import Any
 
 from probing.core.spec import digest
-from probing.encoders.checksum import checksum
 from probing.encoders.encoder_spec import EncoderSpec
-from probing.encoders.memory import is_out_of_memory
 from probing.encoders.transformer import hub
 from probing.encoders.transformer.loaded import LoadedModel
 from probing.encoders.transformer.versions import UPGRADE, Config, is_newer, read_config
-from probing.errors import InputError
-from probing.files import expand_home
+from probing.errors import InputError, is_out_of_memory
+from probing.files import checksum, expand_home
 
 # Notes, optimizer states and other frameworks' weights: large or changing, and never loaded.
 _UNUSED_SUFFIXES = {".md", ".log", ".pt", ".pth", ".h5", ".msgpack", ".onnx", ".ot"}

@@ -1,7 +1,7 @@
 """Turning a model's files, or the caller's module, into a stack on its devices, ready to read."""
 
 import math
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from itertools import cycle, islice
 from typing import Any
@@ -11,8 +11,7 @@ import torch
 from torch import Tensor
 
 from probing.core.spec import Representation
-from probing.encoders.encoder_spec import EncoderSpec
-from probing.encoders.memory import memory_explained
+from probing.encoders.encoder_spec import DeviceMap, EncoderSpec
 from probing.encoders.transformer import sites
 from probing.encoders.transformer.architecture import depth_of, text_config
 from probing.encoders.transformer.loaded import LoadedModel, left_as_found, unwrapped
@@ -23,9 +22,8 @@ from probing.encoders.transformer.network import (
     text_network,
     untrained_model,
 )
-from probing.encoders.transformer.placement import place_untrained
-from probing.encoders.transformer.stack import TRIAL_INPUTS, TRIAL_LENGTH, Batch, Layers, find_stack
-from probing.errors import InputError
+from probing.encoders.transformer.stack import TRIAL_INPUTS, TRIAL_LENGTH, Batch, Stack, find_stack
+from probing.errors import InputError, memory_explained
 from probing.torch_state import plain_torch
 
 _TRIAL_TEXT = "a b c d e f g h i j k l m"
@@ -33,6 +31,7 @@ _SPECIAL_PIECES = 5  # most vocabularies start with theirs
 
 # What `keep_open` returned, for as long as anything holds it. So many probes share one model.
 _kept: "WeakValueDictionary[tuple[object, ...], OpenModel]" = WeakValueDictionary()
+_STRATEGIES = ("auto", "balanced", "balanced_low_0", "sequential")  # other strings name a device
 
 
 def tokenizer_of(source: Model) -> Any:
@@ -50,7 +49,7 @@ class OpenModel:
     """A model on its devices, with its stack of blocks. One that is kept open is reused."""
 
     model: Any
-    stack: Layers
+    stack: Stack
 
     def __init__(
         self, source: Model, spec: EncoderSpec, tokenizer: Any, dtype: str,
@@ -118,7 +117,7 @@ def site_widths(source: Model, spec: EncoderSpec, dtype: str, device: str) -> di
 @contextmanager
 def loaded_place(
     module: Any, read: Representation, layer: int
-) -> Iterator[tuple[Layers, sites.Tap]]:
+) -> Iterator[tuple[Stack, sites.Tap]]:
     """Yield the stack of the caller's model, in eval mode, and the tap at the site of `read`."""
     model = unwrapped(module)
     name = type(model).__name__
@@ -141,7 +140,7 @@ def _model(
     device_map = dict(spec.device_map) if isinstance(spec.device_map, tuple) else spec.device_map
     if untrained_seed is not None:
         twin = untrained_model(source, untrained_seed, dtype)
-        place_untrained(twin, source, device, device_map)
+        _place_untrained(twin, source, device, device_map)
         return twin
     if isinstance(source, LoadedModel):
         return source.unwrapped()
@@ -155,3 +154,48 @@ def _input_device(network: Any) -> torch.device:
     """Return the device for inputs: the CPU if weights are offloaded, as accelerate moves them."""
     device: torch.device = next(network.parameters()).device
     return torch.device("cpu") if device.type == "meta" else device
+
+
+def _place_untrained(twin: Any, source: Model, device: str, device_map: DeviceMap | None) -> None:
+    """Move the twin, whose weights were drawn on the CPU so that they are the same anywhere."""
+    if isinstance(source, LoadedModel) and device == "cpu":  # the default, so the model decides
+        trained = source.unwrapped()
+        device_map = getattr(trained, "hf_device_map", None) or str(trained.device)
+    if isinstance(device_map, str) and device_map in _STRATEGIES:
+        _dispatch(twin, _inferred(twin, device_map))
+    elif isinstance(device_map, Mapping):
+        _dispatch(twin, _without_head(twin, device_map))
+    else:
+        text_network(twin, source.name).to(device_map or device)
+
+
+def _dispatch(twin: Any, places: Mapping[str, Any]) -> None:
+    from accelerate import dispatch_model
+
+    # The weights are in memory already, so nothing is gained by the disk.
+    dispatch_model(twin, {name: "cpu" if at == "disk" else at for name, at in places.items()})
+
+
+def _inferred(twin: Any, strategy: str) -> Mapping[str, Any]:
+    """Share the modules out as `from_pretrained` does for this strategy."""
+    from accelerate.utils import get_balanced_memory, infer_auto_device_map
+
+    whole_blocks = {"no_split_module_classes": list(twin._no_split_modules or ())}
+    memory = None
+    if strategy != "sequential":
+        memory = get_balanced_memory(twin, low_zero=strategy == "balanced_low_0", **whole_blocks)
+    places: Mapping[str, Any] = infer_auto_device_map(twin, memory, **whole_blocks)
+    return places
+
+
+def _without_head(twin: Any, device_map: Mapping[str, Any]) -> dict[str, Any]:
+    """Rename a device map's modules for the twin, which has no head and so no prefix."""
+    own = {*dict(twin.named_modules(remove_duplicate=False)), *twin.state_dict()}
+    places = {}
+    for name, place in device_map.items():
+        first, _, rest = name.partition(".")
+        if name in own:
+            places[name] = place
+        elif first in (twin.base_model_prefix, "model") and rest in own:
+            places[rest] = place
+    return places

@@ -11,7 +11,7 @@ from probing.encoders.encoder_spec import RESIDUAL
 from probing.encoders.transformer.loaded import left_as_found
 from probing.encoders.transformer.stack import (
     Batch,
-    Layers,
+    Stack,
     Watcher,
     by_piece,
     first_tensor,
@@ -50,7 +50,7 @@ class _Enough(Exception):
     """The signal that ends a forward pass which has given all that was asked for."""
 
 
-def tap_at(stack: Layers, site: str, layer: int, *, final_norm: bool, model: Any) -> Tap:
+def tap_at(stack: Stack, site: str, layer: int, *, final_norm: bool, model: Any) -> Tap:
     if site == RESIDUAL and (final_norm or layer < stack.depth):
         return Tap(layer)
     if site == RESIDUAL:
@@ -65,7 +65,7 @@ def tap_at(stack: Layers, site: str, layer: int, *, final_norm: bool, model: Any
     return taps[layer]
 
 
-def taps_of(stack: Layers, site: str, model: Any) -> dict[int, Tap]:
+def taps_of(stack: Stack, site: str, model: Any) -> dict[int, Tap]:
     """Return the tap in each layer, for a path inside each block or the full name of one module."""
     inside = [dict(block.named_modules()) for block in stack.blocks]
     paths = _SUBLAYERS.get(site, (site,))
@@ -95,7 +95,7 @@ def taps_of(stack: Layers, site: str, model: Any) -> dict[int, Tap]:
     return {layer: Tap(layer, module, in_block=False)}
 
 
-def read(stack: Layers, taps: Sequence[Tap], batch: Batch) -> list[Tensor | None]:
+def read(stack: Stack, taps: Sequence[Tap], batch: Batch) -> list[Tensor | None]:
     """Return [inputs, longest, width] for each tap, or None where it lacks one vector a piece."""
     plain = [tap for tap in taps if tap.module is None and tap.layer < stack.depth]
     if plain and not stack.blocks:
@@ -106,7 +106,7 @@ def read(stack: Layers, taps: Sequence[Tap], batch: Batch) -> list[Tensor | None
     return [found.get(tap) for tap in taps]
 
 
-def _by_hooks(stack: Layers, wanted: set[Tap], batch: Batch) -> dict[Tap, Tensor | None]:
+def _by_hooks(stack: Stack, wanted: set[Tap], batch: Batch) -> dict[Tap, Tensor | None]:
     found: dict[Tap, Tensor | None] = {}
     if not wanted:
         return found
@@ -141,7 +141,7 @@ def _by_hooks(stack: Layers, wanted: set[Tap], batch: Batch) -> dict[Tap, Tensor
     return found
 
 
-def _from_library(stack: Layers, taps: Sequence[Tap], batch: Batch) -> list[Tensor | None]:
+def _from_library(stack: Stack, taps: Sequence[Tap], batch: Batch) -> list[Tensor | None]:
     output = forward(stack.network, batch, all_states=True)
     states = output.hidden_states or ()
     if len(states) != stack.depth + 1:
@@ -152,7 +152,7 @@ def _from_library(stack: Layers, taps: Sequence[Tap], batch: Batch) -> list[Tens
     ]
 
 
-def _runs_first(stack: Layers, module: nn.Module) -> bool:
+def _runs_first(stack: Stack, module: nn.Module) -> bool:
     """Return whether the module is done before the first block begins."""
     order: list[nn.Module] = []
     before = [(block, lambda _: order.append(stack.network)) for block in stack.blocks]
@@ -161,14 +161,14 @@ def _runs_first(stack: Layers, module: nn.Module) -> bool:
     return bool(stack.blocks) and order[0] is module
 
 
-def _by_full_name(stack: Layers, model: Any) -> dict[str, nn.Module]:
+def _by_full_name(stack: Stack, model: Any) -> dict[str, nn.Module]:
     """Return the modules by their names with the model's head and without, as users copy either."""
     body = dict(model.base_model.named_modules())
     prefixed = {f"{model.base_model_prefix}.{name}": module for name, module in body.items()}
     return body | prefixed | dict(model.named_modules()) | dict(stack.network.named_modules())
 
 
-def _need_blocks(stack: Layers, option: str) -> None:
+def _need_blocks(stack: Stack, option: str) -> None:
     if not stack.chained:
         raise InputError(
             f"{option} needs a model whose layers are one module each, and those of "

@@ -46,7 +46,7 @@ class Call(NamedTuple):
 
 
 @dataclass(frozen=True)
-class Layers:
+class Stack:
     network: Any
     depth: int
     trial: Batch
@@ -147,7 +147,7 @@ def _other_threads_paused(modules: Sequence[nn.Module]) -> Iterator[None]:
         yield
 
 
-def find_stack(network: Any, depth: int, trial: Batch, padding: int) -> Layers:
+def find_stack(network: Any, depth: int, trial: Batch, padding: int) -> Stack:
     lists = [each for each in network.modules() if isinstance(each, nn.ModuleList | nn.Sequential)]
     calls: list[list[Call]] = [[] for _ in lists]
     before, after = [], []
@@ -172,8 +172,8 @@ def find_stack(network: Any, depth: int, trial: Batch, padding: int) -> Layers:
                 blocks = tuple(call.module for call in made)
                 if made[0].reads is not None and made[0].reads.ndim == 2:  # a row for each piece
                     ignores_padding &= _keeps_padding(network, blocks[0], trial, padding)
-                return Layers(network, depth, trial, blocks, chained, time_first, ignores_padding)
-    return Layers(network, depth, trial, (), False, False, ignores_padding)
+                return Stack(network, depth, trial, blocks, chained, time_first, ignores_padding)
+    return Stack(network, depth, trial, (), False, False, ignores_padding)
 
 
 def _show_input(thread: int, see: Watcher, _: nn.Module, arguments: Any, named: Any = None) -> None:

@@ -1,14 +1,15 @@
 """Running a transformer over a corpus, in windows that fit it, and pooling pieces into words."""
 
+from bisect import bisect_left, bisect_right
 from collections.abc import Iterator, Sequence
 from itertools import chain, pairwise
+from typing import NamedTuple
 
 import torch
 
 from probing.encoders.reading import POOLED, Input, Vectors, Where, Words
 from probing.encoders.transformer.network import window_size
 from probing.encoders.transformer.runner import Runner
-from probing.encoders.transformer.windows import windows
 from probing.encoders.transformer.written_pieces import pieces_of
 from probing.errors import InputError
 
@@ -90,3 +91,37 @@ class TransformerReading:
                 total.scatter_reduce_(0, rows[:, None].expand_as(pieces), pieces, "amax")
             else:
                 total.index_add_(0, rows, pieces)
+
+
+class Window(NamedTuple):
+    """A run of a sentence's pieces. What is read but not kept is context."""
+
+    read: slice
+    kept: slice
+
+
+def windows(piece_counts: Sequence[int], room: int) -> Iterator[Window]:
+    """Yield windows of at most `room` pieces that keep each piece once, in order.
+
+    They begin and end between words. Only a word longer than `room` is read in parts.
+    Up to a quarter of a window, on each side that has more text, is context.
+    """
+    cuts = [0]
+    for count in piece_counts:
+        end = cuts[-1] + count
+        cuts += [*range(cuts[-1] + room, end, room), end]
+
+    def cut_from(position: int) -> int:
+        return cuts[bisect_left(cuts, position)]
+
+    def cut_until(position: int) -> int:
+        return cuts[bisect_right(cuts, position) - 1]
+
+    margin, done, total = room // 4, 0, cuts[-1]
+    while done < total:
+        next_cut = cut_from(done + 1)
+        start = cut_from(max(done - margin, next_cut - room))
+        stop = cut_until(start + room)
+        kept_stop = total if stop == total else max(next_cut, cut_until(max(stop - margin, 0)))
+        yield Window(slice(start, stop), slice(done, kept_stop))
+        done = kept_stop

@@ -15,7 +15,7 @@ from probing.corpus.tables.delimited import delimited_records, lines_of, tab_sep
 from probing.corpus.tables.parquet import ParquetTable
 from probing.corpus.tables.table_input import TITLE_ROWS, Record, TableFile, Unreadable
 from probing.corpus.tables.workbook import sheet_records
-from probing.corpus.treebanks.text import quote
+from probing.corpus.treebanks.text_file import quote
 from probing.errors import InputError
 
 SENTEVAL = ("split", "label", "text")

@@ -32,10 +32,8 @@ def responses(
     """Return [steps, strengths, texts]: the behaviour, less that of the model left alone."""
     runner = Runner(spec, [layer], device, whole=True)
     reading = model_reading(spec, runner, *lay_out(texts)[:2])
-    observer, found = (
-        Observer(runner, behaviour),
-        np.zeros((len(steps), len(strengths), len(texts))),
-    )
+    observer = Observer(runner, behaviour)
+    found = np.zeros((len(steps), len(strengths), len(texts)))
     with runner.opened.running():
         tap = editable(runner.opened.stack, runner.taps[0])
     inputs = [Numbered(*each) for each in enumerate(reading.inputs(range(len(texts))))]

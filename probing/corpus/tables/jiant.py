@@ -4,9 +4,9 @@ import re
 from pathlib import Path
 from typing import Any
 
-from probing.corpus.tables.table_file import RawTable, Wanted, read_table
+from probing.corpus.tables.raw_table import RawTable, Wanted, read_table
 from probing.corpus.tables.table_input import TableFile
-from probing.corpus.treebanks.folders import find_splits
+from probing.corpus.treebanks.split_files import find_splits
 from probing.errors import InputError
 
 TEXT, LABEL, SPANS, SPLIT = "text", "label", "spans", "split"

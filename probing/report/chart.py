@@ -27,7 +27,7 @@ class Look(NamedTuple):
 
     @classmethod
     def of(cls, index: int, variant: int = 0) -> Self:
-        """Series that belong together share an `index`."""
+        """Return a look from the palette. Series that belong together share an `index`."""
         colour, marker = COLOURS[index % len(COLOURS)], MARKERS[index % len(MARKERS)]
         return cls(colour, marker, DASHES[variant % len(DASHES)], bool(variant % 2))
 
@@ -49,7 +49,7 @@ class Series:
 
 @dataclass(frozen=True)
 class Panel:
-    """Lines with bands, or points with bars. If `sideways`, x runs down the page, a row a tick."""
+    """A plot of lines with bands, or points with bars. If `sideways`, x runs down the page."""
 
     title: str
     x_label: str
@@ -132,18 +132,19 @@ class Chart:
 
     @property
     def notes(self) -> list[str]:
-        """What its bands, bars and marks mean."""
-        inflated = any(panel.title.endswith(INFLATED) for panel in self.panels)
-        own = [self.intervals, *(panel.note for panel in self.panels)]
-        return [*filter(None, own), *[f"{INFLATED} {NOTES[INFLATED]}"] * inflated]
+        """The notes that say what the chart's bands, bars and marks mean."""
+        notes = [self.intervals, *(panel.note for panel in self.panels)]
+        if any(panel.title.endswith(INFLATED) for panel in self.panels):
+            notes.append(f"{INFLATED} {NOTES[INFLATED]}")
+        return [note for note in notes if note]
 
     @property
     def intervals(self) -> str:
-        """What the bands or bars are, if it has any."""
+        """The sentence that says what the bands or bars are, if the chart has any."""
         kinds = {
             "bars" if series.look.dashes is None or len(series.x) == 1 else "bands"
             for panel in self.panels
             for series in panel.series
             if any(not isnan(each.low) for each in series.y)
         }
-        return f"{' and '.join(sorted(kinds)).capitalize()} are 95% intervals." * bool(kinds)
+        return f"{' and '.join(sorted(kinds)).capitalize()} are 95% intervals." if kinds else ""

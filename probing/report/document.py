@@ -36,7 +36,7 @@ Block = str | Sheet | Chart | Advice | Listing | Fold  # a string is a paragraph
 
 @dataclass(frozen=True)
 class Section:
-    """One question. If it has nothing but its `intro`, it is left out."""
+    """The part of a page on one question. If it has nothing but its `intro`, it is left out."""
 
     name: str  # in the navigation
     question: str
@@ -48,7 +48,7 @@ class Section:
 
 @dataclass(frozen=True)
 class Answer:
-    """The first screen."""
+    """The first screen of a page."""
 
     verdict: str
     findings: Sequence[str]
@@ -67,7 +67,7 @@ class Document:
 
 
 def folds(parts: Mapping[str, Sequence[Block]]) -> list[Block]:
-    """The same things for several data sets, say. One alone needs no fold."""
+    """Return a fold for each part, such as each data set's. A single part needs none."""
     filled = {summary: own for summary, blocks in parts.items() if (own := pruned(blocks))}
     if len(filled) == 1:
         return next(iter(filled.values()))
@@ -78,14 +78,15 @@ def folds(parts: Mapping[str, Sequence[Block]]) -> list[Block]:
 
 
 def pruned(blocks: Iterable[Block]) -> list[Block]:
-    """Without those that have nothing to show."""
+    """Return the blocks that have something to show."""
     kept: list[Block] = []
     for block in blocks:
         if isinstance(block, Fold):
             if inner := pruned(block.blocks):
                 kept.append(Fold(block.summary, inner, block.open))
         elif isinstance(block, Sheet | Listing):
-            kept += [block] * bool((block.sheet if isinstance(block, Listing) else block).rows)
+            if (block.sheet if isinstance(block, Listing) else block).rows:
+                kept.append(block)
         elif block.panels if isinstance(block, Chart) else block:
             kept.append(block)
     return kept

@@ -25,7 +25,7 @@ class Doses:
 
     @cached_property
     def _slopes(self) -> Floats:
-        """[1 + draws, texts], by least squares. With doses on both sides, mere damage cancels."""
+        """The least-squares slopes [1 + draws, texts]. With doses on both sides, damage cancels."""
         centred = np.array(self.strengths) - np.mean(self.strengths)
         slopes: Floats = np.einsum("dst,s->dt", self.changes, centred / (centred @ centred))
         return slopes
@@ -47,16 +47,17 @@ class Doses:
     def sentences(self) -> list[str]:
         sizes = np.abs(self._slopes[1:].mean(1))
         rivals = round(self.p_value * (len(sizes) + 1)) - 1
-        one_sided = min(self.strengths) * max(self.strengths) >= 0
         does = "steers" if self.steers else "is not shown to steer"
-        return [
+        said = [
             f"The probe's direction {does} the behaviour at {self.place} (p = {self.p_value:.2g}: "
             f"{rivals or 'none'} of {len(sizes)} random directions of its norm did as much).",
             f"Each unit of strength changes the behaviour by {with_interval(self.slope)}. Random "
             f"directions change it by {number(sizes.mean())} on average, and at most by "
             f"{number(sizes.max())}, up or down.",
-            *["Doses on one side of 0 cannot tell steering from damage."] * one_sided,
         ]
+        if min(self.strengths) * max(self.strengths) >= 0:
+            said.append("Doses on one side of 0 cannot tell steering from damage.")
+        return said
 
     def table(self) -> pd.DataFrame:
         return pd.DataFrame(

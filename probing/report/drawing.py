@@ -46,7 +46,7 @@ STYLE: dict[Any, Any] = {
 
 
 class Drawing(Figure):
-    """A notebook shows it without pyplot, whose global state a library should leave alone."""
+    """A figure that a notebook shows without pyplot, whose global state is left alone."""
 
     cells: Sequence[Bbox] = ()  # of the panels, in inches
     body: Bbox | None = None  # all but the heading, which a paper's caption replaces
@@ -68,7 +68,7 @@ class Drawing(Figure):
         return content
 
     def pictures(self) -> list["Picture"]:
-        """Each panel alone, so that a narrow page can stack them."""
+        """Return each panel as a picture of its own, so that a narrow page can stack them."""
         everything, found = [*self.axes, *self.legends, *self.texts], []
         for axes, cell in zip(self.axes, self.cells, strict=True):
             for artist in everything:
@@ -98,7 +98,7 @@ def draw(chart: Chart) -> Drawing:
 
 
 def marker_path(look: Look) -> str:
-    """Its outline as an SVG path around the origin, for a legend on the page."""
+    """Return a marker's outline as an SVG path around the origin, for a legend on the page."""
     if not look.marker:
         return ""
     marker = MarkerStyle(look.marker)
@@ -109,7 +109,7 @@ def marker_path(look: Look) -> str:
 
 @contextmanager
 def _house_style() -> Iterator[None]:
-    """matplotlib's settings are global, so threads that draw take turns."""
+    """Apply the report's style. matplotlib's settings are global, so threads take turns."""
     with one_at_a_time(), style.context("default"), rc_context(STYLE), warnings.catch_warnings():
         warnings.filterwarnings("ignore", "Glyph .* missing")  # `warn_of` says so once
         yield
@@ -165,7 +165,7 @@ def _texts(chart: Chart) -> Iterator[str]:
 
 
 def _for_a_page(svg: str) -> str:
-    """A third of the size, and in the page's font. Only tags change, so no user's text does."""
+    """Shrink an SVG to a third, and give it the page's font. Only tags change, and no text."""
     styles: dict[str, int] = {}
 
     def as_class(found: re.Match[str]) -> str:

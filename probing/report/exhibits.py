@@ -74,7 +74,8 @@ def curves_panel(
     for at, (label, value) in enumerate(baselines.items()):
         reach = FAR if value == max(baselines.values()) else NEAR
         if value < least - reach * (most - least):
-            hidden += [f"{label} {number(value, 2)}"] * bool(value)
+            if value:
+                hidden.append(f"{label} {number(value, 2)}")
         elif isfinite(value):
             series.append(Series.exact(label, LEVELS[at % len(LEVELS)], [], [value]))
     own = (curve for curve in curves if curve.best in places and not curve.twin)
@@ -82,12 +83,12 @@ def curves_panel(
         peaks = (curve.scores[curve.best][name].value for curve in marked)
         series.append(Series.exact("best layer", BEST, [places[c.best] for c in marked], peaks))
     ticks, score = {place: str(key) for key, place in places.items()}, heading(name, units)
-    note = f"Below the axis of {title or score}: {', '.join(hidden)}." * bool(hidden)
+    note = f"Below the axis of {title or score}: {', '.join(hidden)}." if hidden else ""
     return Panel(title, "layer", score, ticks, series, note=note)
 
 
 def curve_looks(curves: Sequence[Curve]) -> dict[str, Look]:
-    """An untrained model has its trained twin's colour, with dashes and hollow markers."""
+    """Return each curve's look. An untrained model has its twin's colour, dashed and hollow."""
     families = list(dict.fromkeys(curve.twin or curve.label for curve in curves))
     looks, twins = {}, Counter[str]()
     for curve in curves:
@@ -102,7 +103,7 @@ def dots_panel(
     rows: Mapping[str, Scores], name: str, baselines: Mapping[str, Sequence[float]],
     units: LossUnit, label: str = "probe",
 ) -> Panel:  # fmt: skip
-    """A row for each of a few scores. Each baseline has a value for each row."""
+    """Return a panel with a row for each of a few scores. A baseline has a value for each row."""
     x, y = list(map(float, range(len(rows)))), [row.get(name, UNKNOWN) for row in rows.values()]
     series = [Series(label, Look.of(0)._replace(dashes=None), x, y)]
     series += [
@@ -116,7 +117,7 @@ def dots_panel(
 def layer_by_model(curves: Sequence[Curve], score: str, about: str, name: str) -> Sheet:
     def cell(curve: Curve, key: Hashable) -> Value:
         found = curve.scores.get(key, {}).get(score, UNKNOWN)
-        return Value.of(found, TIED * (key in curve.ties), best=key == curve.best)
+        return Value.of(found, TIED if key in curve.ties else "", best=key == curve.best)
 
     rows: list[list[Cell]] = [[str(k), *(cell(c, k) for c in curves)] for k in _layers(curves)]
     caption = f"{about} by layer [95% interval]. The best layer, by loss, is in bold."
@@ -126,14 +127,15 @@ def layer_by_model(curves: Sequence[Curve], score: str, about: str, name: str) -
 def confusion_blocks(cells: Confusion, about: str, name: str, remark: str = "") -> list[Block]:
     labels = len({label for label, _ in cells})
     caption = f"{about}: what each label is taken for on test, from the commonest down."
-    caption += f" These are the first {MOST_CLASSES} of {labels:,}." * (labels > MOST_CLASSES)
+    if labels > MOST_CLASSES:
+        caption += f" These are the first {MOST_CLASSES} of {labels:,}."
     chart = Chart(f"confusion {name}", about, caption, _confusion_panels(cells), remark)
     table = replace(_label_scores(cells, about, f"scores_by_label {name}"), remark=remark)
     return [chart, Fold("Scores by label, as a table", [table])]
 
 
 def _confusion_panels(cells: Confusion) -> list[Matrix | Panel]:
-    """Of the commonest labels: what they are taken for, and their precision and recall."""
+    """Return panels of what the commonest labels are taken for, and their precision and recall."""
     if not (scores := _by_label(cells)):
         return []
     shown = [label for label, own in scores.items() if own["examples"]][:MOST_CLASSES]
@@ -143,10 +145,10 @@ def _confusion_panels(cells: Confusion) -> list[Matrix | Panel]:
         if label in at:
             shares[at[label], at.get(guess, len(shown))] += n / scores[label]["examples"]
     tiles = {
-        place: Tile(share, share**0.5, f"{100 * share:.0f}" * (share >= 0.005))
+        place: Tile(share, share**0.5, f"{100 * share:.0f}" if share >= 0.005 else "")
         for place, share in shares.items()
     }
-    columns = shown + ["(others)"] * any(column == len(shown) for _, column in tiles)
+    columns = [*shown, "(others)"] if any(column == len(shown) for _, column in tiles) else shown
     x = list(map(float, at.values()))
     series = [
         Series.exact(n, Look.of(i, i)._replace(dashes=None), x, (scores[k][n] for k in shown))
@@ -161,25 +163,24 @@ def _confusion_panels(cells: Confusion) -> list[Matrix | Panel]:
 def _label_scores(cells: Confusion, about: str, name: str) -> Sheet:
     scores = _by_label(cells)
     rows = [
-        {"label": label} | {n: Value(v, digits=3 * (n != "examples")) for n, v in own.items()}
+        {"label": label} | {n: Value(v, digits=0 if n == "examples" else 3) for n, v in own.items()}
         for label, own in list(scores.items())[:MOST_LABELS]
     ]
-    cut = f" These are the {MOST_LABELS} commonest of {len(scores):,}." * (len(scores) > len(rows))
-    return Sheet.of(rows, 1, f"{about}: test scores by label.{cut}", name)
+    caption = f"{about}: test scores by label."
+    if len(scores) > len(rows):
+        caption += f" These are the {MOST_LABELS} commonest of {len(scores):,}."
+    return Sheet.of(rows, 1, caption, name)
 
 
 def _by_label(cells: Confusion) -> dict[str, dict[str, float]]:
-    """The commonest label first."""
+    """Return each label's count, precision, recall and F1, the commonest label first."""
     labels, guesses = dict[str, float](), dict[str, float]()
     for (label, guess), n in cells.items():
         labels[label], guesses[guess] = labels.get(label, 0) + n, guesses.get(guess, 0) + n
     scores = {}
     for label in sorted(labels | guesses, key=lambda label: -labels.get(label, 0)):
-        right, true, said = (
-            cells.get((label, label), 0),
-            labels.get(label, 0),
-            guesses.get(label, 0),
-        )
+        right = cells.get((label, label), 0)
+        true, said = labels.get(label, 0), guesses.get(label, 0)
         scores[label] = {
             "examples": true,
             "precision": right / said if said else nan,
@@ -196,13 +197,9 @@ def _layers(curves: Sequence[Curve]) -> list[Hashable]:
 
 
 def mistakes_sheet(found: Sequence[Mistake], units: LossUnit, about: str, name: str) -> Sheet:
+    scale = per_nat(units)
     rows = [
-        (
-            clipped(m.text, LONGEST_TEXT),
-            m.label,
-            m.prediction,
-            Value(m.loss * per_nat(units), digits=2),
-        )
+        (clipped(m.text, LONGEST_TEXT), m.label, m.prediction, Value(m.loss * scale, digits=2))
         for m in found
     ]
     caption = f"{about}: the wrong answers with the highest loss. Look for wrong labels among them."

@@ -13,7 +13,7 @@ _FORMULA = re.compile(r"\s*[=+\-@\uff1d\uff0b\uff0d\uff20]|[\t\r\n]")
 
 
 def to_csv(table: pd.DataFrame) -> str:
-    """Text that a spreadsheet would run as a formula gets a leading apostrophe."""
+    """Return the table as CSV. Text that a spreadsheet would run gets a leading apostrophe."""
     table = table.copy()
     for at, kind in enumerate(table.dtypes):
         if not pd.api.types.is_numeric_dtype(kind):
@@ -33,7 +33,7 @@ def csv_bytes(table: pd.DataFrame) -> bytes:
 
 
 def as_frame(sheet: Sheet) -> pd.DataFrame:
-    """Each number is unrounded, with its interval's ends and its mark in columns beside it."""
+    """Return the sheet unrounded, with each number's interval and mark in columns beside it."""
     found: list[pd.Series[Any]] = []
     for at, (name, cells) in enumerate(zip(sheet.header, sheet.columns, strict=True)):
         if not sheet.is_numeric(at):

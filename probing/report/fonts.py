@@ -1,4 +1,8 @@
-"""Finding fonts for the scripts that a figure's names are written in."""
+"""Finding fonts for the scripts that a figure's names are written in.
+
+font_manager lists the fonts, but cannot find one by character. Naming them all as fallbacks would
+slow every figure, and draw Last Resort's boxes where a later font has the character.
+"""
 
 import logging
 from collections.abc import Iterator
@@ -15,7 +19,7 @@ USUAL = "DejaVu Sans"  # comes with matplotlib
 
 
 def fonts_for(text: str) -> tuple[list[str], str]:
-    """The families that draw it between them, and the characters that none has."""
+    """Return the font families that together draw the text, and the characters that none has."""
     families, missing = [USUAL], {each for each in text if not each.isascii() and each.strip()}
     for family, path in _installed() if missing else ():
         if drawn := missing & _characters(path):
@@ -38,7 +42,7 @@ def warn_of(unwritten: str) -> None:
 
 
 def _installed() -> Iterator[tuple[str, str]]:
-    """Upright faces, sans first. Last Resort has a mere box for every character."""
+    """Return the regular faces' families and files, sans first. Last Resort has only boxes."""
     faces = [
         face
         for face in font_manager.fontManager.ttflist

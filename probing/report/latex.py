@@ -55,7 +55,7 @@ def table(sheet: Sheet, name: str) -> str:
     floats = []
     for at, (part, widths, stacked) in enumerate(_parts(sheet)):
         wide = sum(widths) + GAP * len(widths) > COLUMN
-        aligns = "".join("lr"[part.is_numeric(column)] for column in range(len(widths)))
+        aligns = "".join("r" if part.is_numeric(column) else "l" for column in range(len(widths)))
         body = [
             r"\fontsize{8}{9.6}\selectfont\setlength{\tabcolsep}{4pt}",
             rf"\begin{{tabular}}{{@{{}}{aligns}@{{}}}}",
@@ -66,8 +66,9 @@ def table(sheet: Sheet, name: str) -> str:
             r"\bottomrule",
             r"\end{tabular}",
         ]
-        label = f"tab:{name}" + f"_{at + 1}" * bool(at)
-        floats.append(_float("table", wide, body, "Continued. " * bool(at) + caption, label))
+        label = f"tab:{name}_{at + 1}" if at else f"tab:{name}"
+        continued = "Continued. " if at else ""
+        floats.append(_float("table", wide, body, continued + caption, label))
     return "\n".join(floats)
 
 
@@ -80,20 +81,20 @@ def figure(chart: Chart, name: str) -> str:
 
 
 def escape(text: str, widest: float = NARROWEST) -> str:
-    """A word wider than `widest` may break inside, since TeX cannot hyphenate a name."""
+    """Return the text as LaTeX. Words wider than `widest` may break: TeX cannot hyphenate names."""
     words = visible(" ".join(unicodedata.normalize("NFC", text).split())).split(" ")
     return " ".join(r"\allowbreak{}".join(map(_letters, _pieces(word, widest))) for word in words)
 
 
 def _float(kind: str, wide: bool, body: Sequence[str], caption: str, label: str) -> str:
-    kind += "*" * wide
+    kind = f"{kind}*" if wide else kind
     caption = escape(caption, COLUMN / 2)
     closing = [rf"\caption{{{caption}}}", rf"\label{{{label}}}", rf"\end{{{kind}}}", ""]
     return "\n".join([rf"\begin{{{kind}}}[tp]", r"\centering", *body, *closing])
 
 
 def _parts(sheet: Sheet) -> Iterator[tuple[Sheet, list[float], bool]]:
-    """Each with its columns' widths, and whether its intervals are stacked."""
+    """Yield parts of the sheet that fit a page, with column widths and whether intervals stack."""
     count = len(sheet.header)
     for stacked, limit in (
         (s, w) for s in (False, True) for w in (WIDEST, 150, 110, 80, NARROWEST)
@@ -108,10 +109,10 @@ def _parts(sheet: Sheet) -> Iterator[tuple[Sheet, list[float], bool]]:
             for kept in range(labels, middle), range(middle, count):
                 yield from _parts(sheet.only([*range(labels), *kept]))
             return
-    rows, lines = list[Sequence[Cell]](), 0.0
+    rows, lines, value_lines = list[Sequence[Cell]](), 0.0, 2 if stacked else 1
     for row in sheet.rows:
         tall = max(
-            1 + stacked if isinstance(cell, Value) else _width(cell) * 1.2 // (1.2 * width + 1) + 1
+            value_lines if isinstance(cell, Value) else _width(cell) * 1.2 // (1.2 * width + 1) + 1
             for cell, width in zip(row, widths, strict=True)
         )
         if rows and lines + tall > MOST_LINES:
@@ -122,7 +123,7 @@ def _parts(sheet: Sheet) -> Iterator[tuple[Sheet, list[float], bool]]:
 
 
 def _column_width(sheet: Sheet, at: int, limit: float, *, stacked: bool) -> float:
-    """A heading wraps to the width of its cells, or of its own longest word."""
+    """Return a column's width. Its heading wraps to its cells, or to its own longest word."""
     heading, needed = sheet.header[at], [0.0]
     for cell in (row[at] for row in sheet.rows):
         if isinstance(cell, str):
@@ -156,7 +157,8 @@ def _value(cell: Value, stacked: bool) -> str:
         return re.sub(r"-(?=\w)", "$-$", text)
 
     shown = rf"\textbf{{{signed(cell.figure)}}}" if cell.best else signed(cell.figure)
-    shown += f"$^{{{escape(cell.mark).strip('$')}}}$" * bool(cell.mark)
+    if cell.mark:
+        shown += f"$^{{{escape(cell.mark).strip('$')}}}$"
     if not cell.interval:
         return shown
     interval = f"{{{signed(cell.interval)}}}"
@@ -166,7 +168,7 @@ def _value(cell: Value, stacked: bool) -> str:
 
 
 def _pieces(word: str, widest: float) -> Iterator[str]:
-    """Of a long word: up to each hyphen or the like, and never wider than `widest`."""
+    """Cut a long word after each hyphen or the like, into pieces no wider than `widest`."""
     piece, joints = "", "-_/" if _width(word) > widest else ""
     for character in word:
         if piece and (piece[-1] in joints or _width(piece + character) > widest):
@@ -177,7 +179,7 @@ def _pieces(word: str, widest: float) -> Iterator[str]:
 
 
 def _letters(piece: str) -> str:
-    """TeX would join some pairs, such as two hyphens, into another sign."""
+    """Escape each character, and part the pairs that TeX would join, such as two hyphens."""
     parts = re.split(r"(?<=[-,'!?])(?=[-,'“\u2013—\u2018\u2019”])", piece)
     return "{}".join("".join(map(_character, part)) for part in parts)
 
@@ -192,7 +194,7 @@ def _character(character: str) -> str:
 
 
 def _width(text: str) -> float:
-    """No less than Computer Modern takes at 8 pt, which is wider than Times."""
+    """Return a bound on the text's width in points, in 8 pt Computer Modern or narrower Times."""
 
     def of(character: str) -> float:
         if _character(character).startswith("(U+"):

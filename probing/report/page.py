@@ -36,7 +36,7 @@ class Exhibit:
 
 @dataclass
 class _Exhibits:
-    """Numbers them in the order in which they are added, and makes their files if asked to."""
+    """A page's tables and figures, numbered as they are added, with their files if asked for."""
 
     with_files: bool
     placed: dict[int, Exhibit] = field(default_factory=dict)  # by the block's id
@@ -53,7 +53,7 @@ class _Exhibits:
         exhibit = Exhibit(f"{kind} {self._seen[kind]}", name, links)
         if isinstance(block, Chart):
             drawn = drawing.draw(block)
-            unwritten = drawn.unwritten * bool(links)
+            unwritten = drawn.unwritten if links else ""
             exhibit = replace(exhibit, pictures=drawn.pictures(), unwritten=unwritten)
             content = _figure_files(block, drawn, name) if links else {}
         else:
@@ -63,7 +63,7 @@ class _Exhibits:
 
 
 def with_files(document: Document, beside: Mapping[str, bytes]) -> dict[str, bytes]:
-    """Every file of a report. `beside` are the data files, which the page lists."""
+    """Return every file of a report. `beside` are the data files, which the page lists."""
     exhibits = _Exhibits(with_files=True)
     html = _render("page.html", document, exhibits, list(beside))
     fonts.warn_of("".join(exhibit.unwritten for exhibit in exhibits.placed.values()))
@@ -71,12 +71,12 @@ def with_files(document: Document, beside: Mapping[str, bytes]) -> dict[str, byt
 
 
 def alone(document: Document) -> str:
-    """With no link to a file."""
+    """Return the page as HTML that links to no file."""
     return _render("page.html", document, _Exhibits(with_files=False), [])
 
 
 def fragment(document: Document) -> str:
-    """The answer alone, for a notebook, which brings its own styles."""
+    """Return the answer alone as HTML, for a notebook, which brings its own styles."""
     return _render("notebook.html", replace(document, sections=()), _Exhibits(False), [])
 
 
@@ -129,13 +129,13 @@ def _figure_files(chart: Chart, drawn: drawing.Drawing, name: str) -> dict[str, 
 
 
 def _tight(sentence: str) -> Markup:
-    """With no line break inside an interval."""
+    """Return the sentence as HTML in which no line breaks inside an interval."""
     text = str(escape(visible(sentence)))
     return Markup(re.sub(r"\[[-\d.,]+ [-\d.]+\]", r'<span class="interval">\g<0></span>', text))
 
 
 def _listed(cell: Cell) -> Any:
-    """As the page's script takes it: a text, or what to sort by, to show, and to show on hover."""
+    """Return a cell for the page's script: a text, or a sort key, a figure and its interval."""
     if isinstance(cell, str):
         return visible(cell)
     key = round(cell.value, 6) if isfinite(cell.value) else None
@@ -143,7 +143,7 @@ def _listed(cell: Cell) -> Any:
 
 
 def _words(blocks: Iterable[Block]) -> Iterator[str]:
-    """Those that may need explaining. A table's first column may be the corpus's own text."""
+    """Yield the text whose terms may need explaining, leaving out cells with the corpus's text."""
     for block in unfolded(blocks):
         if isinstance(block, str):
             yield block

@@ -22,7 +22,7 @@ WIDTH, HEIGHT = 3.4, 2.35  # inches: two panels span a paper's page at this size
 
 
 class Room(NamedTuple):
-    """In inches. Margins are set by hand, since automatic layout draws every figure twice more."""
+    """A panel's size and margins in inches. Automatic layout would draw each figure twice more."""
 
     width: float
     height: float
@@ -45,7 +45,7 @@ def room(panel: AnyPanel) -> Room:
     names = list(panel.ticks.values())
     if not panel.sideways:
         bottom = 0.32 + 0.14 * len(_wrapped(panel.x_label).splitlines())
-        slanted = 0.5 * _length(names) * _slanted(panel)
+        slanted = 0.5 * _length(names) if _slanted(panel) else 0
         return Room(WIDTH, HEIGHT + slanted, 0.62, bottom + slanted, top)
     if _named_beside(panel):
         return Room(
@@ -117,7 +117,8 @@ def _draw_rows(axes: Axes, panel: Panel) -> None:
         axes.hlines(series.x, low, high, color=series.look.colour, linewidth=1.4)
         axes.plot(y, series.x, **style_of(series.look), clip_on=False)
     beside = _named_beside(panel)
-    axes.set_yticks(list(panel.ticks), [_name(name) * beside for name in panel.ticks.values()])
+    names = [_name(name) if beside else "" for name in panel.ticks.values()]
+    axes.set_yticks(list(panel.ticks), names)
     if not beside:
         for place, name in panel.ticks.items():
             axes.text(
@@ -171,7 +172,7 @@ def _draw_arcs(axes: Axes, panel: Arcs) -> None:
 
 
 def _columns(series: Series) -> Any:
-    """Values, lows and highs. What is infinite is left out, as what is unknown is."""
+    """Return a series' values, lows and highs, with NaN for what is infinite or unknown."""
     found = np.array([(each.value, each.low, each.high) for each in series.y]).reshape(-1, 3).T
     return np.where(np.isfinite(found), found, np.nan)
 

@@ -50,7 +50,7 @@ Cell = str | Value
 
 @dataclass(frozen=True)
 class Sheet:
-    """Its first `labels` columns say what a row is about."""
+    """A table whose first `labels` columns say what a row is about."""
 
     header: Sequence[str]
     rows: Sequence[Sequence[Cell]]
@@ -62,7 +62,7 @@ class Sheet:
 
     @classmethod
     def of(cls, rows: Sequence[Mapping[str, Cell]], labels: int, caption: str, name: str) -> Self:
-        """From rows by column name. A cell that a row lacks is blank."""
+        """Build a sheet from rows by column name. A cell that a row lacks is blank."""
         header = list(dict.fromkeys(column for row in rows for column in row))
         cells = [[row.get(column, BLANK) for column in header] for row in rows]
         return cls(header, cells, labels, caption, name)
@@ -73,7 +73,7 @@ class Sheet:
 
     @property
     def notes(self) -> list[str]:
-        """Of the marks that it holds."""
+        """The notes that explain the marks in the sheet's cells."""
         marks = {cell.mark for row in self.rows for cell in row if isinstance(cell, Value)}
         return [f"{mark} {note}" for mark, note in NOTES.items() if mark in marks]
 
@@ -89,14 +89,14 @@ class Sheet:
         )
 
     def trimmed(self) -> Self:
-        """Without its empty columns. With nothing but labels left, it has no rows."""
+        """Return the sheet without empty columns, or without rows if only labels are left."""
         filled = [any(str(cell) not in ("", BLANK) for cell in own) for own in self.columns]
         if not any(filled[self.labels :]):
             return replace(self, rows=[])
         return self.only([at for at, kept in enumerate(filled) if kept])
 
     def compact(self) -> Self:
-        """Trimmed, and with the labels that all rows share moved to the caption, save one."""
+        """Return the trimmed sheet, with labels that all rows share in the caption. One stays."""
         sheet = self.trimmed()
         same = [at for at, own in enumerate(sheet.columns[: sheet.labels]) if len(set(own)) == 1]
         if not (same := same[: sheet.labels - 1]):

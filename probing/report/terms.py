@@ -77,7 +77,7 @@ TERMS = {
 
 
 class Glossary:
-    """Remembers what has been explained."""
+    """The terms that a page has yet to explain."""
 
     def __init__(self) -> None:
         self._left = dict(TERMS)

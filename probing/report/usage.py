@@ -11,25 +11,23 @@ from probing.report.sheet import Cell, Sheet, Value
 
 
 def sentences(profile: Profile, names: Names, units: LossUnit) -> list[str]:
-    """The verdict first."""
+    """Return the sentences on whether the model uses the labels, the verdict first."""
     model, effects = subject(profile, names), profile.effects
     used = [effect for effect in effects if profile.used(effect)]
     harms = f"raises its {profile.behaviour} clearly more than erasing as many random directions"
     if used:
-        each = f" (each of {len(effects)} layers judged alone)" * (len(effects) > 1)
+        each = f" (each of {len(effects)} layers judged alone)" if len(effects) > 1 else ""
         found = [f"{model} uses the labels at {layers_of(used)}{each}: erasing them there {harms}."]
     elif any(map(profile.decodable, effects)):
         found = [f"{model} is not shown to use the labels: no erasure of them {harms}."]
     else:
         return [f"{model} is not shown to use the labels: no linear probe finds them to erase."]
     top, scale = max(used or effects, key=lambda e: e.rise.value), profile.scale(units)
-    found.append(
-        f"The rise is largest at {layers_of([top])}: {with_interval(top.rise * scale)} "
-        + f"{profile.unit(units)} " * bool(profile.unit(units))
-        + f"from {number(top.intact * scale)}"
-        + f", against {with_interval(top.at_random * scale)} at random" * bool(top.controls)
-        + "."
-    )
+    rise = f"{with_interval(top.rise * scale)} {profile.unit(units)}".rstrip()
+    rise += f" from {number(top.intact * scale)}"
+    if top.controls:
+        rise += f", against {with_interval(top.at_random * scale)} at random"
+    found.append(f"The rise is largest at {layers_of([top])}: {rise}.")
     if idle := [e for e in effects if profile.decodable(e) and e not in used]:
         found.append(f"They are decodable, but not shown to be used, at {layers_of(idle)}.")
     else:
@@ -54,7 +52,7 @@ def sheet(profile: Profile, names: Names, units: LossUnit) -> Sheet:
     scale, nat = profile.scale(units), per_nat(units)
 
     def cells(effect: Effect) -> dict[str, Cell]:
-        verdict = ["decodable"] * profile.decodable(effect) + ["used"] * profile.used(effect)
+        shown = {"decodable": profile.decodable(effect), "used": profile.used(effect)}
         return {
             "layer": str(effect.fit.representation.layer),
             f"information ({units})": Value.of(profile.information(effect) * nat),
@@ -62,11 +60,11 @@ def sheet(profile: Profile, names: Names, units: LossUnit) -> Sheet:
             "at random": Value.of(effect.at_random * scale),
             "beyond random": Value.of(effect.excess * scale),
             "% left": Value(100 * effect.share_left, digits=0),
-            "verdict": " and ".join(verdict) or "neither is shown",
+            "verdict": " and ".join(word for word in shown if shown[word]) or "neither is shown",
         }
 
     unit, ranks = profile.unit(units), span((e.ablated.rank for e in profile.effects), 0)
-    measure = profile.behaviour + f" ({unit})" * bool(unit)
+    measure = f"{profile.behaviour} ({unit})" if unit else profile.behaviour
     caption = (
         f"{subject(profile, names)}: the rise in {measure} on test"
         f" when the labels' {ranks} direction(s) are erased [95% interval]. “% left” is the share "

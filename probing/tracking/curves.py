@@ -10,7 +10,7 @@ X_AXIS = "job_step"
 
 
 class Curves:
-    """Banks lie end to end on one axis, because each counts its own steps from zero."""
+    """A job's dev curves. Banks lie end to end on one axis, as each counts its steps from zero."""
 
     def __init__(self) -> None:
         self._bank = self._bank_step = self._earlier_steps = 0

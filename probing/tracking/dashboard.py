@@ -26,7 +26,7 @@ PARAMETERS = ("lang", "unit", "layer", "layers", "width", "lr", "weight_decay", 
 
 
 def views(entity: str, project: str) -> dict[JobType, Any]:
-    """Built with no connection. Each shows one kind of run, so that no panel mixes them."""
+    """Build a view for each kind of run, so that no panel mixes them. This needs no connection."""
     contents: dict[JobType, tuple[str, Sections]] = {
         "train": ("Probing: training", _training()),
         "report": ("Probing: report", _report()),

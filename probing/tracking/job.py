@@ -28,7 +28,7 @@ SCORES = (
 
 
 class Tracker:
-    """With no run, it does nothing."""
+    """The logger of one job's curves and results. With no run, it does nothing."""
 
     def __init__(self, run: "Run | None", folder: Path) -> None:
         self._run, self._folder = run, folder
@@ -60,7 +60,7 @@ class Tracker:
 
 
 def _summary(findings: "Findings") -> dict[str, Any]:
-    """Counts of fits, and the setting with the lowest dev loss with its criteria by unit."""
+    """Return counts of fits, and the setting with the lowest dev loss with its criteria by unit."""
     from probing.findings.tables import still_improving
 
     summary: dict[str, Any] = {
@@ -86,7 +86,7 @@ def _summary(findings: "Findings") -> dict[str, Any]:
 def track_job(
     spec: LoggerSpec, *, config: dict[str, Any], group: str, name: str, folder: Path
 ) -> Iterator[Tracker]:
-    """The job's run, under `folder`/wandb. It ends with the block, as failed if that raises."""
+    """Open the job's run under `folder`/wandb. It ends with the block, as failed if that raises."""
     with open_run(spec, folder, job_type="train", group=group, name=name, config=config) as run:
         if run is not None:
             with tolerated("set the curves' axis"):

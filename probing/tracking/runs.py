@@ -72,7 +72,7 @@ def open_run(
     name: str,
     config: Mapping[str, Any],
 ) -> Iterator["Run | None"]:
-    """A run that ends as failed if the block raises; None if there is no run to log to."""
+    """Open a run that ends as failed if the block raises. Yield None if there is none to log to."""
 
     def start(offline: bool) -> "Run":
         import wandb

@@ -17,12 +17,12 @@ if TYPE_CHECKING:
 
 
 def plain(frame: "pd.DataFrame") -> "pd.DataFrame":
-    """Python's own values, with None for what JSON cannot hold: missing or infinite numbers."""
+    """Return the frame in Python's types, with None for missing or infinite numbers, for JSON."""
     return frame.astype(object).where(frame.notna() & ~frame.isin([inf, -inf]), None)
 
 
 def log_tables(run: "Run", frames: Mapping[str, "pd.DataFrame"], folder: Path) -> None:
-    """Each as `tables/<name>`. What W&B would cut off goes on in `tables/<name>_2`, and so on."""
+    """Log each frame as `tables/<name>`. Rows past W&B's limit go to `tables/<name>_2`, etc."""
     import wandb
 
     most = wandb.Table.MAX_ARTIFACT_ROWS
@@ -34,7 +34,7 @@ def log_tables(run: "Run", frames: Mapping[str, "pd.DataFrame"], folder: Path) -
 
 
 def log_answer(run: "Run", findings: "Findings", folder: Path) -> None:
-    """The report's first screen. Its sentences are also a table, since no panel shows a string."""
+    """Log the report's first screen. Its sentences are also a table, as no panel shows a string."""
     import pandas as pd
 
     from probing.report import answers
@@ -48,7 +48,7 @@ def log_answer(run: "Run", findings: "Findings", folder: Path) -> None:
 
 
 def log_warnings(run: "Run", warnings: Sequence[str]) -> None:
-    """In the summary, beside the numbers that they are about."""
+    """Log the warnings in the run's summary, beside the numbers that they are about."""
     run.summary.update({"warning_count": len(warnings), "warnings": "\n".join(warnings)})
 
 

@@ -1,1 +1,1 @@
-"""From labelled vectors to finished fits. Importing a module here imports torch."""
+"""Training probes on labelled vectors. Most modules here import torch."""

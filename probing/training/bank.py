@@ -21,7 +21,7 @@ Scored = TypeVar("Scored")
 
 
 class Bank(LightningModule):
-    """One `training_step` takes a chunk. Members are judged where an epoch or a budget ends."""
+    """Probes that train together, a chunk a step, and are judged where an epoch or budget ends."""
 
     def __init__(
         self,
@@ -45,7 +45,7 @@ class Bank(LightningModule):
         self._plain: list[Member] = []
 
     def configure_optimizers(self) -> None:
-        """Each member steps its own."""
+        """Return no optimizer, since each member steps its own."""
 
     def on_train_start(self) -> None:
         self._regroup()
@@ -65,16 +65,16 @@ class Bank(LightningModule):
             self.trainer.should_stop = True
 
     def teardown(self, stage: str) -> None:
-        """Lightning's reference cycles would keep these until the next full garbage collection."""
+        """Free the members, which Lightning's reference cycles would keep until a collection."""
         del self.live, self.probes, self._stacks, self._plain
 
     def _keep(self, members: list[Member]) -> None:
-        """Those that have stopped are let go, with their weights and moments."""
+        """Keep the members that still train, and free the others' weights and moments."""
         self.live = [member for member in members if member.stopping.budgets]
         self.probes = nn.ModuleList(member.probe for member in self.live)
 
     def _regroup(self) -> None:
-        """Members that have stopped drop out, and the stacks take up changed rates."""
+        """Restack the members that still train, at their current learning rates."""
         self._keep(self.live)
         stacked = [m for m in self.live if is_stackable(m.fit)]
         self._stacks = make_stacks(stacked, self.workers.count)

@@ -27,14 +27,14 @@ _STORED += [(kind, f"probing.core.spec.{kind.__name__}") for kind in _SCORES]
 
 
 class Checkpoint(Callback):
-    """Saves every so often, and at the bank's end."""
+    """A callback that saves the bank at intervals, and at its end."""
 
     def __init__(self, bank: Bank, path: Path, seconds: float) -> None:
         self.bank, self.path, self.seconds = bank, path, seconds
         self._saved = time.monotonic()
 
     def resume(self, device: torch.device) -> None:
-        """Restore the bank if it was saved. What lay on any card comes to `device`."""
+        """Restore the bank if it was saved. Tensors from any GPU are moved to `device`."""
 
         def place(storage: Any, saved_on: str) -> Any:
             # The states of random generators are on the CPU whatever the device, and must stay.
@@ -75,7 +75,7 @@ class Checkpoint(Callback):
 
 
 def _verified(content: bytes) -> io.BytesIO:
-    """The archive written anew from entries that match their checksums.
+    """Return the archive, written anew from entries that match their checksums.
 
     torch checks none, and it obeys flags in the archive's directory, which no checksum covers.
     """
@@ -88,7 +88,7 @@ def _verified(content: bytes) -> io.BytesIO:
 
 
 class Termination(Callback):
-    """Puts SIGTERM off until the bank is saved, and then lets it do what it would have done.
+    """A callback that puts SIGTERM off until the bank is saved, and then passes it on.
 
     Lightning would always exit. But Slurm announces preemption with SIGTERM, and submitit's handler
     ignores it so that the job lives to requeue itself on the SIGUSR2 that follows.

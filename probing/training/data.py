@@ -26,7 +26,7 @@ class Chunk:
 
 
 class ProbeData(LightningDataModule):
-    """Serves the fits of one bank."""
+    """The training minibatches for the fits of one bank."""
 
     def __init__(self, views: Views, fits: Sequence[Fit]) -> None:
         super().__init__()
@@ -39,7 +39,7 @@ class ProbeData(LightningDataModule):
         self._budgets = {fit.max_steps for fit in fits if fit.max_steps is not None}
 
     def train_dataloader(self) -> Iterator[Chunk]:
-        """Chunks without end. None crosses an epoch end or a budget, where fits are judged."""
+        """Yield chunks for ever. None crosses an epoch end or a budget, where fits are judged."""
         train, step = self._train, self.first_step
         for epoch in itertools.count(step // self.epoch_steps):
             orders = {

@@ -13,7 +13,7 @@ def epoch_order(size: int, seed: int, epoch: int) -> Ints:
 
 
 def code_blocks(examples: Examples, seed: int) -> list[Ints]:
-    """The training examples in the non-empty blocks of the online code, whole sentences each."""
+    """Return the training examples of each non-empty online-code block, in whole sentences."""
     train = examples.numbers("train")
     _, sentence = np.unique(examples.sentences[train], return_inverse=True)
     count = int(sentence.max()) + 1

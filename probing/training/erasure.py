@@ -16,7 +16,9 @@ _SMALLEST = 1e-9  # covariance between a whitened direction and the concept that
 
 
 def shuffled(concept: Labels, groups: Ints, train: Ints, seed: int | None) -> Labels:
-    """With a `seed`, a concept whose directions are random, but arise as the real one's do.
+    """Return the concept with its training labels shuffled, or unchanged if `seed` is None.
+
+    The shuffled concept's directions are random, but arise as the real one's do.
 
     Where each group has one label, as a text's tokens have, groups swap theirs. Any label of
     texts points to where texts differ, and directions drawn among tokens would not.
@@ -32,18 +34,22 @@ def shuffled(concept: Labels, groups: Ints, train: Ints, seed: int | None) -> La
 
 
 class EraserFit:
-    """Running sums over training vectors, whose size does not grow with their number.
+    """The running sums from which erasers are fitted. Their size does not grow with the data.
 
     Each of the `concepts` gives every example a class, or -1; or numbers, NaN where it has none.
     """
 
     def __init__(self, width: int, concepts: Sequence[Labels]) -> None:
         self._concepts = own = torch.from_numpy(np.stack(concepts, 1))
-        if own.ndim == 3:  # only their span matters, and `_SMALLEST` needs a scale
+        self._of_classes = own.ndim == 2
+        if self._of_classes:
+            self._columns = int(own.max()) + 1
+            rank = self._columns - 1
+        else:  # only the numbers' span matters, and `_SMALLEST` needs a scale
             centred = own.double() - own.double().nanmean(0)
             self._concepts = centred / centred.square().nanmean(0).sqrt().clamp(min=1e-300)
-        self._columns = own.shape[2] if own.ndim == 3 else int(own.max()) + 1
-        if (rank := self._columns - (own.ndim == 2)) >= width:
+            self._columns = rank = own.shape[2]
+        if rank >= width:
             raise InputError(
                 f"the labels to erase take {rank:,} directions, and the vectors have only "
                 f"{width:,}, so nothing would be left. Erase coarser labels"
@@ -52,16 +58,16 @@ class EraserFit:
         self._sums: LeaceFitter | None = None  # made on the device of the first vectors
 
     def columns(self, examples: Tensor) -> Tensor:
-        """For each concept, its indicators or numbers and then a weight; or zeros, for none."""
+        """Return each concept's indicators or numbers and a weight; zeros where it is missing."""
         own = self._concepts[examples.cpu()]
-        if own.ndim == 2:
+        if self._of_classes:
             own = own[..., None]
             own = torch.where(own < 0, torch.nan, own == torch.arange(self._columns))
         known = own.isfinite().all(2, keepdim=True)
         return torch.cat([own.nan_to_num() * known, known], 2).flatten(1).double()
 
     def add(self, vectors: Tensor, columns: Tensor) -> None:
-        """`columns` may be weighted, as for a word's pieces: then the weighted mean is guarded."""
+        """Add vectors to the sums. Weighted `columns` make the eraser guard the weighted mean."""
         if not len(vectors):
             return
         if self._sums is None:

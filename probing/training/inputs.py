@@ -14,7 +14,7 @@ from probing.training.tables import Padded, rows_at_once, shared
 
 
 def own_vectors(inputs: Any, *, by_token: bool) -> Held:
-    """A table; or for a probe that pools, a table of tokens for each row."""
+    """Return a user's input as a table, or with `by_token` as a table of tokens for each row."""
     if isinstance(inputs, Tokens):
         return inputs
     if not by_token:
@@ -26,7 +26,7 @@ def own_vectors(inputs: Any, *, by_token: bool) -> Held:
 
 
 def tensors(layers: Sequence[Held], width: int) -> Iterator[Tensor]:
-    """Some rows at a time. `width` is that of one word or span in one of several `layers`."""
+    """Yield the joined `layers` in batches. `width` is that of one word or span in one layer."""
     first = layers[0]
     if isinstance(first, Tokens):
         arrays = [shared(each.vectors) for each in layers if isinstance(each, Tokens)]

@@ -17,7 +17,7 @@ from probing.training.views import Views
 
 
 class Member:
-    """The trajectory that serves `fits`, which differ in their step budget alone."""
+    """One training run, which serves all `fits` that differ in their step budget alone."""
 
     def __init__(self, fits: Sequence[Fit], views: Views) -> None:
         self.fits = {fit.max_steps: fit for fit in fits}
@@ -59,7 +59,7 @@ class Member:
         return self.fit.optimizer.weight_decay
 
     def moments(self, parameter: Tensor) -> tuple[Tensor, Tensor]:
-        """Adam's mean and square, for a stack to step. Stacks count the steps themselves."""
+        """Return a parameter's two Adam moments, for a stack to update. Stacks count the steps."""
         state = self.optimizer.state[parameter]
         if not state:
             zeros = {name: torch.zeros_like(parameter) for name in ("exp_avg", "exp_avg_sq")}
@@ -81,14 +81,14 @@ class Member:
         return {name: tensor.clone() for name, tensor in self.probe.state_dict().items()}
 
     def candidate(self, earlier: Snapshot | None = None) -> Candidate:
-        """As it is now, or as it was."""
+        """Return the probe for scoring, with its current weights or those of `earlier`."""
         if earlier is None:
             return Candidate(self.fit, self.probe)
         forward = partial(torch.func.functional_call, self.probe, earlier.weights)
         return Candidate(self.fit, forward, earlier.dev)
 
     def state(self) -> tuple[Any, ...]:
-        """In memory of its own: saving a view into a stack would save the whole stack."""
+        """Return the state to save, copied out of the stack: a view would save the whole stack."""
         optimizer = self.optimizer.state_dict()
         optimizer["state"] = {
             number: {name: _owned(value) for name, value in values.items()}

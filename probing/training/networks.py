@@ -35,7 +35,7 @@ class Attention(nn.Module):
         self.head = make_probe(fit.probe, features, outputs, fit.seed)
 
     def attend(self, tokens: Tensor) -> tuple[Tensor, Tensor]:
-        """The weights [n, longest, spans], and the pooled vectors."""
+        """Return the attention weights [n, longest, spans], and the pooled vectors."""
         tokens = tokens.reshape(len(tokens), -1, *self.queries.shape)
         padding, tokens = tokens[..., 0].isnan(), tokens.nan_to_num()
         weights = (tokens * self.queries).sum(3).masked_fill(padding, -torch.inf).softmax(1)
@@ -89,7 +89,7 @@ def layer_weights(fit: Fit, weights: Mapping[str, Tensor]) -> tuple[float, ...]:
 
 
 def token_weights(network: nn.Module, tokens: Tensor) -> Tensor:
-    """[n, longest, spans]."""
+    """Return an attention probe's weight on each token, as [n, longest, spans]."""
     if isinstance(network, Mix):
         return token_weights(network.probe, network.mixed(tokens))
     assert isinstance(network, Attention)
@@ -97,6 +97,6 @@ def token_weights(network: nn.Module, tokens: Tensor) -> Tensor:
 
 
 def is_stackable(fit: Fit) -> bool:
-    """Whether it is the bare MLP under Adam, which has faster ways to train."""
+    """Return whether the fit is the bare MLP under Adam, which has faster ways to train."""
     bare = not (SOLVERS[fit.probe.solver].network or fit.representation.mix)
     return bare and built_in(fit.probe, fit.optimizer)

@@ -25,7 +25,7 @@ class TrainerOptions(BaseModel):
 
     @property
     def trial(self) -> bool:
-        """Whether this only tries the code out, so that nothing may be stored."""
+        """Whether the run only tries the code out, so that nothing may be stored."""
         return bool(self.fast_dev_run or self.limit_train_batches)
 
 
@@ -34,6 +34,6 @@ def device_name(options: TrainerOptions) -> str:
 
 
 def training_device(options: TrainerOptions, fit: Fit) -> str:
-    """Solved probes need float64, which Apple's GPUs lack."""
+    """Return the device that trains a fit. Solved probes need float64, which Apple's GPUs lack."""
     name = device_name(options)
     return "cpu" if name.startswith("mps") and not is_stepped(fit) else name

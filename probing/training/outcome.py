@@ -15,7 +15,7 @@ DevWatcher = Callable[[int, dict[Fit, Scores]], None]
 
 @dataclass(frozen=True)
 class Session:
-    """How to train, in whatever changes no result."""
+    """The settings of a training call that change no result."""
 
     options: TrainerOptions
     checkpoints: Path | None = None  # a folder of this bank's own
@@ -25,7 +25,7 @@ class Session:
 
 @dataclass(frozen=True)
 class Outcome:
-    """One fit, trained on one stage. If it diverged it has neither weights nor scores."""
+    """The result of one fit on one stage. A fit that diverged has neither weights nor scores."""
 
     stop: Stop
     weights: dict[str, Tensor] = field(default_factory=dict)  # empty unless asked for

@@ -23,7 +23,7 @@ def weight_count(fit: Fit, outputs: int = USUAL_OUTPUTS) -> int:
 
 
 def check_size(fit: Fit, outputs: int | None = None) -> None:
-    """Before labelling, the outputs are not known."""
+    """Refuse a probe with too many weights. `outputs` is None until the labels are known."""
     if (weights := weight_count(fit, outputs or USUAL_OUTPUTS)) > MAX_WEIGHTS:
         shape = f"{fit.probe.layers} layers of {fit.probe.width}"
         known = f" and {outputs:,} outputs" if outputs else ""
@@ -34,7 +34,7 @@ def check_size(fit: Fit, outputs: int | None = None) -> None:
 
 
 def pack(fits: Iterable[Fit], outputs: int) -> list[list[Fit]]:
-    """Banks of one probe shape that read one representation.
+    """Divide the fits into banks, each of one probe shape and one representation.
 
     Taking the first banks' fits away leaves the others as they were, so after an interruption
     each bank finds its own checkpoint.

@@ -16,7 +16,7 @@ Base = TypeVar("Base")
 
 
 class MLP(nn.Sequential):
-    """`layers` hidden ReLU layers of `width` units (0 is linear), then logits."""
+    """A probe with `layers` hidden ReLU layers of `width` units. With none, it is linear."""
 
     def __init__(self, features: int, classes: int, layers: int = 1, width: int = 40) -> None:
         sizes = [features, *[width] * layers, classes]
@@ -35,7 +35,7 @@ def find_class(target: str, base: type[Base]) -> type[Base]:
 
 
 def shape_arguments(probe: Probe) -> dict[str, int]:
-    """Those of `layers` and `width` that the probe's class takes."""
+    """Return `layers` and `width` as arguments, as far as the probe's class takes them."""
     named = inspect.signature(find_class(probe.target, nn.Module)).parameters
     takes_any = any(each.kind is each.VAR_KEYWORD for each in named.values())
     return {

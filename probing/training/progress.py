@@ -9,7 +9,7 @@ from probing.training.bank import Bank
 
 
 class Progress(Callback):
-    """A bar of steps, on a terminal only."""
+    """A callback that shows a bar of the bank's steps, on a terminal only."""
 
     def __init__(self, bank: Bank) -> None:
         self.bank = bank

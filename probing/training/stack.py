@@ -38,7 +38,7 @@ def torch_stacks(members: Sequence[Member], workers: int) -> list["Stack"]:
 
 
 class Stack:
-    """Takes over its members' tensors: each module and optimizer holds views into the stack."""
+    """Members that train as one set of tensors. Their modules and optimizers hold views of it."""
 
     def __init__(self, members: Sequence[Member]) -> None:
         by_table = group_by(members, lambda member: member.view.inputs)
@@ -78,17 +78,17 @@ class Stack:
             self.decaying.clear()
 
     def _layers(self, flat: Tensor) -> list[Tensor]:
-        """Weight, bias, weight, bias, ..."""
+        """Split a flat tensor into each layer's weights and biases, alternately."""
         parts = flat.split([math.prod(shape) for shape in self.shapes])
         return [part.view(shape) for part, shape in zip(parts, self.shapes, strict=True)]
 
     def _halves(self, flat: Tensor) -> tuple[Tensor, Tensor]:
-        """The first layer's weights with a row for each member, and the much smaller rest."""
+        """Split a flat tensor into the first weights, a row a member, and the small rest."""
         first = math.prod(self.shapes[0])
         return flat[:first].view(len(self.members), -1), flat[first:]
 
     def _spread(self, by_member: list[float]) -> tuple[Tensor, Tensor]:
-        """One value for each member, in the shapes that multiply `_halves`."""
+        """Return one value for each member, in the shapes that multiply `_halves`."""
         column = self.step.new_tensor(by_member)[:, None]
         rest = [column.expand(-1, math.prod(shape[1:])).flatten() for shape in self.shapes[1:]]
         return column, torch.cat(rest)
@@ -114,7 +114,7 @@ class Stack:
             self._update()
 
     def _backpropagate(self, words: Tensor, targets: Tensor) -> None:
-        """The training loss's gradients, for words [runs, n, in] and targets [B, n, ...]."""
+        """Compute the loss's gradients, for words [runs, n, in] and targets [B, n, ...]."""
         runs, n, width = words.shape
         output = torch.bmm(self.weights[0].view(runs, -1, width), words.mT)
         output = output.view(len(self.members), -1, n).add_(self.biases[0])
@@ -133,7 +133,7 @@ class Stack:
         torch.sum(delta, 2, out=self.gradients[1])
 
     def _update(self) -> None:
-        """Adam's kernel takes one rate and one decay, so it only finds the moves at rate 1."""
+        """Take an Adam step. Its kernel has one rate and decay, so it finds the moves at rate 1."""
         _, gradients, means, squares, moves = self.flat
         for gradient, values, decays in self.decaying:
             gradient.addcmul_(values, decays)

@@ -11,7 +11,7 @@ AnyStack = Stack | CompiledStack
 
 
 def make_stacks(members: Sequence[Member], workers: int) -> list[AnyStack]:
-    """For built-in members of one shape. The largest come first, so workers finish together."""
+    """Stack built-in members of one shape, largest stack first so that workers finish together."""
     if not members:
         return []
     view = members[0].view

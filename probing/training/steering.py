@@ -27,7 +27,7 @@ _steerers: list[tuple[int, Any]] = []  # the thread and the model of each open s
 
 
 def unit_directions(probe: "TrainedProbe") -> Floats:
-    """[K, width]: towards each class and away from the others, or up each numeric column."""
+    """Return unit vectors [K, width]: towards each class from the others, or up each column."""
     rows = np.atleast_2d(probe.direction)
     if probe.exclusive:
         rows = np.vstack([-rows, rows]) if len(rows) == 1 else rows - rows.mean(0)
@@ -37,7 +37,7 @@ def unit_directions(probe: "TrainedProbe") -> Floats:
 
 
 def spread_along(probe: "TrainedProbe", raw: Table, train: Tensor) -> Tensor:
-    """[K]: the standard deviation of the training vectors along each direction."""
+    """Return the standard deviation [K] of the training vectors along each direction."""
     mean = mean_of(raw, train)
     units = torch.from_numpy(unit_directions(probe)).to(mean)
     squares = [(part.sub_(mean) @ units.T).square().sum(0) for part in batches(raw, train)]
@@ -45,11 +45,11 @@ def spread_along(probe: "TrainedProbe", raw: Table, train: Tensor) -> Tensor:
 
 
 def step_of(probe: "TrainedProbe", label: Any) -> Floats:
-    """What a strength of 1 adds."""
+    """Return the vector that steering towards `label` adds at a strength of 1."""
     classes = probe.classes
     if probe.spread is None:
         raise InputError('only a solved probe can steer: use probe="means", "logistic" or "ridge"')
-    if label is None and len(classes) == 1 + probe.exclusive:
+    if label is None and len(classes) == (2 if probe.exclusive else 1):
         label = classes[-1]
     if label not in classes:
         raise InputError(f"label={label!r} must say what to steer towards: one of {classes!r:.200}")

@@ -39,7 +39,7 @@ class Stopping:
     stalled_epochs: int = 0  # since the last such gain
 
     def judge(self, now: Snapshot, *, epoch_end: bool) -> dict[int | None, Ending]:
-        """The fits that end here, by budget. Between epoch ends, no other fit is affected."""
+        """Return the fits that end here, by budget. Between epoch ends, no other is affected."""
         if not math.isfinite(now.dev.loss):
             return self._end(self.budgets, Ending("diverged", now.step, None, tuple(self.curve)))
         best = now if self.best is None or now.dev.loss < self.best.dev.loss else self.best
@@ -57,7 +57,7 @@ class Stopping:
         return ended | self._end([now.step], Ending("budget", now.step, best, tuple(curve)))
 
     def _count_stalled(self, loss: float) -> None:
-        """On separable labels the loss creeps towards 0, and would renew patience for ever."""
+        """Count epochs without a real gain. On separable labels the loss creeps down for ever."""
         if loss < self.loss_to_beat:
             self.loss_to_beat, self.stalled_epochs = loss - self.least_gain, 0
         else:

@@ -22,12 +22,12 @@ class Table(Hashable, Protocol):
     def width(self) -> int: ...
 
     def __getitem__(self, examples: Tensor) -> Tensor:
-        """[n, width], in memory of its own."""
+        """Return the examples' rows [n, width], in memory of their own."""
         ...
 
 
 def shared(array: np.ndarray) -> Tensor:
-    """In the array's own memory, so that a memory map stays one."""
+    """Return a tensor in the array's own memory, so that a memory map stays one."""
     with warnings.catch_warnings():  # nothing writes to it
         warnings.filterwarnings("ignore", "The given NumPy array is not writable")
         return torch.from_numpy(array)
@@ -38,7 +38,7 @@ def batches(table: Table, examples: Tensor) -> Iterator[Tensor]:
 
 
 def rows_at_once(table: Table) -> int:
-    """For the tables that may be huge: those of tokens, and of all layers."""
+    """Return how many rows to read at once, which is fewer for wide rows or many tokens."""
     source = untransformed(table)
     tokens = int(source.counts.max()) if isinstance(source, Padded) else 1
     return max(1, min(BATCH_ROWS, BATCH_VALUES // (tokens * table.width)))
@@ -46,7 +46,7 @@ def rows_at_once(table: Table) -> int:
 
 @dataclass(frozen=True, eq=False)
 class Gathered:
-    """Each example's words, looked up in one or several arrays and joined."""
+    """A table that looks up each example's words in one or several arrays, and joins them."""
 
     arrays: Sequence[Tensor]  # [W, width] each, in float32 or half precision
     rows: Tensor  # [N, 1], or [N, 2] where an input joins two words
@@ -63,7 +63,7 @@ class Gathered:
 
 @dataclass(frozen=True, eq=False)
 class Padded:
-    """As `Gathered`, with an axis of tokens: [n, longest, width]. NaN fills up the shorter runs."""
+    """A table like `Gathered` with an axis of tokens, [n, longest, width], padded with NaN."""
 
     arrays: Sequence[Tensor]  # [T, width] each
     starts: Tensor  # [N, runs]
@@ -100,7 +100,7 @@ class Redrawn:
 
 
 def located(table: Table, examples: Tensor) -> tuple[Tensor, Tensor]:
-    """A contiguous float32 array and the examples' rows in it, copied only if they must be."""
+    """Return a contiguous float32 array and the examples' rows in it, copying only if needed."""
     if isinstance(table, Gathered) and len(table.arrays) == table.rows.shape[1] == 1:
         array = table.arrays[0]
         if array.dtype == torch.float32 and array.is_contiguous():
@@ -140,7 +140,7 @@ def untransformed(table: Table) -> Table:
 
 
 def distinct(table: Table, examples: Tensor) -> tuple[Tensor, Tensor]:
-    """One example for each row that these look up, and the place of each one's row among them."""
+    """Return one example for each distinct row, and each example's place among those rows."""
     source, own = untransformed(table), torch.arange(len(examples), device=examples.device)
     if not isinstance(source, Gathered | Redrawn) or source.rows.shape[1] > 1:
         return examples, own
@@ -149,7 +149,7 @@ def distinct(table: Table, examples: Tensor) -> tuple[Tensor, Tensor]:
 
 
 def mean_of(table: Table, examples: Tensor) -> Tensor:
-    """Summed as differences from one row, so that a constant column's mean is exact."""
+    """Return the mean row. It sums differences from one row, so a constant column's is exact."""
     first = table[examples[:1]]
     sums = [part.sub_(first).sum(0).cpu().double() for part in batches(table, examples)]
     return (first[0].cpu() + torch.stack(sums).sum(0) / len(examples)).to(first)
@@ -173,7 +173,7 @@ def _moments(table: Table, train: Tensor) -> tuple[Tensor, Tensor]:
 
 
 def _token_moments(table: Table, train: Tensor) -> tuple[Tensor, Tensor]:
-    """Over all training tokens, as differences from the first."""
+    """Return the mean and variance of all training tokens, summed as differences from the first."""
     first, sums = table[train[:1]][0, 0], torch.zeros(3, table.width, dtype=torch.float64)
     for some in train.split(rows_at_once(table)):
         part = table[some].sub_(first).flatten(0, 1)

@@ -20,7 +20,7 @@ def _prepare() -> None:
 
 
 class Workers(ThreadPoolExecutor):
-    """Each takes whole members and runs their operations on one core.
+    """A pool of threads, each of which takes whole members and runs them on one core.
 
     The operations are too small to share out: torch's own threads would meet after each of them,
     and slow to a crawl beside any other busy process.
@@ -32,7 +32,7 @@ class Workers(ThreadPoolExecutor):
 
 
 def split_evenly(items: Sequence[Item], count: int) -> list[Sequence[Item]]:
-    """At most `count` runs of the items, none of them empty."""
+    """Split the items into at most `count` runs of about equal length, none of them empty."""
     count = min(count, len(items))
     ends = [len(items) * number // count for number in range(1, count + 1)]
     return [items[start:stop] for start, stop in pairwise([0, *ends])]

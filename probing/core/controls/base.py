@@ -29,18 +29,18 @@ class Control(ABC):
 
     @abstractmethod
     def labels(self, examples: Examples, objective: Objective, seed: int) -> Labels:
-        """For all N examples."""
+        """Return the control task's labels for all N examples."""
 
     def vector_rows(self, examples: Examples) -> Ints:
-        """Each example's rows in the table of random vectors."""
+        """Return each example's rows in the table of random vectors."""
         return examples.rows
 
     def task_truth(
         self, known: Posterior, examples: Examples, objective: Objective, seed: int
     ) -> Floats | None:
-        """[N, K]: on synthetic data, the distribution of `labels` given the true vectors."""
+        """Return the distribution [N, K] of `labels` given the true vectors of synthetic data."""
         return None
 
     def function_truth(self, known: Posterior, examples: Examples) -> Floats:
-        """[N, K]: on synthetic data, the true labels' distribution given the random vectors."""
+        """Return the distribution [N, K] of synthetic data's true labels given random vectors."""
         return np.broadcast_to(known.prior, known.tags.shape)

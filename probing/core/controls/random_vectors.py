@@ -12,7 +12,7 @@ from probing.core.streams import Stream
 
 @dataclass(frozen=True)
 class RandomVectors:
-    """Row after row from one stream, so any row can be drawn again without the others."""
+    """A table of random vectors from one stream, in which any row can be drawn again alone."""
 
     seed: int
     width: int

@@ -9,7 +9,7 @@ from probing.core.streams import Stream
 
 
 def permutation_within(parts: Ints, generator: np.random.Generator) -> Ints:
-    """For each item, a random item of the same part; no two get the same."""
+    """Return a random permutation that maps each item to one of the same part."""
     sources = np.empty_like(parts)
     sources[np.argsort(parts, kind="stable")] = np.lexsort((generator.random(len(parts)), parts))
     return sources

@@ -10,7 +10,7 @@ from probing.core.streams import Stream
 
 
 class ShuffledGroups(Control):
-    """Groups that have one label swap labels. Any other group's rows swap among themselves."""
+    """A control in which groups of one label swap labels, and mixed groups shuffle their own."""
 
     def labels(self, examples: Examples, objective: Objective, seed: int) -> Labels:
         generator, labels = Stream.CONTROL_LABELS.generator(seed), examples.labels

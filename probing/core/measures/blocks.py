@@ -9,12 +9,12 @@ from probing.core.measures.measure import Computed
 
 
 def by_block(values: Labels, blocks: Ints) -> Floats:
-    """[B, M]: each block's sums of values [n, M]."""
+    """Return each block's sums [B, M] of the values [n, M]."""
     return np.stack([np.bincount(blocks, column) for column in values.T], 1).astype(np.float64)
 
 
 def jackknife(formula: Callable[..., Floats], *sums: Floats, support: int) -> Computed | None:
-    """The mean of a formula over the M columns where it is defined.
+    """Return a formula's mean over the M columns where it is defined, and without each block.
 
     Each of `sums` is [B, M]. The formula gets them as [1 + B, M]: in all, and without each block.
     """

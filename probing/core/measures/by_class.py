@@ -4,15 +4,15 @@ import numpy as np
 
 from probing.core.examples import Floats, Ints
 from probing.core.measures.blocks import by_block, jackknife
-from probing.core.measures.measure import Computed, Measure
+from probing.core.measures.measure import Computed, Measure, is_multilabel
 from probing.core.objectives import Predictions
 
 WITH_F1 = ("classes", "multilabel")
 
 
 def _counts(scored: Predictions, blocks: Ints) -> tuple[Floats, Floats, Floats]:
-    """[B, K] each: right guesses, labels and guesses."""
-    if scored.labels.ndim == 2:
+    """Return the counts [B, K] of right guesses, of labels and of guesses, by block and class."""
+    if is_multilabel(scored):
         said, true = scored.outputs > 0, scored.labels == 1
         return by_block(said & true, blocks), by_block(true, blocks), by_block(said, blocks)
     guesses, shape = scored.outputs.argmax(1), (blocks.max() + 1, scored.outputs.shape[1])
@@ -25,7 +25,7 @@ def _counts(scored: Predictions, blocks: Ints) -> tuple[Floats, Floats, Floats]:
 
 
 def _support(labels: Floats) -> int:
-    """Of a mean over classes, which is as unsure as its rarest one."""
+    """Return the sample size of a mean over classes, which is as unsure as its rarest class."""
     present = labels.sum(0)[labels.any(0)]
     return int(len(present) * present.min()) if len(present) else 1
 
@@ -45,14 +45,14 @@ def macro_f1(scored: Predictions, blocks: Ints) -> Computed | None:
 
 
 def micro_f1(scored: Predictions, blocks: Ints) -> Computed | None:
-    if scored.labels.ndim == 1 and not scored.f1_without:
+    if not is_multilabel(scored) and not scored.f1_without:
         return None  # it is the accuracy
     right, labels, guesses = (each.sum(1, keepdims=True) for each in _f1_counts(scored, blocks))
     return jackknife(np.divide, 2 * right, labels + guesses, support=_support(labels))
 
 
 def confusion(scored: Predictions) -> tuple[tuple[int, int, int], ...]:
-    """Each label and guess that occur together, and how often."""
+    """Return each label and guess that occur together, with their count."""
     classes = scored.outputs.shape[1]
     cells, counts = np.unique(
         scored.labels * classes + scored.outputs.argmax(1), return_counts=True

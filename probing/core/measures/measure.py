@@ -17,7 +17,7 @@ def per_nat(units: LossUnit) -> float:
 
 
 class Computed(NamedTuple):
-    """As `Statistic` has them. A value without a block is NaN where it is undefined."""
+    """A score and its value without each block (NaN if undefined), as `Statistic` stores them."""
 
     value: float
     left_out: Floats
@@ -55,16 +55,16 @@ class Measure:
 
     @property
     def control(self) -> str | None:
-        """The control task or function that it needs."""
+        """The control task or function that the measure needs, if any."""
         return next((task for task in self.tasks if task in CONTROL_TASKS), None)
 
     @property
     def column(self) -> str:
-        """Of its test value in the tables. Differences go by their bare names."""
+        """The name of its test value's column in tables. Differences go by their bare names."""
         return self.name if self.less or self.name == "information" else f"test_{self.name}"
 
     def suits(self, objective: Objective) -> bool:
-        """By class, since an objective that was pickled comes back as another object."""
+        """Return whether the measure applies. Classes are compared, as pickling copies objects."""
         names = [self.objective] if isinstance(self.objective, str) else self.objective
         return names is None or any(type(OBJECTIVES[name]) is type(objective) for name in names)
 
@@ -72,5 +72,10 @@ class Measure:
         return units if self.unit == "nats" else self.unit
 
     def scale(self, units: LossUnit) -> float:
-        """What turns the stored value into the one that is shown."""
+        """Return the factor from the stored value to the one that is shown."""
         return per_nat("bits" if self.shown_in(units) == "bits" else "nats")
+
+
+def is_multilabel(scored: Predictions) -> bool:
+    """Return whether a classifier's labels are a column of 0 or 1 for each class."""
+    return scored.labels.ndim == 2

@@ -11,7 +11,7 @@ _ROUNDING = 1e-12  # a variance below this share of the mean square is that of a
 
 
 def _moments(labels: Floats, outputs: Outputs, blocks: Ints) -> list[Floats]:
-    """Each block's n, and its sums of y, y^2, x, x^2 and xy, for labels y and outputs x."""
+    """Return each block's n, and its sums of y, y^2, x, x^2 and xy, for labels y and outputs x."""
     centre = labels.mean(0)
     y, x = labels - centre, outputs - centre
     return [by_block(each, blocks) for each in (np.ones_like(y), y, y * y, x, x * x, x * y)]

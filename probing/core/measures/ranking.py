@@ -6,7 +6,7 @@ import numpy as np
 
 from probing.core.examples import Floats, Ints
 from probing.core.measures.blocks import column_mean
-from probing.core.measures.measure import Computed, Measure
+from probing.core.measures.measure import Computed, Measure, is_multilabel
 from probing.core.objectives import Predictions
 
 MAX_CLASSES = 100  # each takes a pass over all examples
@@ -14,13 +14,13 @@ FALSE_POSITIVES = 0.01
 
 
 def log_odds(scored: Predictions) -> Floats:
-    """Of the second of two classes. Probabilities would round to 1, and tie."""
+    """Return the log odds of the second of two classes. Probabilities would round to 1, and tie."""
     return scored.ranked[:, 1].astype(np.float64) - scored.ranked[:, 0]
 
 
 def auroc(scored: Predictions, blocks: Ints) -> Computed | None:
-    """With several labels, or more than two classes, the mean of each one against the rest."""
-    classes, several = scored.outputs.shape[1], scored.labels.ndim == 2
+    """Return the AUROC, averaged one against the rest for several labels or over two classes."""
+    classes, several = scored.outputs.shape[1], is_multilabel(scored)
     counts = scored.labels.sum(0) if several else np.bincount(scored.labels)
     present = np.flatnonzero((counts > 0) & (counts < len(blocks)))
     if classes > MAX_CLASSES or not len(present):
@@ -42,7 +42,7 @@ def auroc(scored: Predictions, blocks: Ints) -> Computed | None:
 
 
 def _pairs(scores: Floats, positive: np.ndarray, blocks: Ints) -> Floats:
-    """[2, 1 + B]: the pairs that a positive wins, and all pairs; in all, and without each block."""
+    """Count the pairs that a positive wins, and all pairs: [2, 1 + B], in all and less a block."""
     count, ranked = int(blocks.max()) + 1, np.sort(scores[positive])
     # Twice the positives below each example, a tie counting half. It orders pairs as scores do.
     place = ranked.searchsorted(scores, "left") + ranked.searchsorted(scores, "right")
@@ -64,7 +64,7 @@ def _pairs(scores: Floats, positive: np.ndarray, blocks: Ints) -> Floats:
 
 
 def recall_at_false_positives(scored: Predictions, blocks: Ints) -> Computed | None:
-    """The share of the second class that is found while at most 1% of the first is flagged.
+    """Return the recall of the second class while at most 1% of the first is flagged.
 
     The threshold is a quantile, on which a jackknife fails. So the interval joins the binomial
     noise of the recall to the recall's range over the thresholds that the negatives allow.

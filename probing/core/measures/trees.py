@@ -19,7 +19,7 @@ Edges = tuple[tuple[int, int], ...]
 
 
 def spanning_tree(distances: Floats, words: Ints) -> Edges:
-    """The least one over these words, by Kruskal's method. A tie goes to the earlier pair."""
+    """Return the words' minimum spanning tree, by Kruskal's method. Earlier pairs win ties."""
     firsts, seconds = (words[side] for side in np.triu_indices(len(words), 1))
     order = distances[firsts, seconds].argsort(kind="stable")
     parts, edges = {word: {word} for word in words.tolist()}, []
@@ -34,7 +34,7 @@ def spanning_tree(distances: Floats, words: Ints) -> Edges:
 
 
 def _trees(scored: Predictions) -> Iterator[tuple[Ints, Edges, Edges]]:
-    """Each sentence's words, and its gold and predicted tree without punctuation."""
+    """Yield each sentence's words, and its gold and predicted tree without punctuation."""
     for some in TreeDistance().readings(scored):
         for words, gold, predicted in zip(*some, strict=True):
             kept = np.flatnonzero(scored.labels[words, PUNCTUATION] == 0)
@@ -53,7 +53,7 @@ def uuas(scored: Predictions, blocks: Ints) -> Computed | None:
 
 
 def root_accuracy(scored: Predictions, blocks: Ints) -> Computed | None:
-    """The shallowest word that is no punctuation should be the root."""
+    """Return the share of sentences whose shallowest word, punctuation aside, is the root."""
     counts = np.zeros((2, len(blocks), 1))
     for words, gold, predicted in TreeDepth().readings(scored):
         marks = scored.labels[words, PUNCTUATION] == 1
@@ -64,7 +64,7 @@ def root_accuracy(scored: Predictions, blocks: Ints) -> Computed | None:
 
 
 def mean_spearman(tree: Tree, scored: Predictions, blocks: Ints) -> Computed | None:
-    """Of each word's distances, or each sentence's depths; by length, and then over lengths."""
+    """Return Spearman's rho of distances or depths, averaged by length and then over lengths."""
     from scipy import stats
 
     totals, counts = np.zeros((2, blocks.max() + 1, LONGEST + 1))
@@ -79,7 +79,7 @@ def mean_spearman(tree: Tree, scored: Predictions, blocks: Ints) -> Computed | N
 
 
 def parses(scored: Predictions, spellings: Sequence[str]) -> tuple[Parse, ...]:
-    """The first sentences that fit on a line, so that how well they went has no say."""
+    """Return the parses to draw: the first that fit on a line, however well they went."""
     sentences = [range(own.start, own.stop) for own in sentences_of(scored.labels)]
     sentences.sort(key=lambda own: (len(own) not in DRAWN_WORDS, len(own) < 3))
     return tuple(

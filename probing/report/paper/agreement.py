@@ -30,7 +30,7 @@ class Correlation:
 
 
 def spearman(x: ArrayLike, y: ArrayLike) -> float:
-    """NaN if either side is constant."""
+    """Return Spearman's rho, or NaN if either side is constant."""
     sides = np.array([x, y], dtype=np.float64)
     if (sides == sides[:, :1]).all(axis=1).any():
         return nan
@@ -39,13 +39,13 @@ def spearman(x: ArrayLike, y: ArrayLike) -> float:
 
 
 def between(group: Group, x: str, y: str) -> Correlation:
-    """Spearman's rho of two measures' test values."""
+    """Return Spearman's rho of two measures' test values."""
     members = group.having(x, y)
     return _correlate(members, [m.test[x] for m in members], [m.test[y] for m in members])
 
 
 def between_seed_halves(group: Group, name: str) -> Correlation:
-    """Spearman's rho of one measure with itself, from alternate seeds.
+    """Return Spearman's rho of one measure with itself, from alternate seeds.
 
     Both halves share the test set and the controls, and each has half the seeds. So this shows the
     noise of the seeds alone, and is no ceiling on the other correlations.
@@ -58,7 +58,7 @@ def between_seed_halves(group: Group, name: str) -> Correlation:
 
 
 def id_list_correlation(x: Sequence[float], y: Sequence[float]) -> tuple[float, float, float]:
-    """The released notebook's statistic, and its least and greatest value over row shuffles.
+    """Return the released notebook's statistic, and its least and greatest over row shuffles.
 
     It sorts the row numbers by each criterion and correlates the two lists. Unlike Spearman's rho
     of the values, it depends on which number each row happens to have.
@@ -93,5 +93,5 @@ def _correlate(members: Sequence[Measured], x: Sequence[float], y: Sequence[floa
 
 
 def _ranks(rows: Floats | list[list[float]]) -> Floats:
-    """Within each row, with ties averaged. Importing scipy.stats would take a second."""
+    """Return the ranks within each row, ties averaged. Importing scipy.stats takes a second."""
     return np.asarray(pd.DataFrame(rows).rank(axis=1), np.float64)

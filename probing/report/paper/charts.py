@@ -24,23 +24,25 @@ _AXES = {"budget": "step budget", "decay": "weight decay", "rate": "learning rat
 
 
 def sweep_charts(findings: Findings, groups: Sequence[Group]) -> Iterator[Chart]:
-    """Of the groups of one data and representation, for each factor that varies."""
+    """Yield a chart for each factor that varies, for groups of one data set and representation."""
     controlled = [group for group in groups if group.first.unit]
     largest, looks = max(groups, key=lambda group: len(group.members)), _looks(groups)
 
     def panels(own: Sequence[Group], factor: Factor, *measures: str) -> list[Panel]:
         return [p for group in own for p in _panels(findings, group, factor, measures, looks)]
 
+    criteria = ("t_acc", "t_ent", "f_acc", "f_ent") if controlled else ()
     for group in controlled or [largest]:
-        measures = "acc", "loss", *("t_acc", "t_ent", "f_acc", "f_ent") * bool(controlled)
-        if found := panels([group], "budget", *measures):
+        if found := panels([group], "budget", "acc", "loss", *criteria):
             controls = findings.names.controls(group.first.draw)
             caption = f"Test scores against the step budget, with {controls}. {TUNED}"
             yield _chart(findings, group, "budget", caption, found, controls)
     factors: tuple[Factor, ...] = ("decay", "rate")
     for factor in factors:
         if found := panels(controlled, factor, "t_acc", "f_ent"):
-            caption = f"Criteria against the {_AXES[factor]}." + f" {TUNED}" * (factor == "decay")
+            caption = f"Criteria against the {_AXES[factor]}."
+            if factor == "decay":
+                caption += f" {TUNED}"
             yield _chart(findings, largest, factor, caption, found)
     plain = is_fasttext(largest.first.fit.representation) or not controlled
     if plain and (found := panels([largest], "rate", "acc", "loss")):
@@ -49,7 +51,7 @@ def sweep_charts(findings: Findings, groups: Sequence[Group]) -> Iterator[Chart]
 
 
 def scatter_chart(findings: Findings, groups: Sequence[Group]) -> Chart:
-    """Of the groups of one data and representation."""
+    """Chart selectivity against information gain, for groups of one data set and representation."""
     units, looks, panels = findings.units, _looks(groups), []
     for group in groups:
         series = [
@@ -62,7 +64,7 @@ def scatter_chart(findings: Findings, groups: Sequence[Group]) -> Chart:
             for shape, own in group_by(group.members, _shape).items()
         ]
         inflated = any(m.inflated(name) for m in group.members for name in ("t_acc", "f_ent"))
-        title = findings.names.controls(group.first.draw) + INFLATED * inflated
+        title = findings.names.controls(group.first.draw) + (INFLATED if inflated else "")
         panels.append(Panel(title, heading("t_acc", units), heading("f_ent", units), {}, series))
     caption = "Selectivity against information gain on test, with a point for each setting."
     return _chart(findings, groups[0], "scatter", caption, panels)
@@ -74,7 +76,9 @@ def _chart(
 ) -> Chart:  # fmt: skip
     names, fit = findings.names, group.first.fit
     source, number = names.source(group.first), paper_number(kind, fit)
-    caption = f"{source}. {caption}" + f" This is the paper's Figure {number}." * bool(number)
+    caption = f"{source}. {caption}"
+    if number:
+        caption += f" This is the paper's Figure {number}."
     name, remark = f"{kind} {names.key(fit)} {suffix}", model_labelled(names, [fit.data])
     return Chart(name, source, caption, panels, remark, number)
 
@@ -83,7 +87,7 @@ def _panels(
     findings: Findings, group: Group, factor: Factor, measures: Sequence[str],
     looks: dict[Probe, Look],
 ) -> Iterator[Panel]:  # fmt: skip
-    """None if the factor does not vary."""
+    """Yield a panel of each measure against the factor, or nothing if that does not vary."""
     if not (found := sweep(group, factor)):
         return
     values, units = found.values, findings.units
@@ -103,7 +107,8 @@ def _panels(
         inflated = any(m.inflated(name) for line in found.lines.values() for m in line.values())
         title = findings.names.controls(group.first.draw) if MEASURES[name].control else "probing"
         axis = f"{_AXES[factor]} ({found.fixed})"
-        yield Panel(title + INFLATED * inflated, axis, heading(name, units), ticks, series)
+        mark = INFLATED if inflated else ""
+        yield Panel(title + mark, axis, heading(name, units), ticks, series)
 
 
 def _shape(member: Measured) -> Probe:
@@ -111,7 +116,7 @@ def _shape(member: Measured) -> Probe:
 
 
 def _looks(groups: Sequence[Group]) -> dict[Probe, Look]:
-    """Each shape has a colour and a marker of its own. Dashes and hollow markers tell the depth."""
+    """Give each probe shape a colour and a marker. Dashes and hollow markers tell its depth."""
     shapes = dict.fromkeys(_shape(member) for group in groups for member in group.members)
     return {shape: Look.of(at, max(shape.layers - 1, 0)) for at, shape in enumerate(shapes)}
 

@@ -80,7 +80,7 @@ def _verdicts(findings: Findings, groups: list[Group]) -> Sheet:
 
 
 def _picks(findings: Findings, group: Group) -> Sheet:
-    """One row for each probe that something picked."""
+    """Return a table with a row for each probe that some measure picked."""
     names, fit, answer = findings.names, group.first.fit, findings.answers[group]
     picks = {"loss": answer.recommended, **answer.picks}
     rows: list[Row] = []
@@ -89,7 +89,7 @@ def _picks(findings: Findings, group: Group) -> Sheet:
         by = (MEASURES[name].title if name in MEASURES else name.replace("_", " ") for name in own)
         cells: dict[str, Cell] = {"picked on dev by": ", ".join(by), "probe": choice.name}
         for name in (name for name in ("acc", "r2", *CRITERIA) if name in choice.test):
-            mark = INFLATED * (name in choice.inflated)
+            mark = INFLATED if name in choice.inflated else ""
             cells[heading(name, findings.units)] = Value.of(choice.test[name], mark)
         rows.append((fit, cells))
     name = f"picks {names.key(fit)} {names.draw(answer.draw)}"

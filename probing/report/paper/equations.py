@@ -23,7 +23,7 @@ from probing.findings.tables import (
 
 
 def information_rows(groups: Sequence[Group], names: Names, units: LossUnit) -> Iterator[Row]:
-    """For the probe with the lowest dev loss, which gives the tightest bound."""
+    """Yield each group's bound on the information, from the probe with the lowest dev loss."""
     for group in groups:
         if not group.having("acc"):
             continue
@@ -64,7 +64,7 @@ def truth_rows(groups: Sequence[Group], names: Names, units: LossUnit) -> Iterat
 
 
 def regret_rows(groups: Sequence[Group], names: Names, units: LossUnit) -> Iterator[Row]:
-    """How much further from p(T|R) each measure's pick on dev is than the group's best probe."""
+    """Yield how much further from p(T|R) each measure's pick on dev is than the best probe."""
     for group in groups:
         truths = {m: truth for m in group.members if (truth := truth_of(m, "probing"))}
         if not truths:
@@ -95,7 +95,7 @@ def true_information(truth: Truth) -> float:
 
 
 def truth_of(member: Measured, task: str) -> Truth | None:
-    """On test, as the mean over the setting's seeds."""
+    """Return the true entropies and KL on test, as means over the setting's seeds."""
     if not (truths := [found.truth for found in member.test_scores(task) if found.truth]):
         return None
     return Truth(

@@ -19,18 +19,19 @@ RETRACING = 3  # of the paper's figures, from which the results are taken to fol
 
 
 def is_the_papers(fit: Fit) -> bool:
-    """Whether it probes a treebank of one of the paper's languages for part of speech."""
+    """Return whether a fit probes part of speech in a treebank of one of the paper's languages."""
     data = fit.data
     return data.corpus == "ud" and data.lang in LANGUAGES and data.target in ("upos", "spacy_pos")
 
 
 def undrawn(found: Sequence[Chart]) -> dict[str, str]:
-    """For those who retrace the paper: commands, and the missing figures that each would give."""
+    """Return the commands that give the missing figures, if the results retrace the paper."""
     numbers = {chart.number for chart in found if chart.number}
     missing = sorted(set(EXPERIMENTS) - numbers) if len(numbers) >= RETRACING else []
+    commands = group_by(missing, lambda n: f"python train.py -m experiment={EXPERIMENTS[n]}")
     return {
-        f"python train.py -m experiment={experiment}": f"Figure{'s' * (len(own) > 1)} {runs(own)}"
-        for experiment, own in group_by(missing, EXPERIMENTS.__getitem__).items()
+        command: f"{'Figures' if len(own) > 1 else 'Figure'} {runs(own)}"
+        for command, own in commands.items()
     }
 
 

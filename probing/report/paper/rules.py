@@ -123,7 +123,7 @@ def _arms(group: Group) -> dict[Rule, _Arms | None]:
 
 
 def _matched(found: Sweep, this: float, that: float, words: str) -> _Arms | None:
-    """The shapes that were tried at both values."""
+    """Return the settings at two values to compare, of the shapes that were tried at both."""
     lines = [line for line in found.lines.values() if this in line and that in line]
     words = f"{words}, over {count(len(lines), 'shape')}; {found.fixed}"
     return _Arms([at[this] for at in lines], [at[that] for at in lines], words) if lines else None

@@ -33,7 +33,10 @@ class Sweep:
 
 
 def sweep(group: Group, factor: Factor) -> Sweep | None:
-    """None if the factor never varies. Unless the rate is the factor, it is tuned on dev."""
+    """Return the settings along a factor, or None if it never varies.
+
+    Unless the rate is the factor, it is tuned on dev.
+    """
     value = _VALUE[factor]
 
     def line(members: Sequence[Measured]) -> dict[float, Measured]:
@@ -49,7 +52,7 @@ def sweep(group: Group, factor: Factor) -> Sweep | None:
 
 
 def shapes(group: Group) -> tuple[str, dict[Probe, Measured]]:
-    """Each probe shape at its best rate on dev, within one regime; and that regime in words."""
+    """Return one regime in words, and each probe shape in it at its best rate on dev."""
     for members in _regimes(group, "rate"):
         if len(tuned := _tuned(members, lambda fit: fit.probe)) > 1:
             return _fixed(members[0].fit, "rate"), tuned
@@ -61,7 +64,10 @@ def _probe(member: Measured) -> Probe:
 
 
 def _regimes(group: Group, factor: Factor) -> list[list[Measured]]:
-    """The settings that agree on all but shape, rate and `factor`: the paper's, then the larger."""
+    """Group the settings that differ only in shape, rate and `factor`.
+
+    The paper's regime comes first, and then the larger ones.
+    """
 
     def held(member: Measured) -> Fit:
         fit = member.fit
@@ -87,7 +93,7 @@ def _fixed(fit: Fit, factor: Factor) -> str:
 
 
 def _tuned(members: Sequence[Measured], value: Callable[[Fit], Key]) -> dict[Key, Measured]:
-    """At each value, the rate with the best dev accuracy among rates that were tried at all values.
+    """Return each value's best setting by dev accuracy, among rates that were tried at all values.
 
     Otherwise a value would look better only because more rates were tried with it.
     """

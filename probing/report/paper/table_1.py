@@ -28,7 +28,7 @@ PUBLISHED = Sheet(
 
 
 def ranked_groups(findings: Findings) -> list[Group]:
-    """Those with controls and settings enough for a rho. correlations.csv has every layer."""
+    """Return the main groups with controls and enough settings for a rank correlation."""
     return [group for group in findings.main_groups if len(group.having("t_acc")) > 2]
 
 
@@ -39,7 +39,7 @@ def table_1(findings: Findings) -> Sheet:
         cells: dict[str, Cell] = {"controls": findings.names.draw(group.first.draw)}
         cells["settings"] = Value(found[0].n, digits=0)
         for pair, each in zip(PAIRS, found, strict=True):
-            doubt = DOUBTFUL * bool(each.note and not each.note.startswith("undefined"))
+            doubt = DOUBTFUL if each.note and not each.note.startswith("undefined") else ""
             cells[pair] = Value(each.rho, each.low, each.high, doubt)
         rows.append((group.first.fit, cells))
     caption = (
@@ -50,7 +50,7 @@ def table_1(findings: Findings) -> Sheet:
 
 
 def matrix(findings: Findings, group: Group) -> Sheet:
-    """Loss is left out, being the one measure where less is better."""
+    """Return a table of rho for each pair of measures but loss, where alone less is better."""
     names, fit = findings.names, group.first.fit
     present = [name for name in RANKINGS if name != "loss" and len(group.having(name)) > 2]
     labels = [MEASURES[name].title if name in MEASURES else name for name in present]
@@ -86,7 +86,7 @@ def id_lists(findings: Findings, groups: Sequence[Group]) -> Sheet:
 
 
 def _echo(group: Group) -> str:
-    """Whether the controls tell the user anything that plain accuracy does not."""
+    """Say whether the controls tell the user anything that plain accuracy does not."""
     found = {name: agreement.between(group, name, "acc") for name in ("t_acc", "f_ent")}
     if isnan(found["t_acc"].rho + found["f_ent"].rho):
         return "A dash is undefined, as the values are constant."

@@ -30,7 +30,7 @@ def correlations_table(groups: Iterable[Group], names: Names) -> pd.DataFrame:
 
 
 def agreement_table(groups: Iterable[Group], names: Names) -> pd.DataFrame:
-    """Every pair of measures. Where x is y, rho is between two halves of the seeds."""
+    """Return rho for each pair of measures. Where x is y, it is between two halves of the seeds."""
     rows = []
     for group in groups:
         present = [name for name in RANKINGS if group.having(name)]

@@ -34,7 +34,7 @@ def truth(findings: Findings) -> Section:
 
 
 def _takeaway(findings: Findings) -> str:
-    """Of the groups that had a choice to make."""
+    """Say what choosing on dev costs on average, in the groups that had a choice to make."""
     groups = [group for group in findings.distinct_groups if group.first.unit]
     rows = (row for row in regret_rows(groups, findings.names, findings.units) if row["n"] > 1)
     regrets = {
@@ -51,7 +51,7 @@ def _takeaway(findings: Findings) -> str:
 
 
 def bound(findings: Findings, groups: list[Group]) -> Sheet:
-    """The lower bound on the information, and the check of Equation 3."""
+    """Return a table of the lower bound on the information, with the check of Equation 3."""
     rows: list[Row] = []
     for group in groups:
         for row in information_rows([group], findings.names, findings.units):

@@ -23,14 +23,14 @@ if platform.machine().lower() in ("x86_64", "amd64"):
 
 
 def library_name(variant: str) -> str:
-    """It holds a digest of the sources, so that a build of other sources is never loaded."""
+    """Return a build's file name. Its digest of the sources keeps stale builds from loading."""
     sources = sorted([*HERE.glob("*.cpp"), *HERE.glob("*.h")])
     digest = hashlib.sha256(b"".join(path.read_bytes() for path in sources)).hexdigest()
     return f"step-{variant}-{digest[:12]}.so"
 
 
 def compile_variant(variant: str, folder: Path, flags: Sequence[str] = ()) -> Path:
-    """Raises OSError if there is no compiler, and CalledProcessError if it fails."""
+    """Compile one variant. Raise OSError without a compiler, and CalledProcessError if it fails."""
     compiler, library = shlex.split(os.environ.get("CXX") or "c++"), folder / library_name(variant)
     options = [*FLAGS, *VARIANTS[variant], *flags]
     subprocess.run([*compiler, *options, HERE / "step.cpp", "-o", library], check=True)

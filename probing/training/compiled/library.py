@@ -14,7 +14,7 @@ log = logging.getLogger(__name__)
 
 
 class Job(ctypes.Structure):
-    """As in step.cpp, which describes the fields."""
+    """The arguments of the compiled step. step.cpp describes the fields."""
 
     _fields_ = (
         *[(name, ctypes.c_int64) for name in ("members", "layers")],
@@ -36,7 +36,7 @@ def open_kernel(path: Path) -> Kernel:
 
 @cache
 def kernel() -> Kernel | None:
-    """None if it was not built here, or not from these sources."""
+    """Return the compiled step, or None if it was not built here from these sources."""
     able = torch.backends.cpu.get_cpu_capability().lower()
     variant = able if able in VARIANTS else "default"
     try:

@@ -96,7 +96,7 @@ def _addresses(tensors: Sequence[Tensor]) -> Tensor:
 
 
 def _below(limit: int, indices: Tensor) -> Tensor:
-    """The compiled code checks no index itself."""
+    """Return the indices if all lie below `limit`, since the compiled code checks none itself."""
     least, most = indices.aminmax()
     if least < 0 or most >= limit:
         raise IndexError(f"indices from {least} to {most} do not lie within 0 to {limit - 1}")

@@ -1,4 +1,4 @@
-"""Each module here has `train(fits, views, session)`, and is named in `probing.core.solvers`."""
+"""The solvers. Each that `probing.core.solvers` names has `train(fits, views, session)`."""
 
 from collections.abc import Sequence
 from importlib import import_module
@@ -12,7 +12,7 @@ from probing.training.views import Views
 
 @plain_torch()
 def train_stage(fits: Sequence[Fit], views: Views, session: Session) -> list[Outcome] | None:
-    """An outcome for each fit of a bank, or None if a limit in the options cut it short."""
+    """Train a bank. Return each fit's outcome, or None if a limit in the options cut it short."""
     solver = import_module(f"{__name__}.{SOLVERS[fits[0].probe.solver].module}")
     outcomes: list[Outcome] | None = solver.train(fits, views, session)
     return None if session.options.trial else outcomes

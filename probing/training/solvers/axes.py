@@ -14,20 +14,20 @@ _BAND = 128
 
 @dataclass(frozen=True)
 class Axes:
-    """r orthonormal directions that span the centred rows, and so any penalised solution."""
+    """The r orthonormal directions that span the centred rows, and so any penalised solution."""
 
     mean: Tensor  # [width]
     directions: Tensor  # [r, width]
     scatter: Tensor  # [r]: the rows' sum of squares along each
 
     def original(self, weights: Tensor, biases: Tensor) -> tuple[Tensor, Tensor]:
-        """Weights [..., r] on the axes as weights on the table's own columns, and their biases."""
+        """Convert weights [..., r] on the axes, and their biases, to the table's own columns."""
         weights = weights.to(self.directions.dtype) @ self.directions
         return weights.float(), (biases - weights.double() @ self.mean.double()).float()
 
 
 def principal_axes(table: Table, examples: Tensor, dtype: torch.dtype) -> Axes:
-    """From the smaller of the rows' and the columns' matrix of products, taken in `dtype`."""
+    """Return the principal axes, from the smaller of the rows' and the columns' Gram matrices."""
     mean = mean_of(table, examples)
     if len(examples) < table.width:
         rows = table[examples].sub_(mean).double()  # division by a small scatter magnifies errors
@@ -41,7 +41,7 @@ def principal_axes(table: Table, examples: Tensor, dtype: torch.dtype) -> Axes:
 
 
 def products(parts: Iterator[Tensor]) -> Tensor:
-    """The sum of the rows' outer products. It is symmetric, so only its lower bands are summed."""
+    """Return the sum of the rows' outer products. By symmetry, only lower bands are computed."""
     first = next(parts)
     width = first.shape[1]
     sums, bands = first.new_zeros(width, width), range(width, 0, -_BAND)

@@ -71,7 +71,7 @@ def descend(
 
 
 def _bound(step: int) -> float:
-    """On a step's squared reach, in tolerances.
+    """Return the squared reach, in tolerances, below which a step ends the descent.
 
     A strong penalty leaves tiny weights whose direction still ranks, so a first step is taken.
     Under a very weak one, rounding keeps a rare class's logit astir, so the bound slowly yields.

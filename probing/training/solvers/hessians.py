@@ -19,7 +19,9 @@ _OVERHEAD = 30_000_000  # Python's, in multiplications, for making one and using
 
 @dataclass(frozen=True)
 class ByLogit:
-    """Whole on the leading axes, which come last, and separable on the rest.
+    """A preconditioner with each logit's own Hessian on the leading axes, which come last.
+
+    It is separable on the other axes.
 
     Under a weak penalty few rows hold the curvature, and the mean says little of them.
     """
@@ -37,7 +39,7 @@ class ByLogit:
 
 
 def by_logit(rows: TrainRows, curvatures: Tensor, penalty: Tensor, most_axes: int) -> ByLogit:
-    """From each logit's curvature in each row [K, n], and the penalty [r]."""
+    """Build the preconditioner from each logit's curvature by row [K, n], and the penalty [r]."""
     scatter, means = rows.scatter, curvatures.mean(1, keepdim=True)
     # The number of rows that the curvature is in effect spread over.
     spread = (len(rows) * means / curvatures.norm(dim=1, keepdim=True)).square()
@@ -60,7 +62,7 @@ def by_logit(rows: TrainRows, curvatures: Tensor, penalty: Tensor, most_axes: in
 
 
 def _sample(curvatures: Tensor, most: int) -> tuple[Tensor, Tensor]:
-    """Rows and their weights. Of a run of faint rows one is taken, and stands for all of them."""
+    """Return sampled rows and their weights. One faint row stands for a whole run of them."""
     least = curvatures.sum() / min(most, len(curvatures) / _FAINT)
     taken = (curvatures / least).clamp_(max=1).cumsum(0, dtype=torch.float64).round_()
     chosen = taken.diff(prepend=taken.new_zeros(1)).nonzero()[:, 0]
@@ -68,6 +70,6 @@ def _sample(curvatures: Tensor, most: int) -> tuple[Tensor, Tensor]:
 
 
 def expected_work(rows: TrainRows, logits: int) -> int:
-    """Of `by_logit`, if each row holds curvature for about one logit."""
+    """Return the multiplications of `by_logit`, if each row has curvature for about one logit."""
     count, width = len(rows), len(rows.scatter)
     return min(count, _ROWS_AN_AXIS * width * logits) * width**2 // 2 + logits * _OVERHEAD

@@ -26,7 +26,9 @@ def search(
     link: Link, penalty: Tensor, start: Point, direction: Tensor, change: Tensor,
     first_slope: Tensor | None = None,
 ) -> tuple[Point, Tensor]:  # fmt: skip
-    """Newton's method on the step's length, until the slope is a fraction of what it was.
+    """Return the point of least loss along `direction`, and the length of the step to it.
+
+    Newton's method runs on the length, until the slope is a fraction of what it was.
 
     `change` is the direction's own logits. The loss is convex along the line, so the slope's sign
     says on which side the least point lies.

@@ -23,9 +23,13 @@ class Problem:
 
     table: Table
     examples: Tensor  # [n]
-    targets: Tensor  # [L, n], or [L, n, K] for numbers
+    targets: Tensor  # [L, n], or [L, n, K] for numbers and for several labels an example
     outputs: int  # K
     strengths: Sequence[float]  # rising
+
+    @property
+    def has_label_columns(self) -> bool:
+        return self.targets.ndim == 3
 
 
 class Solution(NamedTuple):
@@ -54,9 +58,8 @@ def train_linear(
         set_of = {view: at for at, view in enumerate(label_sets)}
         each = list(zip(weights.flatten(0, 1).unbind(), biases.flatten(0, 1).unbind(), strict=True))
         for at in own:
-            place = set_of[seen[at]] * len(strengths) + strengths.index(
-                fits[at].probe.strength or 0.0
-            )
+            strength = strengths.index(fits[at].probe.strength or 0.0)
+            place = set_of[seen[at]] * len(strengths) + strength
             solved[at] = dict(zip(("0.weight", "0.bias"), each[place], strict=True))
             if not finished[place]:
                 stops[at] = "unconverged"

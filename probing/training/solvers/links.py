@@ -12,7 +12,7 @@ _LEAST = 1e-16  # of a probability; smaller ones give denormal products, which a
 
 @dataclass(frozen=True)
 class Binary:
-    """K is 1: the log odds of the second class."""
+    """The log loss of two classes. K is 1, and the logit is the log odds of the second class."""
 
     signs: Tensor  # [L, 1, n]: -1 where the label is the second class, else 1
 
@@ -27,24 +27,24 @@ class Binary:
         return ((1 - self.signs.mean(2)) / 2).logit()
 
     def derivatives(self, logits: Tensor) -> tuple[Tensor, Tensor]:
-        """The first (probability less label), and what `curvature` needs for the second."""
+        """Return the first derivative (probability less label), and what `curvature` needs."""
         wrong = (self.signs * logits).sigmoid_().clamp_(min=_LEAST)  # exact also where it is tiny
         return self.signs * wrong, torch.addcmul(wrong, wrong, wrong, value=-1)
 
     def curvature(self, second: Tensor, change: Tensor) -> Tensor:
-        """[L, 1, 1]: along a change of the logits."""
+        """Return the second derivative [L, 1, 1] along a change of the logits."""
         return (second * change).mul_(change).sum((1, 2), keepdim=True)
 
     def mean_curvature(self, second: Tensor) -> tuple[Tensor, Tensor | None]:
-        """Of the logits, over the rows: its eigenvalues [L, K, 1] and its eigenvectors."""
+        """Return the eigenvalues [L, K, 1] and eigenvectors of the rows' mean Hessian by logits."""
         return second.mean(2, keepdim=True), None
 
     def own_curvature(self, second: Tensor) -> Tensor:
-        """[L, K, n]: of each logit by itself."""
+        """Return the second derivative [L, K, n] by each logit alone."""
         return second
 
     def centred(self, weights: Tensor) -> Tensor:
-        """Less whatever changes no probability."""
+        """Return the weights without any part that changes no probability."""
         return weights
 
 

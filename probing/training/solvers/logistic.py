@@ -26,7 +26,7 @@ CHEAP_STEP = 1_500_000  # multiplications, which take as long as a step's own ov
 
 
 def solve(problem: Problem) -> Solution:
-    if problem.targets.ndim == 3:
+    if problem.has_label_columns:
         return _one_against_the_rest(problem)
     axes = principal_axes(problem.table, problem.examples, torch.float32)
     rows = rows_of(problem.table, problem.examples, axes)
@@ -45,7 +45,7 @@ def solve(problem: Problem) -> Solution:
 
 
 def _one_against_the_rest(problem: Problem) -> Solution:
-    """Where an example has several labels, each label is a label set of two classes."""
+    """Solve a multi-label problem, with each label as a label set of two classes."""
     binary = replace(problem, targets=problem.targets.mT.flatten(0, 1).long(), outputs=2)
     solution = solve(binary)
     weights, biases = (
@@ -89,7 +89,7 @@ def _path(rows: TrainRows, labels: Tensor, classes: int, problem: Problem) -> tu
 
 
 def _with_unseen_classes(path: Tensor, seen: Tensor, rows: TrainRows, outputs: int) -> Tensor:
-    """Their bias would fall without end, so it stops where they get the prior's small share."""
+    """Add the classes that training lacks, with a bias that gives them the prior's small share."""
     if len(seen) == outputs:
         return path
     weights = path.new_zeros(*path.shape[:2], outputs, path.shape[3])

@@ -64,7 +64,7 @@ def _trainer(options: TrainerOptions, device: torch.device, callbacks: list[Call
 
 
 def _on_card(device: torch.device) -> AbstractContextManager[object]:
-    """Lightning makes its card torch's current one. This gives the caller's back afterwards."""
+    """Return a context that restores torch's current GPU, which Lightning changes."""
     return torch.cuda.device(device) if device.type == "cuda" else nullcontext()
 
 

@@ -17,7 +17,7 @@ _OUTLIERS = 32
 
 @dataclass(frozen=True)
 class Separable:
-    """As if every row had the mean curvature. On principal axes that costs next to nothing."""
+    """A preconditioner that gives every row the mean curvature, which is cheap on these axes."""
 
     hessian: Tensor  # its eigenvalues [L, K, r]
     turn: Tensor | None  # its eigenvectors among the logits
@@ -39,9 +39,10 @@ def separable(link: Link, second: Tensor, scatter: Tensor, penalty: Tensor) -> S
 
 @dataclass(frozen=True)
 class WithOutliers:
-    """For two classes: separable, but m outlying rows have their own curvature (by Woodbury).
+    """A separable preconditioner for two classes, where m outliers keep their own curvature.
 
     Such a row has a direction to itself. Any labels fit it well, so that direction is nearly flat.
+    The correction is Woodbury's.
     """
 
     hessian: Tensor  # the separable one [L, 1, r]
@@ -58,7 +59,7 @@ class WithOutliers:
 
 
 def outlying(rows: TrainRows) -> Tensor:
-    """Which rows have the greatest leverage, under a middling penalty."""
+    """Return the rows with the greatest leverage, under a middling penalty."""
     inverse = 1 / (rows.scatter + rows.scatter.median()).clamp(min=TINY)
     every = torch.arange(len(rows), device=inverse.device)
     leverage = torch.cat([rows[some].square_() @ inverse for some in every.split(BATCH_ROWS)])

@@ -10,7 +10,7 @@ from probing.training.tables import BATCH_ROWS, batches
 
 
 def solve(problem: Problem) -> Solution:
-    """Along a principal axis, w = x . y / (scatter + alpha): one decomposition serves all."""
+    """Solve every strength at once: along a principal axis, w = x . y / (scatter + alpha)."""
     axes = principal_axes(problem.table, problem.examples, torch.float64)
     targets = problem.targets.double()
     means = targets.mean(1, keepdim=True)  # [L, 1, K]

@@ -13,7 +13,7 @@ MOST_COPIED = 2**25  # numbers
 
 
 class Copied:
-    """Turned onto the axes once."""
+    """Training rows that are rotated onto the axes once, and kept."""
 
     def __init__(self, table: Table, examples: Tensor, axes: Axes) -> None:
         self.scatter = pad(axes.scatter, (0, 1), value=len(examples))  # each axis's sum of squares
@@ -28,21 +28,21 @@ class Copied:
         return self._rows.index_select(0, chosen)
 
     def logits(self, weights: Tensor) -> Tensor:
-        """[L, K, n] for weights [L, K, r]."""
+        """Return the logits [L, K, n] for weights [L, K, r]."""
         return weights @ self._rows.T
 
     def sums(self, shares: Tensor) -> Tensor:
-        """[L, K, r]: of the rows, each weighted by its share [L, K, n]."""
+        """Return the sums [L, K, r] of the rows, each weighted by its share [L, K, n]."""
         return shares @ self._rows
 
     def products(self, chosen: Tensor, shares: Tensor, width: int) -> Tensor:
-        """The chosen rows' weighted outer products, summed, on the last `width` axes."""
+        """Return the sum of the chosen rows' weighted outer products, on the last `width` axes."""
         rows = self._rows[:, -width:]
         return products(rows.index_select(0, some).mul_(by) for some, by in _roots(chosen, shares))
 
 
 class Streamed:
-    """The same for a table that is too large to copy. The weights are turned instead of the rows.
+    """Training rows that are too many to copy, so that the weights are rotated instead.
 
     Half of the rows are held and the rest read at each use, which leaves room for the descent.
     """
@@ -90,7 +90,7 @@ class Streamed:
 
 
 class Repeated:
-    """Where many examples share a row, as under a type control, each row is multiplied once."""
+    """Training rows that many examples share, as under a type control. Each is multiplied once."""
 
     def __init__(self, rows: Copied | Streamed, places: Tensor) -> None:
         self._rows, self._places = rows, places

@@ -17,7 +17,9 @@ _MOST_NUMBERS = 2**26  # in the Hessians of one descent
 
 
 class Schedule:
-    """For one path. Label sets turn to Hessians once cheap steps have cost as much as those would.
+    """The preconditioners of the label sets along one path of strengths.
+
+    A label set turns to Hessians once cheap steps have cost as much as those would.
 
     A weaker penalty is always harder, so they start each later descent with them.
     """
@@ -44,7 +46,7 @@ class Schedule:
         self._curvatures = self._curvatures[going]
 
     def update(self, step: int, second: Tensor, penalty: Tensor) -> list[int]:
-        """Returns the places of the label sets with new Hessians."""
+        """Renew the preconditioners that are due. Return the places of those with new Hessians."""
         link, (label_sets, logits, _) = self._link, second.shape
         # A row that has lost its curvature often comes back, and would then block every step.
         self._curvatures = link.own_curvature(second).maximum(self._curvatures * _FADING)

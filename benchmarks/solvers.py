@@ -22,9 +22,9 @@ from threadpoolctl import threadpool_limits
 
 import probing
 from probing.core.solvers import C_PATH
+from probing.training.inputs import Gathered
 from probing.training.solvers import logistic
 from probing.training.solvers.linear import Problem
-from probing.training.tables import Gathered
 
 LAYER, FOLDS, SHUFFLES = 15, 5, 20
 STRENGTHS = np.logspace(-4, 2, 7).tolist()

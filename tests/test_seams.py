@@ -14,7 +14,7 @@ from sklearn.metrics import brier_score_loss, log_loss
 import probing
 from probing.core.controls import CONTROLS, Control
 from probing.core.measures import MEASURES, Measure
-from probing.core.measures.blocks import by_block, jackknife
+from probing.core.measures.measure import by_block, jackknife
 from probing.core.objectives import OBJECTIVES, Objective
 from probing.core.solvers import SOLVERS, Solver
 from probing.training.solvers.linear import Solution, train_linear

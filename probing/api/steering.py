@@ -24,7 +24,7 @@ from probing.findings.names import at_revision
 from probing.findings.text import lines
 from probing.interventions.behaviour import Behaviour
 from probing.interventions.dose_response import responses, with_random_ones
-from probing.report.doses import Doses
+from probing.report.dose_response import Doses
 from probing.report.folder import write_alone, write_files
 from probing.training.steering import layer_for, step_of
 from probing.training.trained import TrainedProbe, reader_of

@@ -17,7 +17,7 @@ class Solver:
     strength: str | None = None  # what users call its penalty
     path: tuple[float, ...] = ()  # the strengths tried by default
     stepped: bool = False  # whether it has a seed, a rate and a step budget
-    network: str | None = None  # its class in `training/networks.py`, if not the probe's target
+    network: str | None = None  # its class in `training/probes.py`, if not the probe's target
     pools: bool = False  # whether it reads every token
 
     def serves(self, objective: str) -> bool:

@@ -15,10 +15,10 @@ from probing.core.examples import Examples
 from probing.core.solvers import SOLVERS, default_solver
 from probing.core.spec import Data, Fit, Probe, Representation, Scores
 from probing.interventions.token_marks import Marked
+from probing.training.inputs import Gathered, standardised
 from probing.training.options import TrainerOptions
 from probing.training.outcome import Session
 from probing.training.solvers import train_stage
-from probing.training.tables import Gathered, standardised
 from probing.training.views import Views
 from probing.training.workload import Stage, Workload
 

@@ -8,11 +8,11 @@ from probing.core.measures import MEASURES
 from probing.findings import tables
 from probing.findings.findings import Findings
 from probing.findings.tables import Row, estimate_columns, frame, label_columns
-from probing.report.export import as_frame
 from probing.report.overview import overview
 from probing.report.paper import equations
 from probing.report.paper import tables as paper_tables
 from probing.report.paper.rules import rules_by_group
+from probing.report.sheet import as_frame
 
 
 def all_tables(findings: Findings) -> dict[str, pd.DataFrame]:

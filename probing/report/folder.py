@@ -11,9 +11,9 @@ from probing.files import expand_home, publish
 from probing.findings.findings import Findings
 from probing.report.catalogue import all_tables
 from probing.report.document import Document
-from probing.report.export import csv_bytes
 from probing.report.replacing import check_creatable, replace_files
 from probing.report.sections.contents import document
+from probing.report.sheet import csv_bytes
 
 PAGE = "index.html"
 MANIFEST = ".report-files"  # what we wrote last time, and so may remove

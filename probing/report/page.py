@@ -17,10 +17,9 @@ from probing.printable import visible
 from probing.report import drawing, fonts, latex
 from probing.report.chart import Chart
 from probing.report.document import Block, Document, Listing, pruned, unfolded
-from probing.report.export import as_frame, csv_bytes
 from probing.report.folder import PAGE, exhibit_files
-from probing.report.sheet import Cell, Sheet
-from probing.report.terms import Glossary
+from probing.report.glossary import Glossary
+from probing.report.sheet import Cell, Sheet, as_frame, csv_bytes
 
 
 @dataclass(frozen=True)

@@ -16,10 +16,10 @@ from probing.core.solvers import is_stepped
 from probing.core.spec import Fit
 from probing.core.tasks import counterpart
 from probing.corpus.folds import draw_folds
-from probing.training.networks import make_network
 from probing.training.options import TrainerOptions, training_device
 from probing.training.outcome import Outcome, Session
 from probing.training.packing import pack
+from probing.training.probes import make_network
 from probing.training.scoring import Candidate, predict
 from probing.training.solvers import linear, train_stage
 from probing.training.trained import TrainedProbe, kept_beside

@@ -7,9 +7,8 @@ from typing import Any
 from probing.core.measures import CRITERIA, MEASURES
 from probing.core.tasks import CONTROL_TASKS
 from probing.errors import InputError
-from probing.tracking.curves import X_AXIS
-from probing.tracking.options import LoggerSpec
-from probing.tracking.runs import JobType, login_problem
+from probing.tracking.job import X_AXIS
+from probing.tracking.runs import JobType, LoggerSpec, login_problem
 
 try:
     import wandb_workspaces.reports.v2 as panels

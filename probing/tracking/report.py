@@ -6,8 +6,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 from probing.core.solvers import STRENGTHS
-from probing.tracking.options import LoggerSpec
-from probing.tracking.runs import open_run, tolerated
+from probing.tracking.runs import LoggerSpec, open_run, tolerated
 from probing.tracking.tables import log_answer, log_tables, log_warnings, plain
 
 if TYPE_CHECKING:

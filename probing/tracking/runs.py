@@ -1,4 +1,4 @@
-"""Opening and closing W&B runs, such that no failure of theirs reaches the caller."""
+"""The `logger` options, and W&B runs that are opened so that no failure reaches the caller."""
 
 import logging
 import os
@@ -7,8 +7,9 @@ from contextlib import contextmanager
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, Literal
 
+from pydantic import BaseModel, ConfigDict, field_validator
+
 from probing.errors import InputError
-from probing.tracking.options import LoggerSpec
 
 if TYPE_CHECKING:
     from wandb import Run
@@ -19,6 +20,25 @@ JobType = Literal["train", "report", "setting"]
 
 # W&B's default is to wait for ever, so that a lost connection would stall a sweep.
 FINISH_SECONDS = 600
+FORBIDDEN, LONGEST = "/\\#?%:", 128  # characters of a project's name
+
+
+class LoggerSpec(BaseModel):
+    model_config = ConfigDict(frozen=True, extra="forbid", coerce_numbers_to_str=True)
+
+    kind: Literal["none", "wandb"] = "none"
+    project: str = "probe-select"
+    entity: str | None = None
+    offline: bool = False  # false leaves the mode to WANDB_MODE and `wandb offline`
+    settings: bool = False  # analyze.py also logs one light run for each setting
+
+    @field_validator("project")
+    @classmethod
+    def _check_project(cls, name: str) -> str:
+        # W&B's own rule. Left to W&B, it would cost a whole sweep its runs, with only warnings.
+        if not 0 < len(name) <= LONGEST or set(name) & set(FORBIDDEN):
+            raise ValueError(f"needs 1 to {LONGEST} characters, and none of {' '.join(FORBIDDEN)}")
+        return name
 
 
 @contextmanager

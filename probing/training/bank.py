@@ -7,17 +7,20 @@ from pytorch_lightning import LightningModule
 from torch import nn
 
 from probing.core.spec import Fit, trajectories
+from probing.training.compiled import library
+from probing.training.compiled.stack import OBJECTIVES, CompiledStack, compiled_stacks
 from probing.training.data import Chunk, ProbeData
 from probing.training.member import Member
-from probing.training.networks import is_stackable, layer_weights
 from probing.training.outcome import DevWatcher, Outcome
+from probing.training.probes import is_stackable, layer_weights
 from probing.training.scoring import Candidate, dev_scores, final_scores
-from probing.training.stacking import AnyStack, make_stacks
+from probing.training.stack import Stack, torch_stacks
 from probing.training.stopping import Snapshot
 from probing.training.views import Views
 from probing.training.workers import Workers, split_evenly
 
 Scored = TypeVar("Scored")
+AnyStack = Stack | CompiledStack
 
 
 class Bank(LightningModule):
@@ -125,3 +128,17 @@ class Bank(LightningModule):
         for member in saved:
             member.restore(state["members"][member.fit.key])
         self._keep(saved)
+
+
+def make_stacks(members: Sequence[Member], workers: int) -> list[AnyStack]:
+    """Stack built-in members of one shape, largest stack first so that workers finish together."""
+    if not members:
+        return []
+    view = members[0].view
+    suited = view.targets.is_cpu and type(view.objective) in OBJECTIVES
+    stacks: Sequence[AnyStack]
+    if suited and (kernel := library.kernel()):
+        stacks = compiled_stacks(members, workers, kernel)
+    else:
+        stacks = torch_stacks(members, workers)
+    return sorted(stacks, key=lambda stack: -len(stack.members))

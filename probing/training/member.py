@@ -9,8 +9,7 @@ from torch import Tensor
 
 from probing.core.spec import Fit
 from probing.training.data import Chunk
-from probing.training.networks import make_network
-from probing.training.probes import make_optimizer
+from probing.training.probes import make_network, make_optimizer
 from probing.training.scoring import Candidate
 from probing.training.stopping import Snapshot, Stopping
 from probing.training.views import Views

@@ -14,8 +14,8 @@ from probing.core.spec import MLP
 from probing.errors import InputError
 from probing.files import expand_home
 from probing.torch_state import plain_torch
-from probing.training.networks import make_network
 from probing.training.probe_file import Header, read_header
+from probing.training.probes import make_network
 from probing.training.trained import (
     ERASER,
     INPUT_SCALING,

@@ -17,7 +17,7 @@ from probing.core.objectives import OBJECTIVES, Objective, Outputs, Predictions
 from probing.core.objectives.numbering import left_out_of_f1
 from probing.core.spec import Data, Fit, Scores, SplitSummary, Statistic, Summary, Truth
 from probing.core.tasks import TASKS
-from probing.training.tables import Table, rows_at_once
+from probing.training.inputs import Table, rows_at_once
 from probing.training.views import View, Views
 
 MOST_OUTPUTS = 2**24  # held at once, unless one probe has more

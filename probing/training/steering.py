@@ -16,7 +16,7 @@ from torch import Tensor
 from probing.core.examples import Floats
 from probing.errors import InputError
 from probing.torch_state import has_turn, one_at_a_time
-from probing.training.tables import Table, batches, mean_of
+from probing.training.inputs import Table, batches, mean_of
 
 if TYPE_CHECKING:
     from probing.training.trained import TrainedProbe

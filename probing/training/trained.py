@@ -27,11 +27,10 @@ from probing.encoders.vectors import dense
 from probing.errors import InputError
 from probing.files import expand_home, publish
 from probing.torch_state import plain_torch
-from probing.training.inputs import own_vectors, tensors
-from probing.training.networks import make_network, token_weights
+from probing.training.inputs import own_vectors, tensors, untransformed
 from probing.training.probe_file import metadata
+from probing.training.probes import make_network, token_weights
 from probing.training.steering import spread_along, steering
-from probing.training.tables import untransformed
 from probing.training.views import Views
 
 SCALING = "scaling/"  # starts the names of the tensors that are not the network's

@@ -15,7 +15,7 @@ from probing.core.objectives.trees import PLACE
 from probing.core.spec import Fit, Representation
 from probing.core.tasks import TASKS, reads
 from probing.encoders.tokens import Tokens
-from probing.training.tables import (
+from probing.training.inputs import (
     BATCH_ROWS,
     Erased,
     Gathered,

@@ -13,7 +13,7 @@ from probing.report import latex
 from probing.report.chart import Chart
 from probing.report.folder import write_page, write_report
 from probing.report.overview import overview
-from probing.report.paper.figures import undrawn
+from probing.report.paper.charts import undrawn
 from tests.analysis import runs
 from tests.analysis.simulate import (
     BERT,

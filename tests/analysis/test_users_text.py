@@ -23,10 +23,9 @@ from probing.findings import analyse
 from probing.report import latex
 from probing.report.chart import Chart, Look, Panel, Series
 from probing.report.drawing import draw
-from probing.report.export import to_csv
 from probing.report.folder import write_report
 from probing.report.fonts import USUAL, fonts_for
-from probing.report.sheet import Sheet, Value
+from probing.report.sheet import Sheet, Value, to_csv
 from probing.report.terminal import summary_table
 from tests.analysis.simulate import BERT, ENGLISH, RATES, SHAPES, SUMMARY, grid, simulate
 

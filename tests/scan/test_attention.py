@@ -11,7 +11,7 @@ from probing.encoders.description import describe
 from probing.encoders.encoder_spec import SpanEncoderSpec, TextEncoderSpec
 from probing.encoders.texts import text_features
 from probing.errors import InputError
-from probing.training.tables import Padded, shared, standardised
+from probing.training.inputs import Padded, shared, standardised
 from tests.tiny_model import make_tiny_model
 
 

@@ -8,9 +8,9 @@ import torch
 from torch.utils._python_dispatch import TorchDispatchMode
 
 from probing.core.tasks import TRIPLE
+from probing.training.bank import make_stacks
 from probing.training.data import Chunk
 from probing.training.member import Member
-from probing.training.stacking import make_stacks
 from tests.blobs import blobs, fit, views
 
 

@@ -9,10 +9,10 @@ from sklearn.linear_model import LogisticRegression
 import probing
 from probing.findings import analyse
 from probing.store import Store
+from probing.training.inputs import Gathered
 from probing.training.solvers import descent, logistic, means, ridge, rows, schedule
-from probing.training.solvers.axes import principal_axes
 from probing.training.solvers.linear import Problem
-from probing.training.tables import Gathered
+from probing.training.solvers.rows import principal_axes
 
 PATH = [1e-3, 0.1, 1, 10, 100]
 

@@ -3,8 +3,7 @@
 import numpy as np
 
 from probing.core.examples import Floats, Ints
-from probing.core.measures.blocks import by_block, jackknife
-from probing.core.measures.measure import Computed, Measure, is_multilabel
+from probing.core.measures.measure import Computed, Measure, by_block, is_multilabel, jackknife
 from probing.core.objectives import Predictions
 
 WITH_F1 = ("classes", "multilabel")

@@ -3,8 +3,7 @@
 import numpy as np
 
 from probing.core.examples import Floats, Ints
-from probing.core.measures.blocks import by_block, jackknife
-from probing.core.measures.measure import Computed, Measure
+from probing.core.measures.measure import Computed, Measure, by_block, jackknife
 from probing.core.objectives import Outputs, Predictions
 
 _ROUNDING = 1e-12  # a variance below this share of the mean square is that of a constant

@@ -5,8 +5,7 @@ from math import hypot
 import numpy as np
 
 from probing.core.examples import Floats, Ints
-from probing.core.measures.blocks import column_mean
-from probing.core.measures.measure import Computed, Measure, is_multilabel
+from probing.core.measures.measure import Computed, Measure, column_mean, is_multilabel
 from probing.core.objectives import Predictions
 
 MAX_CLASSES = 100  # each takes a pass over all examples

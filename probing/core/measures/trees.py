@@ -6,8 +6,7 @@ from functools import partial
 import numpy as np
 
 from probing.core.examples import Floats, Ints
-from probing.core.measures.blocks import by_block, jackknife
-from probing.core.measures.measure import Computed, Measure
+from probing.core.measures.measure import Computed, Measure, by_block, jackknife
 from probing.core.objectives import Predictions
 from probing.core.objectives.trees import PUNCTUATION, Tree, TreeDepth, TreeDistance, sentences_of
 from probing.core.spec import Parse

@@ -6,21 +6,28 @@ from dataclasses import replace
 from math import inf, log10
 
 from probing.core.measures import MEASURES
-from probing.core.spec import Probe
+from probing.core.spec import Fit, Probe, Representation
 from probing.findings.findings import Findings
 from probing.findings.groups import Group
 from probing.findings.measured import Measured
 from probing.findings.names import shape_name
-from probing.findings.text import heading
+from probing.findings.text import heading, runs
 from probing.grouping import group_by
 from probing.report.chart import Chart, Look, Panel, Series
 from probing.report.notes import model_labelled
-from probing.report.paper.figures import is_fasttext, paper_number
 from probing.report.paper.sweeps import Factor, sweep
 from probing.report.sheet import INFLATED
 
 TUNED = "Each point uses the learning rate with the best dev accuracy."
 _AXES = {"budget": "step budget", "decay": "weight decay", "rate": "learning rate"}
+LANGUAGES = ("en", "fr", "es")
+# The experiment behind each of the paper's figures.
+EXPERIMENTS = {
+    1: "paper_cpu lang=en",
+    **{n + at: f"paper_cpu lang={lang}" for n in (2, 5) for at, lang in enumerate(LANGUAGES)},
+    **dict.fromkeys((8, 9), "paper_fasttext"),
+}
+RETRACING = 3  # of the paper's figures, from which the results are taken to follow its experiments
 
 
 def sweep_charts(findings: Findings, groups: Sequence[Group]) -> Iterator[Chart]:
@@ -68,6 +75,38 @@ def scatter_chart(findings: Findings, groups: Sequence[Group]) -> Chart:
         panels.append(Panel(title, heading("t_acc", units), heading("f_ent", units), {}, series))
     caption = "Selectivity against information gain on test, with a point for each setting."
     return _chart(findings, groups[0], "scatter", caption, panels)
+
+
+def is_the_papers(fit: Fit) -> bool:
+    """Return whether a fit probes part of speech in a treebank of one of the paper's languages."""
+    data = fit.data
+    return data.corpus == "ud" and data.lang in LANGUAGES and data.target in ("upos", "spacy_pos")
+
+
+def undrawn(found: Sequence[Chart]) -> dict[str, str]:
+    """Return the commands that give the missing figures, if the results retrace the paper."""
+    numbers = {chart.number for chart in found if chart.number}
+    missing = sorted(set(EXPERIMENTS) - numbers) if len(numbers) >= RETRACING else []
+    commands = group_by(missing, lambda n: f"python train.py -m experiment={EXPERIMENTS[n]}")
+    return {
+        command: f"{'Figures' if len(own) > 1 else 'Figure'} {runs(own)}"
+        for command, own in commands.items()
+    }
+
+
+def is_fasttext(vectors: Representation) -> bool:
+    named = re.search(r"fasttext|\.(bin|vec)$", vectors.encoder, re.IGNORECASE)
+    return vectors.layer is None and bool(named)
+
+
+def paper_number(kind: str, fit: Fit) -> int | None:
+    if not is_the_papers(fit):
+        return None
+    if is_fasttext(fit.representation):
+        return {"scores": 8, "rate": 9}.get(kind)
+    language = LANGUAGES.index(fit.data.lang)
+    numbers = {"budget": None if language else 1, "decay": 2 + language, "rate": 5 + language}
+    return numbers.get(kind)
 
 
 def _chart(

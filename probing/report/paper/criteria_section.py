@@ -10,8 +10,7 @@ from probing.grouping import group_by
 from probing.report.document import Block, Fold, Section
 from probing.report.paper import agreement, table_1
 from probing.report.paper.agreement import ENOUGH_SETTINGS
-from probing.report.paper.charts import scatter_chart
-from probing.report.paper.figures import is_the_papers
+from probing.report.paper.charts import is_the_papers, scatter_chart
 from probing.report.paper.truth_section import bound
 from probing.report.sections.common import Row, sheet_of
 from probing.report.sheet import INFLATED, Cell, Sheet, Value

@@ -8,8 +8,7 @@ from probing.findings.groups import Group
 from probing.findings.text import heading
 from probing.grouping import group_by
 from probing.report.document import Advice, Block, Section, folds
-from probing.report.paper.charts import sweep_charts
-from probing.report.paper.figures import undrawn
+from probing.report.paper.charts import sweep_charts, undrawn
 from probing.report.paper.rules import RuleTest, rules_by_group
 from probing.report.sections.common import Row, sheet_of
 from probing.report.sheet import Cell, Value

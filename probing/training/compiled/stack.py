@@ -11,8 +11,8 @@ from probing.core.objectives.numbers import Numbers
 from probing.grouping import group_by
 from probing.training.compiled.library import Job, Kernel
 from probing.training.data import Chunk
+from probing.training.inputs import Standardised, located
 from probing.training.member import Member
-from probing.training.tables import Standardised, located
 from probing.training.workers import split_evenly
 
 OBJECTIVES = (Classes, Numbers)  # whose gradients step.cpp has; a subclass may have another

@@ -11,9 +11,9 @@ from torch.nn.functional import linear
 
 from probing.core.spec import Fit, Stop
 from probing.grouping import group_by
+from probing.training.inputs import Table
 from probing.training.outcome import Outcome, Session
 from probing.training.scoring import Candidate, final_scores
-from probing.training.tables import Table
 from probing.training.views import Views
 
 

@@ -14,11 +14,10 @@ from torch import Tensor
 
 from probing.core.objectives.classes import UNSEEN_COUNT
 from probing.grouping import group_by
-from probing.training.solvers.axes import principal_axes
 from probing.training.solvers.descent import descend
 from probing.training.solvers.linear import Problem, Solution, train_linear
 from probing.training.solvers.links import Binary, Multinomial
-from probing.training.solvers.rows import TrainRows, rows_of
+from probing.training.solvers.rows import TrainRows, principal_axes, rows_of
 from probing.training.solvers.schedule import Schedule
 
 MOST_LOGITS = 2**23  # of the label sets that descend together

@@ -14,8 +14,8 @@ from torch import Tensor
 
 from probing.core.examples import Floats, Ints
 from probing.core.objectives.classes import log_prior
+from probing.training.inputs import BATCH_ROWS, batches, mean_of
 from probing.training.solvers.linear import Problem, Solution, train_linear
-from probing.training.tables import BATCH_ROWS, batches, mean_of
 
 _LEAST_SCALE = 1e-3  # keeps the direction of a probe that has found nothing
 _PENALTY = 0.01  # on the scale, which separable classes would send to infinity

@@ -8,12 +8,14 @@ import warnings
 from collections.abc import Iterator, Sequence
 from contextlib import AbstractContextManager, contextmanager, nullcontext
 from pathlib import Path
+from typing import Any
 
 import torch
 from lightning_fabric.plugins.environments.lightning import LightningEnvironment
 from pytorch_lightning import Callback, Trainer
 from pytorch_lightning.utilities.exceptions import SIGTERMException
 from pytorch_lightning.utilities.seed import isolate_rng
+from tqdm import tqdm
 
 from probing.core.spec import Fit
 from probing.training.bank import Bank
@@ -21,9 +23,34 @@ from probing.training.checkpoint import Checkpoint, Termination
 from probing.training.data import ProbeData
 from probing.training.options import TrainerOptions
 from probing.training.outcome import Outcome, Session
-from probing.training.progress import Progress
 from probing.training.views import Views
 from probing.training.workers import Workers
+
+
+class Progress(Callback):
+    """A callback that shows a bar of the bank's steps, on a terminal only."""
+
+    def __init__(self, bank: Bank) -> None:
+        self.bank = bank
+        budgets = [budget for member in bank.live for budget in member.fits]
+        self.bar = tqdm(
+            desc=f"Training {len(budgets)} fits",
+            total=None if None in budgets else max(filter(None, budgets)),
+            initial=bank.step,
+            unit=" steps",
+            leave=False,
+            disable=None,
+        )
+
+    def on_train_batch_end(self, *_: Any) -> None:
+        self.bar.set_postfix(probes=len(self.bank.live), refresh=False)
+        self.bar.update(self.bank.step - self.bar.n)
+
+    def on_train_end(self, *_: Any) -> None:
+        self.bar.close()
+
+    def on_exception(self, *_: Any) -> None:
+        self.bar.close()
 
 
 def train(fits: Sequence[Fit], views: Views, session: Session) -> list[Outcome] | None:

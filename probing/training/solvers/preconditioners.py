@@ -1,4 +1,7 @@
-"""Cheap stand-ins for the inverse Hessian, each a function of the gradients [L, K, r]."""
+"""Stand-ins for the inverse Hessian, each a function of the gradients.
+
+The cheap ones serve all label sets [L, K, r] at once. The dear one, `ByLogit`, serves one [K, r].
+"""
 
 from dataclasses import dataclass, replace
 from typing import Self
@@ -7,12 +10,18 @@ import torch
 from torch import Tensor
 from torch.linalg import solve_triangular
 
+from probing.training.inputs import BATCH_ROWS
 from probing.training.solvers.links import Link
 from probing.training.solvers.rows import TrainRows
-from probing.training.tables import BATCH_ROWS
 
 TINY = 1e-30
 _OUTLIERS = 32
+_ROUNDING = 2e-5  # of float32's sums, which could leave a Hessian indefinite
+_EVEN = 0.7  # curvature that is spread over this share of the rows is as good as its mean,
+_FEW = 0.03  # unless more of them are faint: a repeated word may have a flat direction to itself
+_FAINT = 0.02  # of the mean curvature; rows with less are only sampled
+_ROWS_AN_AXIS = 16  # a sample of this size gives a Hessian well enough
+_OVERHEAD = 30_000_000  # Python's, in multiplications, to make a Hessian and use it some 10 times
 
 
 @dataclass(frozen=True)
@@ -80,3 +89,61 @@ def with_outliers(
 
 
 Cheap = Separable | WithOutliers
+
+
+@dataclass(frozen=True)
+class ByLogit:
+    """A preconditioner with each logit's own Hessian on the leading axes, which come last.
+
+    It is separable on the other axes.
+
+    Under a weak penalty few rows hold the curvature, and the mean says little of them.
+    """
+
+    diagonal: Tensor  # [K, r]
+    factors: dict[int, Tensor]  # Cholesky's, by logit
+    work: int  # the multiplications that it took
+
+    def __call__(self, gradient: Tensor) -> Tensor:
+        solved = gradient / self.diagonal
+        for logit, factor in self.factors.items():
+            half = solve_triangular(factor, gradient[logit, -len(factor) :, None], upper=False)
+            solved[logit, -len(factor) :] = solve_triangular(factor.T, half, upper=True)[:, 0]
+        return solved
+
+
+def by_logit(rows: TrainRows, curvatures: Tensor, penalty: Tensor, most_axes: int) -> ByLogit:
+    """Build the preconditioner from each logit's curvature by row [K, n], and the penalty [r]."""
+    scatter, means = rows.scatter, curvatures.mean(1, keepdim=True)
+    # The number of rows that the curvature is in effect spread over.
+    spread = (len(rows) * means / curvatures.norm(dim=1, keepdim=True)).square()
+    # About the greatest curvature within the axes up to each. Below the penalty it does not matter.
+    greatest = means * (scatter + scatter.cumsum(0) / spread)
+    widths = (greatest > penalty[0]).sum(1).clamp(max=most_axes)
+    faint = (curvatures < _FAINT * means).sum(1)
+    widths[(spread[:, 0] > _EVEN * len(rows)) & (faint < _FEW * len(rows))] = 0
+    factors, work = {}, 0
+    for logit, width in enumerate(widths.tolist()):
+        if width:
+            chosen, weights = _sample(curvatures[logit], _ROWS_AN_AXIS * width)
+            hessian = rows.products(chosen, weights, width)
+            hessian.diagonal().add_(penalty[-width:]).mul_(1 + _ROUNDING).add_(TINY)
+            factor, failed = torch.linalg.cholesky_ex(hessian)
+            work += (len(chosen) + width) * width**2 + _OVERHEAD
+            if not failed:
+                factors[logit] = factor
+    return ByLogit(torch.addcmul(penalty, means, scatter).clamp_(min=TINY), factors, work)
+
+
+def _sample(curvatures: Tensor, most: int) -> tuple[Tensor, Tensor]:
+    """Return sampled rows and their weights. One faint row stands for a whole run of them."""
+    least = curvatures.sum() / min(most, len(curvatures) / _FAINT)
+    taken = (curvatures / least).clamp_(max=1).cumsum(0, dtype=torch.float64).round_()
+    chosen = taken.diff(prepend=taken.new_zeros(1)).nonzero()[:, 0]
+    return chosen, curvatures[chosen].maximum(least)
+
+
+def expected_work(rows: TrainRows, logits: int) -> int:
+    """Return the multiplications of `by_logit`, if each row has curvature for about one logit."""
+    count, width = len(rows), len(rows.scatter)
+    return min(count, _ROWS_AN_AXIS * width * logits) * width**2 // 2 + logits * _OVERHEAD

@@ -4,9 +4,9 @@ from functools import partial
 
 import torch
 
-from probing.training.solvers.axes import principal_axes
+from probing.training.inputs import BATCH_ROWS, batches
 from probing.training.solvers.linear import Problem, Solution, train_linear
-from probing.training.tables import BATCH_ROWS, batches
+from probing.training.solvers.rows import principal_axes
 
 
 def solve(problem: Problem) -> Solution:

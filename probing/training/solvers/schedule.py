@@ -5,9 +5,16 @@ from functools import cached_property
 
 from torch import Tensor
 
-from probing.training.solvers.hessians import ByLogit, by_logit, expected_work
 from probing.training.solvers.links import Binary, Link
-from probing.training.solvers.preconditioners import Cheap, outlying, separable, with_outliers
+from probing.training.solvers.preconditioners import (
+    ByLogit,
+    Cheap,
+    by_logit,
+    expected_work,
+    outlying,
+    separable,
+    with_outliers,
+)
 from probing.training.solvers.rows import TrainRows
 
 _REFRESH = 8  # steps between updates, at least

@@ -95,9 +95,8 @@ Cheap = Separable | WithOutliers
 class ByLogit:
     """A preconditioner with each logit's own Hessian on the leading axes, which come last.
 
-    It is separable on the other axes.
-
-    Under a weak penalty few rows hold the curvature, and the mean says little of them.
+    It is separable on the other axes. Under a weak penalty few rows hold the curvature, and the
+    mean says little of them.
     """
 
     diagonal: Tensor  # [K, r]

@@ -26,9 +26,8 @@ _MOST_NUMBERS = 2**26  # in the Hessians of one descent
 class Schedule:
     """The preconditioners of the label sets along one path of strengths.
 
-    A label set turns to Hessians once cheap steps have cost as much as those would.
-
-    A weaker penalty is always harder, so they start each later descent with them.
+    A label set turns to Hessians once cheap steps have cost as much as those would. A weaker
+    penalty is always harder, so it then starts each later descent with them.
     """
 
     def __init__(self, rows: TrainRows) -> None:

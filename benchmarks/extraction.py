@@ -14,8 +14,10 @@ from numpy.typing import NDArray
 
 import probing
 from probing.core.spec import digest
-from probing.corpus.treebanks.flair_import import import_flair
-from probing.encoders import EncoderSpec, describe, load_features
+from probing.corpus.treebanks.flair_corpus import import_flair
+from probing.encoders.description import describe
+from probing.encoders.encoder_spec import EncoderSpec
+from probing.encoders.extraction import load_features
 
 Words = Sequence[Sequence[str]]
 Vectors = NDArray[np.float32]

@@ -7,45 +7,47 @@ from typing import TYPE_CHECKING, Any
 from probing.torch_state import one_at_a_time
 
 if TYPE_CHECKING:
-    from probing.api.ablation import Ablation, ablate
-    from probing.api.embedding import embed
-    from probing.api.evaluation import Evaluation, evaluate
-    from probing.api.scan_result import Scan
-    from probing.api.scanning import activations, scan
-    from probing.api.steering import DoseResponse, dose_response
-    from probing.training.probes import MLP
-    from probing.training.saved import load_probe
+    from probing.api.ablation import ablate as ablate
+    from probing.api.data_sets import DataSet as DataSet
+    from probing.api.encoder import Encoder as Encoder
+    from probing.api.encoder import activations as activations
+    from probing.api.encoder import embed as embed
+    from probing.api.estimators import ProbeClassifier as ProbeClassifier
+    from probing.api.estimators import ProbeRegressor as ProbeRegressor
+    from probing.api.evaluation import evaluate as evaluate
+    from probing.api.loading import load_results as load_results
+    from probing.api.results import Ablation as Ablation
+    from probing.api.results import Evaluation as Evaluation
+    from probing.api.scan_result import Scan as Scan
+    from probing.api.scan_result import Scans as Scans
+    from probing.api.scanning import scan as scan
+    from probing.api.steering import DoseResponse as DoseResponse
+    from probing.api.steering import dose_response as dose_response
+    from probing.training.probes import MLP as MLP
+    from probing.training.saved import load_probe as load_probe
 
-__all__ = [
-    "MLP",
-    "Ablation",
-    "DoseResponse",
-    "Evaluation",
-    "Scan",
-    "ablate",
-    "activations",
-    "dose_response",
-    "embed",
-    "evaluate",
-    "load_probe",
-    "scan",
-]
-
-# Imported on first use: torch takes seconds, and analysis must do without it.
+# Imported on first use: torch takes seconds, and reading results must do without it.
 _HOMES = {
-    "MLP": "training.probes",
-    "Ablation": "api.ablation",
-    "ablate": "api.ablation",
+    "Ablation": "api.results",
+    "DataSet": "api.data_sets",
     "DoseResponse": "api.steering",
-    "dose_response": "api.steering",
-    "Evaluation": "api.evaluation",
+    "Encoder": "api.encoder",
+    "Evaluation": "api.results",
+    "MLP": "training.probes",
+    "ProbeClassifier": "api.estimators",
+    "ProbeRegressor": "api.estimators",
     "Scan": "api.scan_result",
-    "activations": "api.scanning",
-    "scan": "api.scanning",
-    "embed": "api.embedding",
+    "Scans": "api.scan_result",
+    "ablate": "api.ablation",
+    "activations": "api.encoder",
+    "dose_response": "api.steering",
+    "embed": "api.encoder",
     "evaluate": "api.evaluation",
     "load_probe": "training.saved",
+    "load_results": "api.loading",
+    "scan": "api.scanning",
 }
+__all__ = list(_HOMES)
 
 
 def __getattr__(name: str) -> Any:

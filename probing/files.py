@@ -60,9 +60,9 @@ def checksum(path: Path) -> str:
     return value
 
 
-def remove_abandoned(folder: Path, suffix: str = _TEMPORARY) -> None:
+def remove_abandoned(folder: Path) -> None:
     """Remove the temporary files of writers that were killed. A live writer locks its own."""
-    for path in folder.glob(f".{'[0-9a-f]' * 32}{suffix}"):
+    for path in folder.glob(f".{'[0-9a-f]' * 32}{_TEMPORARY}"):
         with suppress(OSError):
             if time.time() - path.stat().st_mtime > _UNLOCKED_SECONDS:
                 with path.open("r+b") as file:

@@ -4,8 +4,7 @@ import lzma
 import sys
 from pathlib import Path
 
-from probing.store import Store
-from probing.store.lines import to_line
+from probing.store import Store, to_line
 
 LONG = Path(__file__).parent / "long"
 

@@ -9,7 +9,7 @@ PACKAGE = Path(__file__).parents[1] / "probing"
 ORDER = [
     *("printable", "errors", "devices", "files", "grouping", "progress", "torch_state"),
     *("core", "corpus", "encoders", "training", "store", "interventions", "findings", "report"),
-    *("tracking", "engine", "scanning", "api", "cli", "__init__"),
+    *("tracking", "engine", "api", "cli", "__init__"),
 ]
 USERS = {"hydra": {"cli"}, "omegaconf": {"cli"}, "wandb": {"tracking"}}
 

@@ -1,101 +1,52 @@
-"""`probing.ablate` and its result."""
+"""`probing.ablate`: erasing a label inside a running model."""
 
-from collections.abc import Sequence
-from contextlib import ExitStack
-from dataclasses import dataclass, field, replace
+from collections.abc import Mapping, Sequence
+from dataclasses import replace
+from itertools import chain
 from math import ceil
 from pathlib import Path
 from tempfile import TemporaryDirectory
-from typing import TYPE_CHECKING, Annotated, Any, Literal
+from typing import Annotated, Any
 
-import pandas as pd
+import numpy as np
 from pydantic import BaseModel, Field
 
-from probing.api.labelled import labelled
-from probing.api.probes import named_probes
+from probing.api.encoder import Encoder
+from probing.api.results import Ablation
+from probing.core.objectives import OBJECTIVES
 from probing.core.solvers import default_solver
+from probing.core.spec import Data, digest
 from probing.core.tasks import ABLATION, LEAST_DRAWS
-from probing.corpus.cells import Column
-from probing.corpus.split_names import Splits
-from probing.devices import Device, resolve_device
-from probing.encoders import EncoderSpec, describe
-from probing.encoders.description import all_layers, spaced_for
-from probing.encoders.encoder_spec import (
-    RESIDUAL,
-    Bos,
-    DeviceMap,
-    Dtype,
-    TemplateOptions,
-    TextEncoderSpec,
-)
+from probing.corpus.cells import Column, Splits, cells, named_columns, shared_index, split_of_each
+from probing.corpus.chats import is_chat
+from probing.corpus.dataset import Dataset
+from probing.corpus.repeats import identities, with_repeats
+from probing.encoders.description import all_layers, describe, spaced_for
+from probing.encoders.encoder_spec import EncoderSpec, TextEncoderSpec
+from probing.encoders.extraction import check_words
+from probing.encoders.texts import as_texts
 from probing.engine.execute import Plan, execute
-from probing.engine.grid import Grid
-from probing.engine.sources.model import SubjectSource
-from probing.engine.values import ObjectiveName, Seed, Several, Strength, Whole
+from probing.engine.grid import Grid, named_probes
+from probing.engine.question import DRAWS_A_SEED
+from probing.engine.sources.texts import TextSource
+from probing.engine.sources.vectors import ModelSource
+from probing.engine.values import ObjectiveName, Seed, Several, Strength, Wanted, Whole, chosen_keys
 from probing.errors import InputError
-from probing.files import expand_home
-from probing.findings import Findings, analyse
-from probing.findings.text import lines
+from probing.findings import analyse
+from probing.findings.names import CALLERS
 from probing.interventions.behaviour import Behaviour
 from probing.interventions.subject import Subject
-from probing.report import usage
-from probing.report.folder import write_to
-from probing.report.terminal import warning_lines
-from probing.scanning.layers import Wanted, chosen_keys
 from probing.training.options import TrainerOptions
 
-if TYPE_CHECKING:  # matplotlib is slow to import
-    from matplotlib.figure import Figure
-
-_MOST_DRAWS = 1000
 _USUAL_DRAWS, _USUAL_DIRECTIONS = 5, 19  # at least, and at least this many directions in all
 
 
 class _Settings(BaseModel, title="ablate"):
     objective: ObjectiveName | None
-    pooling: Literal["mean", "first", "last", "reply"]
-    draws: Annotated[Whole, Field(ge=LEAST_DRAWS, le=_MOST_DRAWS)] | None
+    draws: Annotated[Whole, Field(ge=LEAST_DRAWS, le=DRAWS_A_SEED)] | None
     seed: Seed
     C: Several[Strength] | None
     alpha: Several[Strength] | None
-
-
-@dataclass(frozen=True)
-class Ablation:
-    """Print it for the answer."""
-
-    _findings: Findings = field(repr=False)
-
-    @property
-    def layers(self) -> pd.DataFrame:
-        """A row for each layer: `decodable`, `used`, and the figures behind them."""
-        return self._findings.ablation.copy()
-
-    @property
-    def used(self) -> list[int]:
-        """The layers where erasing the labels hurts clearly more than random erasure does."""
-        return [int(layer) for layer in self.layers.layer[self.layers.used]]
-
-    @property
-    def warnings(self) -> list[str]:
-        return list(self._findings.warnings)
-
-    def plot(self) -> "Figure":
-        """What is decodable and what is used, by layer."""
-        from probing.report.drawing import draw
-        from probing.report.sections.use import use_chart
-
-        return draw(use_chart(self._findings, self._findings.profiles[0]))
-
-    def report(self, path: str | Path) -> Path:
-        """Write the report into a folder, or its page alone to a .html file. Returns the page."""
-        return write_to(self._findings, path, source="the fits of one call of probing.ablate.")
-
-    def __repr__(self) -> str:
-        about = self._findings.profiles[0], self._findings.names, self._findings.units
-        table = usage.sheet(*about)
-        parts = lines(usage.sentences(*about)), f"{lines([table.caption])}\n{table}"
-        return "\n\n".join(filter(None, [*parts, warning_lines(self.warnings)]))
 
 
 def ablate(
@@ -103,85 +54,108 @@ def ablate(
     labels: Any,
     *,
     model: Any,
-    revision: str | None = None,
     layers: Wanted = "all",
     behaviour: Behaviour | None = None,
     groups: Column | None = None,
     splits: Splits | None = None,
     objective: str | None = None,
-    pooling: Literal["mean", "first", "last", "reply"] = "mean",
     C: float | Sequence[float] | None = None,
     alpha: float | Sequence[float] | None = None,
     draws: int | None = None,
     seed: int = 0,
-    cache: str | Path | None = None,
-    tokenizer: Any = None,
-    site: str = RESIDUAL,
-    bos: Bos = True,
-    as_written: bool | None = None,
-    template_options: TemplateOptions = None,
-    truncate: bool = False,
-    trust_remote_code: bool = False,
-    device: Device = "cpu",
-    dtype: Dtype = "float32",
-    device_map: DeviceMap | None = None,
-    batch_size: int | None = None,
+    **reading: Any,
 ) -> Ablation:
-    """Does the model use a label? Erases it inside the running model, one layer at a time.
+    """Erase a label inside a running model, a layer at a time, to see whether the model uses it.
 
     Args:
         inputs: texts or chats, or sentences as lists of words.
         labels: one for each text; for sentences, a list with one for each word. None is no label.
-        model: a Hugging Face name or folder, or a loaded model with its `tokenizer`.
+        model: a Hugging Face name or folder, an `Encoder`, or a loaded model with its `tokenizer`.
         behaviour: a loss, as a function of the model's logits for one input and that input's
             position. By default the next-token loss of a decoder, or a masked model's token loss.
         groups, splits: one value for each input. By default the groups are split 70/15/15.
-        pooling: the tokens in which the label is sought, as for `scan` and `embed`.
-        bos: on by default, so that a decoder's first token is erased and predicted like the rest.
-        as_written: for sentences, as for `embed`.
         C, alpha: of the probes that show what is decodable. On many words, a few save much time.
         draws: of the random erasures: by default 19 for two classes, down to 5 for many.
         seed: draws those, and the split.
-        cache: a folder that keeps vectors and results, so that a call carries on where it stopped.
-            A loaded model or your own `behaviour` can change unseen, so they are never kept.
-
-    The other arguments are those of `scan`.
+        reading: any options of `Encoder`. By default the label is sought in the vectors that
+            `scan` reads. `cache` keeps results too, so that a call carries on where it stopped;
+            but a loaded model or your own `behaviour` can change unseen, so they are never kept.
     """
-    settings = _Settings(
-        objective=objective, pooling=pooling, draws=draws, seed=seed, C=C, alpha=alpha
-    )
+    settings = _Settings(objective=objective, draws=draws, seed=seed, C=C, alpha=alpha)
     if behaviour is not None and not callable(behaviour):
         raise InputError(f"behaviour must be a function of (logits, row), not {behaviour!r:.60}")
-    given = labelled(inputs, labels, groups, splits, objective, settings.seed)
-    spec = (TextEncoderSpec if given.whole_texts else EncoderSpec).of(
-        model, tokenizer, pooling=pooling, site=site, bos=bos, truncate=truncate, dtype=dtype,
-        trust_remote_code=trust_remote_code, device_map=device_map, batch_size=batch_size,
-        revision=revision, as_written=as_written, template_options=template_options,
-        device=device,
-    )  # fmt: skip
-    if not given.whole_texts:
-        spec = spaced_for(spec, given.words)
-    vectors = describe(spec, chosen_keys(layers, all_layers(spec), spec.name))
-    first, examples = settings.seed * _MOST_DRAWS, given.examples
-    rank = len(examples.classes) - (examples.labels.ndim == 1)
+    columns = named_columns(inputs=inputs, labels=labels, groups=groups, splits=splits)
+    index = shared_index(dict(columns))
+    if isinstance(inputs, str | Mapping) or not hasattr(inputs, "__len__"):
+        raise InputError(f"inputs must be a list of texts or of sentences, not {inputs!r:.60}")
+    parts = None if splits is None else split_of_each(splits, len(inputs), index)
+    listed, encoder = (list, tuple, np.ndarray), Encoder.of(model, reading)
+    of_words = any(isinstance(each, listed) and not is_chat(each) for each in inputs)
+    read = _sentences if of_words else _texts
+    data, source, positions = read(inputs, labels, groups, parts, settings, encoder)
+    data = replace(data, lang=CALLERS, target=str(getattr(labels, "name", None) or "labels"))
+
+    spec, examples = source.subject.encoder, source.subject.examples
+    vectors = describe(spec, chosen_keys(encoder.layers(layers), all_layers(spec), spec.name))
+    if spec.untrained or vectors[0].pooling in ("max", "ends"):
+        raise InputError("ablate needs a trained model, and the pooling mean, first, last or reply")
+    rank = len(examples.classes) - OBJECTIVES[data.objective].exclusive
+    first = settings.seed * DRAWS_A_SEED
     count = settings.draws or max(_USUAL_DRAWS, ceil(_USUAL_DIRECTIONS / rank))
-    solver = default_solver(given.data.objective)
-    grid = Grid(
-        named_probes([solver], {"C": settings.C, "alpha": settings.alpha}, []),
-        tasks=[*ABLATION, "probing"],
-        task_seeds=range(first, first + count),
-    )
-    subject = Subject(spec, given.words, examples, given.where)
+    strengths = {"C": settings.C, "alpha": settings.alpha}
+    probes = named_probes([default_solver(data.objective)], strengths, [])
+    grid = Grid(probes, tasks=[*ABLATION, "probing"], task_seeds=range(first, first + count))
     if behaviour:
-        subject = replace(subject, behaviour=_by_position(behaviour, given.positions))
-    root = None if cache is None or spec.loaded else expand_home(cache)
-    with ExitStack() as stack:  # on the disk, so that memory does not grow with the corpus
-        folder = root or Path(stack.enter_context(TemporaryDirectory(ignore_cleanup_errors=True)))
-        source = SubjectSource(subject, given.digest, folder)
-        options = TrainerOptions(accelerator=resolve_device(device))
-        plan = Plan(source, grid.fits(given.data, vectors), options, None if behaviour else root)
+        subject = replace(source.subject, behaviour=lambda out, at: behaviour(out, positions[at]))
+        source = replace(source, subject=subject)
+    root = None if spec.loaded else encoder.folder
+    # The vectors go to the disk in any case, so that memory does not grow with the corpus.
+    with TemporaryDirectory(ignore_cleanup_errors=True) as scratch:
+        source = replace(source, cache=root or Path(scratch))
+        options = TrainerOptions(accelerator=spec.device)
+        plan = Plan(source, grid.fits(data, vectors), options, None if behaviour else root)
         return Ablation(analyse(execute(plan)))
 
 
-def _by_position(behaviour: Behaviour, positions: Sequence[int]) -> Behaviour:
-    return lambda logits, number: behaviour(logits, positions[number])
+def _texts(
+    inputs: Any, labels: Any, groups: Any, splits: Any, settings: _Settings, encoder: Encoder
+) -> tuple[Data, ModelSource, Sequence[int]]:
+    """Return the data of labelled texts, their source, and each one's place among the inputs."""
+    dataset = Dataset.of(
+        labels, groups=groups, splits=splits, objective=settings.objective, seed=settings.seed
+    )
+    texts = as_texts("inputs", inputs, dataset.rows.total, dataset.rows.kept)
+    source = TextSource.of(dataset, texts, encoder.spec(TextEncoderSpec), None, lang="", target="")
+    return source.data, source.reading, dataset.rows.kept.tolist()
+
+
+def _sentences(
+    inputs: Any, labels: Any, groups: Any, splits: Any, settings: _Settings, encoder: Encoder
+) -> tuple[Data, ModelSource, Sequence[int]]:
+    """Return the data of sentences whose words are labelled, their source, and their places."""
+    check_words(list(inputs))
+    words, tags = [list(map(str, each)) for each in inputs], list(labels)
+    if len(tags) != len(words):
+        raise InputError(f"there are {len(words):,} sentences, so labels needs as many lists")
+    for at, (sentence, own) in enumerate(zip(words, tags, strict=True)):
+        if isinstance(own, str) or not hasattr(own, "__len__") or len(own) != len(sentence):
+            raise InputError(
+                f"row {at} of inputs has {len(sentence)} words, so it needs a list of as many "
+                f"labels, not {own!r:.60}. For one label a sentence, give it as a text"
+            )
+    owner = np.repeat(np.arange(len(words)), list(map(len, words)))
+    group = range(len(words)) if groups is None else cells("groups", groups, len(words))
+    dataset = Dataset.of(
+        list(chain.from_iterable(tags)),
+        groups=[group[at] for at in owner],
+        splits=splits and [splits[at] for at in owner],
+        objective=settings.objective,
+        seed=settings.seed,
+        words=list(chain.from_iterable(words)),
+    )
+    examples = with_repeats(dataset.examples, [identities(map(tuple, words))[owner]])
+    spec = spaced_for(encoder.spec(EncoderSpec), words)
+    subject = Subject(spec, words, examples, lambda at: f"row {at} of inputs")
+    content = digest([dataset.data.digest, digest(words), examples.classes])
+    data = replace(dataset.data, corpus="sentences", digest=content)
+    return data, ModelSource(subject, digest(words), None), range(len(words))

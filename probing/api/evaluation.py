@@ -2,51 +2,31 @@
 
 import logging
 from collections.abc import Hashable, Mapping, Sequence
-from dataclasses import dataclass, field, replace
+from dataclasses import replace
 from math import inf
-from pathlib import Path
 from typing import Any, Literal
 
-import pandas as pd
 from pydantic import BaseModel
 
-from probing.api.arrays import (
-    ArraySource,
-    as_examples,
-    sentence_identities,
-)
-from probing.api.probes import named_probes
+from probing.api.data_sets import DataSet, checked
+from probing.api.results import Evaluation
 from probing.core.controls import CONTROLS
+from probing.core.examples import Examples, Ints
 from probing.core.solvers import SOLVERS
 from probing.core.spec import Fit, Optimizer, Probe, Result
 from probing.core.tasks import CONDITIONAL, TRIPLE
-from probing.corpus.cells import Column, named_columns, shared_index
-from probing.corpus.concepts import erasing
-from probing.corpus.repeats import vector_identities, with_repeats
-from probing.corpus.rows import Rows
-from probing.corpus.split_names import Splits
+from probing.corpus.cells import Column, Splits
+from probing.corpus.dataset import Dataset
+from probing.corpus.repeats import identities, vector_identities, with_repeats
 from probing.devices import Device, DeviceWord, resolve_device
 from probing.encoders.vectors import dense, identify_vectors
+from probing.engine import values
 from probing.engine.execute import Plan, execute
-from probing.engine.grid import Grid, optimizers
-from probing.engine.values import (
-    Budget,
-    ControlName,
-    Count,
-    Decay,
-    Layers,
-    ObjectiveName,
-    Rate,
-    Seed,
-    Several,
-    SolverName,
-    Standardize,
-    Strength,
-    Width,
-)
-from probing.findings import Choice, Findings, Recommendation, analyse
-from probing.report.folder import write_to
-from probing.report.terminal import summary
+from probing.engine.grid import Grid, named_probes, optimizers
+from probing.engine.sources.vectors import ArraySource
+from probing.engine.values import Several
+from probing.findings import analyse
+from probing.grouping import group_by
 from probing.torch_state import plain_torch
 from probing.training.options import TrainerOptions
 from probing.training.run import Trained
@@ -57,87 +37,23 @@ log = logging.getLogger(__name__)
 
 
 class _Settings(BaseModel, title="evaluate"):
-    layers: Several[Layers]
-    width: Several[Width]
-    lr: Several[Rate]
-    weight_decay: Several[Decay]
-    max_steps: Several[Budget]
-    patience: Count
-    seeds: Several[Seed]
-    data_seed: Seed
+    layers: Several[values.Layers]
+    width: Several[values.Width]
+    lr: Several[values.Rate]
+    weight_decay: Several[values.Decay]
+    max_steps: Several[values.Budget]
+    patience: values.Count
+    seeds: Several[values.Seed]
+    data_seed: values.Seed
     units: Literal["nats", "bits"]
     device: DeviceWord
-    probe: Several[SolverName]
-    C: Several[Strength] | None
-    alpha: Several[Strength] | None
-    standardize: Standardize
-    objective: ObjectiveName | None
-    controls: Several[ControlName]
-    control_seeds: Several[Seed]
-
-
-@dataclass(frozen=True)
-class Evaluation:
-    """What `evaluate` found. Every choice is made on dev and reported on test."""
-
-    _findings: Findings = field(repr=False)
-
-    @property
-    def fits(self) -> pd.DataFrame:
-        """One row for each fit."""
-        return self._findings.fits.copy()
-
-    @property
-    def criteria(self) -> pd.DataFrame:
-        """One row for each setting and control unit, with 95% intervals."""
-        return self._findings.criteria.copy()
-
-    @property
-    def comparisons(self) -> pd.DataFrame:
-        """Paired differences between the representations, if there were several."""
-        return self._findings.comparisons.copy()
-
-    @property
-    def erasure(self) -> pd.DataFrame:
-        """With `erase`: paired differences from untouched vectors, and from random erasure."""
-        return self._findings.erasure.copy()
-
-    @property
-    def confusion(self) -> pd.DataFrame:
-        """The recommended probe's test examples, by label (rows) and prediction (columns)."""
-        cells = self._findings.confusion.query("id == @id", local_dict={"id": self.recommended.id})
-        classes = self._findings.results[0].summary.classes if len(cells) else ()
-        matrix = cells.pivot(index="label", columns="predicted", values="count")
-        return matrix.reindex(index=classes, columns=classes).fillna(0)
-
-    @property
-    def warnings(self) -> list[str]:
-        """Why these numbers may mislead. Empty for sound results on clean data."""
-        return list(self._findings.warnings)
-
-    @property
-    def recommendations(self) -> tuple[Recommendation, ...]:
-        """For each representation and kind of control: what it says of the recommended probe."""
-        return self._findings.recommendations
-
-    @property
-    def recommended(self) -> Choice:
-        """The probe with the lowest dev loss, on the best representation: after any erasure."""
-        if not self.recommendations:
-            raise ValueError("every probe diverged; try a lower lr, and leave standardize on")
-        leader = self._findings.leader
-        return next(
-            answer.recommended
-            for answer in self.recommendations
-            if answer.recommended.id == leader.setting.id
-        )
-
-    def report(self, path: str | Path) -> Path:
-        """Write the report into a folder, or its page alone to a .html file. Returns the page."""
-        return write_to(self._findings, path, source="the fits of one call of probing.evaluate.")
-
-    def __repr__(self) -> str:
-        return summary(self._findings)
+    probe: Several[values.SolverName]
+    C: Several[values.Strength] | None
+    alpha: Several[values.Strength] | None
+    standardize: values.Standardize
+    objective: values.ObjectiveName | None
+    controls: Several[values.ControlName]
+    control_seeds: Several[values.Seed]
 
 
 @plain_torch()
@@ -173,11 +89,11 @@ def evaluate(
 
     Args:
         features: an array or tensor [rows, width], or a dict of them to compare.
-        labels: a class, a set of labels, or some numbers for each row.
+        labels: a class, a set of labels, or some numbers for each row. Missing ones are left out.
         words: each row's word form; adds the type controls.
         groups: each row's sentence or document, which splits and intervals keep whole.
         splits: "train", "dev" or "test" for each row, or a dict of their row numbers or masks.
-            By default the groups are split 70/15/15.
+            By default the groups are split 70/15/15. Without dev, a sixth of train serves.
         layers, width, lr, weight_decay, max_steps: the grid; each is one value or several.
         seeds: of the fits. `data_seed` draws the split and the controls.
         codelength: also measure the online codelength.
@@ -207,16 +123,18 @@ def evaluate(
         log.warning("layers= counts an MLP's hidden layers, so it has no effect on probe=%r", probe)
     if words is None and any(CONTROLS[name].needs_forms for name in settings.controls):
         raise ValueError(f"controls={controls!r} needs each row's word form: pass words=")
-    given = {"labels": labels, "words": words, "groups": groups, "splits": splits, "erase": erase}
-    index = shared_index(dict(named_columns(**given, features=features, baseline=baseline)))
-    labelled = Rows.of(labels, groups, objective, gaps=False)
-    data, examples = as_examples(labelled, words, splits, settings.data_seed, index)
+    given, _ = checked(
+        DataSet(None, labels, groups, None, splits),
+        features=features, baseline=baseline, words=words, erase=erase,
+    )  # fmt: skip
+    dataset = Dataset.of(
+        labels, groups=groups, splits=given.splits, objective=objective, seed=settings.data_seed,
+        words=words,
+    ).erasing(erase)  # fmt: skip
+    examples, rows = dataset.examples, dataset.rows.total
     if "_" in examples.classes:
         log.warning("The label _ is a class here; leave out the rows that have no label")
 
-    rows, erasure = labelled.total, None
-    if erase is not None:
-        examples, erasure = erasing(examples, erase, rows)
     named = features if isinstance(features, Mapping) else {"features": features}
     if not named or len(set(map(str, named))) < len(named):
         raise ValueError(f"features needs arrays under distinct names, but has {list(named)}")
@@ -225,7 +143,7 @@ def evaluate(
     # Single words recur by nature, so where sentences are known, only whole ones count as repeats.
     whole = words is not None and groups is not None
     tables = map(dense, vectors.values())
-    same = [sentence_identities(examples)] if whole else map(vector_identities, tables)
+    same = [_sentence_identities(examples)] if whole else map(vector_identities, tables)
     examples = with_repeats(examples, same)
     known = None
     if isinstance(baseline, Hashable) and baseline is not None and baseline in probed:
@@ -236,12 +154,13 @@ def evaluate(
         known = identify_vectors("baseline", baseline, rows, "baseline")
         vectors[known] = baseline
 
-    tasks = (*TRIPLE, *["codelength"] * bool(codelength), *CONDITIONAL * (known is not None))
-    fits = replace(_grid(settings, tasks), erasure=erasure).fits(data, list(probed.values()), known)
+    tasks = [*TRIPLE, *(["codelength"] if codelength else []), *(CONDITIONAL if known else [])]
+    grid = replace(_grid(settings, tasks), erasure=dataset.erasure)
+    fits = grid.fits(dataset.data, list(probed.values()), known)
     source = ArraySource(examples, vectors)
     results, models = _run(Plan(source, fits, options, keep_probes=True))
     for model in models.values():
-        model.classes = labelled.classes
+        model.classes = dataset.rows.classes
     return Evaluation(analyse(results, units=units, models=models))
 
 
@@ -261,7 +180,7 @@ def _grid(settings: _Settings, tasks: Sequence[str]) -> Grid:
 
 
 def _run(plan: Plan) -> tuple[list[Result], dict[Fit, Any]]:
-    """The results, and for each setting the probe of the seed with the lowest dev loss."""
+    """Return the results, and each setting's probe of the seed with the lowest dev loss."""
     models, lowest = {}, dict[Fit, float]()
 
     def keep(trained: Trained) -> None:
@@ -270,3 +189,13 @@ def _run(plan: Plan) -> tuple[list[Result], dict[Fit, Any]]:
             models[setting], lowest[setting] = trained.probe(), result.dev.loss
 
     return execute(plan, receive=keep), models
+
+
+def _sentence_identities(examples: Examples) -> Ints:
+    """Return a number for each row, which is equal where the words of two groups are."""
+    forms, same = examples.example_forms().tolist(), examples.word_forms().copy()
+    groups = group_by(range(len(forms)), examples.sentences.tolist().__getitem__)
+    texts = {group: tuple(forms[at] for at in own) for group, own in groups.items()}
+    numbers = dict(zip(texts, identities(texts.values()), strict=True))
+    same[examples.rows[:, 0]] = [numbers[group] for group in examples.sentences.tolist()]
+    return same

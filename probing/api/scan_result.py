@@ -1,24 +1,55 @@
-"""What `probing.scan` returns."""
+"""What `probing.scan` returns, and the report folder from which it can be opened again."""
 
-from collections.abc import Hashable, Mapping
-from dataclasses import dataclass, field
+import io
+import json
+from collections.abc import Hashable, Iterator, Mapping, Sequence
+from dataclasses import asdict, dataclass, field
+from functools import cached_property
 from pathlib import Path
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any, Self
 
+import numpy as np
 import pandas as pd
 
-from probing.files import expand_home
-from probing.findings.intervals import Estimate
-from probing.findings.text import lines
-from probing.report.folder import write_alone, write_files
-from probing.report.terminal import warning_lines
-from probing.scanning import exhibits, page, tables, wording
-from probing.scanning.cautions import cautions
-from probing.scanning.findings import Findings
-from probing.training.trained import TrainedProbe
+from probing.api.results import Answer
+from probing.core.solvers import SOLVERS
+from probing.errors import InputError
+from probing.findings import Estimate, Findings, analyse
+from probing.findings.erasures import RANDOM, UNTOUCHED
+from probing.findings.measured import Measured
+from probing.findings.mistakes import mistakes_files, read_mistakes
+from probing.findings.scans import PROBED, Scanned
+from probing.findings.standings import main_score
+from probing.findings.tables import Row, estimate_columns
+from probing.findings.text import lines, slug
+from probing.report.folder import PAGE, csv_files, write_files
+from probing.report.sections.contents import document
+from probing.store import Store, to_line
 
-if TYPE_CHECKING:  # matplotlib is slow to import
-    from matplotlib.figure import Figure
+if TYPE_CHECKING:  # imports torch
+    from probing.training.trained import TrainedProbe
+
+RECORD, PREDICTIONS, PROBE = "scan.json", "predictions.parquet", "probe.safetensors"
+_TABLES = "layers", "baselines", "predictions", "transfer", "erasure"
+# What a report of one label writes beside its figures and tables, to be checked before any work.
+FILES = (PAGE, RECORD, PREDICTIONS, PROBE, "layers.png", *(f"{name}.csv" for name in _TABLES))
+
+
+@dataclass(frozen=True)
+class SiteRecord:
+    """A site as the caller names it, with the key of its fit for each kind of vectors."""
+
+    model: str | None
+    layer: Hashable
+    fits: Mapping[str, str]
+
+
+@dataclass(frozen=True)
+class ScanRecord:
+    """Which of some results make up one scan."""
+
+    procedures: Mapping[str, str]  # the key of the whole choice, for each kind of vectors
+    sites: Sequence[SiteRecord]
 
 
 @dataclass(frozen=True)
@@ -29,82 +60,210 @@ class Best:
     layer: Hashable
     test: Mapping[str, Estimate]  # by measure
     transfer: Mapping[str, Mapping[str, Estimate]]  # by the name in `also_test`, then by measure
-    probe: TrainedProbe = field(repr=False)
+    _probe: "TrainedProbe | Path" = field(repr=False)
+
+    @cached_property
+    def probe(self) -> "TrainedProbe":
+        """The probe at that layer, trained on all rows outside a test split."""
+        from probing.training.saved import load_probe
+
+        return load_probe(self._probe) if isinstance(self._probe, Path) else self._probe
 
 
-@dataclass(frozen=True)
-class Scan:
-    """Print it for the answer. Losses and information are in nats."""
+@dataclass(frozen=True, repr=False, eq=False)
+class Scan(Answer):
+    """The answer for one label. Print it. Losses and information are in nats."""
 
-    _found: Findings = field(repr=False)
+    _record: ScanRecord
+    _probe: "TrainedProbe | Path"
+
+    @property
+    def key(self) -> str:
+        """A digest of the question: the rows, the models and every option that changes a score."""
+        return self._record.procedures[PROBED]
 
     @property
     def decodable(self) -> bool:
-        """The labels beat their shuffles (p <= 0.05), and the probe clearly beats the prior."""
-        return self._found.decodable
+        """Whether the labels beat their shuffles, and the probe clearly beats the prior."""
+        return self._scanned.measured.decodable
 
     @property
     def p_value(self) -> float:
-        """Of a permutation test that allows for the choice of layer; 1 / (shuffles + 1) at best."""
-        return self._found.p_value
+        """The p-value of a permutation test that allows for the choice of layer."""
+        return self._scanned.measured.p_value or 1.0
 
-    @property
+    @cached_property
     def best(self) -> Best:
-        found = self._found
-        transfer = {name: dict(each.judged.estimates) for name, each in found.transfer.items()}
-        return Best(
-            found.best.model, found.best.key, dict(found.test.estimates), transfer, found.probe
-        )
+        scanned = self._scanned
+        site = next(s for s in self._record.sites if s.fits[PROBED] == scanned.procedure.chosen)
+        transfer = {name: each.there.estimates() for name, each in scanned.transfer.items()}
+        return Best(site.model, site.layer, scanned.measured.estimates(), transfer, self._probe)
 
     @property
     def layers(self) -> pd.DataFrame:
         """A row for each layer: scores, intervals, and whether it is `clearly_worse`."""
-        return tables.layers(self._found)
+        rows = []
+        for site in self._record.sites:
+            row, is_best = _place(site), site.fits[PROBED] == self._scanned.procedure.chosen
+            if own := self._findings.measured(site.fits[PROBED]):
+                strength = SOLVERS[own.fit.probe.solver].strength
+                row |= _columns(own)
+                row |= {strength: own.setting.any_result.strength} if strength else {}
+            worse = not is_best and (own is None or self._scanned.lead(own).low > 0)
+            rows.append(row | {"best": is_best, "clearly_worse": worse})
+        return pd.DataFrame(rows)
 
     @property
     def baselines(self) -> pd.DataFrame:
         """A row for each baseline: its scores, and the best layer's paired `difference` from it."""
-        return tables.baselines(self._found)
+        return pd.DataFrame(
+            {"baseline": name, **_columns(theirs), **_differences(self._scanned.measured, theirs)}
+            | {"clearly_worse": self._scanned.lead(theirs).low > 0}
+            for name, theirs in self._scanned.baselines.items()
+        )
 
     @property
     def transfer(self) -> pd.DataFrame:
         """A row for each set of `also_test`: its `verdict` and scores."""
-        return tables.transfer(self._found)
+        return pd.DataFrame(
+            {"set": name, "verdict": each.verdict, "rows": sum(each.rows.scores.words)}
+            | _columns(each.there)
+            for name, each in self._scanned.transfer.items()
+        )
 
     @property
     def erasure(self) -> pd.DataFrame:
-        """With `erase`: the scores of untouched and randomly erased vectors, and `difference`s."""
-        return tables.erasure(self._found)
+        """The scores of untouched and randomly erased vectors, if the scan had `erase`.
+
+        `difference` is the erased vectors' information less theirs, at the same layer. The rows
+        with the layer "best" are of the whole scans, each with its own choice of layer.
+        """
+        findings, record, rows = self._findings, self._record, []
+        for kind in (kind for kind in (UNTOUCHED, RANDOM) if kind in record.procedures):
+            whole = findings.scans[record.procedures[kind]].measured
+            pairs: list[tuple[Row, Any, Any]] = [({"layer": "best"}, self._scanned.measured, whole)]
+            for site in record.sites:
+                ours, theirs = (findings.measured(site.fits[each]) for each in (PROBED, kind))
+                pairs.append((_place(site), ours, theirs))
+            rows += [
+                {"vectors": kind, **place, **_columns(theirs), **_differences(ours, theirs)}
+                for place, ours, theirs in pairs
+                if ours and theirs
+            ]
+        return pd.DataFrame(rows)
 
     @property
     def predictions(self) -> pd.DataFrame:
         """A row for each tested example, by a probe that never saw it. Sort it by `loss`."""
-        return tables.predictions(self._found)
+        return self._findings.predictions[self.key].copy()
+
+    def _write_folder(self, folder: Path) -> Path:
+        return _write(folder, self._findings, {"": self})
 
     @property
-    def warnings(self) -> list[str]:
-        return cautions(self._found)
+    def _scanned(self) -> Scanned:
+        return self._findings.scans[self.key]
 
-    def plot(self) -> "Figure":
-        """Scores by layer. A notebook shows it; elsewhere, call its `savefig`."""
-        from probing.report.drawing import draw
-        from probing.report.fonts import warn_of
 
-        figure = draw(exhibits.main_chart(self._found))
-        warn_of(figure.unwritten)
-        return figure
+@dataclass(frozen=True, repr=False, eq=False)
+class Scans(Answer, Mapping[str, Scan]):
+    """The answers for several labels: a `Scan` under each name, with one figure and one report."""
 
-    def report(self, path: str | Path) -> Path:
-        """Write the page, tables and probe into a folder, or the page alone to a .html file."""
-        if (path := expand_home(path)).suffix == ".html":
-            return write_alone(page.document(self._found), path)
-        return write_files(path, page.files(self._found))
+    _scans: Mapping[str, Scan]
+
+    @classmethod
+    def of(cls, scans: Mapping[str, Scan]) -> Self:
+        parts = [each._findings for each in scans.values()]
+        findings = analyse(
+            (result for each in parts for result in each.all),
+            mistakes={key: own for each in parts for key, own in each.mistakes.items()},
+            predictions={key: own for each in parts for key, own in each.predictions.items()},
+        )
+        return cls(findings, scans)
+
+    def __getitem__(self, name: str) -> Scan:
+        return self._scans[name]
+
+    def __iter__(self) -> Iterator[str]:
+        return iter(self._scans)
+
+    def __len__(self) -> int:
+        return len(self._scans)
 
     def __repr__(self) -> str:
-        parts = lines(wording.sentences(self._found)), warning_lines(self.warnings)
-        return "\n".join(filter(None, parts))
+        return "\n\n".join(f"{lines([f'{name}:'])}\n{scan}" for name, scan in self.items())
 
-    def _repr_html_(self) -> str:
-        from probing.report.page import fragment
+    def _write_folder(self, folder: Path) -> Path:
+        return _write(folder, self._findings, self._scans)
 
-        return fragment(page.document(self._found))
+
+def open_report(folder: Path) -> Scan | Scans:
+    """Open what `report` wrote for a scan. Only its probe needs torch, once it is asked for."""
+    stored, mistakes, scans = Store(folder).read(), read_mistakes(folder), {}
+    try:
+        for each in json.loads((folder / RECORD).read_bytes())["scans"]:
+            record = ScanRecord(each["procedures"], [SiteRecord(**own) for own in each["sites"]])
+            results, key = [stored[own] for own in each["results"]], record.procedures[PROBED]
+            table = pd.read_parquet(folder / each["folder"] / PREDICTIONS)
+            worst = {key: mistakes.get(key, [])}
+            findings = analyse(results, mistakes=worst, predictions={key: table})
+            scans[each["name"]] = Scan(findings, record, folder.absolute() / each["folder"] / PROBE)
+    except (OSError, ValueError, LookupError, TypeError) as error:
+        raise InputError(f"the report in {folder} is incomplete or damaged: {error!r}") from None
+    return scans[""] if list(scans) == [""] else Scans.of(scans)
+
+
+def _write(folder: Path, findings: Findings, scans: Mapping[str, Scan]) -> Path:
+    """Write the page and each scan's tables and probe, with all that `open_report` reads."""
+    from probing.report.page import with_files  # slow: matplotlib and jinja2
+
+    shown, stored, records = dict[str, bytes](), mistakes_files(findings.mistakes), []
+    for number, (name, scan) in enumerate(scans.items(), 1):
+        own = "" if list(scans) == [""] else f"{slug(str(number), str(name))}/"
+        tables = {own + table: getattr(scan, table) for table in _TABLES}
+        shown |= csv_files({table: rows for table, rows in tables.items() if len(rows)})
+        shown[own + PROBE] = scan.best.probe.as_bytes()
+        stored[own + PREDICTIONS] = _as_parquet(scan.predictions)
+        keys = [result.fit.key for result in scan._findings.all]
+        records.append({"name": name, "folder": own, "results": keys, **asdict(scan._record)})
+    stored[RECORD] = json.dumps({"scans": records}, default=_as_json).encode()
+    stored["results/scan.jsonl"] = b"".join(map(to_line, findings.all))
+    files = with_files(document(findings), shown)
+    for kind in "png", "pdf":  # the main figure, under a name that no option changes
+        files[f"layers.{kind}"] = next(files[name] for name in files if name.endswith(f".{kind}"))
+    return write_files(folder, files | stored)
+
+
+def _as_parquet(table: pd.DataFrame) -> bytes:
+    """Serialise a table. Values that Parquet cannot hold, such as mixed types, are kept as text."""
+
+    def storable(values: Any) -> Any:
+        kinds = {type(value) for value in values} if values.dtype == object else {int}
+        if kinds <= {bool} or kinds <= {int}:
+            return values
+        return values.map(lambda value: str(value).encode(errors="replace").decode())
+
+    levels = [storable(table.index.get_level_values(at)) for at in range(table.index.nlevels)]
+    table = table.reset_index(drop=True).apply(storable)
+    table.index = pd.MultiIndex.from_arrays(levels) if len(levels) > 1 else levels[0]
+    table.to_parquet(file := io.BytesIO())
+    return file.getvalue()
+
+
+def _as_json(value: object) -> object:
+    return value.item() if isinstance(value, np.generic) else str(value)
+
+
+def _place(site: SiteRecord) -> Row:
+    return {"model": site.model, "layer": site.layer} if site.model else {"layer": site.layer}
+
+
+def _columns(scored: Measured) -> Row:
+    pairs = (estimate_columns(*each).items() for each in scored.estimates().items())
+    return {column: value for own in pairs for column, value in own}
+
+
+def _differences(ours: Measured, theirs: Measured) -> Row:
+    score = main_score(ours.test)
+    in_information = estimate_columns("difference", ours.contrast(theirs, "information"))
+    return in_information | estimate_columns(f"{score}_difference", ours.contrast(theirs, score))

@@ -1,75 +1,70 @@
-"""`probing.scan` and `probing.activations`: from texts or vectors to an answer."""
+"""`probing.scan`: from texts or vectors to an answer, with predictions in the caller's terms."""
 
 from collections.abc import Mapping, Sequence
-from dataclasses import replace
+from dataclasses import dataclass, field, replace
 from pathlib import Path
-from typing import Annotated, Any, Literal
+from typing import TYPE_CHECKING, Annotated, Any
 
 import numpy as np
+import pandas as pd
 from pydantic import BaseModel, Field, StrictBool
 
-from probing.api.data_sets import DataSet, check_common_labels, joined, other_sets, with_whole_texts
-from probing.api.probes import named_probes
-from probing.api.scan_result import Scan
+from probing.api.data_sets import DataSet, check_common_labels, checked, joined, other_sets
+from probing.api.scan_result import Scan, ScanRecord, Scans, SiteRecord
+from probing.api.sites import array_sites, text_sites, transfer_set
+from probing.core.objectives import OBJECTIVES
+from probing.core.objectives.numbering import left_out_of_f1
+from probing.core.permutation import SHUFFLES
 from probing.core.solvers import SOLVERS, default_solver
-from probing.core.spec import TOKENS, Probe, Representation
-from probing.corpus.cells import Column, cells, named_columns, shared_index
-from probing.corpus.concepts import erasing
-from probing.corpus.rows import Rows
-from probing.corpus.span_rows import with_spans
-from probing.corpus.split_names import Splits, split_of_each
-from probing.devices import Device
-from probing.encoders.description import all_layers
-from probing.encoders.encoder_spec import RESIDUAL, Bos, DeviceMap, Dtype, Storage, TemplateOptions
-from probing.encoders.reading import Vectors
-from probing.encoders.texts import as_texts
-from probing.engine.grid import Grid
-from probing.engine.values import (
-    LabelNames,
-    ObjectiveName,
-    Seed,
-    Several,
-    SolverName,
-    Strength,
-    Whole,
-)
+from probing.core.spec import Probe
+from probing.corpus.cells import Column, Splits
+from probing.corpus.dataset import Dataset
+from probing.devices import Device, resolve_device
+from probing.engine import values
+from probing.engine.execute import Plan, execute
+from probing.engine.grid import Grid, named_probes
+from probing.engine.question import Question, Site, procedure_of
+from probing.engine.scanner import Scanner
+from probing.engine.sources.texts import TextSource
+from probing.engine.sources.vectors import InMemory
+from probing.engine.values import Several, Wanted
 from probing.errors import InputError
-from probing.scanning.design import design
-from probing.scanning.layers import Wanted, chosen_keys, listed
-from probing.scanning.run import run_scan
-from probing.scanning.search import Search
-from probing.scanning.sources import Arrays, Reader, Texts
-from probing.scanning.transfer import TransferSet
+from probing.files import expand_home
+from probing.findings import analyse
+from probing.findings.mistakes import Mistake, heaviest
+from probing.findings.scans import PROBED
 from probing.torch_state import plain_torch
 from probing.training.options import TrainerOptions
 
-Pooling = Literal["last", "mean", "first", "max", "ends", "reply"]
-MOST_SHUFFLES = 1000
+if TYPE_CHECKING:  # imports scikit-learn
+    from probing.api.encoder import Encoder
+
+USUAL_FOLDS = 5
 ATTENTION_STEPS = 500  # at least; with more rows, about ten epochs
+MOST_PROBABILITIES = 20  # classes that each get a column
+WORST = 15  # examples that a report shows
 
 
 class _Settings(BaseModel, title="scan"):
-    probe: SolverName | None
-    objective: ObjectiveName | None
-    C: Several[Strength] | None
-    alpha: Several[Strength] | None
+    probe: values.SolverName | None
+    objective: values.ObjectiveName | None
+    C: Several[values.Strength] | None
+    alpha: Several[values.Strength] | None
     standardize: StrictBool
     untrained: StrictBool
-    folds: Annotated[Whole, Field(ge=3, le=20)]
-    shuffles: Annotated[Whole, Field(ge=19, le=MOST_SHUFFLES)]  # fewer could not give p <= 0.05
-    seed: Seed
-    f1_without: LabelNames | None
+    folds: values.Folds | None
+    shuffles: Annotated[values.Whole, Field(ge=19, le=100_000)]  # fewer could not give p <= 0.05
+    seed: values.Seed
+    f1_without: values.LabelNames | None
 
 
 @plain_torch()
 def scan(
     inputs: Any,
-    labels: Column,
+    labels: Column | Mapping[str, Column],
     *,
     model: Any = None,
-    revision: str | Sequence[str | None] | None = None,
     layers: Wanted = "all",
-    pooling: Pooling | None = None,
     spans: Any = None,
     groups: Column | None = None,
     splits: Splits | None = None,
@@ -83,179 +78,203 @@ def scan(
     C: float | Sequence[float] | None = None,
     alpha: float | Sequence[float] | None = None,
     standardize: bool = True,
-    folds: int = 5,
-    shuffles: int = 20,
+    folds: int | None = None,
+    shuffles: int = SHUFFLES,
     seed: int = 0,
     cache: str | Path | None = None,
-    bos: Bos = None,
-    template_options: TemplateOptions = None,
-    truncate: bool = False,
-    trust_remote_code: bool = False,
     device: Device = "cpu",
-    tokenizer: Any = None,
-    site: str = RESIDUAL,
-    final_norm: bool = True,
-    dtype: Dtype = "float32",
-    storage: Storage = "float32",
-    device_map: DeviceMap | None = None,
-    batch_size: int | None = None,
-) -> Scan:
-    """Is a label decodable, at which layer, beyond what, and does it transfer?
+    **reading: Any,
+) -> Any:
+    """Find whether a label is decodable, at which layer, beyond what, and whether that transfers.
+
+    Returns a `Scan`, or for several labels `Scans`.
 
     Args:
         inputs: texts or chats, with a `model`; or vectors: an array [rows, width], a dict of them,
             or [layers, rows, width].
         labels: a class, a set of labels, or some numbers for each row. Missing ones are left out.
-        model: a Hugging Face name or folder, or a loaded model with its `tokenizer`. A list of
-            them is compared.
-        revision: a branch, tag or commit on the hub. Several of one model are compared; for
-            several models, give one for each.
+            A dict of such columns asks a separate question of each.
+        model: a Hugging Face name or folder, an `Encoder`, or a loaded model with its `tokenizer`.
+            A list of them is compared, and so is a list of revisions.
         layers: "all", or some of them. 0 is the embeddings and -1 the last.
-        pooling: of a text's tokens. By default what a sentence-transformers model declares, or
-            else "last" for decoders and "mean" for encoders. "reply" is the mean over a chat's last
-            reply.
         spans: label these parts of each text: one or two (start, end) character ranges a row, or
-            marks such as ["<e1>", "<e2>"]. Their pooling is "mean" by default, and may be "ends".
+            marks such as ["<e1>", "<e2>"].
         groups: rows that share a value, such as a statement and its negation, stay together.
         splits: "train", "test" and perhaps "dev" for each row, or a dict of their rows. By default
-            every row is tested once, by cross-validation in `folds`.
+            every row is tested once, by cross-validation.
+        folds: 5 by default. If `splits` has no dev, these folds of train stand in for it; by
+            default a sixth of train does.
         probe: "logistic" or "ridge" by default; also "means", "mlp", and "attention", which learns
             how to pool a model's tokens.
         objective: "classes", "numbers" or "multilabel". By default numbers if some are not whole
             or they are plainly a measurement, and multilabel for sets or lists of names.
-        also_test: other data for the best probe, by name: (inputs, labels), perhaps with groups.
+        also_test: other data for the best probe, by name: each a `DataSet`, or (inputs, labels).
         also_train: other data to train on and score beside `inputs`, given in the same way.
-            A fourth item has spans, and a fifth its own splits.
         f1_without: a label such as "Other", or several, which micro and macro F1 leave out.
         erase: other labels, as classes or numbers. The scan is then of vectors with those erased,
             set against the untouched ones and against erasing as many random directions.
         untrained: also scan each model with random weights.
         C, alpha: the strengths to choose from, as in scikit-learn. By default, a wide path.
         shuffles: of the labels, for the p-value. `seed` draws them and the folds.
-        cache: a folder that keeps a model's vectors between calls.
-        bos: by default a decoder's first position is never pooled: where it would be, a start
-            token takes it. True puts one before every text. False pools `tokenizer(text)` whole.
-        template_options: for a chat's template, such as {"enable_thinking": False}.
-        truncate: let the tokenizer cut texts that are too long.
-        site: "residual", "attention", "mlp", or the name of a module.
-        final_norm: False takes the last block's own output as the last layer.
-        dtype, storage, device_map, batch_size: for large models; see docs/encoders.md.
+        cache: a folder that keeps vectors and results, so that a scan carries on where it stopped.
+        reading: any options of `Encoder`, such as `pooling`, `revision`, `site` or `dtype`.
     """
     settings = _Settings(
         probe=probe, objective=objective, C=C, alpha=alpha, standardize=standardize,
         untrained=untrained, folds=folds, shuffles=shuffles, seed=seed, f1_without=f1_without,
     )  # fmt: skip
-    options = TrainerOptions(accelerator=device)
-    index = shared_index(
-        dict(
-            named_columns(
-                inputs=inputs, labels=labels, groups=groups, splits=splits, erase=erase, spans=spans
-            )
-        )
-    )
-    if spans is not None:
-        if model is None:
-            raise InputError("spans: only for texts and a model, not for vectors")
-        inputs = with_spans(cells("inputs", inputs, len(cells("labels", labels, wide=True))), spans)
-    parts = None
-    if splits is not None:
-        parts = split_of_each(splits, len(cells("labels", labels, wide=True)), index)
-    given = DataSet(inputs, labels, groups, parts)
-    if added := other_sets("also_train", also_train, spans):
-        if erase is not None:
-            raise InputError("erase has no labels for also_train's rows; join the data sets first")
-        given, index = joined(given, added, texts=model is not None)
-    inputs, labels, groups, parts = with_whole_texts(given)
-    rows = Rows.of(labels, groups, objective, gaps=True)
-    rows.check_classes_recur()
-    if added:
-        check_common_labels(rows, index)
-    split = None if parts is None else rows.given_splits(parts, None, needed=("train", "test"))
-    plan = design(rows, split, settings.folds, settings.seed)
-    erasure = None
-    if erase is not None:
-        examples, erasure = erasing(plan.examples, erase, rows.total)
-        plan = replace(plan, examples=examples)
-
-    solver = probe or default_solver(rows.objective)
-    probes = named_probes([solver], {"C": settings.C, "alpha": settings.alpha}, [Probe()])
-    grid = Grid(probes, tasks=["probing"], standardize=standardize)
-    data = rows.data(plan.examples.parts(), None, settings.seed if splits is None else None)
-    data = replace(data, f1_without=settings.f1_without or ())
-    pools = SOLVERS[solver].pools and model is not None
-    if pools:  # it trains a fit at a time, and on labels that it gets right it would never stop
-        grid = replace(grid, max_steps=[max(ATTENTION_STEPS, len(rows.kept) // 4)])
-    like = Representation("", "", 1, pooling=TOKENS if pools else "", erased=erasure)
-    grid.fits(data, [like])  # refuses a probe that does not suit the labels
-
-    transfer = {
-        name: TransferSet.of(name, *with_whole_texts(each)[:3], rows, each.share_in(given))
-        for name, each in other_sets("also_test", also_test, spans).items()
+    options = TrainerOptions(accelerator=resolve_device(device))
+    encoders = _encoders(model, reading, cache, device)
+    if not encoders and spans is not None:
+        raise InputError("spans: only for texts and a model, not for vectors")
+    if not encoders and untrained:
+        raise InputError("untrained=True needs texts and a model")
+    asking = _Asking(settings, encoders, layers, erase, also_test, also_train)
+    columns: Mapping[Any, Any] = labels if isinstance(labels, Mapping) else {None: labels}
+    if not columns or len({*map(str, columns)}) < len(columns):
+        raise InputError(f"labels needs columns under distinct names, but has {list(columns)}")
+    # Every question is checked before the first is answered.
+    asked = {
+        name: asking.of(name, DataSet(inputs, column, groups, spans, splits))
+        for name, column in columns.items()
     }
-    source: Arrays | Texts
-    reader = Reader.of(
-        cache, device, pooling=pooling, bos=bos, truncate=truncate, tokenizer=tokenizer, site=site,
-        final_norm=final_norm, dtype=dtype, storage=storage, device_map=device_map,
-        batch_size=batch_size, trust_remote_code=trust_remote_code, revision=revision,
-        template_options=template_options,
-    )  # fmt: skip
-    if model is None:
-        if reader.options:
-            raise InputError(
-                f"{', '.join(reader.options)}: only for texts and a model, not for vectors"
+    loaded = any(not isinstance(each.model, str | Path) for each in encoders)
+    root = None if cache is None or loaded else expand_home(cache)
+    answers = {name: _answer(*each, options, root) for name, each in asked.items()}
+    return Scans.of(answers) if isinstance(labels, Mapping) else answers[None]
+
+
+def _encoders(model: Any, reading: dict[str, Any], cache: Any, device: Device) -> list["Encoder"]:
+    if model is None and not reading:
+        return []
+    from probing.api.encoder import changed_options, compared_encoders
+
+    if model is not None:
+        return compared_encoders(model, reading | {"cache": cache, "device": device})
+    if changed := changed_options(reading):
+        raise InputError(f"{', '.join(changed)}: only for texts and a model, not for vectors")
+    return []
+
+
+@dataclass(frozen=True)
+class _Asking:
+    """The arguments that all the questions of one call share."""
+
+    settings: _Settings
+    encoders: Sequence["Encoder"]
+    layers: Wanted
+    erase: Any
+    also_test: Any
+    also_train: Any
+    in_memory: InMemory = field(default_factory=dict)  # so that a model reads the texts once
+
+    def of(self, label: Any, given: DataSet) -> tuple[Question, Dataset, Any]:
+        """Return the question of one label, with its data set and the caller's index."""
+        settings, spans = self.settings, given.spans
+        name = label if label is not None else getattr(given.labels, "name", None) or "labels"
+        name = str(name).encode(errors="replace").decode()
+        given, index = checked(given, erase=self.erase)
+        if added := other_sets("also_train", self.also_train, spans, label):
+            if self.erase is not None:
+                raise InputError("erase has no labels for also_train's rows; join the sets first")
+            given, index = joined(given, added, texts=bool(self.encoders))
+        dataset = Dataset.of(
+            given.labels, groups=given.groups, splits=given.splits, objective=settings.objective,
+            folds=settings.folds or (None if given.splits else USUAL_FOLDS), seed=settings.seed,
+            texts=given.inputs,
+        ).erasing(self.erase)  # fmt: skip
+        rows, parts = dataset.rows, None
+        if added:
+            check_common_labels(rows, index)
+            parts = index.get_level_values(0)[dataset.examples.rows[:, 0]].tolist()
+
+        solver = settings.probe or default_solver(rows.objective)
+        probes = named_probes([solver], {"C": settings.C, "alpha": settings.alpha}, [Probe()])
+        grid, pools = Grid(probes, standardize=settings.standardize), SOLVERS[solver].pools
+        if pools:  # it trains a fit at a time, and on labels that it gets right it would never stop
+            grid = replace(grid, max_steps=[max(ATTENTION_STEPS, len(rows.kept) // 4)])
+        about = dataset, given.inputs, self.layers, name
+        if self.encoders:
+            sites = text_sites(
+                *about, self.encoders, self.in_memory, untrained=settings.untrained, unpooled=pools
             )
-        source = Arrays(inputs, layers, rows, transfer)
-    else:
-        models = model if isinstance(model, list | tuple) else [model]
-        source = Texts(inputs, models, layers, rows, transfer, replace(reader, unpooled=pools))
+        else:
+            sites = array_sites(*about)
+        data = replace(sites.data, f1_without=settings.f1_without or ())
+        left_out_of_f1(data, dataset.examples.classes)
+        tested = other_sets("also_test", self.also_test, spans, label)
+        question = Question(
+            *(data, sites.probed, grid, settings.shuffles, settings.seed, dataset.erasure),
+            *(sites.embeddings, sites.untrained, sites.texts, parts),
+            transfer=[transfer_set(*each, given, rows, sites) for each in tested.items()],
+        )
+        question.fits_at(sites.probed[0], dataset.erasure)  # refuses a probe that does not suit
+        return question, dataset, index
 
-    first = settings.seed * MOST_SHUFFLES
-    search = Search(data, plan, grid, range(first, first + settings.shuffles), options)
-    return Scan(
-        run_scan(search, rows, source, transfer, index, untrained=untrained, erasure=erasure)
+
+def _answer(
+    question: Question, dataset: Dataset, index: Any, options: TrainerOptions, root: Path | None
+) -> Scan:
+    scanner = Scanner(question, options, root)
+    results = execute(Plan(question.sites[0].source, question.fits, options, root, scanner=scanner))
+    probe, best = scanner.probe, scanner.best_site
+    probe.classes = dataset.rows.classes
+    if isinstance(best.source, TextSource):
+        spec = best.source.encoder
+        probe.trust_remote_code, probe.reader_device = spec.trust_remote_code, spec.device
+        probe.reader_options = spec.model_dump(include={"device_map", "batch_size"})
+
+    def keys_at(site: Site) -> dict[str, str]:
+        kinds = question.kinds.items()
+        return {kind: fit.key for kind, sites in kinds for fit, at in sites.items() if at is site}
+
+    key = question.answer.key
+    record = ScanRecord(
+        {kind: procedure_of(fits).key for kind, fits in question.kinds.items()} | {PROBED: key},
+        [SiteRecord(at.model, at.key, keys_at(at)) for at in question.kinds[PROBED].values()],
     )
+    findings = analyse(
+        results,
+        mistakes={key: worst_examples(scanner, dataset, index)},
+        predictions={key: predictions_table(scanner, dataset, index)},
+    )
+    return Scan(findings, record, probe)
 
 
-@plain_torch()
-def activations(
-    texts: Column,
-    model: Any,
-    layers: Wanted = "all",
-    *,
-    revision: str | None = None,
-    pooling: Pooling | None = None,
-    spans: Any = None,
-    untrained: bool = False,
-    cache: str | Path | None = None,
-    bos: Bos = None,
-    template_options: TemplateOptions = None,
-    truncate: bool = False,
-    trust_remote_code: bool = False,
-    device: Device = "cpu",
-    tokenizer: Any = None,
-    site: str = RESIDUAL,
-    final_norm: bool = True,
-    dtype: Dtype = "float32",
-    storage: Storage = "float32",
-    device_map: DeviceMap | None = None,
-    batch_size: int | None = None,
-) -> dict[int, Vectors]:
-    """The vectors that `scan` probes: [texts, width] for each layer, from one pass of the model.
+def predictions_table(scanner: Scanner, dataset: Dataset, index: Any) -> pd.DataFrame:
+    """Return the tested rows, in the caller's order and under the caller's index."""
+    examples, tested, found = dataset.examples, scanner.design.tested, scanner.answer[1]
+    objective, classes = OBJECTIVES[dataset.data.objective], dataset.rows.classes
+    outputs, labels = found.outputs.astype(np.float64), examples.labels[tested]
+    columns: dict[str, Any] = {"row": examples.rows[tested, 0]}
+    if texts := scanner.question.texts:
+        columns["text"] = [texts[at] for at in tested]
+    further: dict[str, Any] = {}
+    if (chances := objective.probabilities(outputs)) is not None:
+        for kind, shown in ("label", labels), ("prediction", objective.guesses(outputs)):
+            columns[kind] = objective.named(shown, classes)
+        if objective.exclusive:
+            columns["probability"] = chances.max(1)
+        if len(classes) <= MOST_PROBABILITIES:
+            further = {f"p_{n}": own for n, own in zip(examples.classes, chances.T, strict=True)}
+    else:
+        for kind, shown in ("label", labels), ("prediction", outputs):
+            names = [f"{kind}_{name}" for name in classes] if len(classes) > 1 else [kind]
+            columns |= dict(zip(names, shown.T, strict=True))
+    columns["loss"] = found.losses
+    if attention := scanner.attention:
+        columns["top_token"], columns["top_weight"] = zip(*map(heaviest, attention), strict=True)
+        further["attention"] = [[(t, round(w, 4)) for t, w in row] for row in attention]
+    if dataset.data.tests_folds:
+        columns["fold"] = examples.parts()[tested]
+    table = pd.DataFrame(columns | further).sort_values("row")
+    return table.set_axis(table["row"].to_numpy() if index is None else index[table["row"]])
 
-    The arguments are those of `scan`.
-    """
-    reader = Reader.of(
-        cache, device, pooling=pooling, bos=bos, truncate=truncate, tokenizer=tokenizer, site=site,
-        final_norm=final_norm, dtype=dtype, storage=storage, device_map=device_map,
-        batch_size=batch_size, trust_remote_code=trust_remote_code, untrained=untrained,
-        revision=revision, template_options=template_options,
-    )  # fmt: skip
-    if isinstance(revision, list | tuple):
-        raise InputError("activations reads one revision at a time")
-    texts = as_texts("texts", texts if spans is None else with_spans(cells("texts", texts), spans))
-    (spec,) = reader.specs([model], texts)
-    known = all_layers(spec)
-    keys = chosen_keys(layers, known, spec.name)
-    found = reader.read("", spec, keys, list(texts))
-    asked = keys if isinstance(layers, str) else listed(layers)
-    return {key: np.asarray(found[chosen_keys(key, known, "")[0]].vectors) for key in asked}
+
+def worst_examples(scanner: Scanner, dataset: Dataset, index: Any) -> list[Mistake]:
+    """Return the errors with the highest loss. Without texts, an example goes by its row."""
+    names, texts = range(dataset.rows.total) if index is None else index, scanner.question.texts
+    rows, tested = dataset.examples.rows[:, 0], scanner.design.tested
+    return scanner.mistakes(
+        (texts[at] if texts else f"row {names[rows[at]]}" for at in tested), WORST
+    )

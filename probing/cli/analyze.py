@@ -1,8 +1,6 @@
 """The analyze command: read the stored results, print the answer and write the report."""
 
 import gc
-from collections.abc import Iterator
-from contextlib import suppress
 from typing import Literal
 
 import hydra
@@ -11,12 +9,13 @@ from omegaconf.errors import OmegaConfBaseException
 from pydantic import BaseModel, ConfigDict, Field
 
 from probing.cli.entry import CONFIG_PATH, friendly_errors
-from probing.cli.hydra_errors import plain_errors
+from probing.cli.failures import plain_errors
 from probing.core.spec import Result
 from probing.errors import InputError
 from probing.files import expand_home
 from probing.store import Store
-from probing.tracking import LoggerSpec, check_login, track_report
+from probing.tracking.runs import LoggerSpec, check_login
+from probing.tracking.trackers import track_report
 
 
 class _Section(BaseModel):
@@ -61,7 +60,7 @@ def _run(options: _Options) -> None:
     from probing.findings import analyse  # pandas is slow to import
     from probing.findings.mistakes import read_mistakes
     from probing.findings.text import lines
-    from probing.report import console
+    from probing.report import terminal
     from probing.report.folder import PAGE, check_writable, write_report
 
     try:
@@ -79,22 +78,22 @@ def _run(options: _Options) -> None:
             f"cannot write the report in {folder}: {error}. paths.report=DIR writes it elsewhere"
         ) from None
     # Printed last, so that a closed pipe cannot cost the report.
-    print(f"{console.overview(findings)}\n")
+    print(f"{terminal.analysis(findings)}\n")
     if difference is not None:
-        print(f"{console.difference(difference)}\n")
+        print(f"{terminal.difference(difference)}\n")
     print(lines([f"Read {source}", f"Report: {report.page}"]), flush=True)
     track_report(options.logger, findings, report, folder=folder if options.paths.report else root)
 
 
 def _read(store: Store, sweep: str | None) -> tuple[list[Result], dict[str, set[str]], str]:
-    """The results to analyse, what their sweeps asked for, and words that say which they are."""
+    """Return the results to analyse, the keys that their sweeps asked for, and a description."""
     stored, folder = store.read(), store.root / "results"
     if not stored:
         raise InputError(
             f"no results in {folder}. Run train.py first, or set paths.root to where it stored them"
         )
     if sweep is None:
-        results, requests = list(stored.values()), dict(_requests(store))
+        results, requests = list(stored.values()), store.requests()
         source = f"everything stored in {folder} ({len(results):,} fits)."
     else:
         command, keys = store.requested(sweep)
@@ -105,9 +104,3 @@ def _read(store: Store, sweep: str | None) -> tuple[list[Result], dict[str, set[
     if store.damaged:
         source += f" Skipped the damage in {', '.join(path.name for path in store.damaged)}."
     return results, requests, source
-
-
-def _requests(store: Store) -> Iterator[tuple[str, set[str]]]:
-    for folder in sorted((store.root / "sweeps").glob("*/")):
-        with suppress(InputError):  # a command that was refused, or a dry run, asked for nothing
-            yield f"sweeps/{folder.name}", store.requested(str(folder.absolute()))[1]

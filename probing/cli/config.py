@@ -15,33 +15,16 @@ from pydantic import (
 from probing.core.solvers import SOLVERS
 from probing.core.spec import ADAM, MLP, Probe
 from probing.corpus import CorpusSpec, LangSpec, TargetSpec
-from probing.encoders import EncoderSpec
+from probing.encoders.encoder_spec import EncoderSpec
+from probing.engine import values
 from probing.engine.sources.synthetic import SyntheticSpec
-from probing.engine.sources.table import TableSpec
-from probing.engine.values import (
-    BatchSize,
-    Budget,
-    ControlName,
-    Count,
-    Decay,
-    Gain,
-    LabelNames,
-    Layers,
-    Rate,
-    Seed,
-    Several,
-    SolverName,
-    Standardize,
-    Strength,
-    TaskName,
-    Whole,
-    Width,
-)
+from probing.engine.sources.texts import TableSpec
+from probing.engine.values import Several
 from probing.files import expand_home
-from probing.tracking import LoggerSpec
+from probing.tracking.runs import LoggerSpec
 from probing.training.options import TrainerOptions
 
-MIX = "mix"  # as a layer
+MIX, ALL = "mix", "all"  # as layers
 
 DataName = Annotated[str, Field(min_length=1, coerce_numbers_to_str=True)]
 Folder = Annotated[
@@ -56,22 +39,22 @@ class _Group(BaseModel):
 
 
 class _Component(BaseModel):
-    """As in Hydra, the keys beside `_target_` are its arguments."""
+    """A config group that names a class. As in Hydra, the keys beside `_target_` are arguments."""
 
     model_config = ConfigDict(frozen=True, extra="allow")
 
 
 class ProbeGroup(_Component):
     target: str = Field(default=MLP, alias="_target_")
-    layers: Layers
-    width: Width
+    layers: values.Layers
+    width: values.Width
 
 
 class SolvedProbeGroup(_Component):
-    """Its one further key is the solver's strength, such as `C`."""
+    """The config of a solved probe, whose one further key is its strength, such as `C`."""
 
-    __pydantic_extra__: dict[str, Several[Strength] | None] = Field(init=False)
-    solver: SolverName = Field(alias="_solver_")
+    __pydantic_extra__: dict[str, Several[values.Strength] | None] = Field(init=False)
+    solver: values.SolverName = Field(alias="_solver_")
 
     @model_validator(mode="after")
     def _check_keys(self) -> Self:
@@ -86,7 +69,7 @@ class SolvedProbeGroup(_Component):
 
 class StructuralGroup(_Group):
     solver: Literal["structural"] = Field(alias="_solver_")
-    rank: Width
+    rank: values.Width
 
     @property
     def probe(self) -> Probe:
@@ -95,8 +78,8 @@ class StructuralGroup(_Group):
 
 class AttentionGroup(_Group):
     solver: Literal["attention"] = Field(alias="_solver_")
-    layers: Layers
-    width: Width
+    layers: values.Layers
+    width: values.Width
 
     @property
     def probe(self) -> Probe:
@@ -106,32 +89,32 @@ class AttentionGroup(_Group):
 AnyProbeGroup = ProbeGroup | SolvedProbeGroup | StructuralGroup | AttentionGroup
 
 
-def _probe(values: dict[str, Any]) -> object:
+def _probe(given: dict[str, Any]) -> object:
     kinds: dict[object, Any] = {
         None: ProbeGroup,
         "structural": StructuralGroup,
         "attention": AttentionGroup,
     }
-    return kinds.get(values.get("_solver_"), SolvedProbeGroup)(**values)
+    return kinds.get(given.get("_solver_"), SolvedProbeGroup)(**given)
 
 
 class OptimizerGroup(_Component):
     target: str = Field(default=ADAM, alias="_target_")
-    lr: Several[Rate]
-    weight_decay: Several[Decay]
+    lr: Several[values.Rate]
+    weight_decay: Several[values.Decay]
 
 
 class TaskGroup(_Group):
-    names: Several[TaskName]
-    unit: Several[ControlName]
-    seed: Several[Seed]
-    baseline_layer: Whole
+    names: Several[values.TaskName]
+    unit: Several[values.ControlName]
+    seed: Several[values.Seed]
+    baseline_layer: values.Whole
 
 
 class StoppingGroup(_Group):
-    max_steps: Several[Budget]
-    patience: Count
-    least_gain: Gain
+    max_steps: Several[values.Budget]
+    patience: values.Count
+    least_gain: values.Gain
 
 
 class Paths(_Group):
@@ -148,23 +131,24 @@ class Paths(_Group):
 
 class EncoderGroup(_Group):
     spec: EncoderSpec
-    layer: Several[Whole] = ()
+    layer: Several[values.Whole] = ()
+    every_layer: bool  # whether `all` was among the layers
     mix: bool  # whether `mix` was among the layers
 
     @model_validator(mode="before")
     @classmethod
-    def _split_off_layer(cls, values: dict[str, Any]) -> dict[str, Any]:
-        rest = {key: value for key, value in values.items() if key != "layer"}
-        layer = values.get("layer", -1)
-        if MIX not in (listed := layer if isinstance(layer, list) else [layer]):
-            return {"spec": EncoderSpec(**rest), "layer": layer, "mix": False}
-        others = [each for each in listed if each != MIX]
-        return {"spec": EncoderSpec(**rest), "mix": True} | ({"layer": others} if others else {})
+    def _split_off_layer(cls, given: dict[str, Any]) -> dict[str, Any]:
+        rest = {key: value for key, value in given.items() if key != "layer"}
+        layer = given.get("layer", -1)
+        listed = layer if isinstance(layer, list) else [layer]
+        found = {"spec": EncoderSpec(**rest), "mix": MIX in listed, "every_layer": ALL in listed}
+        numbers = [each for each in listed if each not in (MIX, ALL)]
+        return found | {"layer": numbers} if numbers or not listed else found
 
 
-def _corpus(values: dict[str, Any]) -> object:
+def _corpus(given: dict[str, Any]) -> object:
     kinds: dict[object, Any] = {"synthetic": SyntheticSpec, "table": TableSpec, "edges": TableSpec}
-    return kinds.get(values.get("kind"), CorpusSpec)(**values)
+    return kinds.get(given.get("kind"), CorpusSpec)(**given)
 
 
 class Job(_Group):
@@ -173,19 +157,20 @@ class Job(_Group):
     encoder: EncoderGroup
     target: TargetSpec
     erase: TargetSpec | None = None
-    f1_without: LabelNames | None = None
+    f1_without: values.LabelNames | None = None
     also_train: Several[DataName] | None = None
-    test_on: DataName | None = None
+    test_on: Several[DataName] | None = None
+    folds: values.Folds | None = None
     task: TaskGroup
     probe: Annotated[AnyProbeGroup, BeforeValidator(_probe)]
-    standardize: Standardize = True
+    standardize: values.Standardize = True
     optimizer: OptimizerGroup
     stopping: StoppingGroup
-    batch_size: BatchSize
-    seed: Several[Seed]
+    batch_size: values.BatchSize
+    seed: Several[values.Seed]
     trainer: TrainerOptions
     logger: LoggerSpec
     paths: Paths
     save_probes: bool
-    mistakes: Count | None = None
+    mistakes: values.Count | None = None
     dry_run: bool

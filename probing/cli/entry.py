@@ -19,7 +19,7 @@ MOST_PROBLEMS = 10  # a range may hold thousands of bad values
 
 
 def explain(error: ValidationError) -> str:
-    """Each bad value under its config key."""
+    """Return a message that names each bad value by its config key."""
     lines = []
     for problem in error.errors()[:MOST_PROBLEMS]:
         key = ".".join(part for part in problem["loc"] if isinstance(part, str))
@@ -33,7 +33,7 @@ def explain(error: ValidationError) -> str:
 
 
 def describe(error: BaseException) -> str | None:
-    """The message for an error whose fault is in the input."""
+    """Return the message for an error in the user's input, or None for any other error."""
     if isinstance(error, ValidationError):
         return f"Error: {explain(error)}"
     return f"Error: {error}" if isinstance(error, InputError) else None

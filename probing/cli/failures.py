@@ -1,22 +1,86 @@
-"""A job's failure: logged and shown when it happens, and listed again at the sweep's end."""
+"""Failures under Hydra: a plain message for each ordinary mistake, shown when a job fails."""
 
+import errno
 import logging
+import os
 import sys
 import traceback
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
 
-from hydra.errors import CompactHydraException
+from hydra.errors import CompactHydraException, HydraException, OverrideParseException
+from omegaconf.errors import OmegaConfBaseException
 
-from probing.cli.hydra_errors import failure_message
+from probing.cli.entry import describe, prepare_output
 
+_FULL_ERROR = "HYDRA_FULL_ERROR"
+_CANNOT_WRITE = {errno.ENOSPC, errno.EDQUOT, errno.EFBIG, errno.EROFS, errno.EACCES}
 NOTE = "failed.txt"  # in the job's folder, for a command that cannot see the job's screen
 
 
 @contextmanager
+def plain_errors(after_interruption: str) -> Iterator[None]:
+    prepare_output()
+    asked = os.environ.get(_FULL_ERROR, "")
+    os.environ[_FULL_ERROR] = "1"  # Hydra then leaves errors to us
+    try:
+        yield
+    except KeyboardInterrupt:
+        print(f"\nInterrupted. {after_interruption}", file=sys.stderr)
+        raise SystemExit(130) from None
+    except Exception as error:
+        if asked == "1" or (message := failure_message(error)) is None:
+            raise
+        print(message, file=sys.stderr)
+        raise SystemExit(1) from None
+    finally:
+        os.environ[_FULL_ERROR] = asked
+
+
+def failure_message(error: BaseException) -> str | None:
+    """Return what to tell the user, or None if the fault is not in their input or machine."""
+    if type(error) is CompactHydraException:  # ours, and worded already
+        return str(error)
+    if isinstance(error, OverrideParseException):
+        return f"Error: {_unreadable(error)}"
+    if isinstance(error, HydraException | OmegaConfBaseException) or _is_hydras_refusal(error):
+        cause = error.__cause__ if isinstance(error.__cause__, OmegaConfBaseException) else None
+        return "Error: " + "\n".join(filter(None, [str(error), str(cause or "")]))
+    if type(error) is ValueError and isinstance(error.__cause__, OSError):  # from opening the log
+        error = error.__cause__
+    if isinstance(error, OSError):
+        elsewhere = "Set paths.root and paths.cache to where you can write. "
+        return (
+            f"Error: {error}. {elsewhere if error.errno in _CANNOT_WRITE else ''}"
+            "Finished fits are kept, and the same command carries on."
+        )
+    return describe(error)
+
+
+def _is_hydras_refusal(error: BaseException) -> bool:
+    """Return whether Hydra itself refused the command, as it does `probe=null`."""
+    modules = [
+        frame.f_globals.get("__name__", "") for frame, _ in traceback.walk_tb(error.__traceback__)
+    ]
+    return type(error) is ValueError and any(name.startswith("hydra.") for name in modules[-1:])
+
+
+def _unreadable(error: OverrideParseException) -> str:
+    key, equals, value = error.override.partition("=")
+    if not equals:
+        return f"{error.override} is not of the form key=value, with no space around the ="
+    if "while evaluating" in error.message:  # a function, such as range
+        return error.message.removeprefix("Error ")
+    return (
+        f"Hydra cannot read {error.override}. If the value is text with accents, brackets or other "
+        f"signs, quote it for the shell and for Hydra too: \"{key}='{value}'\""
+    )
+
+
+@contextmanager
 def reported(folder: Path, heading: str | None) -> Iterator[None]:
-    """With a `heading` this is one job of a sweep, whose error Hydra would keep until the end."""
+    """Log a job's failure. With a `heading`, show it at once, as Hydra waits for a sweep's end."""
     try:
         yield
     except Exception as error:
@@ -37,7 +101,7 @@ def cause(error: Exception) -> str:
 
 
 class RemoteFailures:
-    """Of jobs whose output goes to a file, as under Slurm."""
+    """A watcher for the failures of jobs whose output goes to a file, as under Slurm."""
 
     def __init__(self, sweep: Path) -> None:
         self._sweep = sweep
@@ -53,7 +117,7 @@ class RemoteFailures:
 
 
 def _write_to_log(text: str) -> None:
-    """Not to the console's handler: errors go to stderr, and once."""
+    """Write to the job's log file alone, since the terminal gets the error on stderr."""
     record = logging.LogRecord(__name__, logging.ERROR, __file__, 0, text, None, None)
     for handler in logging.root.handlers:
         if isinstance(handler, logging.FileHandler):

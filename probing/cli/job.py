@@ -11,13 +11,14 @@ from omegaconf import DictConfig, OmegaConf
 
 from probing.cli.config import Job
 from probing.cli.failures import reported
-from probing.cli.outline import outline
 from probing.cli.plan import plan
+from probing.cli.sweep_progress import outline
 from probing.devices import resolve_device
 from probing.engine.execute import execute
 from probing.errors import InputError
 from probing.store import record_request
-from probing.tracking import check_login, track_job
+from probing.tracking.runs import check_login
+from probing.tracking.trackers import track_job
 
 
 def plain_values(config: DictConfig) -> dict[str, Any]:
@@ -62,6 +63,8 @@ def _run(config: DictConfig, folder: Path, sweep: Path) -> float:
     ) as tracker:
         results = execute(planned, tracker.watch)
         tracker.finish(results)
+    if planned.scanner and job.save_probes:
+        _ = planned.scanner.probe  # which is stored as it is trained
     if results:
         from probing.findings import analyse  # pandas is slow to import
         from probing.report.terminal import summary
@@ -76,6 +79,6 @@ def _run(config: DictConfig, folder: Path, sweep: Path) -> float:
 
 
 def _replay(hydra: Any) -> bool:
-    """Whether the overrides settle every swept key, as those that a job saved do."""
+    """Return whether the overrides settle every swept key, as those that a job saved do."""
     given = {override.partition("=")[0] for override in hydra.overrides.task}
     return given >= set(hydra.sweeper.params)

@@ -6,18 +6,21 @@ from dataclasses import replace
 
 import torch
 
-from probing.core.examples import Examples
+from probing.core.examples import Examples, Ints
 from probing.core.objectives import Predictions
 from probing.core.spec import Fit, Result
 from probing.core.tasks import reads
 from probing.corpus.spans import Spanned
 from probing.corpus.written import Written
-from probing.encoders.tokens import Tokens
-from probing.engine.execute import Plan, Source, execute
-from probing.engine.sources.table import TableSource
+from probing.encoders.vectors import Tokens
+from probing.engine.execute import Plan, execute
+from probing.engine.sources import Source
+from probing.engine.sources.folded import FoldedSource
+from probing.engine.sources.texts import TextSource
 from probing.engine.sources.treebank import CorpusSource
+from probing.files import publish
 from probing.findings import analyse
-from probing.findings.mistakes import Mistake, heaviest, save_mistakes, worst
+from probing.findings.mistakes import Mistake, heaviest, mistakes_files, worst
 from probing.findings.scores import scores_of
 from probing.findings.text import lines
 from probing.report.exhibits import mistakes_sheet
@@ -33,22 +36,30 @@ CONTEXT = 8  # words shown on each side of the one that was labelled
 
 
 def list_mistakes(plan: Plan, results: Sequence[Result], most: int) -> str:
-    """Of the fit with the lowest dev loss. Keeps them for the report, and gives them as a table."""
+    """Store the worst errors of the fit with the lowest dev loss, and return them as a table."""
     findings = analyse(results)
     if not findings.leaders:
         return "No probing fit has scores, so there are no mistakes to list."
-    setting = findings.leader.setting
+    setting = findings.headline.setting
     runs = (setting.runs["probing"][seed] for seed in setting.seeds)
     fit = min(runs, key=lambda run: scores_of(run, "dev").loss).fit
-    found = _mistakes(plan, fit, most)
+    if scanner := plan.scanner:
+        source = plan.source.source if isinstance(plan.source, FoldedSource) else plan.source
+        texts = _texts(source, scanner.design.examples, scanner.design.tested)
+        fit, found = scanner.question.answer, scanner.mistakes(texts, most)
+    else:
+        found = _mistakes(plan, fit, most)
     if plan.root:
-        log.info("The mistakes are kept in %s", save_mistakes(plan.root, fit.key, found))
+        ((name, content),) = mistakes_files({fit.key: found}).items()
+        with publish(path := plan.root / name) as file:
+            file.write(content)
+        log.info("The mistakes are kept in %s", path)
     sheet = mistakes_sheet(found, "nats", findings.names.source(setting), "mistakes")
     return f"{lines([sheet.caption])}\n{sheet}" if found else "The probe makes no mistake on test."
 
 
 def _mistakes(plan: Plan, fit: Fit, most: int) -> list[Mistake]:
-    """Results hold no weights, so the fit is trained again. Its recipe gives the same probe."""
+    """Find a fit's errors. Results hold no weights, so its recipe is trained again."""
     trained: list[Trained] = []
     execute(replace(plan, fits=(fit,), root=None, keep_probes=True), receive=trained.append)
     workload = plan.source.load(reads(fit), "cpu")
@@ -61,7 +72,7 @@ def _mistakes(plan: Plan, fit: Fit, most: int) -> list[Mistake]:
         for rows in (views.stage.test, views.stage.dev)
     )
     losses = view.objective.losses(test, dev)
-    texts = _texts(plan.source, examples)
+    texts = _texts(plan.source, examples, views.stage.test)
     held = [workload.vectors[name] for name in reads(fit)]
     if tokens := [
         each[examples.rows[views.stage.test]] for each in held if isinstance(each, Tokens)
@@ -71,11 +82,11 @@ def _mistakes(plan: Plan, fit: Fit, most: int) -> list[Mistake]:
     return worst(view.objective, test, losses, examples.classes, texts, most)
 
 
-def _texts(source: Source, examples: Examples) -> Iterator[str]:
-    """Of the test examples. A word stands in its sentence, in brackets."""
-    for at in examples.numbers("test").tolist():
+def _texts(source: Source, examples: Examples, chosen: Ints) -> Iterator[str]:
+    """Yield the text of each chosen example. A word stands in its sentence, in brackets."""
+    for at in chosen.tolist():
         row = int(examples.rows[at, 0])
-        if isinstance(source, TableSource):
+        if isinstance(source, TextSource):
             yield source.texts[at]
         elif isinstance(source, CorpusSource):
             sentence = int(examples.sentences[at])

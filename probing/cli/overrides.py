@@ -9,7 +9,7 @@ from typing import Any
 from hydra.core.override_parser.overrides_parser import OverridesParser
 from hydra.core.override_parser.types import Override, RangeSweep, Transformer
 
-from probing.engine.limits import MAX_FITS, MAX_JOBS
+from probing.engine.values import MAX_FITS, MAX_JOBS
 from probing.errors import InputError
 
 FOLDED = {
@@ -20,6 +20,7 @@ FOLDED = {
     "encoder.layer",
     "task.unit",
     "task.seed",
+    "test_on",
 }
 # Only beside their probe, since a user's own may have keys of these names.
 FOLDED_WITH = {"probe=logistic": "probe.C", "probe=ridge": "probe.alpha"}
@@ -32,7 +33,7 @@ class Sweep:
     long_lists: dict[str, list[Any]]  # the values of the long ranges that every job holds, by key
 
     def telling_first(self) -> list[int]:
-        """An order of the jobs that meets a bad value soon: first those that bring a new one."""
+        """Order the jobs so that a bad value is met soon: first those that bring a new value."""
         every = range(len(self.jobs))
         # For each key, the first job with each of its values. Keys with few values go first.
         firsts = [
@@ -44,7 +45,7 @@ class Sweep:
 
 
 def fold(overrides: Sequence[Override]) -> Sweep:
-    """`seed=1,2 lang=en,fr` gives two jobs, both with `seed=[1,2]`."""
+    """List a sweep's jobs. `seed=1,2 lang=en,fr` gives two jobs, both with `seed=[1,2]`."""
     choices: dict[str, list[str]] = {}
     long_lists = {}
     folded = FOLDED | {FOLDED_WITH.get(override.input_line or "") for override in overrides}
@@ -65,7 +66,7 @@ def fold(overrides: Sequence[Override]) -> Sweep:
 
 
 def check_unfolded(arguments: Sequence[str]) -> None:
-    """For Hydra's basic sweeper, which lists a job for every value."""
+    """Refuse too many jobs under Hydra's basic sweeper, which lists a job for every value."""
     parsed = OverridesParser.create().parse_overrides([each for each in arguments if "=" in each])
     _check_jobs({o.get_key_element(): len(_values(o)) for o in parsed if o.is_range_sweep()})
 

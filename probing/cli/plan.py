@@ -1,25 +1,31 @@
 """The fits that a job asks for. Planning loads no model and trains nothing."""
 
+import re
+from collections.abc import Mapping, Sequence
 from dataclasses import replace
 
 from probing.cli.components import components
 from probing.cli.config import Job
-from probing.cli.origin import origin
 from probing.core.controls import CONTROLS
 from probing.core.solvers import SOLVERS
-from probing.core.spec import TOKENS
-from probing.core.tasks import LEAST_DRAWS, TASKS
+from probing.core.spec import TOKENS, Data, Fit, Representation
+from probing.core.tasks import LEAST_DRAWS, TASKS, TRIPLE
 from probing.corpus import CorpusSpec, LangSpec
+from probing.corpus.treebanks.download import RELEASE
 from probing.encoders.description import all_layers, mix_of
 from probing.encoders.encoder_spec import EncoderSpec, SpanEncoderSpec
 from probing.encoders.transformer.model_files import ModelFiles, locate
 from probing.engine.execute import Plan
 from probing.engine.grid import Grid, optimizers
+from probing.engine.sources import Source
 from probing.engine.sources.joined import JoinedSource, Single
 from probing.engine.sources.synthetic import SyntheticSource, SyntheticSpec
-from probing.engine.sources.table import TableSource, TableSpec
+from probing.engine.sources.texts import TableSpec, TextSource, read_table_source
 from probing.engine.sources.treebank import CorpusSource, read
+from probing.engine.values import chosen_keys
 from probing.errors import InputError
+
+AnySource = Single | SyntheticSource | JoinedSource
 
 
 def plan(job: Job) -> Plan:
@@ -27,22 +33,19 @@ def plan(job: Job) -> Plan:
         _check_ablation(job)
     if job.target.of_trees:
         _check_trees(job)
-    source = _source(job)
-    vectors = source.describe(job.encoder.layer)
-    if job.encoder.mix:
-        _check_mix(job)
-        vectors += (mix_of(source.describe(all_layers(_encoder(job)))),)
-    if job.target.of_trees:  # the embeddings alone give much of a tree, so they come unasked
-        vectors += source.describe([job.task.baseline_layer], residual=True)
-    _check_names(source.data.lang, source.data.target, vectors[0].encoder, *origin(job).values())
-    probes, optimizer = components(job, vectors[0].width)
+    if job.folds:
+        _check_folds(job)
+    sources = _sources(job)
+    vectors = {name: _vectors(job, source) for name, source in sources.items()}
+    first_name, first = next(iter(sources.items()))
+    probes, optimizer = components(job, vectors[first_name][0].width)
     grid = Grid(
         probes=probes,
         tasks=job.task.names,
         controls=job.task.unit,
         task_seeds=job.task.seed,
         standardize=job.standardize,
-        erasure=source.erasure,
+        erasure=first.erasure,
         optimizers=optimizers(optimizer, job.optimizer.lr, job.optimizer.weight_decay),
         seeds=job.seed,
         max_steps=job.stopping.max_steps,
@@ -50,16 +53,77 @@ def plan(job: Job) -> Plan:
         least_gain=job.stopping.least_gain,
         batch_size=job.batch_size,
     )
-    baseline = None
-    if grid.needs_baseline:
-        (baseline,) = source.describe([job.task.baseline_layer], residual=True)
-    fits = grid.fits(replace(source.data, f1_without=job.f1_without or ()), vectors, baseline)
-    reader = _reader(job)
-    return Plan(source, fits, job.trainer, job.paths.root, job.save_probes, origin(job), reader)
+    fits, by_data, origins = list[Fit](), dict[Data, Source](), {}
+    for name, source in sources.items():
+        data, baseline = replace(source.data, f1_without=job.f1_without or ()), None
+        _check_names(data.lang, data.target, vectors[name][0].encoder, *origin(job, name).values())
+        if job.folds:
+            return _cross_validated(job, source, data, vectors[name], grid)
+        if grid.needs_baseline:
+            (baseline,) = source.describe([job.task.baseline_layer], residual=True)
+        if data not in by_data:
+            fits += grid.fits(data, vectors[name], baseline)
+            by_data[data], origins[data] = source, origin(job, name)
+    return Plan(
+        *(first, tuple(fits), job.trainer, job.paths.root, job.save_probes, origins, _reader(job)),
+        tested_on=by_data if len(by_data) > 1 else {},
+    )
+
+
+def _vectors(job: Job, source: AnySource) -> tuple[Representation, ...]:
+    """Return the representations that the job probes."""
+    layers, encoder = list(job.encoder.layer), _encoder(job)
+    has_layers = encoder.kind == "transformer" and not isinstance(job.corpus, SyntheticSpec)
+    if job.encoder.every_layer:
+        layers = all_layers(encoder) if has_layers else [-1]
+    elif has_layers and min(layers, default=0) < -1:
+        known = all_layers(encoder)
+        layers = [chosen_keys(layer, known, encoder.name)[0] for layer in layers]
+    vectors = source.describe(layers)
+    if job.encoder.mix:
+        _check_mix(job)
+        vectors += (mix_of(source.describe(all_layers(encoder))),)
+    if job.target.of_trees:  # the embeddings alone give much of a tree, so they come unasked
+        vectors += source.describe([job.task.baseline_layer], residual=True)
+    return vectors
+
+
+def _cross_validated(
+    job: Job, source: AnySource, data: Data, vectors: Sequence[Representation], grid: Grid
+) -> Plan:
+    """Plan the job as a scan, whose test and baselines take the place of the controls."""
+    from probing.engine.question import Question, Site
+    from probing.engine.scanner import Scanner  # imports torch
+    from probing.engine.sources.folded import FoldedSource
+
+    assert job.folds
+    reading: Source = source
+    if not isinstance(source, TextSource):  # which was divided as it was read
+        reading = FoldedSource(source, job.folds, data.split_seed or 0)
+        data = replace(data, folds=job.folds, tests_folds=True)
+    zero: Sequence[Representation] = ()
+    if vectors[0].layer is not None and not isinstance(source, SyntheticSource):
+        zero = source.describe([0], residual=True)
+    sites, embeddings = (
+        [Site(each.encoder, each.layer, each, reading) for each in own] for own in (vectors, zero)
+    )
+    question = Question(
+        data, sites, grid, seed=data.split_seed or 0, erasure=source.erasure, embeddings=embeddings,
+        texts=source.texts if isinstance(source, TextSource) else None,
+    )  # fmt: skip
+    scanner, origins = Scanner(question, job.trainer, job.paths.root), {data: origin(job, None)}
+    return Plan(reading, question.fits, job.trainer, job.paths.root, False, origins, None, scanner)
+
+
+def _check_folds(job: Job) -> None:
+    if job.also_train or job.test_on:
+        raise InputError("folds divides one data set; for others, use probing-scan --also-test")
+    if job.target.of_trees or {*job.task.names} - {*TRIPLE}:
+        raise InputError("folds goes with the task probing, and not with trees")
 
 
 def _check_names(*names: str) -> None:
-    """They come from file names, which may hold any bytes, and they go into results."""
+    """Refuse names that no result can hold. They come from file names, which may be any bytes."""
     for name in names:
         if name != name.encode(errors="replace").decode():
             raise InputError(f"the name {name!a} is not UTF-8, so no result can hold it; rename it")
@@ -101,25 +165,37 @@ def _encoder(job: Job) -> EncoderSpec:
 
 
 def _reader(job: Job) -> str | None:
-    """A probe of texts or spans can read new ones, if it knows where its model is."""
+    """Return the model with which a saved probe of texts or spans can read new ones."""
     model = locate(job.encoder.spec) if isinstance(job.corpus, TableSpec) else None
     return model.source if isinstance(model, ModelFiles) else None
 
 
-def _source(job: Job) -> Single | SyntheticSource | JoinedSource:
+def _sources(job: Job) -> dict[str | None, AnySource]:
+    """Return a source for each name in `test_on`, or else the job's own under None."""
     if isinstance(job.corpus, SyntheticSpec):
         if job.erase or job.also_train or job.test_on:
             raise InputError("corpus=synthetic has no other labels to erase, and no other data")
-        return SyntheticSource(job.corpus)
-    sources = {
-        _place(lang): _single(job, lang)
-        for lang in (job.lang, *map(LangSpec.named, job.also_train or ()))
-    }
-    trained = tested = list({each.data: each for each in sources.values()}.values())
-    if job.test_on:
-        goal = LangSpec.named(job.test_on)
-        found = sources.get(_place(goal)) or _single(job, goal, only_test=True)
-        tested = [next((each for each in trained if each.data == found.data), found)]
+        return {None: SyntheticSource(job.corpus)}
+    read, known_splits = dict[object, Single](), dict[object, int]()
+    for lang in job.lang, *map(LangSpec.named, job.also_train or ()):
+        if _place(lang) not in read:
+            read[_place(lang)] = source = _single(job, lang, known_splits=known_splits)
+            if isinstance(source, TextSource):  # a group stays where the first table put it
+                splits = zip(source.groups or (), source.examples.parts().tolist(), strict=False)
+                known_splits = dict(splits) | known_splits
+    trained = list({each.data: each for each in read.values()}.values())
+    if not job.test_on:
+        return {None: _joined(job, trained, trained)}
+    sources: dict[str | None, AnySource] = {}
+    for name in job.test_on:
+        goal = LangSpec.named(name)
+        found = read.get(_place(goal)) or _single(job, goal, only_test=True)
+        tested = next((each for each in trained if each.data == found.data), found)
+        sources[name] = _joined(job, trained, [tested])
+    return sources
+
+
+def _joined(job: Job, trained: Sequence[Single], tested: Sequence[Single]) -> AnySource:
     if len(trained) == 1 and tested[0] is trained[0]:
         return trained[0]
     if job.test_on and any(TASKS[name].online for name in job.task.names):
@@ -135,16 +211,58 @@ def _place(lang: LangSpec) -> object:
     return lang.path.resolve() if lang.path else lang
 
 
-def _single(job: Job, lang: LangSpec, *, only_test: bool = False) -> Single:
+def _single(
+    job: Job,
+    lang: LangSpec,
+    *,
+    only_test: bool = False,
+    known_splits: Mapping[object, int] | None = None,
+) -> Single:
     encoder, cache = _encoder(job), job.paths.cache
     if isinstance(job.corpus, TableSpec):
         for unit in job.task.unit:
             if CONTROLS[unit].needs_forms and not job.corpus.has_spans:
                 raise InputError(f"task.unit={unit} needs word forms; for texts, use shuffled")
-        return TableSource.read(
-            lang, job.corpus, job.target, encoder, cache, job.erase, only_test=only_test
-        )
+        return read_table_source(
+            lang, job.corpus, job.target, job.erase, encoder, cache,
+            only_test=only_test, folds=job.folds, known_splits=known_splits,
+        )  # fmt: skip
     assert isinstance(job.corpus, CorpusSpec)
     corpus, data = read(lang, job.corpus, job.target, cache, job.dry_run, only_test)
     encoder = SpanEncoderSpec(**dict(encoder)) if corpus.of_spans else encoder
     return CorpusSource(corpus, data, job.target, encoder, cache, job.erase)
+
+
+def origin(job: Job, test_on: str | None) -> dict[str, str]:
+    """Return an entry for each result's provenance. It names no folder above the corpus's own."""
+    spec = job.corpus
+    if isinstance(spec, SyntheticSpec):
+        settings = (f"{name} {value:g}" for name, value in spec if name != "kind")
+        return {"corpus": f"synthetic data with {', '.join(settings)}"}
+
+    def told(lang: LangSpec) -> str:
+        if not isinstance(spec, CorpusSpec):
+            return f"the table {lang.path.name if lang.path else ''}"
+        cut = f"cut to the first {spec.max_sentences or 0:,} sentences of each split"
+        return f"{_corpus(lang, spec)}, {cut if spec.max_sentences else 'in full'}"
+
+    trained = [told(job.lang), *(told(LangSpec.named(name)) for name in job.also_train or ())]
+    corpus = ", and ".join(dict.fromkeys(trained))
+    tested = told(LangSpec.named(test_on)) if test_on else corpus
+    return {"corpus": corpus if tested == corpus else f"{corpus}; tested on {tested}"}
+
+
+def _corpus(lang: LangSpec, spec: CorpusSpec) -> str:
+    if spec.kind == "sample":
+        return "the sample corpus of probe-select"
+    if spec.kind == "flair":
+        return f"Flair's {spec.factory}"
+    name = lang.path.resolve().name if lang.path else lang.treebank
+    if spec.kind != "ud":
+        return f"the files of {name}"
+    if not (folder := lang.path or spec.root):
+        return f"{name}, Universal Dependencies release {RELEASE}"
+    # A treebank's files do not say which release they are; only the release's own folder does.
+    if named := re.search(r"ud(?:-treebanks-v|-)(\d+\.\d+)", str(folder.resolve())):
+        return f"{name}, Universal Dependencies release {named[1]}"
+    return f"{name}, from local files that name no release"

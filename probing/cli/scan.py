@@ -5,20 +5,13 @@ import sys
 from collections.abc import Sequence
 from dataclasses import replace
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, get_args
+from typing import Any, get_args
 
 from probing.cli.entry import friendly_errors, prepare_output, spin_briefly
-from probing.core.spec import digest
 from probing.encoders.encoder_spec import Dtype, Storage
 from probing.errors import InputError
 from probing.files import expand_home
 
-if TYPE_CHECKING:
-    from probing.api.scan_result import Scan
-    from probing.corpus.tables.text_table import TextTable
-
-# The options that say where or how the work is done, and leave the question as it is.
-_MACHINE_OPTIONS = {"cache", "device", "device_map", "batch_size", "trust_remote_code"}
 _LONGEST_PART = 40  # characters of a label's or a model's name in a folder's name
 
 
@@ -75,10 +68,16 @@ def parser() -> argparse.ArgumentParser:
     add("--template-options", metavar="JSON", help="""for chats: '{"enable_thinking": false}'""")
     add("--truncate", action="store_true", help="cut texts that are too long for the model")
     add("--trust-remote-code", action="store_true", help="let the model run its own Python code")
-    add("--folds", type=int, default=5, help="default: 5")
-    add("--shuffles", type=int, default=20, help="of the labels, for the p-value (default: 20)")
+    add("--folds", type=int, help="default: 5, unless --split is given")
+    add("--shuffles", type=int, default=999, help="of the labels, for the p-value (default: 999)")
     add("--seed", type=int, default=0, help="of the folds and the shuffles (default: 0)")
-    add("--cache", type=Path, metavar="DIR", help="keep the model's vectors between runs")
+    add(
+        "--cache",
+        type=Path,
+        default=Path("outputs/cache"),
+        metavar="DIR",
+        help="keeps vectors and results, so that a scan carries on (default: outputs/cache)",
+    )
     add("--device", default="cpu", help="cpu (the default), gpu, cuda:1 or mps")
     add("--site", default="residual", help="residual (the default), attention, mlp or a module")
     add("--no-final-norm", dest="final_norm", action="store_false", help="for the last layer")
@@ -109,6 +108,7 @@ def _run(
     layers: list[list[int]] | None, erase: list[str] | None, spans: list[str],
     encoding: str | None, sheet: str | None, **options: Any,
 ) -> None:  # fmt: skip
+    from probing.api.data_sets import DataSet
     from probing.corpus.tables.table_input import TableFile
     from probing.corpus.tables.text_table import Columns, text_tables
     from probing.report.folder import check_writable  # slow: pandas
@@ -127,11 +127,6 @@ def _run(
     options["layers"] = [n for part in layers for n in part] if layers else "all"
     if options["revision"] and len(options["revision"]) == 1:  # it serves every model
         (options["revision"],) = options["revision"]
-    question = [
-        {name: value for name, value in options.items() if name not in _MACHINE_OPTIONS},
-        [labels, erase, [path.stem for path in also_test], [path.stem for path in also_train]],
-        [_contents(each) for each in (table, *others)],
-    ]
     options["erase"] = table.erase
     for argument, paths in ("also_test", also_test), ("also_train", also_train):
         stems, options[argument] = [path.stem for path in paths], {}
@@ -139,12 +134,11 @@ def _run(
             own = others.pop(0)
             name = path.stem if stems.count(path.stem) == 1 else str(path)
             name = name.encode(errors="replace").decode()  # a file's name may hold any bytes
-            options[argument][name] = own.texts, own.labels, own.groups
-            if argument == "also_train" and table.splits:
-                options[argument][name] += None, own.splits
+            splits = own.splits if argument == "also_train" and table.splits else None
+            options[argument][name] = DataSet(own.texts, own.labels, own.groups, splits=splits)
 
+    from probing.api.scan_result import FILES
     from probing.api.scanning import scan  # slower: torch
-    from probing.scanning.page import FILES
 
     # The folder's digest covers the models' revisions, which are known only once they are read.
     stem = _folder_stem(labels, options["model"])
@@ -156,17 +150,10 @@ def _run(
     except InputError as error:
         raise InputError(f"{file}: {error}") from None
     try:
-        page = result.report(out or parent / f"{stem}-{_digest(question, result)}")
+        page = result.report(out or parent / f"{stem}-{result.key[:10]}")
     finally:  # printed last, so that a closed pipe cannot cost the report, and whatever befell that
         print(result)
     print(f"Report: {page}\nPredictions and probe: predictions.csv and probe.safetensors beside it")
-
-
-def _contents(table: "TextTable") -> str:
-    """Return a digest of all that was read from a table, whatever format it was saved in."""
-    labels = [each.to_numpy().tolist() for each in (table.labels, table.erase) if each is not None]
-    texts = [(str(text), getattr(text, "messages", None)) for text in table.texts]
-    return digest(repr([texts, labels, table.groups, table.splits]))
 
 
 def _folder_stem(labels: Sequence[str], models: Sequence[str]) -> str:
@@ -174,11 +161,6 @@ def _folder_stem(labels: Sequence[str], models: Sequence[str]) -> str:
 
     parts = slug(*labels), slug(*(Path(model).name for model in models))
     return "-".join(part[:_LONGEST_PART] for part in parts if part) or "scan"
-
-
-def _digest(question: object, result: "Scan") -> str:
-    """Return what tells this scan's folder from that of any other question."""
-    return digest(repr([question, [layer.fit.key for layer in result._found.layers]]))[:10]
 
 
 def _layers(text: str) -> list[int]:

@@ -11,15 +11,13 @@ from omegaconf import DictConfig, OmegaConf
 
 from probing.cli.config import Job
 from probing.cli.failures import RemoteFailures, cause
-from probing.cli.gpus import secure_gpus
 from probing.cli.job import check_job, plain_values
-from probing.cli.outline import distinct, outline
+from probing.cli.launchers import secure_gpus, tie_workers
 from probing.cli.overrides import Sweep
 from probing.cli.plan import plan
-from probing.cli.sweep_progress import SweepProgress, show_news
-from probing.cli.workers import tie_workers
+from probing.cli.sweep_progress import SweepProgress, distinct, outline, show_news
 from probing.engine.execute import Plan
-from probing.engine.limits import check_sweep_size
+from probing.engine.values import check_sweep_size
 from probing.errors import InputError
 from probing.progress import progress_bar
 from probing.store import record_request

@@ -1,4 +1,4 @@
-"""How far a sweep has come. It watches the result files, so it works under any launcher."""
+"""What a sweep has to do, and how far it has come. The result files tell, under any launcher."""
 
 import logging
 import threading
@@ -11,7 +11,7 @@ from typing import Protocol
 
 from probing.core.solvers import is_stepped
 from probing.core.spec import Result, trajectories
-from probing.engine.execute import Plan, pending, representations
+from probing.engine.execute import Plan, pending
 from probing.store import Store
 from probing.training.packing import weight_count
 
@@ -21,6 +21,31 @@ POLL_SECONDS = 5
 STEP_OVERHEAD = 10_000  # a step's fixed cost, in weights
 UNLIMITED_STEPS = 200_000  # a guess at when patience ends a fit
 SOLVED_STEPS = 5_000  # and at what a solved probe costs
+
+
+def distinct(plans: Sequence[Plan]) -> list[int]:
+    """Return the numbers of the plans that ask for a fit that no earlier plan does."""
+    seen: set[object] = set()
+    kept = []
+    for number, plan in enumerate(plans):
+        wanted = {(plan.root, plan.keep_probes, fit.key) for fit in plan.fits}
+        if not wanted <= seen:
+            kept.append(number)
+        seen |= wanted
+    return kept
+
+
+def outline(plans: Sequence[Plan]) -> str:
+    fits = {fit.key for plan in plans for fit in plan.fits}
+    todo = {fit.key for plan in plans for fit in pending(plan, plan.fits)}
+    files = {each for plan in plans for each in plan.files(plan.fits)}
+    total = sum(size for _, _, size, _ in files)
+    missing = sum(size for _, _, size, cached in files if not cached)
+    return (
+        f"Jobs: {len(plans):,}\n"
+        f"Fits: {len(fits):,} ({len(fits) - len(todo):,} finished, {len(todo):,} to train)\n"
+        f"Feature cache: {total / 1e6:,.0f} MB ({missing / 1e6:,.0f} MB still to extract)"
+    )
 
 
 class SweepProgress:
@@ -34,14 +59,12 @@ class SweepProgress:
                 steps = steps if is_stepped(fits[0]) else SOLVED_STEPS
                 share = steps * (weight_count(fits[0]) + STEP_OVERHEAD) / len(fits)
                 self._costs |= {(plan.root, fit.key): share for fit in fits}
-        self._first_features = [
-            (plan.source, vectors) for plan, fits in todo[:1] for vectors in representations(fits)
-        ]
+        self._first = todo[:1]
         self._stores = {root: Store(root) for root in {root for root, _ in self._costs} if root}
         self._left, self._start = len(self._costs), now
 
     def news(self, now: float) -> str | None:
-        """The fits done and the time left, if more have finished and some remain."""
+        """Return the fits done and the time left, if more have finished and some remain."""
         stored: dict[Path | None, dict[str, Result]] = {
             root: store.read() for root, store in self._stores.items()
         }
@@ -49,7 +72,7 @@ class SweepProgress:
         before, self._left = self._left, len(left)
         if len(left) == len(self._costs):
             # The first extraction says nothing of the pace, and can outlast many banks.
-            if not all(source.disk(vectors)[2] for source, vectors in self._first_features):
+            if not all(cached for plan, fits in self._first for *_, cached in plan.files(fits)):
                 self._start = now
         elif 0 < len(left) < before:
             seconds = (now - self._start) * sum(left) / (sum(self._costs.values()) - sum(left))

@@ -9,12 +9,12 @@ from hydra.core.hydra_config import HydraConfig
 from omegaconf import DictConfig, OmegaConf
 
 from probing.cli.entry import CONFIG_PATH, friendly_errors, prepare_output, spin_briefly
-from probing.cli.hydra_errors import plain_errors
+from probing.cli.failures import plain_errors
 from probing.files import expand_home
 
 
 def _expand(path: object, *, _root_: DictConfig) -> str:
-    """An absolute path, as a Ray worker starts in its node's folder and not in the command's."""
+    """Make `paths.root` absolute, as a Ray worker starts in another folder than the command."""
     with friendly_errors():
         folder = Path(_root_.hydra.runtime.cwd) / expand_home(str(path))
     if path is None or folder.is_file():  # Hydra would make its folders here before any check
@@ -23,7 +23,7 @@ def _expand(path: object, *, _root_: DictConfig) -> str:
 
 
 def _if_fasttext(then: int, otherwise: int, *, _root_: DictConfig) -> int:
-    """A launcher has one config for all jobs, which lacks the groups that are swept."""
+    """Choose a launcher's setting by whether any job of the sweep may read FastText vectors."""
     swept = [each for each in _root_.hydra.overrides.task if each.startswith("encoder=")]
     kinds = [OmegaConf.select(_root_, "encoder.kind", default=""), *swept]
     return then if any("fasttext" in kind or "glob(" in kind for kind in kinds) else otherwise

@@ -19,6 +19,11 @@ RUNNING_BLOCKS = 64
 UNORDERED_BLOCKS = 256
 
 
+def are_classes(labels: Labels) -> bool:
+    """Return whether each example has one class, and not a row of numbers or flags."""
+    return labels.ndim == 1
+
+
 @dataclass(frozen=True, eq=False)
 class Examples:
     """N examples over W words. A table's row counts as a word, and its group as a sentence.
@@ -44,16 +49,16 @@ class Examples:
         return np.arange(len(self.labels))[self.splits[split]]
 
     def parts(self) -> Ints:
-        """[N]: each example's fold, or else its split. No shuffle crosses these."""
+        """Return each example's fold, or else its split. No control's shuffle crosses these."""
         if self.folds is not None:
             return self.folds
         starts = [part.start for part in self.splits.values()]
         return np.searchsorted(starts, np.arange(len(self.labels)), side="right") - 1
 
     def with_concept(self, words: Ints, labels: Labels) -> Self:
-        """`labels` are those of the `words` that have one."""
+        """Add the labels to erase, which are given for the `words` that have one."""
         size = max(words.max(), self.rows.max()) + 1
-        by_word = np.full((size, *labels.shape[1:]), -1 if labels.ndim == 1 else np.nan)
+        by_word = np.full((size, *labels.shape[1:]), -1 if are_classes(labels) else np.nan)
         by_word[words] = labels
         if not np.isin(self.rows[self.splits["train"], 0], words).any():
             raise InputError("no training example has one of the labels to erase")
@@ -68,7 +73,7 @@ class Examples:
         return self.word_forms()[self.rows[:, 0]]
 
     def unseen(self) -> NDArray[np.bool_]:
-        """[N]: whether no training example has this example's form."""
+        """Return for each example whether no training example has its form."""
         if self.forms is None:
             return np.zeros(len(self.labels), dtype=bool)
         forms = self.example_forms()
@@ -78,7 +83,7 @@ class Examples:
         return np.bincount(self.labels[self.splits[split]], minlength=len(self.classes))
 
     def blocks(self, chosen: Ints) -> Ints:
-        """The block of each chosen example: intervals treat blocks as independent.
+        """Return the block of each chosen example. Intervals treat blocks as independent.
 
         Running text is cut into runs of sentences, which keeps most documents whole. Other rows
         are dealt out at random, so that sorting a table cannot change an interval.
@@ -92,6 +97,6 @@ class Examples:
 
 
 def dealt_blocks(groups: Ints) -> Ints:
-    """Each row's block, with whole groups dealt out at random."""
+    """Return each row's block, with whole groups dealt out at random."""
     distinct, group = np.unique(groups, return_inverse=True)
     return Stream.BLOCKS.generator().permutation(len(distinct))[group] % UNORDERED_BLOCKS

@@ -44,6 +44,6 @@ def is_stepped(fit: Fit) -> bool:
 
 
 def default_solver(objective: str) -> str:
-    """The first that was made for it; any objective can be trained by steps."""
+    """Return the first solver that was made for an objective, or else the MLP."""
     made_for = (name for name, each in SOLVERS.items() if each.objective and each.serves(objective))
     return next(made_for, "mlp")

@@ -16,6 +16,7 @@ class Stream(IntEnum):
     FOLDS = 6
     ERASED = 7
     STEERED = 8
+    PERMUTED = 9
 
     def generator(self, *seeds: int) -> np.random.Generator:
         return np.random.default_rng([self.value, *seeds])

@@ -61,7 +61,7 @@ def counterpart(
     task_seed: int | None = None,
     baseline: Representation | None = None,
 ) -> Fit:
-    """The fit of the task `name` that goes with a probing fit.
+    """Return the fit of the task `name` that goes with a probing fit.
 
     Whatever the task ignores is left out, so that equal work has equal keys.
     """
@@ -85,8 +85,8 @@ def counterpart(
 
 
 def reads(fit: Fit) -> list[Representation]:
-    """The real vectors that a fit reads, in the order in which they are joined."""
-    if TASKS[fit.task].random_vectors or TASKS[fit.task].ablates:
+    """Return the real vectors that a fit reads, in the order in which they are joined."""
+    if TASKS[fit.task].random_vectors or TASKS[fit.task].ablates or fit.among:
         return []
     if fit.representation.mix:
         return list(fit.representation.mix)

@@ -1,6 +1,7 @@
-"""A caller's columns as plain lists, paired by position only where that is what they mean."""
+"""A caller's columns and splits as plain lists, paired by position only where they mean that."""
 
-from collections.abc import Collection, Iterable, Mapping
+import re
+from collections.abc import Collection, Iterable, Mapping, Sequence
 from typing import Any
 
 import numpy as np
@@ -10,10 +11,18 @@ from probing.core.examples import Ints
 from probing.errors import InputError
 
 Column = Collection[Any]  # one value a row: a list, array, tensor or Series
+Splits = Column | Mapping[str, Column]
+
+_SPLIT_NAMES = {
+    **dict.fromkeys(("train", "training", "tr"), "train"),
+    **dict.fromkeys(("dev", "val", "valid", "validation", "va"), "dev"),
+    **dict.fromkeys(("test", "testing", "te"), "test"),
+}
+_FLAGS = {"true": True, "1": True, "false": False, "0": False}
 
 
 def cells(name: str, column: Any, rows: int | None = None, *, wide: bool = False) -> list[Any]:
-    """Python's own values. A `wide` column may have a list of them in each row."""
+    """Return a column as a list of Python's own values. A `wide` one may have a list a row."""
     sized = hasattr(column, "__len__") and getattr(column, "ndim", 1) != 0
     if isinstance(column, str | bytes | Mapping | set) or not sized:
         raise InputError(f"{name} must be a sequence with one value a row, not {column!r:.80}")
@@ -34,7 +43,7 @@ def is_missing(value: Any) -> bool:
 
 
 def complete(name: str, values: list[Any], rows: Iterable[int] | None = None) -> list[Any]:
-    """The values, if none is missing among these rows (by default, all)."""
+    """Return the values, and refuse a missing one among these rows (by default, all)."""
     for row in range(len(values)) if rows is None else rows:
         if is_missing(value := values[row]):
             raise InputError(f"{name} has {value!r} at row {row}; remove that row or fill it in")
@@ -42,7 +51,7 @@ def complete(name: str, values: list[Any], rows: Iterable[int] | None = None) ->
 
 
 def shared_index(columns: Mapping[str, Any]) -> "pd.Index[Any] | None":
-    """The index of the pandas objects among these, which must agree on the order of their rows.
+    """Return the index of the pandas objects among these columns, which must agree on it.
 
     The default index 0, 1, 2, ... yields to another that has other labels: it says nothing of them.
     """
@@ -65,7 +74,7 @@ def shared_index(columns: Mapping[str, Any]) -> "pd.Index[Any] | None":
 
 
 def positions(chosen: Mapping[str, Column], rows: int, index: Any) -> dict[str, Ints]:
-    """The rows of each split, given by a mask, by row numbers, or by a pandas Index of labels."""
+    """Return each split's row numbers, from a mask, row numbers, or a pandas Index of labels."""
     found = {}
     for split, part in chosen.items():
         name = f"splits[{split!r}]"
@@ -97,7 +106,7 @@ def _by_label(name: str, labels: "pd.Index[Any]", index: "pd.Index[Any]") -> Int
 
 
 def _may_be_labels(part: Column, values: list[Any], index: Any) -> bool:
-    """Numbers from a mask or a range rise. Labels picked from a shuffled frame do not."""
+    """Return whether row numbers may be index labels. Those from a mask or range would rise."""
     if pd.Index(values).is_monotonic_increasing:
         return False
     if index is None:
@@ -110,7 +119,7 @@ def _is_default(index: "pd.Index[Any]") -> bool:
 
 
 def named_columns(**given: Any) -> Iterable[tuple[str, Any]]:
-    """Each argument by its name, and each entry of those that are dicts."""
+    """Yield each argument with its name, and each entry of those that are dicts."""
     for name, value in given.items():
         if isinstance(value, Mapping):
             # Only a mask pairs with the rows; a Series of row numbers has an index of its own.
@@ -122,3 +131,30 @@ def named_columns(**given: Any) -> Iterable[tuple[str, Any]]:
 
 def _is_mask(column: Any) -> bool:
     return getattr(getattr(column, "dtype", None), "kind", "") == "b"
+
+
+def split_names(values: Sequence[Any], column: object) -> list[Any]:
+    """Respell splits as train, dev and test. A flag is read by its column's name, as `is_test`."""
+    words = [str(value).strip().lower() for value in values]
+    if not set(words) <= _FLAGS.keys():
+        return [_SPLIT_NAMES.get(word, value) for word, value in zip(words, values, strict=True)]
+    named = [split for split in ("train", "test") if split in str(column).lower()]
+    if len(named) != 1 or re.search(r"(?<![a-z])no[nt]?(?![a-z])", str(column).lower()):
+        raise InputError(
+            f"the splits are true or false, and their name ({column!r}) does not say which is "
+            "test. Call them is_test, or write train and test"
+        )
+    return ["test" if _FLAGS[word] == (named == ["test"]) else "train" for word in words]
+
+
+def split_of_each(splits: Splits, rows: int, index: Any) -> list[Any]:
+    """Return each row's split as train, dev or test. A row in no split has None."""
+    if not isinstance(splits, Mapping):
+        return split_names(cells("splits", splits, rows), getattr(splits, "name", None))
+    names, usual = [None] * rows, split_names(list(splits), "splits")
+    for name, part in zip(usual, positions(splits, rows, index).values(), strict=True):
+        for row in part:
+            if names[row] is not None:
+                raise InputError(f"splits puts row {row} in {names[row]} and again in {name}")
+            names[row] = name
+    return names

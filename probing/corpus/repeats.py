@@ -13,13 +13,13 @@ _NARROW = 8  # columns; below this, distinct rows come close by chance
 
 
 def identities(inputs: Iterable[Hashable]) -> Ints:
-    """Equal inputs get equal numbers."""
+    """Number the inputs, such that equal inputs get equal numbers."""
     seen: dict[Hashable, int] = {}
     return np.array([seen.setdefault(each, len(seen)) for each in inputs], dtype=np.int64)
 
 
 def vector_identities(vectors: NDArray[np.float32]) -> Ints:
-    """Rows that are equal but for a model's rounding, which differs from batch to batch."""
+    """Number the rows, such that those equal but for a model's rounding get equal numbers."""
     if vectors.shape[1] < _NARROW:
         return np.unique(vectors, axis=0, return_inverse=True)[1].ravel()
     shape = vectors.shape[1], _DIRECTIONS
@@ -34,7 +34,7 @@ def vector_identities(vectors: NDArray[np.float32]) -> Ints:
 
 
 def repeated_share(examples: Examples, same: Ints) -> float:
-    """Of the scored examples, those whose input (`same`, [N]) is among their training examples."""
+    """Return the share of scored examples whose input (numbered by `same`) was trained on."""
     train, test = (same[examples.splits[split]] for split in ("train", "test"))
     if len(test):
         return float(np.isin(test, train).mean())
@@ -43,7 +43,7 @@ def repeated_share(examples: Examples, same: Ints) -> float:
 
 
 def with_repeats(examples: Examples, by_row: Iterable[Ints]) -> Examples:
-    """`by_row` numbers the inputs, once for each way to see them. A real repeat shows in all."""
+    """Add the share of repeats to the facts. A repeat must show in every numbering of `by_row`."""
     share = 1.0
     for same in by_row:
         if not (share := min(share, repeated_share(examples, same[examples.rows[:, 0]]))):

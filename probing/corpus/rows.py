@@ -7,17 +7,13 @@ from typing import Any, Self
 import numpy as np
 import pandas as pd
 
-from probing.core.examples import Examples, Ints, Labels
+from probing.core.examples import Examples, Ints, Labels, are_classes
 from probing.core.objectives import OBJECTIVES
 from probing.core.objectives.label_sets import are_names, check_gaps, column_names
-from probing.core.objectives.limits import check_class_sizes, check_outputs
-from probing.core.objectives.numbering import number, printed
+from probing.core.objectives.numbering import check_class_sizes, check_outputs, number, printed
 from probing.core.spec import SPLITS, Data, content_hash, digest
-from probing.corpus.cells import Column, cells, complete, is_missing
-from probing.corpus.ignored import IGNORED, marks_ignored
-from probing.corpus.measurements import is_measurement
-from probing.corpus.split_names import Splits, split_of_each
-from probing.corpus.stray_labels import warn_of_strays
+from probing.corpus.cells import Column, cells, complete, is_missing, split_of_each
+from probing.corpus.label_values import IGNORED, is_measurement, marks_ignored, warn_of_strays
 from probing.errors import InputError
 
 MIN_ROWS = 30
@@ -42,14 +38,12 @@ class Rows:
 
     @classmethod
     def of(
-        cls, labels: Column, groups: Column | None, objective: str | None, *, gaps: bool,
-        least: int = MIN_ROWS,
-    ) -> Self:  # fmt: skip
-        """With `gaps`, a missing label leaves its row out. With no `objective`, labels tell it."""
+        cls, labels: Column, groups: Column | None, objective: str | None, least: int = MIN_ROWS
+    ) -> Self:
+        """Read the rows that have a label. Without an `objective`, the labels tell it."""
         if getattr(labels, "ndim", 1) == 2:
             check_outputs("labels", np.shape(labels)[1], "columns")  # type: ignore[call-overload]
         values = cells("labels", labels, wide=objective != "classes")
-        values = values if gaps else complete("labels", values)
         present = [row for row, value in enumerate(values) if not is_missing(value)]
         marked = marks_ignored([values[row] for row in present])
         kept = [row for row in present if not (marked and values[row] == IGNORED)]
@@ -61,13 +55,13 @@ class Rows:
         objective = objective or ("numbers" if measured else implied_objective(flat))
         own = flat if objective == "classes" else own
         classes, encoded = OBJECTIVES[objective].encode(own, "labels")
-        check_outputs("labels", len(classes), "classes" if encoded.ndim == 1 else "columns")
+        check_outputs("labels", len(classes), "classes" if are_classes(encoded) else "columns")
         if objective == "classes":
             warn_of_strays("labels", classes, encoded)
         if objective == "multilabel" and len(present) < len(values):
             check_gaps(own, min({*range(len(values))} - {*present}))
         columns = labels.columns if isinstance(labels, pd.DataFrame) else ()
-        if named := encoded.ndim == 2 and len(columns) > 1:
+        if named := not are_classes(encoded) and len(columns) > 1:
             classes = column_names(columns, own, objective)
         elif objective == "numbers" and isinstance(labels, pd.DataFrame | pd.Series):
             name = labels.columns[0] if isinstance(labels, pd.DataFrame) else labels.name
@@ -82,19 +76,19 @@ class Rows:
         return cls(objective, classes, len(values), np.array(kept), *rest, whole_numbers)
 
     def check_classes_recur(self) -> None:
-        if self.labels.ndim == 1 and len(self.classes) > len(self.labels) / 2:
+        if are_classes(self.labels) and len(self.classes) > len(self.labels) / 2:
             raise InputError(
                 f"labels has {len(self.classes)} distinct values in {len(self.labels)} rows, such "
                 f"as {self.classes[0]!r}; probes need classes that recur. For a measurement, use "
                 'objective="numbers"'
             )
-        if self.labels.ndim == 1:
+        if are_classes(self.labels):
             check_class_sizes(np.bincount(self.labels))
         elif self.objective == "multilabel":
             check_class_sizes(self.labels.sum(0).astype(np.int64))
 
     def drawn_splits(self, seed: int) -> Ints:
-        """0, 1 or 2 for each kept row: the groups divided 70/15/15."""
+        """Return 0, 1 or 2 for each kept row, with the groups divided 70/15/15."""
         if (count := len(self.group_names)) < MIN_GROUPS:
             raise InputError(
                 f"groups has {count} distinct values, and a split needs {MIN_GROUPS}; "
@@ -104,8 +98,9 @@ class Rows:
         splits = np.repeat([0, 1, 2], [count - 2 * held, held, held])
         return np.random.default_rng(seed).permutation(splits)[self.group]
 
-    def given_splits(self, splits: Splits, index: Any, needed: Sequence[str] = SPLITS) -> Ints:
-        values = split_of_each(splits, self.total, index)
+    def given_splits(self, splits: Column, needed: Sequence[str] = ("train", "test")) -> Ints:
+        """Return 0, 1 or 2 for each kept row, from the name of each row's split."""
+        values = split_of_each(splits, self.total, None)
         names = [values[row] for row in self.kept]
         for row, name in zip(self.kept, names, strict=True):
             if not isinstance(name, str) or name not in SPLITS:
@@ -125,12 +120,12 @@ class Rows:
     def examples(
         self, split: Ints, forms: Ints | None = None, folds: Ints | None = None
     ) -> Examples:
-        """`forms` has a value for every row, and `split` and `folds` for each kept one."""
+        """Order the rows as examples. `forms` covers all rows, `split` and `folds` kept ones."""
         names = printed(self.classes)
         train = self.labels[split == 0]  # a table that is only tested on has none
         if len(train) and (fault := OBJECTIVES[self.objective].fault(train, names)):
             raise InputError(
-                fault + f" (and {IGNORED} marks a row with no label)" * bool(self.ignored)
+                f"{fault} (and {IGNORED} marks a row with no label)" if self.ignored else fault
             )
         order = np.lexsort((self.group, split))
         ends = np.cumsum([0, *np.bincount(split, minlength=len(SPLITS))]).tolist()
@@ -158,12 +153,12 @@ class Rows:
 
 
 def is_categorical(labels: Column) -> bool:
-    """Whether the caller, or the file, has declared these labels to be classes."""
+    """Return whether the caller, or the file, has declared these labels to be classes."""
     return isinstance(getattr(labels, "dtype", None), pd.CategoricalDtype)
 
 
 def implied_objective(values: Sequence[Any]) -> str:
-    """Several columns are numbers, and so are floats that are not all whole."""
+    """Return the objective that labels imply: numbers for several columns, or for fractions."""
     if any(map(are_names, values)):
         return "multilabel"
     numeric = any(

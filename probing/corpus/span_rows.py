@@ -15,7 +15,7 @@ from probing.errors import InputError
 def with_spans(
     texts: Sequence[Any], spans: Any, error: Callable[[int, str], InputError] | None = None
 ) -> list[Any]:
-    """`spans` has offsets for each row, or names marks. A row with no text stays as it is."""
+    """Attach spans to texts, from each row's offsets or from named marks. Empty rows stay."""
     error = error or (lambda row, cause: InputError(f"spans, row {row}: {cause}"))
     marks = marks_in(spans)
     if not marks:
@@ -38,7 +38,7 @@ def with_spans(
 
 
 def text_groups(texts: Sequence[Any], groups: Column | None, splits: Sequence[Any] | None) -> Any:
-    """Rows with one text, or one of `groups`, share a group. Given `splits` may divide a text."""
+    """Return groups that keep together the rows of one text, unless given `splits` divide it."""
     parts = [None] * len(texts) if splits is None else splits
     own = [getattr(text, "text", row) for row, text in enumerate(texts)]
     same = identities(zip(own, map(str, parts), strict=True))

@@ -42,7 +42,7 @@ class Spanned(str):
 
 
 def marks_in(spans: Any) -> list[str] | None:
-    """The names of marks such as <e1>, if `spans` is one or two of those."""
+    """Return the names of marks such as <e1>, if `spans` is one or two of those."""
     given = [spans] if isinstance(spans, str) else spans
     if not isinstance(given, list | tuple) or not 1 <= len(given) <= 2:
         return None
@@ -51,7 +51,7 @@ def marks_in(spans: Any) -> list[str] | None:
 
 
 def by_marks(text: str, names: Sequence[str]) -> Spanned:
-    """The marks are taken out. Raises an InputError that the caller completes with the row."""
+    """Take the named marks out of a text, and return it with the spans that they enclosed."""
     tags = [f"<{slash}{name}>" for name in names for slash in ("", "/")]
     for tag in tags:
         if text.count(tag) != 1:
@@ -62,7 +62,7 @@ def by_marks(text: str, names: Sequence[str]) -> Spanned:
 
 
 def by_offsets(text: str, given: Any) -> Spanned:
-    """One or two of (start, end), or of (start, end, the span's text), nested in any way."""
+    """Return a text with one or two spans, each given as (start, end) or (start, end, words)."""
     values = _flat(given)
     if len(values) not in _LAYOUTS:
         raise InputError(f"{given!r:.60} is not one or two spans, each as (start, end)")
@@ -79,7 +79,7 @@ def by_offsets(text: str, given: Any) -> Spanned:
 
 
 def cut_share(texts: Sequence[str]) -> float:
-    """Of the rows with spans, those where one starts or ends inside a word."""
+    """Return the share of rows with a span that starts or ends inside a word."""
     cut = [text.cuts_a_word for text in texts if isinstance(text, Spanned)]
     return sum(cut) / len(cut) if cut else 0.0
 

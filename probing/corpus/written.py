@@ -29,7 +29,7 @@ class Written(tuple[str, ...]):
 
 
 def from_surfaces(words: Sequence[str], surfaces: Sequence[str]) -> Written:
-    """A word's surface is its characters and any space after them; none, inside a contraction."""
+    """Build a sentence from each word's characters and any space that follows them."""
     spans: list[Span] = []
     start = 0
     for surface in surfaces:
@@ -39,7 +39,7 @@ def from_surfaces(words: Sequence[str], surfaces: Sequence[str]) -> Written:
 
 
 def by_script(words: Sequence[str]) -> Written:
-    """Where no spacing is recorded: a space between words, except beside a script without them."""
+    """Join words by spaces, except beside a script that has none."""
     if "" in words:
         raise InputError(f"{list(words)!r:.80} has an empty word, which cannot be read as written")
     spaces = ["" if is_unspaced(a[-1]) or is_unspaced(b[0]) else " " for a, b in pairwise(words)]
@@ -58,7 +58,7 @@ def if_unspaced(words: Sequence[str]) -> Written | None:
 
 
 def is_mostly_unspaced(words: Sequence[str]) -> bool:
-    """Whether at least half of the words that have letters are in a script without spaces."""
+    """Return whether half of the words that have letters are in a script without spaces."""
     if all(map(str.isascii, words)):
         return False
     letters = (next(filter(str.isalpha, word), "") for word in words)
@@ -71,7 +71,7 @@ def _with_spaces(words: Sequence[str], spaces: Sequence[str]) -> Written:
 
 
 def in_text(words: Sequence[str], text: object, where: str) -> Written:
-    """The words must be all of the text, in order, but for the white space between them."""
+    """Find the words in their text, which must hold nothing else but white space."""
     if not isinstance(text, str):
         raise InputError(f"{where} is written as {text!r:.80}, which is not a text")
     spans, end = [], 0

@@ -18,9 +18,9 @@ from probing.encoders.encoder_spec import (
     SpanEncoderSpec,
     TextEncoderSpec,
 )
-from probing.encoders.fasttext.model_file import describe_fasttext
+from probing.encoders.fasttext import describe_fasttext
 from probing.encoders.reading import Words, parts_of
-from probing.encoders.transformer.architecture import depth_of, is_decoder, library_in_key, width_of
+from probing.encoders.transformer.configs import depth_of, is_decoder, library_in_key, width_of
 from probing.encoders.transformer.declared_pooling import declared_pooling
 from probing.encoders.transformer.loaded import LoadedModel
 from probing.encoders.transformer.model_files import Model, locate

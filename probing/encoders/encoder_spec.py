@@ -60,7 +60,7 @@ class EncoderSpec(BaseModel):
 
     @classmethod
     def of(cls, model: Any, tokenizer: Any = None, **options: Any) -> Self:
-        """For a caller's `model=`: a hub name, a folder, or a loaded model."""
+        """Make the spec of a caller's `model=`: a hub name, a folder, or a loaded model."""
         if isinstance(model, str | Path):
             if tokenizer is not None:
                 raise InputError(f"tokenizer= is for a loaded model; {model} brings its own")
@@ -77,11 +77,11 @@ class EncoderSpec(BaseModel):
         return spec
 
     def at_residual(self) -> Self:
-        """For baselines such as the embeddings, which no other site has."""
+        """Return this encoder at the residual stream, the only site that has the embeddings."""
         return self.model_copy(update={"site": RESIDUAL})
 
     def unpooled(self) -> Self:
-        """For a probe that learns how to pool."""
+        """Return this encoder with a vector for each token, for a probe that learns how to pool."""
         if self.kind != "transformer" or self.pooling:
             raise InputError("the attention probe pools a transformer's tokens: leave out pooling")
         return self.model_copy(update={"pooling": TOKENS})

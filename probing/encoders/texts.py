@@ -17,7 +17,7 @@ from probing.corpus.written import Written
 from probing.encoders.encoder_spec import SPANS, EncoderSpec, SpanEncoderSpec, TextEncoderSpec
 from probing.encoders.extraction import extract, load_features
 from probing.encoders.reading import Where, Words
-from probing.encoders.tokens import Held, Tokens
+from probing.encoders.vectors import Held, Tokens
 from probing.errors import InputError
 from probing.grouping import group_by
 
@@ -27,7 +27,7 @@ log = logging.getLogger(__name__)
 def as_texts(
     name: str, values: Any, rows: int | None = None, needed: Iterable[int] | None = None
 ) -> list[str]:
-    """Only the `needed` rows (by default, all) must hold a text."""
+    """Check a column of texts or chats. Only the `needed` rows (by default, all) must have one."""
     if is_chat(values):
         raise InputError(f"{name} is one chat; give a list with a text or a chat for each row")
     texts = [
@@ -55,7 +55,7 @@ class Layout(NamedTuple):
 
 
 def lay_out(texts: Sequence[str]) -> Layout:
-    """A text with many spans is one sentence, and so is read once."""
+    """Arrange texts as sentences for the model, such that a text with many spans is read once."""
     spanned = [text for text in texts if isinstance(text, Spanned)]
     if not spanned:
         key = digest({"texts": [getattr(text, "messages", text) for text in texts]})
@@ -90,7 +90,7 @@ def text_features(
     cache: Path | None,
     device: str,
 ) -> list[Held]:
-    """For each representation, from one pass of the model or from the cache. Spans are joined."""
+    """Return the texts' vectors for each representation, from one pass or from the cache."""
     words, where, rows, key = lay_out(texts)
     if cache is not None and spec.loaded:
         log.warning("A loaded model can change unseen, so its vectors are not cached")
@@ -111,7 +111,7 @@ def _joined(held: Held, rows: Ints) -> Held:
 def read_as(
     representation: Representation, spec: EncoderSpec, texts: Any, spans: Any, device: str
 ) -> list[Held]:
-    """What a trained probe reads, layer by layer: with its model's revision, site and pooling."""
+    """Read texts as a trained probe's vectors were read: at the same revision, site and pooling."""
     texts = as_texts("texts", texts if spans is None else with_spans(cells("texts", texts), spans))
     kind = spec_kind(texts)
     if (kind is SpanEncoderSpec) != (representation.spacing == SPANS):

@@ -17,14 +17,13 @@ log = logging.getLogger(__name__)
 
 KEPT_DAYS = 30  # a checkpoint that some command could still resume
 _CHECKPOINTS = [f"{device}-[0-9]*.pt" for device in ("cpu", "cuda", "mps")]
-_FIRST_RELEASES_TEMPORARY = ".tmp"
 
 
 @contextmanager
 def claimed(
     root: Path, keys: Sequence[str], keep_probes: bool, stored: Collection[str]
 ) -> Iterator[Path]:
-    """The folder of the bank with these fits, which one process holds at a time.
+    """Lock and yield the checkpoint folder of the bank with these fits.
 
     It is removed when the bank is done.
     """
@@ -50,7 +49,6 @@ def clear_up(root: Path, stored: Collection[str]) -> None:
 def _remove_temporaries(root: Path) -> None:
     for name in "results", "probes":
         remove_abandoned(root / name)
-        remove_abandoned(root / name, _FIRST_RELEASES_TEMPORARY)
 
 
 def _lock(folder: Path) -> FileLock:

@@ -7,22 +7,22 @@ from dataclasses import dataclass, field, replace
 from functools import cache, partial
 from itertools import chain
 from pathlib import Path
-from typing import TYPE_CHECKING, Protocol
+from typing import TYPE_CHECKING
 
 from probing.core.objectives.numbering import left_out_of_f1
-from probing.core.spec import Fit, Representation, Result
+from probing.core.spec import Data, Fit, Representation, Result
 from probing.core.tasks import TASKS, reads
 from probing.engine.checkpoints import claimed, clear_up
+from probing.engine.sources import Source
 from probing.errors import InputError
 from probing.grouping import group_by
-from probing.interventions.subject import Subject
 from probing.store import Store
 from probing.training.options import TrainerOptions, device_name
 from probing.training.packing import pack
-from probing.training.probe_file import holds_probe
-from probing.training.workload import Workload
+from probing.training.probe_file import holds_probe, probe_path
 
 if TYPE_CHECKING:  # these import torch
+    from probing.engine.scanner import Scanner
     from probing.training.outcome import DevWatcher
     from probing.training.run import Trained
 
@@ -34,41 +34,36 @@ Work = tuple[Sequence[Fit], Callable[[Path | None], list["Trained"]]]
 open_store = cache(Store)  # the jobs of one process read each result file once
 
 
-class Source(Protocol):
-    @property
-    def subject(self) -> Subject | None:
-        """The model and its inputs, unless there are only vectors."""
-        ...
-
-    def load(self, representations: Sequence[Representation], device: str) -> Workload: ...
-
-    def disk(self, representation: Representation) -> tuple[str, int, bool]:
-        """The inputs that these vectors are of, their bytes, and whether they are cached."""
-        ...
-
-
 @dataclass(frozen=True)
 class Plan:
+    """The fits of one job or call, with all that it takes to train and store them."""
+
     source: Source
     fits: tuple[Fit, ...]
     trainer: TrainerOptions = field(default_factory=TrainerOptions)
     root: Path | None = None  # of the store; with none, nothing is read or written
     keep_probes: bool = False
-    provenance: Mapping[str, str] = field(default_factory=dict)  # added to each result's
+    provenance: Mapping[Data, Mapping[str, str]] = field(default_factory=dict)  # added to results
     reader: str | None = None  # the model with which its saved probes read texts
+    scanner: "Scanner | None" = None  # gives the results, if the fits are validated
+    tested_on: Mapping[Data, Source] = field(default_factory=dict)  # for further test sets
+
+    def source_of(self, fit: Fit) -> Source:
+        return self.tested_on.get(fit.data, self.source)
+
+    def files(self, fits: Iterable[Fit]) -> set[tuple[Representation, str, int, bool]]:
+        """Return the vectors that these fits read, each with what its source's `disk` says."""
+        read = {(self.source_of(fit), each) for fit in fits for each in reads(fit)}
+        return {(each, *source.disk(each)) for source, each in read}
 
 
 def representations(fits: Iterable[Fit]) -> list[Representation]:
-    """The real vectors that these fits read."""
+    """Return the real vectors that these fits read."""
     return list(dict.fromkeys(each for fit in fits for each in reads(fit)))
 
 
-def probe_path(root: Path, fit: Fit) -> Path:
-    return root / "probes" / f"{fit.key}.safetensors"
-
-
 def pending(plan: Plan, fits: Sequence[Fit]) -> list[Fit]:
-    """Those with no result, or with no sound probe though one is asked for."""
+    """Return the fits that have no result, or no sound probe though one is asked for."""
     if (root := plan.root) is None:
         return list(fits)
     stored = open_store(root).read()
@@ -84,7 +79,7 @@ def execute(
     watcher: "DevWatcher | None" = None,
     receive: "Callable[[Trained], None] | None" = None,
 ) -> list[Result]:
-    """The plan's results: all of them, unless this is a trial run.
+    """Train what is missing, and return the plan's results: all, unless this is a trial run.
 
     `receive` gets each fit that had to be trained, with its probe if the plan keeps those.
     """
@@ -106,7 +101,8 @@ def _train_pending(plan: Plan, watcher: "DevWatcher | None") -> Iterator["Traine
         log.info("%d fits: %d finished, %d to train", len(plan.fits), finished, len(todo))
     ablations = [] if plan.trainer.trial else [fit for fit in todo if TASKS[fit.task].ablates]
     probes = [fit for fit in todo if not TASKS[fit.task].ablates]
-    for bank, run in chain(_ablations(plan, ablations), _banks(plan, probes, watcher)):
+    training = _validations(plan.scanner, probes) if plan.scanner else _banks(plan, probes, watcher)
+    for bank, run in chain(_ablations(plan, ablations), training):
         with _claimed(plan, bank) as checkpoints:
             if not pending(plan, bank):  # another process trained them while this one waited
                 continue
@@ -121,30 +117,53 @@ def _train_pending(plan: Plan, watcher: "DevWatcher | None") -> Iterator["Traine
         yield from trained
 
 
+def _validations(scanner: "Scanner", todo: Sequence[Fit]) -> Iterator[Work]:
+    """Yield one site at a time, so that each is stored when it is done."""
+    from probing.training.run import Trained
+
+    def run(fit: Fit, _: Path | None) -> list[Trained]:
+        return [Trained(scanner.result(fit))]
+
+    return (([fit], partial(run, fit)) for fit in scanner.announced(todo))
+
+
 def _banks(plan: Plan, todo: Sequence[Fit], watcher: "DevWatcher | None") -> Iterator[Work]:
+    """Yield the banks. One that differs from the last only in its test set reuses its probes."""
     if not todo:
         return
     from probing.training.run import BankRun, threads
 
-    with threads(plan.trainer.threads):
-        needed, device = representations(todo), device_name(plan.trainer)
-        classes = plan.source.load([], device).examples.classes
-        left_out_of_f1(todo[0].data, classes)  # a wrong name is refused before any work
-        banks = pack(todo, len(classes))
-        unknown = plan.source.load(needed, device).unknown_words  # all layers in one pass
-    if count := max(unknown.values(), default=0):
-        log.info("%s reads %d words as unknown", needed[0].encoder, count)
+    device, banks = device_name(plan.trainer), list[list[Fit]]()
+    for own in group_by(todo, lambda fit: fit.data).values():
+        source, needed = plan.source_of(own[0]), representations(own)
+        with threads(plan.trainer.threads):
+            classes = source.load([], device).examples.classes
+            left_out_of_f1(own[0].data, classes)  # a wrong name is refused before any work
+            banks += pack(own, len(classes))
+            unknown = source.load(needed, device).unknown_words  # all layers in one pass
+        if count := max(unknown.values(), default=0):
+            log.info("%s reads %d words as unknown", needed[0].encoder, count)
+    last: dict[str, list[Trained]] = {}  # by the digest of what it was trained on
 
     def train(bank: Sequence[Fit], checkpoints: Path | None) -> list["Trained"]:
         # Mapped anew for each bank, so that a sweep over layers holds one at a time.
-        workload = plan.source.load(representations(bank), device)
-        return BankRun(bank, workload, plan.trainer, checkpoints, plan.keep_probes, watcher).train()
+        workload = plan.source_of(bank[0]).load(representations(bank), device)
+        run = BankRun(bank, workload, plan.trainer, checkpoints, plan.keep_probes, watcher)
+        if not plan.tested_on:
+            return run.train()
+        if earlier := last.get(training := run.training_digest()):
+            found = run.rescore(earlier)
+        else:
+            last.clear()
+            found = last[training] = replace(run, keep_weights=True).train()
+        return found if plan.keep_probes else [replace(each, weights={}) for each in found]
 
-    yield from ((bank, partial(train, bank)) for bank in banks)
+    alike = group_by(banks, lambda bank: tuple(replace(fit, data=todo[0].data) for fit in bank))
+    yield from ((bank, partial(train, bank)) for own in alike.values() for bank in own)
 
 
 def _ablations(plan: Plan, todo: Sequence[Fit]) -> Iterator[Work]:
-    """A layer at a time, on a model that is loaded once."""
+    """Yield one layer's erasures at a time, on a model that is loaded once."""
     if not todo:
         return
     from probing.interventions.ablation import Ablator
@@ -162,7 +181,7 @@ def _ablations(plan: Plan, todo: Sequence[Fit]) -> Iterator[Work]:
 
 
 def _with_provenance(trained: "Trained", plan: Plan) -> "Trained":
-    provenance = {**trained.result.provenance, **plan.provenance}
+    provenance = {**trained.result.provenance, **plan.provenance.get(trained.result.fit.data, {})}
     return replace(trained, result=replace(trained.result, provenance=provenance))
 
 

@@ -1,6 +1,6 @@
 """The grid of fits that Python and the command line both ask for."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from itertools import product
 
@@ -8,7 +8,7 @@ from probing.core.objectives import OBJECTIVES
 from probing.core.solvers import SOLVERS, is_stepped
 from probing.core.spec import Data, Erasure, Fit, Optimizer, Probe, Representation
 from probing.core.tasks import TASKS, TRIPLE, counterpart
-from probing.engine.limits import check_job_size
+from probing.engine.values import check_job_size
 from probing.errors import InputError
 from probing.training.packing import check_size
 
@@ -17,7 +17,7 @@ LEAST_GAIN = 1e-6  # nats of dev loss
 
 @dataclass(frozen=True)
 class Grid:
-    """The product of its sequences. Solved probes ignore the fields from `optimizers` on."""
+    """Every combination of these settings. Solved probes ignore those from `optimizers` on."""
 
     probes: Sequence[Probe]
     tasks: Sequence[str] = TRIPLE
@@ -42,7 +42,7 @@ class Grid:
         representations: Sequence[Representation],
         baseline: Representation | None = None,
     ) -> tuple[Fit, ...]:
-        """The distinct fits that the tasks need for each probing fit."""
+        """Return the distinct fits that the tasks need for each probing fit."""
         # Listing takes seconds near the limit. One way of training shows what each other one adds.
         one = replace(self, optimizers=self.optimizers[:1], seeds=[0], max_steps=[None])
         ways = len(self.optimizers) * len(self.seeds) * len(self.max_steps)
@@ -88,9 +88,27 @@ def optimizers(base: Optimizer, rates: Sequence[float], decays: Sequence[float])
 
 
 def solved_probes(name: str, strengths: Sequence[float] | None) -> list[Probe]:
-    """One for each strength; by default, those of the solver's own path."""
+    """Return a probe for each strength; by default, for those of the solver's own path."""
     path: Sequence[float | None] = [*map(float, strengths or SOLVERS[name].path)]
     return [Probe(layers=0, solver=name, strength=strength) for strength in path or [None]]
+
+
+def named_probes(
+    names: Sequence[str], strengths: Mapping[str, Sequence[float] | None], shapes: Sequence[Probe]
+) -> list[Probe]:
+    """Return the probes that a call names. `strengths` has its C and alpha, `shapes` its MLPs."""
+    for key, values in strengths.items():
+        if values and all(SOLVERS[name].strength != key for name in names):
+            owner = next(name for name, solver in SOLVERS.items() if solver.strength == key)
+            raise InputError(f'{key}= belongs to probe="{owner}", but the probe is {names[0]}')
+    probes: list[Probe] = []
+    for name in names:
+        solver = SOLVERS[name]
+        if solver.stepped:
+            probes += [replace(shape, solver=name) for shape in shapes]
+        else:
+            probes += solved_probes(name, strengths.get(solver.strength or ""))
+    return probes
 
 
 def _check(fit: Fit) -> None:

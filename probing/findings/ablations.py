@@ -31,7 +31,7 @@ LEAKY = 0.25  # the share of a probe's information that an erasure may leave wit
 
 @dataclass(frozen=True, eq=False)
 class Effect:
-    """At one layer. Its estimates are rises in the behaviour, so that more is worse."""
+    """The effect of erasing the labels at one layer, as rises in the model's loss or behaviour."""
 
     result: Result
     controls: Sequence[Result]
@@ -68,7 +68,7 @@ class Effect:
 
     @cached_property
     def p_value(self) -> float:
-        """Of so large a rise among random ones, which are skewed.
+        """The p-value of the rise in loss, against the rises under random erasures.
 
         Each erased direction adds about a square. At its most skewed that is a chi-square with one
         degree of freedom, so the ratio of the rise to the random ones' mean is held against F.
@@ -94,7 +94,7 @@ class Effect:
 
     @property
     def share_left(self) -> float:
-        """Unknown unless the probe found something before."""
+        """The share of a probe's information that erasure leaves; NaN if it found none before."""
         return max(self.after.value, 0) / self.before.value if self.before.low > 0 else nan
 
     @property
@@ -103,7 +103,7 @@ class Effect:
 
     @property
     def holds(self) -> bool:
-        """Shown, and not only for want of evidence against it."""
+        """Whether the erasure is shown to leave little, and not only for want of evidence."""
         return not self.after.low > 0 and self.after.high < LEAKY * self.before.value
 
     def _cautious(self, found: Estimate) -> Estimate:
@@ -112,7 +112,7 @@ class Effect:
 
 @dataclass(frozen=True, eq=False)
 class Profile:
-    """One model on one data set: where the labels are decodable, and where they are used."""
+    """The effects of erasure at each layer of one model on one data set."""
 
     data: Data
     model: Representation
@@ -134,12 +134,12 @@ class Profile:
         return probe.estimate("information") if probe else UNKNOWN
 
     def decodable(self, effect: Effect) -> bool:
-        """By the probes at its layer or, if there are none, by that of the erasure's check."""
+        """Return whether the probes at a layer, or else the erasure's check, find the labels."""
         known = self.standing.decodable_at(effect.fit.representation) if self.standing else None
         return effect.before.low > 0 if known is None else known
 
     def used(self, effect: Effect) -> bool:
-        """Where nothing is decodable, what was erased is the sample's noise and not the labels."""
+        """Return whether the labels are decodable at a layer, and erasing them there does harm."""
         return effect.harms and self.decodable(effect)
 
 
@@ -169,8 +169,7 @@ def _information(found: Scores | None) -> Estimate:
 
 
 def subject(profile: Profile, names: Names) -> str:
-    on = f" on {names.short[profile.data]}" * (len(names.title) > 1)
-    return names.model[profile.model] + on
+    return names.model[profile.model] + names.on(profile.data)
 
 
 def layers_of(effects: Sequence[Effect]) -> str:

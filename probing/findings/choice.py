@@ -46,7 +46,7 @@ class Recommendation:
     recommended: Choice  # the lowest dev loss; the same probe whatever the controls
     verdict: Verdict
     reason: str
-    decodable: bool  # the recommended probe's information is clearly above 0
+    decodable: bool  # by the recommended probe
     loss_unit: LossUnit
     draw: Draw = field(default=Draw(None, ()), repr=False)
     compared: bool = True  # whether these controls were run for it and for another setting
@@ -67,7 +67,7 @@ def picks_of(group: Group) -> dict[str, Measured]:
 def recommend(
     group: Group, leader: Measured, units: LossUnit, models: Mapping[Fit, Any]
 ) -> Recommendation:
-    """`leader` has the lowest dev loss on the group's data and representation."""
+    """Compare the `leader`, which has the lowest dev loss, with each criterion's own pick."""
 
     def choice(member: Measured) -> Choice:
         fit, here = member.fit, member in group.members
@@ -92,15 +92,11 @@ def recommend(
         recommended=choice(chosen),
         verdict=verdict,
         reason=reason,
-        decodable=is_decodable(leader),
+        decodable=leader.decodable,
         loss_unit=units,
         draw=group.first.draw,
         compared=bool(group.first.unit) and chosen in group.members and len(group.members) > 1,
     )
-
-
-def is_decodable(member: Measured) -> bool:
-    return member.evidence.shows_information(member.estimate("information"), member.test)
 
 
 def _judge(group: Group, picks: Mapping[str, Measured], chosen: Measured) -> tuple[Verdict, str]:

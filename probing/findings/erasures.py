@@ -3,7 +3,7 @@
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 
-from probing.findings.comparisons import equally_tuned
+from probing.findings.groups import equally_tuned
 from probing.findings.intervals import Estimate
 from probing.findings.measured import Measured
 from probing.findings.standings import Standing
@@ -14,13 +14,13 @@ UNTOUCHED, RANDOM = "untouched", "random directions erased"
 
 @dataclass(frozen=True, eq=False)
 class Erased:
-    """One model on one data set, with one kind of label erased."""
+    """A model's probes with other labels erased, beside its untouched and randomly erased ones."""
 
     standing: Standing
     rivals: dict[str, Standing]  # those of UNTOUCHED and RANDOM that were run
 
     def differences(self) -> dict[str, Estimate]:
-        """In information, paired, with each at its best layer."""
+        """Return the paired differences in information from the rivals, each at its best layer."""
         return {name: self.standing.minus(rival) for name, rival in self.rivals.items()}
 
     def by_layer(self) -> Iterator[tuple[Measured, dict[str, Measured]]]:
@@ -49,7 +49,7 @@ def erasures_of(standings: Sequence[Standing]) -> Iterator[Erased]:
 
 
 def cost_sentence(erased: str, differences: dict[str, Estimate], units: str) -> str:
-    """`differences` are the erased vectors' information less each rival's."""
+    """Say what an erasure costs, from the erased vectors' information less each rival's."""
     if not differences:
         return ""
     parts = []

@@ -12,15 +12,14 @@ from probing.errors import InputError
 from probing.findings import tables
 from probing.findings.ablations import Profile, profiles_of
 from probing.findings.choice import Recommendation, recommend
-from probing.findings.comparisons import compared_pairs
 from probing.findings.erasures import Erased, erasures_of
-from probing.findings.groups import Group, best, by_model, groups_of, main_layer
+from probing.findings.groups import Group, best, by_model, compared_pairs, groups_of, main_layer
 from probing.findings.measured import Measured
 from probing.findings.missing_fits import Gap, gaps
 from probing.findings.mistakes import Mistakes
 from probing.findings.names import Names
-from probing.findings.pairing import pair, scored
-from probing.findings.settings import Setting, order
+from probing.findings.scans import scans_of
+from probing.findings.settings import Setting, order, pair, scored
 from probing.findings.standings import Standing, standings_of
 from probing.findings.warnings import Caution, Requests, about_ablation, cautions, unfinished
 from probing.grouping import group_by
@@ -34,29 +33,31 @@ class Findings:
     def __init__(
         self, results: Iterable[Result], units: LossUnit, models: Mapping[Fit, Any],
         requests: Requests | None = None, mistakes: Mistakes | None = None,
+        predictions: Mapping[str, pd.DataFrame] | None = None,
     ) -> None:  # fmt: skip
         # One order whatever the files' order, so that the same results give the same report.
         unique = {result.fit.key: result for result in results}
-        self._all = sorted(unique.values(), key=lambda result: order(result.fit))
-        self.results = [result for result in self._all if not result.ablated]  # of probes
-        self.ablations = [result for result in self._all if result.ablated]
+        self.all = sorted(unique.values(), key=lambda result: order(result.fit))
+        self.results = [r for r in self.all if not (r.ablated or r.procedure)]  # of single probes
+        self.scans = scans_of(unique)
+        self.ablations = [result for result in self.all if result.ablated]
         self.units, self._models = units, models
-        self.unfinished = unfinished(requests or {}, self._all)
-        self.mistakes = mistakes or {}
+        self.unfinished = unfinished(requests or {}, self.all)
+        self.mistakes, self.predictions = mistakes or {}, predictions or {}
 
     @cached_property
     def fits(self) -> pd.DataFrame:
-        """One row for each fit."""
+        """A table with a row for each fit."""
         return tables.fits_table(self.results, self.names, self.units)
 
     @cached_property
     def criteria(self) -> pd.DataFrame:
-        """One row for each setting and draw of the controls; on test unless named `dev_`."""
+        """A table with a row for each setting and draw of the controls; on test unless `dev_`."""
         return tables.criteria_table(list(self._by_id.values()), self.names, self.units)
 
     @cached_property
     def comparisons(self) -> pd.DataFrame:
-        """`a` minus `b` on test, for every two representations on the same data and controls."""
+        """A table of `a` minus `b` on test, for every two representations on the same data."""
         pairs = compared_pairs(self.distinct_groups)
         rows = (
             row for a, b in pairs for row in tables.difference_rows(a, b, self.names, self.units)
@@ -65,7 +66,7 @@ class Findings:
 
     @cached_property
     def confusion(self) -> pd.DataFrame:
-        """Of each recommended probe: a row for each label and guess that occur together."""
+        """A table of each recommended probe's test examples, counted by label and guess."""
         rows = (row for m in self.leaders.values() for row in tables.confusion_rows(m, self.names))
         return tables.frame(rows, ("id", "data", "representation", "label", "predicted", "count"))
 
@@ -80,6 +81,12 @@ class Findings:
         """The best of the `leaders`. Where labels were erased, the question is about those."""
         erased = [m for e in self.erasures for m in map(self._leader_of, e.standing.curve)]
         return best(erased or list(self.leaders.values()), "loss")
+
+    @property
+    def headline(self) -> Measured:
+        """The scores that the answer rests on: the `leader`'s, or the scan's that chose it."""
+        chose = (row.best for row in self.standings if row.scanned and row.peak is self.leader)
+        return next(chose, self.leader)
 
     def _leader_of(self, member: Measured) -> Measured:
         return self.leaders[source_of(member)]
@@ -98,8 +105,8 @@ class Findings:
 
     @cached_property
     def standings(self) -> list[Standing]:
-        """One for each data set and model."""
-        return standings_of(self.distinct_groups, self.names)
+        """The standing of each model on each data set."""
+        return standings_of(self.distinct_groups, self.names, list(self.scans.values()))
 
     @cached_property
     def erasures(self) -> list[Erased]:
@@ -118,7 +125,7 @@ class Findings:
 
     @cached_property
     def ablation(self) -> pd.DataFrame:
-        """One row for each layer whose labels were erased inside its model."""
+        """A table with a row for each layer whose labels were erased inside its model."""
         return tables.ablation_table(self.profiles, self.names, self.units)
 
     @cached_property
@@ -131,8 +138,17 @@ class Findings:
     def warnings(self) -> list[str]:
         return [caution.line for caution in self.cautions]
 
+    @property
+    def has_grid(self) -> bool:
+        """Whether some fits are a grid's, with its tasks and settings, and not a scan's."""
+        return not all(result.fit.validated for result in self.results)
+
+    def measured(self, key: str) -> Measured | None:
+        """Return the scores of the probing fit with this key, unless it diverged."""
+        return self._by_key.get(key)
+
     def difference(self, id_a: str, id_b: str) -> pd.DataFrame:
-        """One setting minus another on test: a row for each measure, with a paired interval."""
+        """Return one setting minus another on test: a row for each measure, with its interval."""
         for name in (id_a, id_b):
             if name not in self._by_id:
                 raise InputError(f"no setting has the id {name!r}; see the id column of criteria")
@@ -147,7 +163,7 @@ class Findings:
 
     @cached_property
     def names(self) -> Names:
-        return Names(self._all)
+        return Names(self.all)
 
     @cached_property
     def groups(self) -> list[Group]:
@@ -175,6 +191,11 @@ class Findings:
         return pair(self.results)
 
     @cached_property
+    def _by_key(self) -> dict[str, Measured]:
+        members = (m for group in self.groups for m in group.having("loss"))
+        return {run.fit.key: m for m in members for run in m.setting.runs["probing"].values()}
+
+    @cached_property
     def _by_id(self) -> dict[str, Measured]:
         return {setting.id: Measured(setting) for setting in scored(self.attempts)}
 
@@ -190,6 +211,7 @@ def analyse(
     models: Mapping[Fit, Any] | None = None,
     requests: Requests | None = None,
     mistakes: Mistakes | None = None,
+    predictions: Mapping[str, pd.DataFrame] | None = None,
 ) -> Findings:
     """Pair results into settings.
 
@@ -197,7 +219,8 @@ def analyse(
         models: trained probes, by their fit with seed 0.
         requests: the keys that each sweep asked for; any without a result make it incomplete.
         mistakes: the examples that some fits got most wrong, by their keys.
+        predictions: the table of each scan's held-out predictions, by its key.
     """
     if units not in ("nats", "bits"):
         raise InputError(f"units={units!r}: use nats or bits")
-    return Findings(results, units, models or {}, requests, mistakes)
+    return Findings(results, units, models or {}, requests, mistakes, predictions)

@@ -1,14 +1,19 @@
-"""The sets of settings that may be ranked against each other."""
+"""The sets of settings that may be ranked against each other, and the best of each set."""
 
-from collections.abc import Iterable, Sequence
-from dataclasses import dataclass
+from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import dataclass, replace
+from itertools import combinations
+from math import isnan
 
 from probing.core.measures import MEASURES
 from probing.core.spec import Data, Fit, Representation
+from probing.core.tasks import CONDITIONAL, TASKS
 from probing.findings.measured import Measured
 from probing.findings.names import Names
 from probing.findings.settings import Setting
 from probing.grouping import group_by
+
+_ANY = Representation(encoder="", revision="", width=0)
 
 
 @dataclass(frozen=True, eq=False)
@@ -19,7 +24,7 @@ class Group:
 
     @property
     def first(self) -> Setting:
-        """Any member speaks for what they all share."""
+        """The first setting, which has the data, representation and controls that all share."""
         return self.members[0].setting
 
     def having(self, *names: str) -> list[Measured]:
@@ -59,7 +64,7 @@ def competing(members: Sequence[Measured], *tasks: str) -> Sequence[Measured]:
 
 
 def best(members: Sequence[Measured], name: str) -> Measured:
-    """The choice that a measure makes on dev. A tie goes to the simpler setting."""
+    """Return the setting that a measure picks on dev. A tie goes to the simpler setting."""
     if name == "loss":
         return min(competing(members, "probing"), key=Measured.dev_loss)
     tasks = MEASURES[name].tasks if name in MEASURES else ("codelength",)
@@ -69,7 +74,7 @@ def best(members: Sequence[Measured], name: str) -> Measured:
 def by_model(
     groups: Iterable[Group], names: Names
 ) -> dict[tuple[Data, Representation], list[Group]]:
-    """The groups of each data and model, whatever their layers and controls."""
+    """Collect the groups of each data set and model, whatever their layers and controls."""
     return group_by(
         (group for group in groups if not group.first.extra),
         lambda group: (group.first.fit.data, names.model_of[group.first.fit.representation]),
@@ -77,10 +82,61 @@ def by_model(
 
 
 def main_layer(groups: Sequence[Group]) -> list[Group]:
-    """Of one encoder's groups, those of the layer with most settings, then lowest dev loss."""
+    """Return the groups of the layer that has the most settings, and then the lowest dev loss."""
 
     def merit(layer: list[Group]) -> tuple[int, float]:
         members = [member for group in layer for member in group.members]
         return -len({m.fit for m in members}), best(members, "loss").dev_loss()
 
     return min(group_by(groups, lambda g: g.first.fit.representation).values(), key=merit)
+
+
+def rivals(groups: Iterable[Group]) -> list[list[Group]]:
+    """Return the sets of groups that differ in their representation alone."""
+    scored = (group for group in groups if group.having("loss"))
+    sets = group_by(scored, lambda group: (group.first.fit.data, group.first.draw))
+    return [found for found in sets.values() if len(found) > 1]
+
+
+def equally_tuned(groups: Sequence[Group], name: str = "loss") -> list[Measured]:
+    """Return each group's best setting on dev, among the recipes that all have (if any).
+
+    Otherwise a representation would win for having been given a larger grid.
+    """
+    candidates = [group.having(name) for group in groups]
+    shared = set.intersection(*({recipe_of(member) for member in found} for found in candidates))
+    return [
+        best([m for m in found if recipe_of(m) in shared] or found, name) for found in candidates
+    ]
+
+
+def compared_pairs(groups: Iterable[Group]) -> Iterator[list[Measured]]:
+    return (equally_tuned(pair) for found in rivals(groups) for pair in combinations(found, 2))
+
+
+def is_comparable(a: Measured, b: Measured, name: str) -> bool:
+    """Return whether a measure compares two settings. Random vectors must be of one width."""
+    control = MEASURES[name].control
+    same_width = a.fit.representation.width == b.fit.representation.width
+    return same_width or not (control and TASKS[control].random_vectors)
+
+
+def shortest_codes(groups: Iterable[Group]) -> list[Measured]:
+    """Return the setting with the shortest online code, for each data set, layer and order."""
+    coded = (m for group in groups for m in group.members if not isnan(m.codelength))
+    alike = group_by(coded, lambda m: (m.fit.data, m.fit.representation, m.setting.task_seed))
+    return [min(competing(own, "codelength"), key=lambda m: m.codelength) for own in alike.values()]
+
+
+def conditioned(groups: Iterable[Group]) -> list[Measured]:
+    """Return the conditional probe with the lowest dev loss, for each layer and baseline."""
+    found = (member for group in groups for member in group.having("conditional_bits"))
+    alike = group_by(found, lambda m: (m.fit.data, m.fit.representation, m.setting.baseline))
+    return [
+        min(competing(own, *CONDITIONAL), key=lambda member: member.dev_loss("conditional"))
+        for own in alike.values()
+    ]
+
+
+def recipe_of(member: Measured) -> Fit:
+    return replace(member.fit, representation=_ANY)

@@ -50,7 +50,7 @@ class Tally:
 
     @classmethod
     def of_sums(cls, seeds: tuple[int, ...], sums: Floats, words: Floats) -> Self:
-        """Of a mean over examples, from its sums (seeds, blocks) and counts (blocks,)."""
+        """Tally a mean over examples, from its sums (seeds, blocks) and counts (blocks,)."""
         totals = sums.sum(axis=1, keepdims=True)
         with np.errstate(all="ignore"):
             return cls(seeds, totals[:, 0] / words.sum(), (totals - sums) / (words.sum() - words))
@@ -68,14 +68,14 @@ def estimate(tally: Tally) -> Estimate:
 
 
 def contrast(these: Sequence[Tally], those: Sequence[Tally]) -> Estimate:
-    """The mean of `these` minus the mean of `those`, all on the same blocks."""
+    """Estimate the mean of `these` minus the mean of `those`, all on the same blocks."""
     return _weighted_sum(
         [(1 / len(these), tally) for tally in these] + [(-1 / len(those), t) for t in those]
     )
 
 
 def within(found: Estimate, low: float, high: float, support: int) -> Estimate:
-    """An interval for a score between `low` and `high` that rests on `support` independent units.
+    """Fit an interval to a score between `low` and `high` that rests on `support` units.
 
     A jackknife sees no spread in a perfect score, and takes no note of the range. So the variance
     is made to shrink towards the ends, as in Wilson's interval, and outcomes that were never seen
@@ -99,7 +99,7 @@ def within(found: Estimate, low: float, high: float, support: int) -> Estimate:
 
 
 def reversible(found: Estimate, gain: float, support: int) -> Estimate:
-    """Widened for outcomes that were never seen, on which a `gain` might turn into as great a loss.
+    """Widen an interval for unseen outcomes, on which a `gain` might be as great a loss.
 
     So five examples that all agree prove nothing, just as in a sign test.
     """

@@ -9,7 +9,7 @@ import numpy as np
 from probing.core.measures import MEASURES, NEGLIGIBLE, LossUnit, Measure
 from probing.core.spec import Result, Scores
 from probing.core.tasks import CONDITIONAL
-from probing.findings.intervals import UNKNOWN, Estimate, Tally, contrast
+from probing.findings.intervals import SIGNIFICANT, UNKNOWN, Estimate, Tally, contrast
 from probing.findings.scores import (
     Evidence,
     HeldOut,
@@ -23,7 +23,7 @@ from probing.findings.settings import Setting
 
 
 class Measured:
-    """In nats, and averaged over the seeds and over the draws that the setting pools."""
+    """A setting's scores and intervals: in nats, and averaged over its seeds and pooled draws."""
 
     def __init__(self, setting: Setting) -> None:
         self.setting, self.fit = setting, setting.fit
@@ -43,7 +43,7 @@ class Measured:
         return self.setting.dev_loss(task)
 
     def tally(self, name: str) -> Tally:
-        """On test."""
+        """Return a measure's test value under each seed, with and without each block."""
         if name not in self._tallies:
             self._tallies[name] = self._tally(MEASURES[name])
         return self._tallies[name]
@@ -57,26 +57,47 @@ class Measured:
         return self._estimates[name]
 
     def shown(self, name: str, units: LossUnit) -> Estimate:
-        """In the reader's units; unknown if this setting lacks the measure."""
+        """Return a measure's estimate in the reader's units, or NaN if this setting lacks it."""
         return self.estimate(name) * MEASURES[name].scale(units) if name in self.test else UNKNOWN
 
     @property
     def measures(self) -> list[str]:
-        """Those that it has an interval for."""
+        """The names of the measures that this setting has an interval for."""
         return [name for name in self.test if name in MEASURES]
 
     def test_scores(self, task: str) -> list[Scores]:
-        """On test, for each draw and seed; none if the task was not run."""
+        """Return a task's test scores for each draw and seed; none if it was not run."""
         draws = [draw.runs[task] for draw in self.setting.averaged if task in draw.runs]
         return [scores_of(runs[seed], "test") for runs in draws for seed in self.setting.seeds]
 
     def minus(self, other: "Measured", name: str) -> Estimate:
-        """On test, paired. The prior is the same on both sides, and drops out of `information`."""
-        if name == "information":
-            return other.minus(self, "loss")
+        """Return the paired difference on test from another setting with the same labels."""
+        # The prior is the same on both sides, and drops out of `information`.
+        return other.contrast(self, "loss") if name == "information" else self.contrast(other, name)
+
+    def contrast(self, other: "Measured", name: str) -> Estimate:
+        """Return the paired difference on test from any scores on the same rows."""
         found = contrast([self.tally(name)], [other.tally(name)])
         scores = scores_of(self._runs(self.setting, MEASURES[name], 0)[0], "test")
         return found if other is self else self.evidence.difference(MEASURES[name], found, scores)
+
+    @property
+    def p_value(self) -> float | None:
+        """The largest of its seeds' p-values; None for trees, and in formats before 3."""
+        found = [scores.p_value for scores in self.test_scores("probing")]
+        return None if None in found else max(filter(None, found), default=None)
+
+    @property
+    def shows_information(self) -> bool:
+        return self.evidence.shows_information(self.estimate("information"), self.test)
+
+    @property
+    def decodable(self) -> bool:
+        """Whether the labels beat their shuffles, and the probe clearly beats the prior."""
+        return (self.p_value or 0) <= SIGNIFICANT and self.shows_information
+
+    def estimates(self, units: LossUnit = "nats") -> dict[str, Estimate]:
+        return {name: self.shown(name, units) for name in self.measures}
 
     @cached_property
     def evidence(self) -> Evidence:
@@ -84,11 +105,11 @@ class Measured:
 
     @cached_property
     def trajectory(self) -> str:
-        """Equal for settings that differ in step budget alone, and so share a training run."""
+        """The key of its training run, which settings that differ only in step budget share."""
         return self.fit.with_budget(None).key
 
     def excess(self, criterion: str) -> float:
-        """How much of a criterion's value is its control doing worse than the prior."""
+        """Return the part of a criterion that is due to its control doing worse than the prior."""
         if MEASURES[criterion].score == "loss":
             return self.test[criterion] - self.test["information"]
         majority = self.setting.summary.test.majority_accuracy or 0.0

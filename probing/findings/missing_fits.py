@@ -18,7 +18,7 @@ class Gap:
 
 
 def gaps(attempts: Sequence[Setting]) -> Iterator[Gap]:
-    """A setting is expected to have every seed that was run on its data and representation."""
+    """Yield the missing fits. A setting should have every seed run on its data and layer."""
     alike = group_by(attempts, lambda s: (s.fit.data, s.fit.representation, is_stepped(s.fit)))
     for siblings in alike.values():
         seeds = {

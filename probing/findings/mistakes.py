@@ -13,7 +13,6 @@ from pydantic import ConfigDict, TypeAdapter, ValidationError
 
 from probing.core.examples import Floats
 from probing.core.objectives import Objective, Predictions
-from probing.files import publish
 
 log = logging.getLogger(__name__)
 
@@ -36,7 +35,7 @@ def worst(
     objective: Objective, scored: Predictions, losses: Floats, classes: Sequence[str],
     texts: Iterable[str], most: int,
 ) -> list[Mistake]:  # fmt: skip
-    """The highest losses first. A right guess is no mistake, however unsure."""
+    """Return the wrong guesses with the highest losses. A right guess is never a mistake."""
     named, order = list(texts), np.argsort(-losses, kind="stable")
     guesses = objective.guesses(scored.outputs)
     wrong = order[(guesses != scored.labels).reshape(len(order), -1).any(1)[order]][:most]
@@ -44,15 +43,14 @@ def worst(
         map(_written, objective.named(each[wrong], classes)) for each in (scored.labels, guesses)
     )
     return [
-        Mistake(named[at], label, guess, float(losses[at]))
+        Mistake(named[at].encode(errors="replace").decode(), label, guess, float(losses[at]))
         for at, label, guess in zip(wrong, *sides, strict=True)
     ]
 
 
-def save_mistakes(root: Path, key: str, found: Sequence[Mistake]) -> Path:
-    with publish(path := root / FOLDER / f"{key}.json") as file:
-        file.write(_FILE.dump_json(list(found), indent=1))
-    return path
+def mistakes_files(found: Mistakes) -> dict[str, bytes]:
+    """Return the files that `read_mistakes` reads, by their path from the root."""
+    return {f"{FOLDER}/{k}.json": _FILE.dump_json(list(own), indent=1) for k, own in found.items()}
 
 
 def read_mistakes(root: Path) -> Mistakes:
@@ -71,6 +69,6 @@ def _written(label: object) -> str:
 
 
 def heaviest(tokens: Sequence[tuple[str, float]]) -> tuple[str, float]:
-    """Of a row's tokens and their weights. The space that leads a token is dropped."""
+    """Return the token that has the most weight, without its leading space, and that weight."""
     token, weight = max(tokens, key=lambda pair: pair[1])
     return token.strip() or token, weight

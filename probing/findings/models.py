@@ -25,7 +25,7 @@ class Place(NamedTuple):
 
 @cache
 def place(data: Data, vectors: Representation) -> Place:
-    """A caller's arrays have no layer of their own, but their keys may name one."""
+    """Return the model and layer of some vectors. A caller's arrays may name these by keys."""
     if data.corpus == "arrays" and (key := _LAYER_KEY.fullmatch(vectors.encoder)):
         model = Representation(key["model"] or UNNAMED, revision="", width=0, erased=vectors.erased)
         return Place(model, int(key["layer"]))
@@ -35,7 +35,7 @@ def place(data: Data, vectors: Representation) -> Place:
 
 
 def models_of(read: Iterable[tuple[Data, Representation]]) -> dict[Representation, Representation]:
-    """Each one's model. Where that would have one layer twice, all their differences are kept."""
+    """Map representations to their models, such that no model has one layer twice."""
     places = {pair: place(*pair) for pair in read}
     namesakes = group_by(places, lambda pair: (pair[0], places[pair]))
     twice = {at.model for (_, at), own in namesakes.items() if len(own) > 1}
@@ -47,6 +47,6 @@ def models_of(read: Iterable[tuple[Data, Representation]]) -> dict[Representatio
 
 @cache
 def natural(name: str) -> tuple[str | int, ...]:
-    """Sorts layer 10 after layer 9."""
+    """Return a sorting key that puts "layer 10" after "layer 9"."""
     parts = re.split(r"(\d{1,18})", name)
     return tuple(int(part) if at % 2 else part for at, part in enumerate(parts))

@@ -16,6 +16,7 @@ from probing.grouping import group_by
 Thing = TypeVar("Thing", Data, Representation)
 
 _DIGEST = re.compile("[0-9a-f]{32,}")
+CALLERS = "Your"  # the `lang` of texts that were given in Python
 LANGUAGES = {"en": "English", "fr": "French", "es": "Spanish"}
 NICKNAMES = {"google-bert/bert-base-multilingual-cased": "mBERT"}
 TARGETS = {
@@ -31,7 +32,7 @@ TARGETS = {
 
 
 class Names:
-    """`data` and `representation` are keys for CSV files; `title` and `model` are for readers."""
+    """The names of all data sets and models: as keys for CSV files, and as titles for readers."""
 
     def __init__(self, results: Sequence[Result]) -> None:
         self.summaries = {result.fit.data: result.summary for result in results}
@@ -41,6 +42,7 @@ class Names:
             lambda data: "" if data.split_seed is None else f"split seed {data.split_seed}",
             lambda data: f"as {data.objective}",
             lambda data: f"F1 without {joined(data.f1_without)}" if data.f1_without else "",
+            lambda data: f"{data.folds} folds" if data.folds else "",
             *_each_field(Data, but=("digest",)),
             lambda data: f"digest {data.digest[:8]}",
             lambda data: data.digest,
@@ -48,9 +50,11 @@ class Names:
         self.data = _distinct(self.summaries, _data_key, *details)
         tagged = {data.lang for data in self.summaries if data.target == "spacy_pos"}
         title = partial(_title, tagged=tagged)
+        if len(self.summaries) > 1 and all(map(is_callers, self.summaries)):
+            title = partial(target_name)  # several labels of one call
         self.title = _distinct(self.summaries, title, lambda data: data.corpus, *details)
         # Where several data sets have the same kind of label, a table says so once.
-        target, *others = {target_name(d) * (d.target in TARGETS) for d in self.summaries} or {""}
+        target, *others = {*map(known_target, self.summaries)} or {""}
         self.target = "" if others or len(self.summaries) == 1 else target
         self.short = {
             d: name.replace(f" {self.target}", "", bool(self.target))
@@ -66,30 +70,34 @@ class Names:
         self._several_draws = len(controls) > 1
 
     def layers(self, data: Data, found: Iterable[Representation]) -> str:
-        """As in "gpt2 layers 0-3, 7"."""
+        """Name some layers with their models, as in "gpt2 layers 0-3, 7"."""
         return joined(
             f"{self.model[model]} {layer_runs(list(layers)) if layers else ''}".strip()
             for model, own in group_by(found, self.model_of.__getitem__).items()
             for layers in [{place(data, vectors).layer for vectors in own} - {None}]
         )
 
+    def on(self, data: Data) -> str:
+        """Return " on English", say, to end a phrase. With only one data set, return nothing."""
+        return f" on {self.short[data]}" if len(self.title) > 1 else ""
+
     def vectors(self, fit: Fit) -> str:
         return self.layers(fit.data, [fit.representation])
 
     def draw(self, draw: Draw) -> str:
-        """The controls' unit, and their seeds where there is more than one."""
-        seeds = f"seed{'s' * (len(draw.seeds) > 1)} {', '.join(map(str, draw.seeds))}"
+        """Name the controls by their unit, and by their seeds where there is more than one."""
+        seeds = f"{'seeds' if draw.seeds[1:] else 'seed'} {', '.join(map(str, draw.seeds))}"
         return (draw.unit or "no") + (f" ({seeds})" if self._several_draws and draw.seeds else "")
 
     def controls(self, draw: Draw) -> str:
         return f"{self.draw(draw)} controls"
 
     def source(self, setting: Setting) -> str:
-        """The data and the representation."""
+        """Name a setting's data and representation for a reader."""
         return f"{self.title[setting.fit.data]}, {self.vectors(setting.fit)}"
 
     def key(self, fit: Fit) -> str:
-        """The same, for a file's name."""
+        """Name a fit's data and representation for a file's name."""
         return f"{self.data[fit.data]}, {self.representation[fit.representation]}"
 
     def group(self, setting: Setting) -> str:
@@ -103,9 +111,9 @@ def shape_name(probe: Probe) -> str:
         return f"{probe.solver} of rank {probe.rank}"
     size = f"{probe.layers}x{probe.width}"
     if probe.target == MLP:
-        pooling = f" with {probe.solver}" * SOLVERS[probe.solver].pools
+        pooling = f" with {probe.solver}" if SOLVERS[probe.solver].pools else ""
         return (size if probe.layers else "linear") + pooling + _custom(probe, MLP)
-    return (size * bool(probe.layers or probe.width) + _custom(probe, MLP)).strip()
+    return ((size if probe.layers or probe.width else "") + _custom(probe, MLP)).strip()
 
 
 def budget_name(max_steps: int | None) -> str:
@@ -113,13 +121,16 @@ def budget_name(max_steps: int | None) -> str:
 
 
 def recipe_name(fit: Fit) -> str:
-    """The probe and its training; whatever is unusual is spelt out."""
+    """Name a probe and its training, spelling out whatever is unusual."""
     if not is_stepped(fit):
         probe = fit.probe
         strength = (
             f", {SOLVERS[probe.solver].strength} {probe.strength:.6g}" if probe.strength else ""
         )
-        return shape_name(probe) + strength + ", not standardised" * (not fit.standardize)
+        if probe.path:
+            name, path = SOLVERS[probe.solver].strength, sorted(probe.path)
+            strength = f", {name} {path[0]:.6g}" + (f" to {path[-1]:.6g}" if path[1:] else "")
+        return shape_name(probe) + strength + ("" if fit.standardize else ", not standardised")
     return ", ".join([shape_name(fit.probe), f"lr {fit.optimizer.lr:.12g}", *regime(fit)])
 
 
@@ -150,6 +161,11 @@ def target_name(data: Data) -> str:
     return label_name(data.target)
 
 
+def known_target(data: Data) -> str:
+    """Name the labels if they are of a kind that treebanks have, such as part of speech."""
+    return target_name(data) if data.target in TARGETS else ""
+
+
 def label_name(target: str) -> str:
     kind, _, detail = target.partition(":")
     return TARGETS.get(kind, detail if kind in ("column", "feature") and detail else target)
@@ -159,21 +175,27 @@ def corpus_name(lang: str) -> str:
     return "+".join(LANGUAGES.get(each, each.removeprefix("UD_")) for each in lang.split("+"))
 
 
+def is_callers(data: Data) -> bool:
+    """Return whether the data were given in Python, and so have no name."""
+    return data.corpus == "arrays" or data.lang == CALLERS
+
+
 def _data_key(data: Data) -> str:
     tested = data.tested_on and f" to {data.tested_on}"
     return f"{data.lang}{tested} {data.target} ({data.corpus})"
 
 
 def _title(data: Data, tagged: set[str]) -> str:
-    """`tagged` are the languages that spaCy has labelled too."""
-    if data.corpus == "arrays":
+    """Name a data set for a reader. `tagged` are the languages that spaCy has labelled too."""
+    if is_callers(data):
         return "your data"
     if data.corpus == "synthetic":
         return f"synthetic ({data.lang})"
     corpus = " to ".join(map(corpus_name, filter(None, (data.lang, data.tested_on))))
-    aside = ["sample"] * (data.corpus == "sample") + ["spaCy"] * (data.target == "spacy_pos")
-    aside += ["gold"] * (data.target == "upos" and data.lang in tagged and not data.labeller)
-    return f"{corpus} {target_name(data)}" + f" ({', '.join(aside)})" * bool(aside)
+    gold = data.target == "upos" and data.lang in tagged and not data.labeller
+    holds = {"sample": data.corpus == "sample", "spaCy": data.target == "spacy_pos", "gold": gold}
+    aside = ", ".join(word for word in holds if holds[word])
+    return f"{corpus} {target_name(data)}" + (f" ({aside})" if aside else "")
 
 
 def _representations(
@@ -186,9 +208,9 @@ def _representations(
         name,
         lambda vectors: vectors.encoder,
         lambda vectors: vectors.pooling and f"{vectors.pooling} pooling",
-        lambda vectors: "after a start token" * vectors.bos,
+        lambda vectors: "after a start token" if vectors.bos else "",
         lambda vectors: "first position left out" if vectors.skips_first else "",
-        lambda vectors: "truncated" * vectors.truncate,
+        lambda vectors: "truncated" if vectors.truncate else "",
         *(say for kind in kinds for say in _each_field(kind, but=said_elsewhere)),
         lambda vectors: f"as many as {vectors.erased.name}" if vectors.erased else "",
         lambda vectors: f"draw {vectors.erased.seed}" if vectors.erased else "",
@@ -215,19 +237,19 @@ def _representation(vectors: Representation, *, seeds: bool = True) -> str:
     name = at_revision(name, vectors.revision_name)
     if vectors.untrained_seed is not None:
         name += f" (untrained, seed {vectors.untrained_seed})" if seeds else " (untrained)"
-    name += " (layer mix)" * bool(vectors.mix)
+    name += " (layer mix)" if vectors.mix else ""
     if vectors.erased:
         name += f" (without {label_name(str(vectors.erased))})"
     return name if vectors.layer is None else f"{name} layer {vectors.layer}"
 
 
 def further_fields(vectors: Representation, but: Sequence[str]) -> list[str]:
-    """In words, each field that does not have its default."""
+    """Describe in words each field of a representation that does not have its default."""
     return [said for say in _each_field(type(vectors), but) if (said := say(vectors))]
 
 
 def _each_field(kind: Any, but: Sequence[str]) -> Iterator[Callable[[Any], str]]:
-    """So that a field shows from the day that it is added to the recipe."""
+    """Yield a function for each field of a dataclass, which describes an unusual value."""
 
     def say(name: str, default: object, thing: Any) -> str:
         value, words = getattr(thing, name), name.replace("_", " ")

@@ -26,7 +26,7 @@ def statistic(scores: Scores, name: str) -> Statistic | None:
 
 
 def value(scores: Scores, name: str) -> float | None:
-    """None if these scores lack it."""
+    """Return the score with this name, or None if these scores lack it."""
     if name == "loss":
         return scores.loss
     if name == "acc":
@@ -57,7 +57,7 @@ def tally(runs: Sequence[Scores], seeds: tuple[int, ...], name: str) -> Tally:
 
 
 def result_tally(results: Sequence[Result], seeds: tuple[int, ...], name: str) -> Tally:
-    """On test. Where format 1 kept no prior by block, its noise is added as if unrelated."""
+    """Tally a test score. Format 1 kept no prior by block, so there its noise is added apart."""
     runs = [scores_of(result, "test") for result in results]
     if name != "information" or all(run.prior_sums for run in runs):
         return tally(runs, seeds, name)
@@ -67,7 +67,7 @@ def result_tally(results: Sequence[Result], seeds: tuple[int, ...], name: str) -
 
 
 def counted_prior(summary: Summary, split: HeldOut) -> tuple[float, float]:
-    """The training prior's loss on a split, from the label counts, and its standard error."""
+    """Return the training prior's loss on a split and its standard error, from label counts."""
     counts = np.array((summary.dev if split == "dev" else summary.test).label_counts)
     losses, total = -log_prior(summary.train.label_counts), counts.sum()
     mean = float(counts @ losses / total)
@@ -84,7 +84,7 @@ def entropy(counts: Sequence[int]) -> float:
 
 
 def code_bits(result: Result) -> tuple[float, float]:
-    """The online code's length, and that of sending the same labels with no probe."""
+    """Return the online code's length, and that of sending the same labels with no probe."""
     assert result.code is not None
     plain = result.code.plain_bits
     uniform = sum(result.code.words) * log2(len(result.summary.classes))
@@ -92,7 +92,7 @@ def code_bits(result: Result) -> tuple[float, float]:
 
 
 def compression(result: Result, bits: float) -> float:
-    """A density's bits change with the labels' unit, so for numbers a ratio would mean nothing."""
+    """Return how much shorter the online code is. NaN for numbers, where it depends on the unit."""
     return code_bits(result)[1] / bits if result.code and result.code.plain_bits is None else nan
 
 
@@ -128,7 +128,7 @@ class Evidence:
     def interval(
         self, measure: Measure, found: Tally, scores: Scores, information: float
     ) -> Estimate:
-        """`scores` are those of any one of the runs."""
+        """Return a measure's interval, held to what the test set can show."""
         own, plain = statistic(scores, measure.name), estimate(found)
         if own and own.interval:
             return Estimate(plain.value, *(end + plain.value - own.value for end in own.interval))
@@ -141,7 +141,7 @@ class Evidence:
         return self._bounded(measure, plain, own)
 
     def difference(self, measure: Measure, plain: Estimate, scores: Scores) -> Estimate:
-        """Between two probes' values of one measure."""
+        """Hold the interval of a paired difference, `plain`, to what the test set can show."""
         span = measure.high - measure.low
         gap = replace(measure, low=-span, high=span)
         return self._bounded(gap, plain, statistic(scores, measure.name))

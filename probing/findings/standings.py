@@ -7,23 +7,23 @@ from statistics import fmean
 
 from probing.core.measures import MEASURES
 from probing.core.spec import Data, Representation
-from probing.findings.choice import is_decodable
-from probing.findings.comparisons import equally_tuned
-from probing.findings.groups import Group, best, by_model
-from probing.findings.intervals import Estimate
+from probing.findings.groups import Group, best, by_model, equally_tuned
+from probing.findings.intervals import SIGNIFICANT, Estimate
 from probing.findings.measured import Measured
 from probing.findings.models import place
 from probing.findings.names import Names
+from probing.findings.scans import Scanned
 from probing.grouping import group_by
 
 
 @dataclass(frozen=True, eq=False)
 class Standing:
-    """One model on one data set: a row of the report's first table."""
+    """How one model does on one data set, over all its layers: a row of the first table."""
 
     data: Data
     model: Representation
     groups: Sequence[Group]  # of all its layers and controls; each has probing scores
+    scans: Sequence[Scanned] = ()  # of any models
 
     @property
     def untrained(self) -> bool:
@@ -35,7 +35,7 @@ class Standing:
 
     @cached_property
     def by_layer(self) -> dict[Representation, Group]:
-        """Each layer's settings, whatever their controls, from the first layer to the last."""
+        """The settings of each layer, whatever their controls, from the first layer to the last."""
         found = group_by(self.groups, lambda group: group.first.fit.representation)
         ordered = sorted(found, key=lambda vectors: place(self.data, vectors).layer or 0)
         return {v: Group(tuple(m for g in found[v] for m in g.having("loss"))) for v in ordered}
@@ -46,8 +46,18 @@ class Standing:
         return equally_tuned(list(self.by_layer.values()))
 
     @cached_property
+    def scanned(self) -> Scanned | None:
+        """The largest scan that tried all this model's layers and chose one of them, or None."""
+        fits = {m.fit for layer in self.by_layer.values() for m in layer.members}
+        keys = {m.setting.any_result.fit.key for m in self.curve}
+        own = (s for s in self.scans if s.chosen in fits and keys <= {*s.result.fit.among})
+        return max(own, key=lambda s: (len(s.result.fit.among), len(s.baselines)), default=None)
+
+    @cached_property
     def peak(self) -> Measured:
-        return best(self.curve, "loss")
+        """The best layer's member of the `curve`."""
+        chosen = self.scanned and self.at(self.scanned.chosen.representation)
+        return chosen or best(self.curve, "loss")
 
     @property
     def best_layer(self) -> Group:
@@ -55,8 +65,8 @@ class Standing:
 
     @cached_property
     def best(self) -> Measured:
-        """The probe to use: the lowest dev loss of all that were tried on the best layer."""
-        return best(self.best_layer.members, "loss")
+        """The probe to use. Its scores are those of the whole choice, if a scan made it."""
+        return self.scanned.measured if self.scanned else best(self.best_layer.members, "loss")
 
     @property
     def settings(self) -> int:
@@ -65,8 +75,9 @@ class Standing:
 
     @cached_property
     def behind(self) -> dict[Measured, Estimate]:
-        """Each other layer's information less the best one's, paired."""
-        return {m: m.minus(self.peak, "information") for m in self.curve if m is not self.peak}
+        """The paired difference in information of each other layer from the best one."""
+        top = self.best if self.scanned else self.peak
+        return {m: m.minus(top, "information") for m in self.curve if m is not self.peak}
 
     @property
     def ties(self) -> list[Measured]:
@@ -81,13 +92,16 @@ class Standing:
 
     @property
     def decodable(self) -> bool:
-        return is_decodable(self.best)
+        """Whether its best probe is, and any scan of it among other models has a low p-value."""
+        key = self.peak.setting.any_result.fit.key
+        wider = (s.measured.p_value or 0 for s in self.scans if key in s.result.fit.among)
+        return self.best.decodable and max(wider, default=0) <= SIGNIFICANT
 
     def at(self, vectors: Representation) -> Measured | None:
         return next((m for m in self.curve if m.fit.representation == vectors), None)
 
     def decodable_at(self, vectors: Representation) -> bool | None:
-        return is_decodable(member) if (member := self.at(vectors)) else None
+        return member.decodable if (member := self.at(vectors)) else None
 
     @property
     def score(self) -> str:
@@ -101,28 +115,39 @@ class Standing:
         found |= {name: value for name, score, value in test.rivals if score == self.score}
         return {name: value for name, value in found.items() if value is not None}
 
+    @property
+    def rivals(self) -> dict[str, float]:
+        """The `score` of a scan's baselines, or else of the `baselines` that every fit has."""
+        scanned = self.scanned.baselines if self.scanned else {}
+        return {name: each.test[self.score] for name, each in scanned.items()} or self.baselines
+
     @cached_property
     def layer_weights(self) -> dict[int, float]:
-        """Of a mix, by layer: the mean over the best probe's seeds."""
+        """The weight of each layer in a learned mix, as the mean over the best probe's seeds."""
         setting = self.best.setting
         by_seed = [setting.runs["probing"][seed].layer_weights for seed in setting.seeds]
+        if not all(by_seed):  # a scan's rounds each learn their own
+            return {}
         layers = zip(self.best.fit.representation.mix, zip(*by_seed, strict=True), strict=True)
         return {each.layer or 0: fmean(own) for each, own in layers}
 
     def matched(self, other: "Standing") -> list[Measured]:
-        """The probes that stand for the two, each on its best layer."""
+        """Return the probes by which two models are compared, each on its best layer."""
+        if self.scanned or other.scanned:
+            return [self.best, other.best]
         return equally_tuned([self.best_layer, other.best_layer])
 
     def minus(self, other: "Standing") -> Estimate:
-        """In information, paired."""
+        """Return the paired difference in information from another model."""
         ours, theirs = self.matched(other)
         return ours.minus(theirs, "information")
 
 
-def standings_of(groups: Iterable[Group], names: Names) -> list[Standing]:
-    """By data set. Within one, the lowest dev loss comes first, and baselines last."""
+def standings_of(groups: Iterable[Group], names: Names, scans: Sequence[Scanned]) -> list[Standing]:
+    """Rank the models on each data set: the lowest dev loss comes first, and baselines last."""
     scored = (group for group in groups if group.having("loss"))
-    found, ranked = [Standing(*source, own) for source, own in by_model(scored, names).items()], []
+    found = [Standing(*source, own, scans) for source, own in by_model(scored, names).items()]
+    ranked: list[Standing] = []
     for rivals in by_data(found).values():
         for alike in group_by(sorted(rivals, key=_is_baseline), _is_baseline).values():
             probes = zip(alike, equally_tuned([row.best_layer for row in alike]), strict=True)
@@ -139,8 +164,13 @@ def by_data(standings: Iterable[Standing]) -> dict[Data, list[Standing]]:
 
 
 def trained(standings: Sequence[Standing]) -> Sequence[Standing]:
-    """Without the untrained models and the random erasures, unless that leaves none."""
+    """Leave out the untrained models and the random erasures, unless that leaves none."""
     return [row for row in standings if not row.is_baseline] or standings
+
+
+def answering(rivals: Sequence[Standing]) -> Standing:
+    """Return the row that speaks for one data set: the answer of its scan, or else the first."""
+    return next((row for row in rivals if row.scanned and row.scanned.baselines), rivals[0])
 
 
 def has_layers(standings: Iterable[Standing]) -> bool:
@@ -152,6 +182,6 @@ def layer_of(member: Measured) -> int | None:
 
 
 def main_score(scores: Mapping[str, object]) -> str:
-    """The measure that readers know best."""
+    """Return the name of the measure that readers know best, such as accuracy or R2."""
     own = (name for name, measure in MEASURES.items() if measure.compute)
     return next((name for name in ("acc", "r2", *own) if name in scores), "loss")

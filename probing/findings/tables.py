@@ -14,7 +14,7 @@ from probing.core.solvers import SOLVERS, STRENGTHS, is_stepped
 from probing.core.spec import Fit, Representation, Result, Scores
 from probing.core.tasks import CONTROL_TASKS, TASKS
 from probing.findings.ablations import Effect, Profile
-from probing.findings.comparisons import is_comparable
+from probing.findings.groups import is_comparable
 from probing.findings.intervals import Estimate
 from probing.findings.measured import Measured
 from probing.findings.missing_fits import Gap
@@ -24,24 +24,14 @@ from probing.findings.settings import Setting
 
 Row = dict[str, Any]
 WHOLE_NUMBERS = ("layer", "task_seed", "split_seed", "untrained_seed", "test_words", "rank")
-DIFFERENCE_COLUMNS = (
-    "data",
-    "a",
-    "b",
-    "measure",
-    "difference",
-    "low",
-    "high",
-    "distinct",
-    "measured_in",
-)
+DIFFERENCE_COLUMNS = "data", "a", "b", "measure", "difference", "low", "high", "distinct"
 # How a model was read: the fields that were added to `Representation`.
 READING = tuple(each.name for each in fields(Representation) if each.metadata)
 _ALWAYS = (*CRITERIA, "acc", "loss", "information")  # have columns even where nothing has them
 
 
 def frame(rows: Iterable[Row], at_least: Sequence[str] = ()) -> pd.DataFrame:
-    """With no rows, the table still has the columns `at_least`."""
+    """Make a table of these rows. With none, it still has the columns `at_least`."""
     table = pd.DataFrame(list(rows) or None)
     if table.empty:
         return pd.DataFrame(columns=list(at_least))
@@ -73,7 +63,7 @@ def name_columns(fit: Fit, names: Names) -> Row:
 
 
 def label_columns(setting: Setting, names: Names) -> Row:
-    """These tell one group of settings from every other."""
+    """Return the columns that tell one group of settings from every other."""
     controls = names.draw(setting.draw)
     return name_columns(setting.fit, names) | {"controls": controls}
 
@@ -94,7 +84,7 @@ def estimate_columns(name: str, estimate: Estimate) -> Row:
 
 
 def still_improving(result: Result) -> bool:
-    """The budget ended the fit while its latest dev loss was its best."""
+    """Return whether the budget ended a fit while its latest dev loss was its best."""
     return result.stop == "budget" and result.dev is not None and result.best_step == result.steps
 
 
@@ -123,7 +113,8 @@ def fits_table(results: Sequence[Result], names: Names, units: LossUnit) -> pd.D
             "baseline": names.representation[fit.baseline] if fit.baseline else None,
             "unknown_words": result.unknown_words,
             **name_columns(fit, names),
-            **_detail_columns(fit),
+            **_detail_columns(fit, result.strength),
+            "test_p_value": nan if not test or test.p_value is None else test.p_value,
             "test_information": _information(result) * per_nat(units),
             **{
                 f"test_{name}": found.value if test and (found := statistic(test, name)) else nan
@@ -170,7 +161,7 @@ def criteria_table(members: Sequence[Measured], names: Names, units: LossUnit) -
 
 
 def form_columns(setting: Setting) -> Row:
-    """Test accuracy on forms seen and unseen in training, beside what needs no vectors."""
+    """Return the test accuracy on seen and unseen forms, beside guesses that need no vectors."""
     test = setting.summary.test
     scores = [scores_of(setting.runs["probing"][seed], "test") for seed in setting.seeds]
     columns = _form_columns(scores if test.lookup_accuracy is not None else [])
@@ -180,7 +171,7 @@ def form_columns(setting: Setting) -> Row:
 
 
 def difference_rows(a: Measured, b: Measured, names: Names, units: LossUnit) -> Iterator[Row]:
-    """`a` minus `b` on test, for each measure that both have."""
+    """Yield `a` minus `b` on test, for each measure that both have."""
     for name, measure in MEASURES.items():
         if name in a.test and name in b.test:
             found, fair = a.minus(b, name) * measure.scale(units), is_comparable(a, b, name)
@@ -204,7 +195,7 @@ def difference_rows(a: Measured, b: Measured, names: Names, units: LossUnit) -> 
 
 
 def confusion_rows(member: Measured, names: Names) -> Iterator[Row]:
-    """On test, as the mean over the seeds."""
+    """Yield the count of test examples for each label and guess, as the mean over the seeds."""
     setting, totals = member.setting, Counter[tuple[int, int]]()
     runs = [scores_of(setting.runs["probing"][seed], "test").confusion for seed in setting.seeds]
     for cells in runs:
@@ -246,8 +237,8 @@ def _form_columns(tests: Sequence[Scores]) -> Row:
     }
 
 
-def _detail_columns(fit: Fit) -> Row:
-    """The rest of the recipe, so that no two different rows look alike."""
+def _detail_columns(fit: Fit, chosen_strength: float | None = None) -> Row:
+    """Return the rest of a fit's recipe as columns, so that no two different rows look alike."""
     data, vectors = fit.data, fit.representation
     return {
         **{"data_digest": data.digest, "split_seed": data.split_seed},
@@ -262,11 +253,14 @@ def _detail_columns(fit: Fit) -> Row:
         },
         **{"solver": fit.probe.solver, "standardize": fit.standardize, "objective": data.objective},
         **{
-            key: fit.probe.strength if key == SOLVERS[fit.probe.solver].strength else nan
+            key: (chosen_strength or fit.probe.strength)
+            if key == SOLVERS[fit.probe.solver].strength
+            else nan
             for key in STRENGTHS
         },
         **{name: getattr(vectors, name) for name in READING},
         **{"tested_on": data.tested_on, "f1_without": "|".join(data.f1_without)},
+        "folds": data.folds,
         "mix": bool(vectors.mix),
         "rank": fit.probe.rank,
         "erased": vectors.erased and str(vectors.erased),

@@ -27,13 +27,13 @@ def with_interval(estimate: Estimate, digits: int = 3) -> str:
 
 
 def span(found: Iterable[float], digits: int = 3) -> str:
-    """From the least to the greatest."""
+    """Write the range of some numbers, as in "0.1 to 0.9"."""
     ordered = sorted(found)
     return " to ".join(dict.fromkeys(number(x, digits) for x in (ordered[0], ordered[-1])))
 
 
 def heading(name: str, units: LossUnit) -> str:
-    """A measure in words, with its unit."""
+    """Name a measure in words, with its unit."""
     measure = MEASURES[name]
     unit = f" ({measure.shown_in(units)})" if measure.unit in ("nats", "bits") else ""
     return f"{measure.title}{unit}"
@@ -54,7 +54,7 @@ def some(cases: Iterable[str]) -> str:
 
 
 def joined(words: Iterable[str]) -> str:
-    """As in "a, b and c"."""
+    """Join words as in "a, b and c"."""
     distinct = list(dict.fromkeys(words))
     if len(distinct) > NAMED + 1:
         distinct[NAMED:] = [f"{len(distinct) - NAMED:,} more"]
@@ -62,7 +62,7 @@ def joined(words: Iterable[str]) -> str:
 
 
 def runs(keys: Sequence[object]) -> str:
-    """As in "2, 4-7". Keys that are not all whole numbers are just listed."""
+    """Write numbers as in "2, 4-7". Keys that are not all whole numbers are just listed."""
     numbers = sorted(key for key in keys if isinstance(key, int))
     if len(numbers) < len(keys):
         return ", ".join(map(str, keys))
@@ -75,27 +75,27 @@ def with_ties(best: object, ties: Sequence[object]) -> str:
 
 
 def layer_runs(keys: Sequence[object]) -> str:
-    numbered = all(isinstance(key, int) for key in keys)
-    return f"layer{'s' * (len(keys) > 1)} " * numbered + runs(keys)
+    noun = "layers" if len(keys) > 1 else "layer"
+    return f"{noun} {runs(keys)}" if all(isinstance(key, int) for key in keys) else runs(keys)
 
 
 def capital(sentence: str) -> str:
-    """For our own words; a model's or a label's name keeps its case."""
+    """Capitalise a sentence of our own. A model's or a label's name should keep its case."""
     return sentence[:1].upper() + sentence[1:]
 
 
 def clipped(text: str, most: int) -> str:
-    """Without its middle, since names that start alike tend to differ at the end."""
+    """Shorten a text by its middle, since names that start alike tend to differ at the end."""
     return text if len(text) <= most else f"{text[: most // 2 - 1]}...{text[2 - most // 2 :]}"
 
 
 def lines(found: Iterable[str]) -> str:
-    """For a terminal."""
+    """Join lines for a terminal, escaping the characters that it would act on."""
     return "\n".join(map(visible, filter(None, found)))
 
 
 def columns_taken(text: str) -> int:
-    """In a terminal, where East Asian characters take two and combining marks none."""
+    """Return a text's width in a terminal: two for East Asian characters, none for marks."""
     if text.isascii():
         return len(text)
     spacing = (each for each in text if unicodedata.category(each) not in ("Mn", "Me", "Cf"))
@@ -103,6 +103,6 @@ def columns_taken(text: str) -> int:
 
 
 def slug(*parts: str) -> str:
-    """For a file's name, a link's target or a LaTeX label."""
+    """Reduce words to plain letters and digits, for a file's name, a link or a LaTeX label."""
     plain = unicodedata.normalize("NFKD", " ".join(parts)).encode("ascii", "ignore").decode()
     return re.sub(r"[^a-z0-9]+", "_", plain.lower())[:120].strip("_")

@@ -1,4 +1,4 @@
-"""Measuring what a whole model does with its inputs, as a number for each."""
+"""Measuring what a whole model does with each input, alone or as a direction is added in doses."""
 
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import nullcontext
@@ -10,15 +10,20 @@ from torch import Tensor
 from torch.nn.functional import cross_entropy
 
 from probing.core.examples import Floats
-from probing.core.spec import OWN_BEHAVIOUR
+from probing.core.spec import OWN_BEHAVIOUR, Representation
+from probing.core.streams import Stream
+from probing.encoders.encoder_spec import TextEncoderSpec
+from probing.encoders.extraction import model_reading
 from probing.encoders.reading import Input
-from probing.encoders.transformer.architecture import is_decoder
-from probing.encoders.transformer.editing import Change, edited
+from probing.encoders.texts import lay_out
+from probing.encoders.transformer.configs import is_decoder
 from probing.encoders.transformer.model_files import first_line
-from probing.encoders.transformer.runner import Runner
-from probing.encoders.transformer.sites import Tap
+from probing.encoders.transformer.opening import Runner
+from probing.encoders.transformer.sites import Change, Tap, adding, editable, edited
 from probing.encoders.transformer.stack import first_tensor, forward
 from probing.errors import InputError
+from probing.progress import progress_bar
+from probing.torch_state import plain_torch
 
 # Is given the model's output for one input, without padding, and that input's number.
 Behaviour = Callable[[Tensor, int], Any]
@@ -89,3 +94,34 @@ class Observer:
         if not torch.tensor(value).isfinite():
             raise InputError(f"behaviour gave {value} for input {given.number}")
         return value
+
+
+def with_random_ones(step: Floats, draws: int, seed: int) -> Floats:
+    """Return [1 + draws, width]: the step, and uniformly random steps of its norm."""
+    noise = Stream.STEERED.generator(seed).standard_normal((draws, len(step)))
+    return np.vstack([step, noise / np.linalg.norm(noise, axis=1)[:, None] * np.linalg.norm(step)])
+
+
+@plain_torch()
+def responses(
+    spec: TextEncoderSpec, layer: Representation, texts: Sequence[str], behaviour: Behaviour,
+    steps: Floats, strengths: Sequence[float], device: str,
+) -> Floats:  # fmt: skip
+    """Return [steps, strengths, texts]: the behaviour, less that of the model left alone."""
+    runner = Runner(spec, [layer], device, whole=True)
+    reading = model_reading(spec, runner, *lay_out(texts)[:2])
+    observer = Observer(runner, behaviour)
+    found = np.zeros((len(steps), len(strengths), len(texts)))
+    with runner.opened.running():
+        tap = editable(runner.opened.stack, runner.taps[0])
+    inputs = [Numbered(*each) for each in enumerate(reading.inputs(range(len(texts))))]
+    with progress_bar("Steering", len(steps) * len(texts), "text", leave=False) as bar:
+        for batch in observer.batches(inputs):
+            numbers, alone = [each.number for each in batch], observer.measure(batch)
+            for step, by_strength in zip(torch.from_numpy(steps), found, strict=True):
+                for strength, values in zip(strengths, by_strength, strict=True):
+                    if strength:
+                        edit = tap, adding(strength * step)
+                        values[numbers] = observer.measure(batch, edit) - alone
+                bar.update(len(batch))
+    return found

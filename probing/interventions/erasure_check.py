@@ -14,7 +14,6 @@ from torch import Tensor
 from probing.core.examples import Examples
 from probing.core.solvers import SOLVERS, default_solver
 from probing.core.spec import Data, Fit, Probe, Representation, Scores
-from probing.interventions.token_marks import Marked
 from probing.training.inputs import Gathered, standardised
 from probing.training.options import TrainerOptions
 from probing.training.outcome import Session
@@ -23,6 +22,7 @@ from probing.training.views import Views
 from probing.training.workload import Stage, Workload
 
 MOST_EXAMPLES = 3000  # of dev, and again of test
+_CPU = torch.device("cpu")
 
 
 class HeldOutVectors:
@@ -37,9 +37,8 @@ class HeldOutVectors:
         self._row[chosen] = torch.arange(len(chosen))
         self._vectors = torch.zeros(len(chosen) + 1, width)
 
-    def add(self, tokens: Tensor, marked: Marked) -> None:
-        weighted = tokens[marked.tokens].cpu() * marked.weights[:, None].float()
-        self._vectors.index_add_(0, self._row[marked.examples], weighted)
+    def add(self, tokens: Tensor, examples: Tensor, weights: Tensor) -> None:
+        self._vectors.index_add_(0, self._row[examples], tokens.cpu() * weights[:, None].float())
 
     def scores(self, data: Data, eraser: Callable[[Tensor], Tensor] | None) -> Scores | None:
         """Return a linear probe's test scores at its best strength on test, to miss the least."""
@@ -61,6 +60,3 @@ class HeldOutVectors:
         ]
         found = train_stage(fits, views, Session(TrainerOptions())) or []
         return min((each.dev for each in found if each.dev), key=lambda scores: scores.loss)
-
-
-_CPU = torch.device("cpu")

@@ -4,7 +4,7 @@ from dataclasses import dataclass
 from typing import TYPE_CHECKING
 
 from probing.core.examples import Examples
-from probing.encoders import EncoderSpec
+from probing.encoders.encoder_spec import EncoderSpec
 from probing.encoders.reading import Where, Words
 
 if TYPE_CHECKING:  # imports torch

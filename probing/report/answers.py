@@ -4,14 +4,14 @@ from collections.abc import Iterator, Sequence
 from dataclasses import replace
 
 from probing.core.measures import MEASURES, per_nat
-from probing.findings.comparisons import conditioned, shortest_codes
 from probing.findings.erasures import cost_sentence
 from probing.findings.findings import Findings, source_of
-from probing.findings.intervals import Estimate
+from probing.findings.groups import conditioned, shortest_codes
+from probing.findings.intervals import SIGNIFICANT, Estimate
 from probing.findings.measured import Measured
 from probing.findings.models import UNNAMED
-from probing.findings.names import TARGETS, label_name, recipe_name, target_name
-from probing.findings.standings import Standing, by_data, layer_of, trained
+from probing.findings.names import is_callers, known_target, label_name, recipe_name
+from probing.findings.standings import Standing, answering, by_data, layer_of, trained
 from probing.findings.text import (
     capital,
     count,
@@ -23,7 +23,7 @@ from probing.findings.text import (
     with_interval,
 )
 from probing.grouping import group_by
-from probing.report import usage
+from probing.report import scan_sentences, usage
 from probing.report.overview import row_name
 from probing.report.paper.equations import true_information, truth_of
 
@@ -33,39 +33,50 @@ SPELT_OUT = 2  # of more data sets than this, the table alone gives layers and r
 
 
 def sentences(findings: Findings) -> list[str]:
-    """The verdict first; then how much, where, beyond what, and by which probe."""
+    """Return the verdict first; then how much, where, beyond what, and by which probe."""
     if not (rows := trained(findings.standings)):
         return [*_used(findings), *_further(findings)] or [NO_ANSWER]
     rivals = list(by_data(findings.standings).values())
+    scanned = [row for row in map(answering, rivals) if row.scanned and row.scanned.baselines]
+    # A scan asks about its erased vectors, even if the untouched ones do better.
+    erased = {row.data for row in scanned if row.model.erased}
+    rows = [row for row in rows if row.model.erased or row.data not in erased]
     # On one data set, the best model has the headline, and each model's best layer is told.
-    headline, tops = (rows, [own[0] for own in rivals]) if rivals[1:] else (rows[:1], rows)
-    layered = [row for row in tops if len(row.curve) > 1]
-    contested = [own for own in rivals if len(own) > 1]
+    headline, tops = rows, [answering(own) for own in rivals]
+    if len(rivals) == 1:
+        headline, tops = [answering(rows)], rows
     scores = _amount(headline, findings), _beyond(headline, findings), _layer_0(headline, findings)
     found = [" ".join(filter(None, scores))]
-    layered = layered if len(layered) <= SPELT_OUT else layered[: not rivals[1:]]
-    found += [" ".join(_where(row, findings) for row in layered)] * bool(layered)
-    if len(contested) <= SPELT_OUT:
+    layered = [row for row in tops if len(row.curve) > 1]
+    if len(layered) > SPELT_OUT:
+        layered = layered[:1] if len(rivals) == 1 else []
+    if layered:
+        found.append(" ".join(_where(row, findings) for row in layered))
+    if len(contested := [own for own in rivals if len(own) > 1]) <= SPELT_OUT:
         found += [line for own in contested for line in _against(own, findings)]
+    found += _erased(findings)
+    for row in scanned if len(scanned) <= SPELT_OUT else ():
+        lead = f"{row_name(row, findings)}: " if len(scanned) > 1 else ""
+        found += [lead + line for line in scan_sentences.sentences(row)]
     return [
         *_used(findings),  # where a model was ablated, that was the question
-        _verdict(rows, findings),
+        f"{_verdict(rows, findings)}{_test(headline)}.",
         *found,
-        *_erased(findings),
         *_further(findings),
         *_probe(rows, findings),
+        *dict.fromkeys(scan_sentences.design(row.best) for row in scanned),
     ]
 
 
 def flag(findings: Findings) -> str:
-    """What a reader must know before the answer."""
-    return INCOMPLETE * bool(findings.unfinished)
+    """Return the notice that a sweep is incomplete, which a reader must see before the answer."""
+    return INCOMPLETE if findings.unfinished else ""
 
 
 def _verdict(rows: Sequence[Standing], findings: Findings) -> str:
-    """Whether the labels are there. The controls have no say in it."""
+    """Say whether the labels are decodable, and from which models and data sets."""
     names = findings.names
-    target, *others = {target_name(row.data) * (row.data.target in TARGETS) for row in rows}
+    target, *others = {known_target(row.data) for row in rows}
     labels = f"The {target.replace(' ', '-')} labels" if target and not others else "The labels"
     found = [row for row in rows if row.decodable]
 
@@ -76,23 +87,42 @@ def _verdict(rows: Sequence[Standing], findings: Findings) -> str:
 
     models, sets = list(dict.fromkeys(names.model[row.model] for row in rows)), len(by_data(rows))
     source = every(len(models), "models") if len(models) > 2 else joined(models)
-    source = "these vectors" if models == [UNNAMED] else source
-    source = f"from {source}" + f" in {every(sets, 'data sets')}" * (sets > 1)
+    if rows[0].data.corpus == "arrays" and len(models) == 1:
+        source = source.replace(UNNAMED, "these vectors", 1)
+    source = f"from {source}" + (f" in {every(sets, 'data sets')}" if sets > 1 else "")
     if len(rows) < len(models) * sets:  # not every model read every data set
         source = f"in {every(sets, 'data sets')}, from {'each' if found else 'any'} model tried"
+    if sets > 1 and len(rows) == sets and all(is_callers(row.data) for row in rows):
+        told = group_by(rows, lambda row: "are" if row.decodable else "are not shown to be")
+        clauses = (f"“{'”, “'.join(names.title[r.data] for r in told[k])}” {k}" for k in told)
+        return f"The labels {', and the labels '.join(f'{each} decodable' for each in clauses)}"
     if not found:
-        return f"{labels} are not shown to be decodable {source}."
+        return f"{labels} are not shown to be decodable {source}"
     if len(found) < len(rows) and sets == 1:
         yes = joined(names.model[row.model] for row in found)
         no = joined(names.model[row.model] for row in rows if not row.decodable)
-        return f"{labels} are decodable from {yes}, and not shown to be from {no}."
+        return f"{labels} are decodable from {yes}, and not shown to be from {no}"
     if len(found) < len(rows):
         rest = some(row_name(row, findings) for row in rows if not row.decodable)
         return (
             f"{labels} are decodable in {len(found)} of {len(rows)} cases, "
-            f"and not shown to be for {rest}."
+            f"and not shown to be for {rest}"
         )
-    return f"{labels} are decodable {source}."
+    return f"{labels} are decodable {source}"
+
+
+def _compares_models(findings: Findings) -> bool:
+    """Return whether a sentence must name its model. A scan's twins and erasures do not count."""
+    rows = findings.standings if findings.has_grid else trained(findings.standings)
+    return len({row.model if findings.has_grid else row.model.untouched() for row in rows}) > 1
+
+
+def _test(headline: Sequence[Standing]) -> str:
+    """Give the p-value of a single verdict, and say so if it alone would have sufficed."""
+    if len(headline) > 1 or (p := headline[0].best.p_value) is None:
+        return ""
+    short = p <= SIGNIFICANT and not headline[0].best.shows_information
+    return f" (p = {p:.2g}{', but the probe does not clearly beat the prior' if short else ''})"
 
 
 def _amount(rows: Sequence[Standing], findings: Findings) -> str:
@@ -105,15 +135,19 @@ def _amount(rows: Sequence[Standing], findings: Findings) -> str:
         f"{MEASURES[name].title} is {shown(name, own)}"
         for name, own in group_by(rows, lambda row: row.score).items()
     )
-    about = [names.title[rows[0].data]] * (rows[0].data.corpus != "arrays")
-    about += [names.model[rows[0].model]] * (len(findings.standings) > 1)
+    only = rows[0].best if len(rows) == 1 else None
+    if only and len(only.setting.summary.classes) == 2 and "auroc" in only.test:
+        scores += f", AUROC is {shown('auroc', rows)}"
+    about = [] if is_callers(rows[0].data) else [names.title[rows[0].data]]
+    if _compares_models(findings):
+        about.append(names.model[rows[0].model])
     lead = f"{', '.join(about)}: on test" if about and len(rows) == 1 else "On test"
     return f"{lead}, {scores} and information is {shown('information', rows)} {units}."
 
 
 def _beyond(rows: Sequence[Standing], findings: Findings) -> str:
-    """Against the strongest baseline that needs no vectors."""
-    if not (rows := [row for row in rows if row.baselines]):
+    """Say how the score compares with the strongest baseline that needs no vectors."""
+    if not (rows := [row for row in rows if row.baselines and row.rivals == row.baselines]):
         return ""
     rival = {row: max(row.baselines.items(), key=lambda item: item[1]) for row in rows}
     short = [row for row in rows if not row.best.estimate(row.score).low > rival[row][1]]
@@ -123,13 +157,18 @@ def _beyond(rows: Sequence[Standing], findings: Findings) -> str:
     if len(told) < len(rows):
         which = some(row_name(row, findings) for row in short)
         return f"{score} is not clearly above {baseline} for {which}."
-    return f"{score} is {'not ' * bool(short)}clearly above {baseline}."
+    return f"{score} is {'not ' if short else ''}clearly above {baseline}."
 
 
 def _layer_0(rows: Sequence[Standing], findings: Findings) -> str:
-    """What the tokens' identities give, where one row is told."""
+    """Say what layer 0, and so the tokens' identities, gives. Only for a single model."""
     row, *others = rows
-    if others or layer_of(lowest := row.curve[0]) != 0 or lowest is row.peak:
+    if (
+        others
+        or layer_of(lowest := row.curve[0]) != 0
+        or lowest is row.peak
+        or "layer 0" in row.rivals
+    ):
         return ""
     score = number(lowest.shown(row.score, findings.units).value)
     return f"Layer 0 alone gives {MEASURES[row.score].title} {score}."
@@ -138,7 +177,7 @@ def _layer_0(rows: Sequence[Standing], findings: Findings) -> str:
 def _where(row: Standing, findings: Findings) -> str:
     names, ties = findings.names, [layer_of(member) for member in row.ties]
     lead = f"On {names.short[row.data]}, the" if len(names.title) > 1 else "The"
-    model = f" of {names.model[row.model]}" * (len(findings.standings) > 1)
+    model = f" of {names.model[row.model]}" if _compares_models(findings) else ""
     best = f"{lead} best layer{model} is {layer_of(row.best)}"
     if not row.decodable:
         return f"{best}, though it is not shown to hold the labels."
@@ -148,9 +187,8 @@ def _where(row: Standing, findings: Findings) -> str:
 
 
 def _against(rivals: Sequence[Standing], findings: Findings) -> Iterator[str]:
-    """The best model against the next, and each model against its own untrained self."""
-    names, scale = findings.names, per_nat(findings.units)
-    on = f" on {names.short[rivals[0].data]}" * (len(names.title) > 1)
+    """Compare the best model with the next, and each model with its own untrained twin."""
+    names, scale, on = findings.names, per_nat(findings.units), findings.names.on(rivals[0].data)
     first, *others = [row for row in trained(rivals) if not row.model.erased] or rivals[:1]
     if others:
         gap, a, b = first.minus(others[0]), names.model[first.model], names.model[others[0].model]
@@ -173,7 +211,7 @@ def _against(rivals: Sequence[Standing], findings: Findings) -> Iterator[str]:
 
 
 def _used(findings: Findings) -> Iterator[str]:
-    """In full of the first model, and the verdict of the next."""
+    """Say whether the model uses the labels: in full for the first, and briefly for the next."""
     for at, profile in enumerate(findings.profiles[:SPELT_OUT]):
         yield from usage.sentences(profile, findings.names, findings.units)[: 1 if at else None]
 
@@ -183,14 +221,14 @@ def _erased(findings: Findings) -> Iterator[str]:
     for each in findings.erasures[:SPELT_OUT]:
         row = each.standing
         gaps = {name: gap * per_nat(units) for name, gap in each.differences().items()}
-        where = f" on {names.short[row.data]}" * (len(names.title) > 1)
+        where = names.on(row.data)
         if len(findings.erasures) > 1:
             where = f" from {names.model.get(row.model.untouched(), row.model.encoder)}{where}"
         yield cost_sentence(label_name(str(row.model.erased)) + where, gaps, units)
 
 
 def _further(findings: Findings) -> Iterator[str]:
-    """What the rarer tasks add, at the best layers where there are any."""
+    """Report conditional probing, codelength, F1, mixes and known truth, where they were run."""
     names, peaks = findings.names, {source_of(row.best) for row in trained(findings.standings)}
 
     def at_best(members: list[Measured]) -> list[Measured]:
@@ -210,11 +248,11 @@ def _further(findings: Findings) -> Iterator[str]:
         yield f"An online code of the training labels saves {saved} bits{ratio}."
     for row in [row for row in trained(findings.standings) if row.data.f1_without][:SPELT_OUT]:
         micro, macro = (with_interval(row.best.shown(n, "nats")) for n in ("micro_f1", "macro_f1"))
-        of = f" for {row_name(row, findings)}" * (len(findings.standings) > 1)
+        of = f" for {row_name(row, findings)}" if len(findings.standings) > 1 else ""
         without = joined(row.data.f1_without)
         yield f"Without {without}, micro F1 is {micro} and macro F1 {macro}{of}."
     for row in [row for row in findings.standings if row.layer_weights][:SPELT_OUT]:
-        weights, on = row.layer_weights, f" on {names.short[row.data]}" * (len(names.title) > 1)
+        weights, on = row.layer_weights, names.on(row.data)
         top = max(weights, key=weights.__getitem__)
         centre = sum(layer * weight for layer, weight in weights.items())
         yield (
@@ -233,13 +271,13 @@ def _told(found: Sequence[Estimate]) -> str:
 
 
 def _probe(rows: Sequence[Standing], findings: Findings) -> Iterator[str]:
-    """Of the rows that were given the most settings."""
+    """Say which probe to use, for the models that were given the most settings."""
     if (most := max(row.settings for row in rows)) == 1:
         return
     tuned = [row for row in rows if row.settings == most]
     probe, *others = {recipe_name(row.best.fit) for row in tuned}
     if others:
-        tried = "up to " * (len(tuned) < len(rows)) + count(most, "setting")
+        tried = ("up to " if len(tuned) < len(rows) else "") + count(most, "setting")
         yield f"Each row's probe has the lowest dev loss of {tried}, so it extracts the most."
         return
     cases = group_by(tuned, lambda row: findings.names.model[row.model])

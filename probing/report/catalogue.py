@@ -9,14 +9,13 @@ from probing.findings import tables
 from probing.findings.findings import Findings
 from probing.findings.tables import Row, estimate_columns, frame, label_columns
 from probing.report.overview import overview
-from probing.report.paper import equations
-from probing.report.paper import tables as paper_tables
+from probing.report.paper import equations, table_1
 from probing.report.paper.rules import rules_by_group
 from probing.report.sheet import as_frame
 
 
 def all_tables(findings: Findings) -> dict[str, pd.DataFrame]:
-    """The first three are always there; the others only if they have rows."""
+    """Return the CSV tables by name. Three are always there, and the others if they have rows."""
     groups, names, units = findings.groups, findings.names, findings.units
     further = {
         "overview": overview_table(findings),
@@ -24,9 +23,9 @@ def all_tables(findings: Findings) -> dict[str, pd.DataFrame]:
         "comparisons": findings.comparisons,
         "ablation": findings.ablation,
         "erasure": findings.erasure,
-        "agreement": paper_tables.agreement_table(groups, names),
-        "id_lists": paper_tables.id_lists_table(groups, names),
-        "rules": paper_tables.rules_table(rules_by_group(findings), names, units),
+        "agreement": table_1.agreement_table(groups, names),
+        "id_lists": table_1.id_lists_table(groups, names),
+        "rules": table_1.rules_table(rules_by_group(findings), names, units),
         "information": frame(equations.information_rows(groups, names, units)),
         "truth": frame(equations.truth_rows(groups, names, units)),
         "regret": frame(equations.regret_rows(groups, names, units)),
@@ -38,7 +37,7 @@ def all_tables(findings: Findings) -> dict[str, pd.DataFrame]:
     return {
         "fits": findings.fits,
         "criteria": findings.criteria,
-        "correlations": paper_tables.correlations_table(groups, names),
+        "correlations": table_1.correlations_table(groups, names),
     } | {name: table for name, table in further.items() if not table.empty}
 
 

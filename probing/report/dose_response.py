@@ -16,8 +16,10 @@ from probing.report.document import Answer, Document
 from probing.report.sheet import Cell, Sheet, Value
 
 
-@dataclass(frozen=True, eq=False)
+@dataclass(frozen=True, eq=False, repr=False)
 class Doses:
+    """The changes in a behaviour under each dose of a probe's direction, and of random ones."""
+
     place: str  # the model and its layer
     strengths: Sequence[float]
     changes: Floats  # [1 + draws, strengths, texts]; the probe's direction comes first
@@ -32,6 +34,7 @@ class Doses:
 
     @property
     def slope(self) -> Estimate:
+        """The change in the behaviour for each unit of strength."""
         return self._mean(self._slopes[0])
 
     @property
@@ -42,6 +45,7 @@ class Doses:
 
     @property
     def steers(self) -> bool:
+        """Whether the slope is clearly not 0, and steeper than those of random directions."""
         return self.p_value <= SIGNIFICANT and (self.slope.low > 0 or self.slope.high < 0)
 
     def sentences(self) -> list[str]:
@@ -59,7 +63,9 @@ class Doses:
             said.append("Doses on one side of 0 cannot tell steering from damage.")
         return said
 
-    def table(self) -> pd.DataFrame:
+    @property
+    def curve(self) -> pd.DataFrame:
+        """A row for each strength: the mean `change`, and the range of the random directions."""
         return pd.DataFrame(
             {"strength": strength}
             | estimate_columns("change", ours)

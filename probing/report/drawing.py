@@ -1,18 +1,21 @@
-"""Drawing a chart with matplotlib, without pyplot's global state."""
+"""Drawing a chart with matplotlib, in fonts that have its script, without pyplot's global state."""
 
 import io
+import logging
 import re
 import textwrap
 import warnings
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
+from functools import cache
 from math import ceil
 from typing import Any
 
 import numpy as np
-from matplotlib import rc_context, style
+from matplotlib import font_manager, rc_context, style
 from matplotlib.figure import Figure
+from matplotlib.ft2font import FT2Font
 from matplotlib.lines import Line2D
 from matplotlib.markers import MarkerStyle
 from matplotlib.transforms import Affine2D, Bbox
@@ -20,7 +23,6 @@ from matplotlib.transforms import Affine2D, Bbox
 from probing.findings.text import clipped, columns_taken
 from probing.printable import visible
 from probing.report.chart import Arcs, Chart, Look, Matrix
-from probing.report.fonts import fonts_for
 from probing.report.panels import LETTER, draw_panel, room, style_of
 from probing.torch_state import one_at_a_time
 
@@ -43,6 +45,9 @@ STYLE: dict[Any, Any] = {
     "svg.fonttype": "none",  # the browser sets the text, in any script that it has a font for
     "svg.hashsalt": "probe-select",  # the same ids every time
 }
+log = logging.getLogger(__name__)
+
+USUAL = "DejaVu Sans"  # comes with matplotlib
 
 
 class Drawing(Figure):
@@ -181,3 +186,51 @@ def _for_a_page(svg: str) -> str:
     body = re.sub(r"(?:(?<=>)\s+)?(<[^>]+>)", tag, body)
     rules = "".join(f".s{number}{{{style}}}" for style, number in styles.items())
     return body.replace("</style>", f"{rules}</style>", 1)
+
+
+def fonts_for(text: str) -> tuple[list[str], str]:
+    """Return the font families that together draw the text, and the characters that none has.
+
+    font_manager lists the fonts, but cannot find one by character. Naming them all as fallbacks
+    would slow every figure, and draw Last Resort's boxes where a later font has the character.
+    """
+    families, missing = [USUAL], {each for each in text if not each.isascii() and each.strip()}
+    for family, path in _installed() if missing else ():
+        if drawn := missing & _characters(path):
+            families.append(family)
+            if not (missing := missing - drawn):
+                break
+    return list(dict.fromkeys(families)), "".join(sorted(missing))
+
+
+def font_warning(unwritten: str) -> str:
+    return (
+        f"No font known to matplotlib has {clipped(unwritten, 20)}, so PDF and PNG figures show "
+        "boxes there. Install one, and delete matplotlib's font cache."
+    )
+
+
+def warn_of(unwritten: str) -> None:
+    if unwritten:
+        log.warning("%s", font_warning("".join(sorted(set(unwritten)))))
+
+
+def _installed() -> Iterator[tuple[str, str]]:
+    """Return the regular faces' families and files, sans first. Last Resort has only boxes."""
+    faces = [
+        face
+        for face in font_manager.fontManager.ttflist
+        if face.style == "normal" and face.weight in (400, "normal", "regular")
+        if not face.name.replace(" ", "").lstrip(".").startswith(("LastResort", "cm"))
+    ]
+    faces.sort(key=lambda face: (face.name != USUAL, "Sans" not in face.name, face.name))
+    return ((face.name, face.fname) for face in faces)
+
+
+@cache
+def _characters(path: str) -> frozenset[str]:
+    try:
+        font = FT2Font(path)
+    except (OSError, RuntimeError):  # matplotlib's list outlives the fonts that it names
+        return frozenset()
+    return frozenset(map(chr, font.get_charmap())) if font.scalable else frozenset()

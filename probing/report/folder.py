@@ -7,7 +7,7 @@ from pathlib import Path
 import pandas as pd
 
 from probing.errors import InputError
-from probing.files import expand_home, publish
+from probing.files import publish
 from probing.findings.findings import Findings
 from probing.report.catalogue import all_tables
 from probing.report.document import Document
@@ -41,18 +41,6 @@ def write_report(findings: Findings, folder: Path, *, source: str = "") -> Repor
     return Report(write_files(folder, files), tables, figures)
 
 
-def write_page(findings: Findings, path: Path, *, source: str = "") -> Path:
-    """The page alone."""
-    return write_alone(document(findings, source), path)
-
-
-def write_to(findings: Findings, path: str | Path, *, source: str) -> Path:
-    """Into a folder, or the page alone to a .html file. Returns the page."""
-    if (path := expand_home(path)).suffix == ".html":
-        return write_page(findings, path, source=source)
-    return write_report(findings, path, source=source).page
-
-
 def write_alone(content: Document, path: Path) -> Path:
     from probing.report import page
 
@@ -68,7 +56,7 @@ def csv_files(tables: Mapping[str, pd.DataFrame]) -> dict[str, bytes]:
 
 
 def exhibit_files(name: str, *, figure: bool) -> dict[str, str]:
-    """Of a figure or a table, by format."""
+    """Return the paths of the files of a figure or a table, by format."""
     if not figure:
         return {"CSV": f"tables/{name}.csv", "LaTeX": f"latex/{name}.tex"}
     forms = {"PDF": "pdf", "PNG": "png", "CSV": "csv", "LaTeX": "tex"}
@@ -102,7 +90,7 @@ def _written(folder: Path) -> set[str]:
 
 
 def _is_our_page(path: Path) -> bool:
-    """An empty file, such as a temporary one, has nothing to lose."""
+    """Return whether a file is a page of ours, or is empty and so has nothing to lose."""
     if not path.is_file():
         return False
     with path.open("rb") as file:

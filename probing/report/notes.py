@@ -11,9 +11,18 @@ from probing.findings.tables import still_improving
 from probing.findings.text import count, joined, layer_runs, values
 from probing.grouping import group_by
 
+_CROSS_VALIDATED = (
+    "Under cross-validation, the layer and strength for each tested fold were chosen by "
+    "cross-validation on its training rows alone."
+)
+_TESTED = (
+    "The p-value is that of a permutation test that respects the groups and allows for the choice "
+    "of layer."
+)
+
 
 def model_labelled(names: Names, data: Collection[Data] | None = None) -> str:
-    """One sentence for those of `data` (by default, all) whose labels a model made."""
+    """Say which of `data` (by default, all) a model has labelled, if any."""
     shown = dict.fromkeys(names.data if data is None else data)
     if not (own := [each for each in shown if each.labeller]):
         return ""
@@ -33,7 +42,7 @@ def cut_short(results: Sequence[Result]) -> list[str]:
 
 
 def methods(results: Sequence[Result], names: Names, units: str) -> str:
-    """A paragraph for a paper's methods section."""
+    """Write a paragraph for a paper's methods section."""
     fits = [result.fit for result in results]
     corpora = [_corpus(own, names) for own in group_by(results, lambda r: r.fit.data).values()]
     layers = {f.representation: place(f.data, f.representation).layer for f in fits}
@@ -51,6 +60,7 @@ def methods(results: Sequence[Result], names: Names, units: str) -> str:
     )
     draws = {(fit.unit, fit.task_seed) for fit in fits if fit.unit}
     controls = values(f"per {unit} from seed {seed}" for unit, seed in draws)
+    erased = [each.name for fit in fits if (each := fit.representation.erased)]
     sentences = [
         f"We trained {count(len(fits), 'probe')} with probe-select, which implements Zhu and "
         f"Rudzicz (2020). Data: {', '.join(corpora)}.",
@@ -66,15 +76,22 @@ def methods(results: Sequence[Result], names: Names, units: str) -> str:
         "chosen, and is reported on test. The 95% intervals combine a jackknife over blocks of "
         "test examples with the variation between seeds, and between draws of the controls if "
         "there are several.",
+        any(fit.data.folds for fit in fits) and _CROSS_VALIDATED,
+        any(result.test and result.test.p_value for result in results) and _TESTED,
+        erased and f"On each training set, {joined(erased)} was erased by LEACE.",
         software and f"Run with: {software}.",
     ]
     return " ".join(sentence for sentence in sentences if isinstance(sentence, str) and sentence)
 
 
 def _corpus(results: Sequence[Result], names: Names) -> str:
-    """Of the results on one data set."""
+    """Describe the data set of these results: its origin, its sizes and its split."""
     data, summary = results[0].fit.data, results[0].summary
-    splits = summary.train, summary.dev, summary.test
+    splits = {"train": summary.train, "dev": summary.dev, "test": summary.test}
+    if data.folds:
+        del splits["dev"]
+    if data.tests_folds:
+        splits = {"cross-validated": summary.test}
     origin = next(filter(None, (result.provenance.get("corpus") for result in results)), "")
     if not origin and data.corpus == "ud":
         origin = "a treebank whose release and cut these results do not record"
@@ -82,10 +99,11 @@ def _corpus(results: Sequence[Result], names: Names) -> str:
     details = [
         origin,
         output and count(len(summary.classes), output),
-        " / ".join(f"{sum(split.label_counts):,}" for split in splits)
-        + " train / dev / test examples in "
-        + " / ".join(f"{split.sentences:,}" for split in splits)
+        " / ".join(f"{sum(split.label_counts):,}" for split in splits.values())
+        + f" {' / '.join(splits)} examples in "
+        + " / ".join(f"{split.sentences:,}" for split in splits.values())
         + (" groups" if data.corpus in ("table", "arrays") else " sentences"),
+        f"{data.folds} folds" if data.folds else "",
         "" if data.split_seed is None else f"split at random with seed {data.split_seed}",
         f"F1 without {joined(data.f1_without)}" if data.f1_without else "",
         data.labeller and f"model-labelled by {data.labeller}",
@@ -106,9 +124,9 @@ def encoder_in_words(model: Representation, layers: Sequence[int]) -> str:
         revision and f"revision {revision}",
         "" if model.untrained_seed is None else f"random weights from seed {model.untrained_seed}",
         layer_runs(sorted(set(layers))) if layers else "",
-        f"a learned mix of {len(model.mix)} layers" * bool(model.mix),
+        f"a learned mix of {len(model.mix)} layers" if model.mix else "",
         "learned pooling" if model.by_token else model.pooling and f"{model.pooling} pooling",
-        "after a start token" * model.bos,
+        "after a start token" if model.bos else "",
         "first position left out" if model.skips_first else "",
         *further_fields(model, but=spelt_out),
     ]
@@ -148,8 +166,9 @@ def _stepped(fits: Sequence[Fit]) -> str:
 
 
 def _solved(solver: str, results: Sequence[Result]) -> str:
-    name = SOLVERS[solver].strength
-    path = f", with {name} of {values(r.fit.probe.strength for r in results)}" if name else ""
+    name, probes = SOLVERS[solver].strength, [result.fit.probe for result in results]
+    strengths = [each for probe in probes for each in probe.path or [probe.strength]]
+    path = f", with {name} of {values(strengths)}" if name else ""
     unconverged = sum(result.stop == "unconverged" for result in results)
     exception = f", except for {count(unconverged, 'fit')} that ran out of steps"
     return (

@@ -42,10 +42,11 @@ def overview(findings: Findings, *, compact: bool = True) -> Sheet:
         }
 
     chosen = "layer and probe" if layered else "probe"
+    tied = any(row.ties for row in standings)
     caption = [
         f"The best {chosen} by dev loss, with test scores [95% interval].",
         names.target and f"Labels: {names.target}.",
-        "The layers after “or” are not clearly worse." * any(row.ties for row in standings),
+        "The layers after “or” are not clearly worse." if tied else "",
         unit and f"Controls: {unit}.",
     ]
     sheet = Sheet.of(list(map(cells, standings)), 2, " ".join(filter(None, caption)), "overview")
@@ -54,7 +55,9 @@ def overview(findings: Findings, *, compact: bool = True) -> Sheet:
 
 
 def baselines(row: Standing, unit: str | None) -> dict[str, float]:
-    """The scores that the probe's is set against; NaN for those that this row lacks."""
+    """Return the scores that the probe's is set against; NaN for those that this row lacks."""
+    if row.scanned:  # a scan has too many for a column each
+        return {"strongest baseline": max(row.rivals.values()) if row.scanned.baselines else nan}
     found = dict.fromkeys(("majority class", "form lookup"), nan) | row.baselines
     member = next((m for m in row.controlled if m.setting.unit == unit), None)
     found["control task"] = control_score(member) if member else nan
@@ -64,25 +67,26 @@ def baselines(row: Standing, unit: str | None) -> dict[str, float]:
 
 
 def easiest_control(standings: Sequence[Standing]) -> str | None:
-    """The unit whose random vectors tell the most. A column of several units would mislead."""
+    """Return the unit of the controls whose random vectors hold the most information."""
     found = [member for row in standings for member in row.controlled]
     return max(found, key=_of_random_vectors).setting.unit if found else None
 
 
 def control_score(member: Measured, task: str = "control_task") -> float:
-    """Of the kind that the probe is told by; NaN if the controls have none."""
+    """Return a control's score in the probe's main measure, or NaN if it has none."""
     found = [value(scores, main_score(member.test)) for scores in member.test_scores(task)]
     return fmean([nan if each is None else each for each in found] or [nan])
 
 
 def _of_random_vectors(member: Measured) -> float:
-    """Their information."""
+    """Return the information that the control function's random vectors hold."""
     return -member.excess("f_ent")
 
 
 def row_name(row: Standing, findings: Findings) -> str:
-    """By whatever differs between the rows."""
+    """Name a row by its data set, its model or both: whichever differ between the rows."""
     names, rows = findings.names, findings.standings
-    parts = [names.short[row.data]] * (len(by_data(rows)) > 1)
-    parts += [names.model[row.model]] * (len({each.model for each in rows}) > 1 or not parts)
+    parts = [names.short[row.data]] if len(by_data(rows)) > 1 else []
+    if len({each.model for each in rows}) > 1 or not parts:
+        parts.append(names.model[row.model])
     return ", ".join(parts)

@@ -14,7 +14,7 @@ from markupsafe import Markup, escape
 
 from probing.findings.text import slug
 from probing.printable import visible
-from probing.report import drawing, fonts, latex
+from probing.report import drawing, latex
 from probing.report.chart import Chart
 from probing.report.document import Block, Document, Listing, pruned, unfolded
 from probing.report.folder import PAGE, exhibit_files
@@ -65,7 +65,7 @@ def with_files(document: Document, beside: Mapping[str, bytes]) -> dict[str, byt
     """Return every file of a report. `beside` are the data files, which the page lists."""
     exhibits = _Exhibits(with_files=True)
     html = _render("page.html", document, exhibits, list(beside))
-    fonts.warn_of("".join(exhibit.unwritten for exhibit in exhibits.placed.values()))
+    drawing.warn_of("".join(exhibit.unwritten for exhibit in exhibits.placed.values()))
     return {**beside, **exhibits.files, PAGE: html.encode()}
 
 
@@ -101,7 +101,7 @@ def _render(template: str, document: Document, exhibits: _Exhibits, files: Seque
         "base64": lambda text: b64encode(text.encode()).decode(),
         "slug": slug,
         "tight": _tight,
-        "font_warning": fonts.font_warning,
+        "font_warning": drawing.font_warning,
         "marker": drawing.marker_path,
         "cells": lambda sheet: [list(map(_listed, row)) for row in sheet.rows],
     }

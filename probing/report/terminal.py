@@ -1,8 +1,10 @@
-"""What a terminal shows of an analysis: the answer, a short table, and the warnings."""
+"""What a terminal shows: the answer, a short table, and the warnings."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Sequence
 from itertools import chain, islice, zip_longest
 from statistics import fmean
+
+import pandas as pd
 
 from probing.core.measures import CRITERIA, MEASURES, LossUnit, per_nat
 from probing.core.spec import Result
@@ -10,52 +12,47 @@ from probing.core.tasks import TASKS
 from probing.findings.findings import Findings
 from probing.findings.measured import Measured
 from probing.findings.names import Names, recipe_name
-from probing.findings.pairing import pair
 from probing.findings.scores import scores_of
-from probing.findings.settings import Setting
-from probing.findings.standings import main_score
+from probing.findings.settings import Setting, pair
+from probing.findings.standings import has_layers, main_score
 from probing.findings.text import BLANK, lines
 from probing.grouping import group_by
 from probing.printable import visible
-from probing.report import answers, usage
+from probing.report import answers, notes, usage
 from probing.report.notes import model_labelled
 from probing.report.overview import overview
+from probing.report.paper.table_1 import ENOUGH_SETTINGS, ranked_groups, table_1
 from probing.report.sheet import INFLATED, Cell, Sheet, Value
 
 MAX_ROWS = 20
 
 
-def summary(findings: Findings) -> str:
-    """After training: the answer, the settings behind it, and the warnings."""
-    parts = [answer(findings)]
+def summary(findings: Findings, *, tabled: bool = True) -> str:
+    """Return what is printed after training: the answer, its settings, and the warnings."""
+    parts = [answer(findings) if tabled else lines(answers.sentences(findings))]
     for profile in findings.profiles:
         table = usage.sheet(profile, findings.names, findings.units)
         parts.append(f"{lines([table.caption])}\n{table}")
-    parts += [] if findings.profiles else [_settings(findings.results, findings.units)]
+    if findings.has_grid and not findings.profiles:
+        parts.append(settings_table(findings.results, findings.units))
     return "\n\n".join(filter(None, [*parts, warning_lines(findings.warnings)]))
 
 
 def answer(findings: Findings) -> str:
     sentences, table = [answers.flag(findings), *answers.sentences(findings)], overview(findings)
     labelled = lines([model_labelled(findings.names)])
-    shown = f"\n{lines([table.caption])}\n{table}" * bool(table.rows)
+    shown = f"\n{lines([table.caption])}\n{table}" if table.rows else ""
     return "\n".join(filter(None, [lines(sentences), shown, labelled]))
 
 
 def warning_lines(warnings: Sequence[str]) -> str:
-    """Several are numbered, as the answer's table refers to them."""
-    several = len(warnings) > 1
-    return lines(f"Warning{f' {at}' * several}: {line}" for at, line in enumerate(warnings, 1))
+    """Write the warnings a line each. Several are numbered, as the table refers to them."""
+    numbers = [f" {at}" for at in range(1, len(warnings) + 1)] if warnings[1:] else [""]
+    return lines(f"Warning{at}: {line}" for at, line in zip(numbers, warnings, strict=False))
 
 
-def summary_table(results: Iterable[Result], units: LossUnit = "nats") -> str:
-    """Test scores by task, and the criteria where complete, for at most 20 settings."""
-    results = [result for result in results if not result.ablated]
-    labelled = lines([model_labelled(Names(results))])
-    return "\n".join(filter(None, [_settings(results, units), labelled]))
-
-
-def _settings(results: Sequence[Result], units: LossUnit) -> str:
+def settings_table(results: Sequence[Result], units: LossUnit = "nats") -> str:
+    """Tabulate the test scores by task, and the criteria, of at most 20 settings."""
     settings = pair(results)
     if not settings:
         return "No results."
@@ -81,20 +78,20 @@ def _settings(results: Sequence[Result], units: LossUnit) -> str:
         for name in dict.fromkeys(name for row in sorted(cells, key=len)[::-1] for name in row)
     }
     classes = any(result.summary.test.majority_accuracy is not None for result in results)
-    words = any(result.fit.data.corpus != "table" for result in results)
+    each = "text" if all(result.fit.data.corpus == "table" for result in results) else "word"
     caption = (
-        f"Test {'accuracy / ' * classes}loss in {units} per {'word' if words else 'text'}, "
-        f"mean over seeds{': ' * bool(common)}{', '.join(map(str, common))}"
+        f"Test {'accuracy / loss' if classes else 'loss'} in {units} per {each}, "
+        f"mean over seeds{': ' if common else ''}{', '.join(map(str, common))}"
     )
     sheet = Sheet(list(columns), list(zip(*columns.values(), strict=True)), len(labels))
     rest = ".criteria" if results[0].fit.data.corpus == "arrays" else "analyze.py"
     more = f"\nThe best {len(shown)} of {len(settings):,} by dev loss; {rest} gives them all."
-    return f"{visible(caption)}\n{sheet}{more * (len(shown) < len(settings))}"
+    return f"{visible(caption)}\n{sheet}{more if len(shown) < len(settings) else ''}"
 
 
 def _cells(setting: Setting, names: Names, units: LossUnit) -> dict[str, Cell]:
     def seeds(task: str) -> tuple[int, ...]:
-        """Those that the task shares with its partners, so that the row adds up."""
+        """Return the seeds that a task shares with its partners, so that the row adds up."""
         return setting.finished(*TASKS[task].partners) or setting.finished(task)
 
     counts = sorted({len(seeds(task)) for task in setting.runs})
@@ -104,22 +101,51 @@ def _cells(setting: Setting, names: Names, units: LossUnit) -> dict[str, Cell]:
             cells[task] = "diverged"
         elif not TASKS[task].online:
             tests = [scores_of(runs[seed], "test") for seed in seeds(task)]
-            accuracy, loss = fmean(t.accuracy for t in tests), fmean(t.loss for t in tests)
-            cells[task] = (
-                f"{accuracy:.3f} / " * bool(tests[0].hits) + f"{loss * per_nat(units):.3f}"
-            )
+            accuracy = f"{fmean(t.accuracy for t in tests):.3f} / " if tests[0].hits else ""
+            cells[task] = f"{accuracy}{fmean(t.loss for t in tests) * per_nat(units):.3f}"
     member = Measured(setting)
-    for name in (
-        "information",
-        *{main_score(member.test)} - {"acc", "loss"},
-        *CRITERIA,
-        "conditional_bits",
-    ):
+    further = {main_score(member.test)} - {"acc", "loss"}
+    for name in ("information", *further, *CRITERIA, "conditional_bits"):
         if name in member.test:
             value = member.test[name] * MEASURES[name].scale(units)
-            cells[name] = Value(value, mark=INFLATED * member.inflated(name))
+            cells[name] = Value(value, mark=INFLATED if member.inflated(name) else "")
     if "compression" in member.test:
         cells["compression"] = Value(member.test["compression"])
     if setting.extra and setting.baseline:
         cells["conditioned on"] = names.representation[setting.baseline]
     return cells
+
+
+def analysis(findings: Findings) -> str:
+    """Return the answer, the warnings and, where probes were compared, the paper's Table 1."""
+    table = table_1(findings)
+    enough = any(len(group.members) >= ENOUGH_SETTINGS for group in ranked_groups(findings))
+    wanted = bool(table.rows) and (enough or not has_layers(findings.standings))
+    parts = [
+        answer(findings),
+        warning_lines(findings.warnings),
+        f"{lines([table.caption])}\n{table}" if wanted else "",
+        lines(notes.cut_short(findings.results)),
+    ]
+    return "\n\n".join(filter(None, parts))
+
+
+def difference(table: pd.DataFrame) -> str:
+    if not (records := table.to_dict("records")):
+        return "These two settings have no measure in common."
+    rows: list[list[Cell]] = [
+        [
+            r["measure"],
+            r["measured_in"],
+            Value(r["difference"], r["low"], r["high"], digits=4),
+            r["note"],
+        ]
+        for r in records
+    ]
+    a, b = (
+        f"{row[f'id_{side}']} ({row[side]}, {row[f'probe_{side}']}, {row[f'controls_{side}']})"
+        for row in records[:1]
+        for side in "ab"
+    )
+    sheet = Sheet(["measure", "in", "on test [paired 95% interval]", ""], rows, 2)
+    return f"{lines([a, f'minus {b}'])}\n{sheet}"

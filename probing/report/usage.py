@@ -4,6 +4,7 @@ from collections.abc import Sequence
 from math import isnan
 
 from probing.core.measures import LossUnit, per_nat
+from probing.core.spec import OWN_BEHAVIOUR
 from probing.findings.ablations import Effect, Profile, layers_of, subject
 from probing.findings.names import Names
 from probing.findings.text import number, span, with_interval
@@ -32,6 +33,12 @@ def sentences(profile: Profile, names: Names, units: LossUnit) -> list[str]:
         found.append(f"They are decodable, but not shown to be used, at {layers_of(idle)}.")
     else:
         found.append("Wherever they are decodable, they are also used.")
+    at_one_end = profile.model.pooling in ("first", "last") and profile.data.corpus == "table"
+    if at_one_end and profile.behaviour != OWN_BEHAVIOUR:
+        found.append(
+            f"The labels were sought in the {profile.model.pooling} token and erased in all. With "
+            "the pooling mean they are sought in all, which may show more use."
+        )
     return [*found, _check(effects)]
 
 

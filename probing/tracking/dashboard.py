@@ -7,8 +7,8 @@ from typing import Any
 from probing.core.measures import CRITERIA, MEASURES
 from probing.core.tasks import CONTROL_TASKS
 from probing.errors import InputError
-from probing.tracking.job import X_AXIS
 from probing.tracking.runs import JobType, LoggerSpec, login_problem
+from probing.tracking.trackers import X_AXIS
 
 try:
     import wandb_workspaces.reports.v2 as panels

@@ -8,7 +8,7 @@ from torch import nn
 
 from probing.core.spec import Fit, trajectories
 from probing.training.compiled import library
-from probing.training.compiled.stack import OBJECTIVES, CompiledStack, compiled_stacks
+from probing.training.compiled.library import OBJECTIVES, CompiledStack, compiled_stacks
 from probing.training.data import Chunk, ProbeData
 from probing.training.member import Member
 from probing.training.outcome import DevWatcher, Outcome

@@ -8,7 +8,7 @@ import torch
 from concept_erasure import LeaceEraser, LeaceFitter
 from torch import Tensor
 
-from probing.core.examples import Ints, Labels
+from probing.core.examples import Ints, Labels, are_classes
 from probing.core.streams import Stream
 from probing.errors import InputError
 
@@ -41,7 +41,7 @@ class EraserFit:
 
     def __init__(self, width: int, concepts: Sequence[Labels]) -> None:
         self._concepts = own = torch.from_numpy(np.stack(concepts, 1))
-        self._of_classes = own.ndim == 2
+        self._of_classes = are_classes(concepts[0])
         if self._of_classes:
             self._columns = int(own.max()) + 1
             rank = self._columns - 1

@@ -10,8 +10,7 @@ import torch
 from torch import Tensor
 
 from probing.core.controls.random_vectors import RandomVectors
-from probing.encoders.tokens import Held, Tokens
-from probing.encoders.vectors import as_table, widened
+from probing.encoders.vectors import Held, Tokens, as_table, widened
 from probing.errors import InputError
 
 BATCH_ROWS = 2048
@@ -187,7 +186,7 @@ def _token_moments(table: Table, train: Tensor) -> tuple[Tensor, Tensor]:
 
 
 def own_vectors(inputs: Any, *, by_token: bool) -> Held:
-    """Return a user's input as a table, or with `by_token` as a table of tokens for each row."""
+    """Check a user's vectors. Return a table, or `Tokens` if given or asked for `by_token`."""
     if isinstance(inputs, Tokens):
         return inputs
     if not by_token:

@@ -15,6 +15,8 @@ from safetensors import SafetensorError, deserialize, safe_open
 from probing.core.spec import MLP, Fit, digest
 from probing.errors import InputError
 
+FORMAT = 3
+
 log = logging.getLogger(__name__)
 
 
@@ -25,7 +27,7 @@ class Header:
     features: int
     classes: tuple[str | StrictBool | StrictInt | StrictFloat, ...]
     reader: str | None = None
-    checksum: str | None = None  # the first release wrote none, and ignores ours
+    checksum: str | None = None  # the first release wrote none
 
 
 _HEADER = TypeAdapter(Header)
@@ -33,13 +35,13 @@ _Tensors = dict[str, dict[str, Any]]  # each one's dtype, shape and data
 
 
 def metadata(header: dict[str, Any], tensors: bytes) -> dict[str, str]:
-    """For a file of these serialised tensors: the header, with a checksum of both."""
+    """Return the metadata of a probe's file: the header, with a checksum of it and the tensors."""
     checksum = _checksum(header, dict(deserialize(tensors)))
     return {"probe": json.dumps(header | {"checksum": checksum})}
 
 
 def read_header(path: Path) -> Header:
-    """Of a file that shows no damage."""
+    """Return the header of a probe's file, and refuse a file that shows damage."""
     try:
         with safe_open(path, "numpy") as file:
             text = (file.metadata() or {}).get("probe", "")
@@ -60,8 +62,12 @@ def read_header(path: Path) -> Header:
     return header
 
 
+def probe_path(root: Path, fit: Fit) -> Path:
+    return root / "probes" / f"{fit.key}.safetensors"
+
+
 def holds_probe(path: Path, fit: Fit) -> bool:
-    """Whether the fit's probe is there and whole. Damage is named, once."""
+    """Return whether a file holds the fit's probe, whole. Damage is named, once."""
     if not path.exists():
         return False
     status = path.stat()

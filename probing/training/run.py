@@ -8,6 +8,7 @@ from dataclasses import dataclass, field, replace
 from functools import cache, partial
 from importlib import metadata
 from itertools import accumulate
+from numbers import Integral
 from pathlib import Path
 
 import numpy as np
@@ -15,20 +16,30 @@ import torch
 from torch import Tensor
 
 from probing.core.objectives import OBJECTIVES
-from probing.core.spec import Fit, OnlineCode, Result, Stop
+from probing.core.spec import (
+    Fit,
+    OnlineCode,
+    Representation,
+    Result,
+    Stop,
+    content_hash,
+    digest,
+    plain,
+)
 from probing.core.tasks import TASKS, reads
+from probing.encoders.vectors import Tokens
 from probing.torch_state import plain_torch
 from probing.training.draws import code_blocks
-from probing.training.facts import input_facts
 from probing.training.options import TrainerOptions, training_device
 from probing.training.outcome import DevWatcher, Outcome, Session
-from probing.training.scoring import summary_of
+from probing.training.scoring import Candidate, final_scores, forward_of, summary_of
 from probing.training.solvers import train_stage
 from probing.training.trained import TrainedProbe, kept_beside
 from probing.training.views import Views
 from probing.training.workload import Stage, Workload
 
 LIBRARIES = ("probe-select", "torch", "pytorch-lightning", "transformers", "flair", "numpy")
+SAMPLE = 1000  # rows; enough for faults that are orders of magnitude
 
 
 @dataclass(frozen=True)
@@ -46,7 +57,7 @@ class Trained:
 
 @dataclass(frozen=True)
 class BankRun:
-    """The training of `fits`, which `pack` put together."""
+    """The training of one bank: the `fits` that `pack` put together."""
 
     fits: Sequence[Fit]
     workload: Workload
@@ -56,7 +67,7 @@ class BankRun:
     watcher: DevWatcher | None = None
 
     def train(self) -> list[Trained]:
-        """Every fit, or none if a limit in the options cut the bank short."""
+        """Train every fit, or return none if a limit in the options cut the bank short."""
         session = Session(self.options, self.checkpoints, self.keep_weights, self.watcher)
         with plain_torch(), threads(self.options.threads):
             if TASKS[self.fits[0].task].online:
@@ -64,11 +75,39 @@ class BankRun:
             views = self._views(Stage.of(self.workload.examples))
             if (outcomes := train_stage(self.fits, views, session)) is None:
                 return []
-            return [
-                Trained(result, weights, views[fit].inputs.width, kept_beside(fit, weights, views))
-                for result, outcome in zip(self._results(outcomes), outcomes, strict=True)
-                for fit, weights in [(result.fit, outcome.weights)]
-            ]
+            return self._trained(outcomes, views)
+
+    def training_digest(self) -> str:
+        """Return a digest that two runs share if they would train the very same probes."""
+        examples = self.workload.examples
+        views, seen = self._views(Stage.of(examples)), np.arange(examples.splits["dev"].stop)
+        sample = views.tensor(seen[:: max(1, len(seen) // 256)])
+        shown = [
+            (content_hash(view.labels[seen]), content_hash(view.inputs[sample].cpu().numpy()))
+            for view in dict.fromkeys(views[fit] for fit in self.fits)
+        ]
+        recipes = [plain(fit) | {"data": None} for fit in self.fits]
+        return digest([recipes, examples.classes, shown])
+
+    @plain_torch()
+    def rescore(self, earlier: Sequence[Trained]) -> list[Trained]:
+        """Score on this run's test set the probes of a run with the same `training_digest`."""
+        views, outcomes = self._views(Stage.of(self.workload.examples)), []
+        for fit, each in zip(self.fits, earlier, strict=True):
+            was, test = each.result, None
+            if each.weights:
+                probe = Candidate(fit, forward_of(fit, each.weights, views), was.dev)
+                ((_, test),) = final_scores([probe], views)
+            course = was.steps, was.best_step, was.curve, was.layer_weights
+            outcomes.append(Outcome(was.stop, each.weights, was.dev, test, *course))
+        return self._trained(outcomes, views)
+
+    def _trained(self, outcomes: Sequence[Outcome], views: Views) -> list[Trained]:
+        return [
+            Trained(result, weights, views[fit].inputs.width, kept_beside(fit, weights, views))
+            for result, outcome in zip(self._results(outcomes), outcomes, strict=True)
+            for fit, weights in [(result.fit, outcome.weights)]
+        ]
 
     @property
     def _device(self) -> str:
@@ -94,7 +133,7 @@ class BankRun:
             )
 
     def _online_code(self, session: Session) -> list[Trained]:
-        """Each block is sent under a fresh probe that was trained on all the blocks before it."""
+        """Send each block under a fresh probe that was trained on all the blocks before it."""
         examples = self.workload.examples
         blocks, stages = code_blocks(examples, self.fits[0].task_seed or 0), []
         sent = accumulate(blocks, lambda before, block: np.concatenate([before, block]))
@@ -119,7 +158,7 @@ class BankRun:
         return [Trained(replace(result, code=code)) for result, code in results]
 
     def _bits_without_a_probe(self, first_block: np.ndarray) -> tuple[float, float | None]:
-        """Of the first block, and of all. Labels that have no uniform code take the prior's."""
+        """Return the cost of the first block and of all, under a uniform code or the prior's."""
         examples, objective = self.workload.examples, OBJECTIVES[self.fits[0].data.objective]
         if (uniform := objective.uniform_bits(len(examples.classes))) is not None:
             return len(first_block) * uniform, None
@@ -147,3 +186,17 @@ def provenance(device: str) -> dict[str, str]:
         "python": platform.python_version(),
         "device": torch.cuda.get_device_name(device) if device.startswith("cuda") else device,
     }
+
+
+def input_facts(workload: Workload, representation: Representation) -> dict[str, float]:
+    examples, vectors = workload.examples, workload.vectors[representation]
+    words = examples.rows[examples.splits["train"], 0]
+    some = vectors[words[:: max(1, len(words) // SAMPLE)]]
+    sample = (some.last() if isinstance(some, Tokens) else some).astype(np.float64)
+    facts = {**examples.facts, "scale": float(np.sqrt(np.mean(sample**2)))}
+    return {name: _rounded(value) for name, value in facts.items()}
+
+
+def _rounded(value: float) -> float:
+    """Round a measurement, whose later digits differ between machines. Counts stay exact."""
+    return float(value if isinstance(value, Integral) else f"{value:.5g}")

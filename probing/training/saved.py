@@ -2,7 +2,6 @@
 
 import json
 from pathlib import Path
-from typing import Any
 
 import torch
 from safetensors.torch import load_file
@@ -23,14 +22,15 @@ from probing.training.trained import (
     SCALING,
     SPREAD,
     TrainedProbe,
-    as_tensor,
 )
 
 MOST_LAYERS = 32  # as in training
 
 
 @plain_torch()
-def load_probe(path: str | Path, *, trust_code: bool = False, built_in_only: bool = False) -> Any:
+def load_probe(
+    path: str | Path, *, trust_code: bool = False, built_in_only: bool = False
+) -> TrainedProbe:
     """Open a saved probe: a module in eval mode, with `classes`, `predict` and `predict_proba`.
 
     Args:
@@ -53,13 +53,13 @@ def load_probe(path: str | Path, *, trust_code: bool = False, built_in_only: boo
     _check_shapes(path, header, weights, scaling)
     probe = TrainedProbe.of(header.fit, header.features, header.classes, weights, scaling)
     probe.reader = header.reader
-    return probe if header.format > 1 else _as_its_own_class(probe)
+    return probe
 
 
 def _check_shapes(
     path: Path, header: Header, weights: dict[str, Tensor], scaling: dict[str, Tensor]
 ) -> None:
-    """On the meta device, where a header that claims a huge probe costs no memory."""
+    """Refuse a file whose tensors are not those of the probe that its header describes."""
     fit, outputs = header.fit, len(header.classes)
     if (network := _on_meta(path, header)) is None:
         return
@@ -100,20 +100,5 @@ def _on_meta(path: Path, header: Header) -> nn.Module | None:
 
 
 def _needs_values(error: Exception) -> bool:
-    """A user's class may read a tensor's values as it is built, which the meta device lacks."""
+    """Return whether a user's class failed by reading values, which the meta device lacks."""
     return isinstance(error, RuntimeError | TypeError) and "meta" in str(error).lower()
-
-
-def _as_its_own_class(probe: TrainedProbe) -> nn.Module:
-    """Format 1 has always opened as the recipe's own class, so that class gains the methods."""
-    network = probe.network
-    vars(network)["classes"] = probe.classes
-    for name in ("predict", "predict_proba", "save"):
-        if not hasattr(network, name):
-            vars(network)[name] = getattr(probe, name)
-    network.register_forward_pre_hook(_take_arrays)
-    return network
-
-
-def _take_arrays(_: nn.Module, arguments: tuple[Any, ...]) -> tuple[Any, ...]:
-    return (*map(as_tensor, arguments[:1]), *arguments[1:])

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import replace
+from functools import partial
 from typing import NamedTuple
 
 import numpy as np
@@ -15,9 +16,12 @@ from probing.core.measures.by_class import confusion
 from probing.core.measures.trees import parses
 from probing.core.objectives import OBJECTIVES, Objective, Outputs, Predictions
 from probing.core.objectives.numbering import left_out_of_f1
+from probing.core.permutation import SHUFFLES, p_value, prediction_evidence
+from probing.core.solvers import is_stepped
 from probing.core.spec import Data, Fit, Scores, SplitSummary, Statistic, Summary, Truth
 from probing.core.tasks import TASKS
 from probing.training.inputs import Table, rows_at_once
+from probing.training.probes import make_network
 from probing.training.views import View, Views
 
 MOST_OUTPUTS = 2**24  # held at once, unless one probe has more
@@ -29,8 +33,21 @@ class Candidate(NamedTuple):
     dev: Scores | None = None  # if they are known already
 
 
+def forward_of(fit: Fit, weights: dict[str, Tensor], views: Views) -> Callable[[Tensor], Tensor]:
+    """Return the probe with these weights as a function. One that diverged has none: NaN."""
+    width, outputs = views[fit].inputs.width, len(views.examples.classes)
+    if not weights:
+        return lambda rows: rows.new_full((len(rows), outputs), torch.nan)
+    if not is_stepped(fit):
+        weight, bias = (weights[name].to(views.device) for name in ("0.weight", "0.bias"))
+        return partial(torch.nn.functional.linear, weight=weight, bias=bias)
+    network = make_network(fit, width, outputs).to(views.device)
+    network.load_state_dict(weights)
+    return network.eval()
+
+
 def predict(candidates: Sequence[Candidate], views: Views, examples: Ints) -> Iterator[Outputs]:
-    """Each candidate's outputs [n, K]. Those that read one table have it gathered once."""
+    """Yield each candidate's outputs [n, K]. A table that several read is gathered once."""
     size = max(1, MOST_OUTPUTS // (len(examples) * len(views.examples.classes)))
     for start in range(0, len(candidates), size):
         some = [(views[each.fit], each.forward) for each in candidates[start : start + size]]
@@ -56,7 +73,7 @@ def dev_scores(candidates: Sequence[Candidate], views: Views) -> list[Scores]:
 
 
 def final_scores(candidates: Sequence[Candidate], views: Views) -> list[tuple[Scores, Scores]]:
-    """On dev and on test. Only test gets the further scores, and most controls need none."""
+    """Score each candidate on dev and on test. Only test gets the further measures."""
     dev, test, found = views.stage.dev, views.stage.test, []
     outputs = predict(candidates, views, dev), predict(candidates, views, test)
     for (fit, _, known), on_dev, on_test in zip(candidates, *outputs, strict=True):
@@ -67,6 +84,8 @@ def final_scores(candidates: Sequence[Candidate], views: Views) -> list[tuple[Sc
                 on_test, view.labels[test], left_out_of_f1(fit.data, examples.classes)
             )
             scores = with_statistics(scores, view.objective, scored, examples.blocks(test))
+            if fit.task == "probing":
+                scores = with_test(scores, view.objective, scored, examples.sentences[test], fit)
             if examples.spellings and fit.task == "probing" and scores.statistics:
                 words = [examples.spellings[row] for row in examples.rows[test, 0].tolist()]
                 scores = replace(scores, parses=parses(scored, words))
@@ -75,7 +94,7 @@ def final_scores(candidates: Sequence[Candidate], views: Views) -> list[tuple[Sc
 
 
 def summary_of(data: Data, examples: Examples) -> Summary:
-    """With the scores of the objective's rivals, on dev and on test."""
+    """Summarise the examples, with the scores of guesses that read no vector."""
     objective, ignored = OBJECTIVES[data.objective], left_out_of_f1(data, examples.classes)
     summary, train = objective.summary(examples), examples.labels[examples.splits["train"]]
     prior = objective.prior(train, len(examples.classes))
@@ -116,6 +135,17 @@ def with_statistics(
     return replace(
         scores, statistics=statistics, confusion=confusion(scored) if scores.hits else ()
     )
+
+
+def with_test(
+    scores: Scores, objective: Objective, scored: Predictions, groups: Ints, fit: Fit
+) -> Scores:
+    """Add the p-value of one probe's predictions on rows that it was not trained on."""
+    if objective.of_sentences or not np.isfinite(scored.outputs).all():
+        return scores
+    shuffles, seed = fit.shuffles or SHUFFLES, fit.data.split_seed or 0
+    evidence = prediction_evidence(objective, scored, groups, shuffles, seed)
+    return replace(scores, p_value=p_value([evidence]))
 
 
 def statistics_of(objective: Objective, scored: Predictions, blocks: Ints) -> tuple[Statistic, ...]:

@@ -87,9 +87,9 @@ def steering(
         raise InputError(f"steering needs a loaded Hugging Face model, not {model!r:.60}")
     with ExitStack() as steered:
         with one_at_a_time():
-            from probing.encoders.transformer.editing import adding, editable, edited
             from probing.encoders.transformer.loaded import name_of, uncompiled, unwrapped
             from probing.encoders.transformer.opening import loaded_place
+            from probing.encoders.transformer.sites import adding, editable, edited
 
             change = adding(float(strength) * torch.from_numpy(step_of(probe, label)))
             layer = layer_for(probe, name_of(model), layer)

@@ -13,22 +13,20 @@ from safetensors.torch import save
 from torch import Tensor, nn
 
 from probing.core.objectives import OBJECTIVES
-from probing.core.objectives.classes import Classes
 from probing.core.solvers import is_stepped
 from probing.core.spec import Fit, Representation, plain
 from probing.corpus.chats import is_chat
 from probing.devices import resolve_device
 from probing.encoders.encoder_spec import TextEncoderSpec
-from probing.encoders.tokens import Held, Tokens
 from probing.encoders.transformer import hub
 from probing.encoders.transformer.loaded import LoadedModel
 from probing.encoders.transformer.model_files import locate
-from probing.encoders.vectors import dense
+from probing.encoders.vectors import Held, Tokens, dense
 from probing.errors import InputError
 from probing.files import expand_home, publish
 from probing.torch_state import plain_torch
 from probing.training.inputs import own_vectors, tensors, untransformed
-from probing.training.probe_file import metadata
+from probing.training.probe_file import FORMAT, metadata
 from probing.training.probes import make_network, token_weights
 from probing.training.steering import spread_along, steering
 from probing.training.views import Views
@@ -42,7 +40,7 @@ log = logging.getLogger(__name__)
 
 
 class TrainedProbe(nn.Module):
-    """Calling it maps vectors [n, features] to logits, or to values for numeric targets.
+    """A trained probe. Calling it maps vectors [n, features] to logits, or to numeric values.
 
     `classes` names the columns. The standardisation and erasure of its training are part of it.
     """
@@ -81,7 +79,7 @@ class TrainedProbe(nn.Module):
         return cls(fit, features, classes, network, scaling)
 
     def to(self, *arguments: Any, **named: Any) -> Self:
-        """As for any module. The model that reads texts follows the probe to another device."""
+        """Move the probe as any module. The model that reads its texts follows it."""
         super().to(*arguments, **named)
         targets = [*arguments[:1], named.get("device"), named.get("tensor")]
         if any(isinstance(each, str | int | torch.device | Tensor) for each in targets):
@@ -92,7 +90,7 @@ class TrainedProbe(nn.Module):
         return self.to("cpu")
 
     def __getstate__(self) -> dict[str, Any]:
-        """A copy or a pickle leaves out the model that is kept loaded."""
+        """Leave the model that is kept loaded out of a copy or a pickle."""
         state: dict[str, Any] = super().__getstate__()
         return state | {"_open_reader": None}
 
@@ -104,18 +102,18 @@ class TrainedProbe(nn.Module):
 
     @plain_torch()
     def outputs(self, inputs: Any, spans: Any = None) -> NDArray[np.float64]:
-        """[n, K] logits or values, for vectors or, if it was trained on a model's texts, texts."""
+        """Return logits or values [n, K] for vectors or, if the probe knows its model, texts."""
         with torch.no_grad():
             parts = [self(part).cpu() for part in self._tensors(self._read(inputs, spans))]
         return torch.cat(parts).double().numpy()
 
     @plain_torch()
     def attention(self, inputs: Any, *, spans: Any = None) -> list[list[tuple[str, float]]]:
-        """Of an attention probe: each row's tokens with their weights, which sum to 1 a span."""
+        """Return each row's tokens with an attention probe's weights, which sum to 1 a span."""
         return weighed(self, self._read(inputs, spans))
 
     def predict(self, inputs: Any, *, spans: Any = None) -> NDArray[Any]:
-        """Each row's class, its set of labels, or its value: [n], or [n, K] for several columns.
+        """Return each row's class, set of labels or value: [n], or [n, K] for several columns.
 
         A structural probe takes the words of one sentence, and gives their distances or depths.
         """
@@ -123,7 +121,7 @@ class TrainedProbe(nn.Module):
         return objective.named(objective.guesses(self.outputs(inputs, spans)), self.classes)
 
     def predict_proba(self, inputs: Any, *, spans: Any = None) -> NDArray[np.float64]:
-        """[n, K], with the columns in the order of `classes`."""
+        """Return probabilities [n, K], with the columns in the order of `classes`."""
         found = OBJECTIVES[self.recipe.data.objective].probabilities(self.outputs(inputs, spans))
         if found is None:
             raise InputError("this probe gives numbers, not probabilities: use predict")
@@ -131,7 +129,7 @@ class TrainedProbe(nn.Module):
 
     @property
     def direction(self) -> NDArray[np.float64]:
-        """Of a linear probe, such that `vectors @ direction.T + bias` is its output.
+        """The weights of a linear probe, such that `vectors @ direction.T + bias` is its output.
 
         It is [features] for one numeric column, and for two classes, where that output is the log
         odds of the second. Otherwise it is [K, features].
@@ -145,7 +143,7 @@ class TrainedProbe(nn.Module):
     def steering(
         self, model: Any, strength: float, *, label: Any = None, layer: int | None = None
     ) -> AbstractContextManager[None]:
-        """Inside this block, the direction is added to every token at the probe's layer and site.
+        """Add the direction to every token at the probe's layer and site, inside a `with` block.
 
         Args:
             model: a loaded Hugging Face model. It is left as it was, also after an error.
@@ -156,32 +154,27 @@ class TrainedProbe(nn.Module):
         return steering(self, model, strength, label, layer)
 
     def save(self, path: str | Path) -> Path:
-        """As a safetensors file, which `probing.load_probe` opens."""
+        """Write the probe as a safetensors file, which `probing.load_probe` opens."""
         with publish(path := expand_home(path)) as file:
             file.write(self.as_bytes())
         return path
 
     def as_bytes(self) -> bytes:
-        header = {
-            "format": self.recipe.format,
-            "fit": plain(self.recipe),
-            "features": self.features,
-        }
         classes = [
             name if isinstance(name, str | int | float) else str(name) for name in self.classes
         ]
         reader = self.reader if isinstance(self.reader, str) else None
-        if reader or not all(isinstance(name, str) for name in classes):
-            header |= {"format": max(2, self.recipe.format), "reader": reader}
+        header = {"format": FORMAT, "fit": plain(self.recipe), "features": self.features}
+        header |= {"classes": classes, "reader": reader}
         tensors = self.network.state_dict()
         tensors |= {SCALING + name: tensor for name, tensor in self.named_buffers(recurse=False)}
         tensors = {name: tensor.cpu().contiguous().clone() for name, tensor in tensors.items()}
-        return save(tensors, metadata(header | {"classes": classes}, save(tensors)))
+        return save(tensors, metadata(header, save(tensors)))
 
     @property
     def exclusive(self) -> bool:
         """Whether its outputs are classes of which an example has just one."""
-        return isinstance(OBJECTIVES[self.recipe.data.objective], Classes)
+        return OBJECTIVES[self.recipe.data.objective].exclusive
 
     @property
     def _eraser(self) -> Any:
@@ -277,7 +270,7 @@ def reader_of(probe: TrainedProbe, otherwise: str) -> TextEncoderSpec:
 
 
 def _announce_downloads(spec: TextEncoderSpec, read: Representation) -> None:
-    """A probe's file may be anyone's, and it is the file that chose the model."""
+    """Name a model before it is downloaded, since the probe's file chose it and may be anyone's."""
     notice = (
         "This probe reads texts with %r, which is about to be downloaded from the Hugging Face hub"
     )
@@ -290,7 +283,7 @@ def _announce_downloads(spec: TextEncoderSpec, read: Representation) -> None:
 
 
 def kept_beside(fit: Fit, weights: Mapping[str, Tensor], views: Views) -> dict[str, Tensor]:
-    """What a trained probe needs besides its weights."""
+    """Return the tensors that a trained probe needs besides its weights, such as its scaling."""
     view = views[fit]
     if is_stepped(fit) or not weights:
         return view.scaling

@@ -14,7 +14,7 @@ from probing.core.objectives import OBJECTIVES, Objective, Outputs
 from probing.core.objectives.trees import PLACE
 from probing.core.spec import Fit, Representation
 from probing.core.tasks import TASKS, reads
-from probing.encoders.tokens import Tokens
+from probing.encoders.vectors import Tokens
 from probing.training.inputs import (
     BATCH_ROWS,
     Erased,
@@ -44,7 +44,7 @@ class View:
     lengths: Tensor | None  # [N]: of each example's sentence, if minibatches keep those whole
 
     def drawable(self, examples: Ints) -> Ints:
-        """What minibatches are drawn from. A sentence that stays whole goes by its first word."""
+        """Return what minibatches are drawn from: examples, or whole sentences' first words."""
         return examples if self.lengths is None else examples[self.labels[examples, PLACE] == 0]
 
     def examples_of(self, drawn: Tensor) -> Tensor:
@@ -55,7 +55,7 @@ class View:
         return shifts + torch.arange(len(shifts), device=shifts.device)
 
     def decode(self, outputs: Tensor) -> Outputs:
-        """A probe's outputs, in the labels' own units."""
+        """Return a probe's outputs in the labels' own units."""
         values: Outputs = outputs.cpu().numpy()
         if self.label_scaling is None:
             return values
@@ -79,7 +79,7 @@ class View:
 
 
 class Views:
-    """For one stage. Fits that see the same thing get the same object, and so share work."""
+    """Each fit's view of one stage. Fits that see the same thing share one object, and its work."""
 
     def __init__(self, workload: Workload, stage: Stage, device: torch.device) -> None:
         self.workload, self.stage, self.device = workload, stage, device

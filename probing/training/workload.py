@@ -3,25 +3,27 @@
 from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass, field
 from functools import cache
-from typing import Any, Self
+from typing import Any, Self, TypeVar
 
 from probing.core.controls import Posterior
 from probing.core.examples import Examples, Ints, Labels
 from probing.core.spec import SPLITS, Representation
-from probing.encoders import Features
-from probing.encoders.tokens import Held
+from probing.encoders.cache import Features
+from probing.encoders.vectors import Held
+
+Key = TypeVar("Key")
 
 
-class OnDemand(Mapping[Representation, Held]):
-    """Vectors that are made from what is given when they are first read."""
+class OnDemand(Mapping[Key, Any]):
+    """Values that are made from what is given when they are first read."""
 
-    def __init__(self, given: Mapping[Representation, Any], make: Callable[[Any], Held]) -> None:
+    def __init__(self, given: Mapping[Key, Any], make: Callable[[Any], Any]) -> None:
         self._given, self._made = given, cache(lambda name: make(given[name]))
 
-    def __getitem__(self, name: Representation) -> Held:
+    def __getitem__(self, name: Key) -> Any:
         return self._made(name)
 
-    def __iter__(self) -> Iterator[Representation]:
+    def __iter__(self) -> Iterator[Key]:
         return iter(self._given)
 
     def __len__(self) -> int:

@@ -21,7 +21,7 @@ from probing.core.spec import (
 )
 from probing.core.tasks import counterpart
 from probing.report.document import pruned, unfolded
-from probing.report.paper.tables import correlations_table
+from probing.report.paper.table_1 import correlations_table
 from probing.report.sections.contents import document
 
 BROWSER_FLAGS = [

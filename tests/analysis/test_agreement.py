@@ -5,7 +5,7 @@ import pytest
 from scipy import stats
 
 from probing.findings import analyse
-from probing.report.paper.agreement import between_seed_halves, id_list_correlation, spearman
+from probing.report.paper.table_1 import between_seed_halves, id_list_correlation, spearman
 from tests.analysis.simulate import correlations, grid, recipe, simulate, triple
 
 

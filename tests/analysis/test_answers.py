@@ -10,14 +10,13 @@ from sklearn import metrics
 import probing
 from probing.core.spec import Truth
 from probing.findings import analyse
-from probing.report import answers, console
+from probing.report import answers, terminal
 from probing.report.chart import Chart, Look, Matrix
 from probing.report.document import Advice, Section, pruned
 from probing.report.overview import overview
 from probing.report.sections import contents
 from probing.report.sections.contents import document
 from probing.report.sheet import Sheet
-from probing.scanning import page as scan_page
 from tests.analysis import runs
 from tests.analysis.simulate import (
     BERT,
@@ -102,7 +101,7 @@ def test_two_models_and_their_untrained_twins_share_one_figure_and_the_best_come
     gains = re.findall(r"([\d.]+) \[[^]]*\] nats to (?:mBERT|small-model)", said)
     assert list(map(float, gains)) == pytest.approx([0.5, 0.5], abs=0.03)
     assert "untrained" not in " ".join(analysis.warnings)  # it is meant to do badly
-    printed = console.overview(analysis)
+    printed = terminal.analysis(analysis)
     assert printed.startswith("The part-of-speech labels are decodable from mBERT and small-model")
     assert "undefined" not in printed
 
@@ -184,7 +183,7 @@ def test_never_run_and_too_uncertain_are_different_verdicts():
 
 
 def test_an_incomplete_sweep_says_so_before_its_answer():
-    assert console.overview(runs.incomplete()).startswith("Incomplete sweep")
+    assert terminal.analysis(runs.incomplete()).startswith("Incomplete sweep")
     assert "8 of 28 in sweeps/monday" in runs.incomplete().warnings[0]
     assert document(runs.incomplete()).answer.flag
     assert not document(runs.languages()).answer.flag
@@ -216,7 +215,7 @@ def test_the_confusion_matrix_and_scores_by_label_are_scikit_learns():
     vectors = random.standard_normal((270, 3)) + (labels[:, None] == ["a", "b", "c"])
     scan = probing.scan(vectors, labels, C=1)
     truth, guess, order = scan.predictions.label, scan.predictions.prediction, ["b", "c", "a"]
-    (errors,) = [each for each in scan_page.document(scan._found).sections if each.name == "Errors"]
+    (errors,) = [each for each in document(scan._findings).sections if each.name == "Errors"]
     matrix, by_label = errors.blocks[0].panels
     assert isinstance(matrix, Matrix) and list(matrix.rows) == order
     shares = metrics.confusion_matrix(truth, guess, labels=order, normalize="true")

@@ -10,7 +10,8 @@ import pytest
 from PIL import Image
 
 from probing.findings import analyse
-from probing.report.folder import write_page
+from probing.report.folder import write_alone
+from probing.report.sections.contents import document
 from probing.store import Store
 from tests.analysis import runs
 from tests.analysis.simulate import BROWSER_FLAGS, grid, result, scores
@@ -24,8 +25,8 @@ FOUND = {
     "known_truth": ["The true information is", "the probe misses", "by selectivity"],
     "coded_and_conditioned": ["mBERT layer 7 adds", "a compression of"],
     "incomplete": ["Incomplete sweep", "8 of 28"],
-    "transfer": ["clearest at layer 1", "On alike, it holds", "On negated, the direction inverts"],
-    "regression": ["clearest at layer 1: R2"],
+    "transfer": ["best layer is 1", "On alike, it holds", "On negated, the direction inverts"],
+    "regression": ["On test, R2 is", "best layer is 1"],
     "study": ["2x160, lr 0.0001, 24,000 steps", "best layer of mBERT is 6", "Spearman's rho"],
 }
 QUICK = ("two_models", "transfer")  # the others are left to CI
@@ -73,7 +74,7 @@ def report(request, tmp_path_factory):
         run = analyse(Store(Path(__file__).parents[2] / "study").read().values())
     else:
         run = getattr(runs, request.param)()
-    return run.report(path) if hasattr(run, "report") else write_page(run, path)
+    return run.report(path) if hasattr(run, "report") else write_alone(document(run), path)
 
 
 def test_wide_the_first_screen_says_what_was_found(report, visit):
@@ -143,7 +144,7 @@ def test_two_thousand_settings_sort_and_filter_with_few_rows_in_the_page(visit, 
         result(fit, scores(0.9, 0.5, blocks=2), scores(0.9, loss, blocks=2))
         for fit, loss in zip(recipes, losses, strict=True)
     )
-    page = visit(write_page(analysis, tmp_path / "page.html"))
+    page = visit(write_alone(document(analysis), tmp_path / "page.html"))
     listing, linear = page.locator(".listing"), analysis.criteria.query("layers == 0")
 
     def ids():

@@ -7,8 +7,7 @@ from probing.core.spec import Scores, Truth
 from probing.findings import analyse
 from probing.report.chart import Chart
 from probing.report.paper.equations import information_rows, regret_rows, truth_rows
-from probing.report.paper.rules import rules_by_group
-from probing.report.paper.sweeps import sweep
+from probing.report.paper.rules import rules_by_group, sweep
 from tests.analysis.simulate import (
     BERT,
     RATES,

@@ -9,7 +9,7 @@ import pytest
 from probing.core.spec import OnlineCode, Optimizer, Probe
 from probing.core.tasks import counterpart
 from probing.findings import analyse
-from probing.report.terminal import summary_table
+from probing.report.terminal import settings_table
 from tests.analysis.simulate import (
     BERT,
     ENGLISH,
@@ -149,7 +149,7 @@ def test_any_difference_keeps_settings_apart_and_shows(change, groups):
     assert analysis.criteria.id.nunique() == 2
     assert not analysis.criteria.drop(columns="id").duplicated().any()
     assert len(correlations(analysis).groupby(["data", "representation"])) == groups
-    first, second = summary_table(analysis.results).splitlines()[2:4]
+    first, second = settings_table(analysis.results).splitlines()[2:4]
     assert first != second
 
 
@@ -192,7 +192,7 @@ def test_seen_and_unseen_accuracy_need_word_forms():
 
 
 def test_the_closing_table_gives_each_task_and_the_criteria():
-    text = summary_table(triple(recipe(data=replace(ENGLISH, labeller="a tagger")), (0.9, 0.3)))
+    text = settings_table(triple(recipe(data=replace(ENGLISH, labeller="a tagger")), (0.9, 0.3)))
     assert "nats" in text
     assert "model-labelled by a tagger" in text
     assert "0.900 / 0.300 0.250 / 1.400 0.500 / 1.200 0.913 0.650* 1.100* 0.400 0.900" in " ".join(
@@ -203,14 +203,14 @@ def test_the_closing_table_gives_each_task_and_the_criteria():
 @pytest.mark.parametrize("task", ["probing", "control_task", "control_function", "baseline"])
 def test_the_closing_table_shows_a_task_that_ran_alone(task):
     fit = counterpart(recipe(), task, unit="type", task_seed=0, baseline=replace(BERT, layer=0))
-    text = summary_table([result(fit, scores(0.7, 0.8))])
+    text = settings_table([result(fit, scores(0.7, 0.8))])
     assert task in text
     assert "0.700 / 0.800" in text
     assert "t_acc" not in text
-    assert "diverged" in summary_table([result(fit, None, stop="diverged")])
+    assert "diverged" in settings_table([result(fit, None, stop="diverged")])
 
 
 def test_the_closing_table_stays_short():
-    lines = summary_table(simulate(grid(regimes=[(0, 1500)]), seeds=[1])).splitlines()
+    lines = settings_table(simulate(grid(regimes=[(0, 1500)]), seeds=[1])).splitlines()
     assert len(lines) == 24
     assert "20 of 66" in lines[-1]

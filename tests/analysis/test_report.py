@@ -11,9 +11,10 @@ from probing.errors import InputError
 from probing.findings import analyse
 from probing.report import latex
 from probing.report.chart import Chart
-from probing.report.folder import write_page, write_report
+from probing.report.folder import write_alone, write_report
 from probing.report.overview import overview
-from probing.report.paper.charts import undrawn
+from probing.report.paper.training_section import undrawn
+from probing.report.sections.contents import document
 from tests.analysis import runs
 from tests.analysis.simulate import (
     BERT,
@@ -58,7 +59,7 @@ def test_the_page_leads_with_the_answer_and_says_what_a_reader_must_know(report)
         "1 fit diverged",
         "Still improving",
         "lacks probing (diverged) for seed 1",
-        "labels in test but not in training: &lt;script&gt;; =1+1",
+        "Labels in test but not in training: &lt;script&gt;; =1+1",
         "torch 2.13.0",
         "compression",
         "Regret",
@@ -162,7 +163,7 @@ def test_a_page_alone_replaces_only_a_page_of_ours(earlier, replaced, tmp_path):
     analysis = analyse(triple(recipe(), (0.9, 0.3)))
     for _ in range(2):
         with nullcontext() if replaced else pytest.raises(InputError, match="not from an earlier"):
-            write_page(analysis, path)
+            write_alone(document(analysis), path)
     assert (path.read_text("utf-8") != earlier) == replaced
 
 

@@ -22,11 +22,10 @@ from probing.errors import InputError
 from probing.findings import analyse
 from probing.report import latex
 from probing.report.chart import Chart, Look, Panel, Series
-from probing.report.drawing import draw
+from probing.report.drawing import USUAL, draw, fonts_for
 from probing.report.folder import write_report
-from probing.report.fonts import USUAL, fonts_for
 from probing.report.sheet import Sheet, Value, to_csv
-from probing.report.terminal import summary_table
+from probing.report.terminal import settings_table
 from tests.analysis.simulate import BERT, ENGLISH, RATES, SHAPES, SUMMARY, grid, simulate
 
 PIECES = [
@@ -114,7 +113,7 @@ def test_the_page_and_its_figures_show_the_text_and_run_none(folder):
 
 
 def test_no_text_steers_a_terminal():
-    printed = summary_table(results())
+    printed = settings_table(results())
     assert r"\x1b[2J" in printed
     assert not STEERING.search(printed)
     assert str(InputError("a\x1b[2J\nb")) == "a\\x1b[2J\nb"
@@ -129,7 +128,7 @@ def test_a_scan_prints_and_plots_any_name_under_any_of_the_users_styles(tmp_path
         figure = scan.plot()
     with pytest.warns(UserWarning, match="Glyph"):
         figure.savefig(tmp_path / "own.png")
-    assert figure.axes[0].get_xticklabels()[0].get_text() == r"$\frac$\x1b"
+    assert r"$\frac$\x1b" in [each.get_text() for each in figure.axes[0].get_yticklabels()]
     caplog.clear()
     page = scan.report(tmp_path).read_text("utf-8")
     (warning,) = caplog.messages  # no font has a private character

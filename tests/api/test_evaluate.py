@@ -1,4 +1,3 @@
-import dataclasses
 import json
 import re
 import runpy
@@ -12,8 +11,7 @@ import pytest
 import torch
 
 import probing
-from probing.api import arrays
-from probing.corpus.rows import Rows
+from probing.corpus.dataset import Dataset
 
 REPOSITORY = Path(__file__).parents[2]
 RANDOM = np.random.default_rng(0)
@@ -23,7 +21,8 @@ QUICK = {"layers": 0, "lr": 0.05, "max_steps": 60, "seeds": (1, 2)}
 
 
 def as_examples(labels, words, groups, splits, seed):
-    return arrays.as_examples(Rows.of(labels, groups, "classes", gaps=False), words, splits, seed)
+    found = Dataset.of(labels, groups=groups, splits=splits, seed=seed, words=words)
+    return found.data, found.examples
 
 
 def losses(*arguments, **options):
@@ -75,7 +74,7 @@ def test_representations_are_compared_and_the_result_is_frozen(tmp_path):
     assert 0 < result.recommended.test["f_ent"].low < chosen.f_ent
     difference = result.comparisons.query("measure == 'acc'").iloc[0]
     assert difference.low * difference.high > 0
-    with pytest.raises(dataclasses.FrozenInstanceError):
+    with pytest.raises(AttributeError):
         result.fits = None
     assert "decodable from" in result.report(tmp_path / "page.html").read_text("utf-8")
     assert [path.name for path in tmp_path.iterdir()] == ["page.html"]
@@ -105,8 +104,7 @@ def spoiled(value):
         ({"features": {}}, "[]"),
         ({"labels": ["X"] * 600}, "all 'X'"),
         ({"labels": np.eye(3)[LABELS], "objective": "classes"}, "(600, 3)"),
-        ({"labels": [np.nan, *LABELS[1:]]}, "nan at row 0"),
-        ({"labels": [None, *LABELS[1:]]}, "None at row 0"),
+        ({"labels": [None] * 600}, "0 rows with a label"),
         ({"layers": 32, "width": 8192}, "100,000,000"),
         ({"labels": VECTORS[:, 0], "objective": "classes"}, "600 distinct values"),
         ({"features": VECTORS[:5], "labels": LABELS[:5]}, "5 rows"),
@@ -114,7 +112,7 @@ def spoiled(value):
         ({"words": [["a"]] * 600}, "['a'] at row 0"),
         ({"groups": LABELS}, "3 distinct values"),
         ({"splits": ["train", "held"] * 300}, "'held'"),
-        ({"splits": ["train", "test"] * 300}, "no dev rows"),
+        ({"splits": ["train", "dev"] * 300}, "no test rows"),
         ({"splits": {"train": range(600), "dev": [3]}}, "row 3"),
         ({"splits": ["train", "dev", "test"] * 200, "groups": ["g"] * 600}, "group 'g'"),
         ({"baseline": "other"}, "'other'"),

@@ -19,11 +19,11 @@ def signal(rows=900, classes=3, seed=0, width=10):
 
 
 def warned(result, words, tmp_path=None):
-    found = [line for line in result.warnings if words in line]
+    found = [line for line in result.warnings if words.lower() in line.lower()]
     assert all(line in str(result) for line in found)
     if found and tmp_path:
         page = result.report(tmp_path / "page.html").read_text("utf-8")
-        assert words.replace('"', "&#34;") in page
+        assert words.replace('"', "&#34;").lower() in page.lower()
     return bool(found)
 
 

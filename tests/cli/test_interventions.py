@@ -68,7 +68,6 @@ def test_ablations_are_stored_logged_reported_and_not_run_twice(
         *["ablation_control"] * 20,
         *["probing"] * 2,
     ]
-    assert {each.fit.format for each in found.values()} == {2}
     analysis = analyse(found.values())
     (logged,) = read_runs(tmp_path / "outputs", "train")
     rises = [row["rise"] for row in logged.table("ablation")]

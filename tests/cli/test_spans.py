@@ -42,8 +42,10 @@ def test_offsets_marks_and_jiants_lines_give_the_same_fits(run, encoder, tmp_pat
     lines = (json.dumps({"text": text, "targets": targets}) for text, _ in ROWS[::2])
     (tmp_path / "t.json").write_text("\n".join(lines))
 
-    sources, read = [], plan._source
-    monkeypatch.setattr(plan, "_source", lambda job: sources.append(read(job)) or sources[-1])
+    sources, read = [], plan._single
+    monkeypatch.setattr(
+        plan, "_single", lambda *a, **k: sources.append(read(*a, **k)) or sources[-1]
+    )
     from_table = (f"lang.path={tmp_path / 't.csv'}", "corpus=table", "target=column")
     found = [
         dict(run(*encoder, *SOLVED, *corpus))

@@ -185,7 +185,7 @@ def test_several_tables_train_together(run, encoder, tmp_path, probe):
     assert summary.classes == ("a", "b", "c")
     counts = [part.label_counts for part in (summary.train, summary.dev, summary.test)]
     assert np.sum(counts, 0).tolist() == [40, 100, 60]
-    assert any("another table trains on" in line for line in analyse([result]).warnings)
+    assert "shared_groups" not in result.facts  # each group that both have lies in one split
 
 
 def test_a_file_that_is_only_tested_on_is_tested_whole(run, encoder, tmp_path):

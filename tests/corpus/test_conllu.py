@@ -4,7 +4,7 @@ import pytest
 
 from probing.core.spec import SPLITS, digest
 from probing.corpus import CorpusSpec, LangSpec, TargetSpec, identify, label, load_corpus
-from probing.corpus.treebanks.flair_import import import_flair
+from probing.corpus.treebanks.flair_corpus import import_flair
 from probing.errors import InputError
 
 

@@ -7,7 +7,7 @@ from contextlib import closing
 import pytest
 
 from probing.corpus import CorpusSpec, LangSpec, TargetSpec, identify, load_corpus
-from probing.corpus.treebanks.flair_import import import_flair
+from probing.corpus.treebanks.flair_corpus import import_flair
 from probing.corpus.treebanks.json_cache import cached
 from probing.errors import InputError
 from tests.damage import cuts, flips

@@ -5,7 +5,7 @@ from hydra import compose, initialize_config_dir
 from pydantic import ValidationError
 
 from probing.corpus import CorpusSpec, LangSpec, TargetSpec
-from probing.engine.sources.table import TableSpec
+from probing.engine.sources.texts import TableSpec
 
 CONF = Path(__file__).parents[2] / "conf"
 SCHEMAS = {"lang": LangSpec, "corpus": CorpusSpec, "target": TargetSpec}

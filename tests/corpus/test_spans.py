@@ -12,7 +12,7 @@ from probing.corpus.span_rows import text_groups, with_spans
 from probing.corpus.tables.table_input import TableFile
 from probing.corpus.tables.text_table import Columns, read_edge_table, read_text_table
 from probing.corpus.treebanks.derived_labels import decode
-from probing.corpus.treebanks.flair_import import import_flair
+from probing.corpus.treebanks.flair_corpus import import_flair
 from probing.corpus.treebanks.targets import units_of
 from probing.errors import InputError
 

@@ -149,7 +149,7 @@ def test_a_formulas_error_is_no_class(read):
 )
 def test_a_stray_label_is_pointed_out(read, caplog, labels, stray, shown):
     table = read("text,label\n" + "".join(f"a,{label}\n" for label in [*labels * 20, stray]))
-    assert len(Rows.of(table.labels, None, None, gaps=True).classes) == len(labels) + 1
+    assert len(Rows.of(table.labels, None, None).classes) == len(labels) + 1
     assert shown in caplog.text if shown else not caplog.text
 
 
@@ -347,7 +347,7 @@ def test_hugging_faces_class_names_are_obeyed(read):
 def test_a_categorical_column_of_parquet_stays_classes(read):
     years = pd.Categorical([*range(1950, 1990)] * 3 + [None])
     table = read(pd.DataFrame({"text": "a", "label": years}).to_parquet, "a.parquet")
-    assert Rows.of(table.labels, None, None, gaps=True).classes == tuple(range(1950, 1990))
+    assert Rows.of(table.labels, None, None).classes == tuple(range(1950, 1990))
 
 
 def workbook(edit=lambda book: None):

@@ -1,6 +1,6 @@
 import pytest
 
-from probing.encoders import EncoderSpec
+from probing.encoders.encoder_spec import EncoderSpec
 from probing.encoders.transformer import word_reading as transformer
 from tests.tiny_model import make_tiny_model
 

@@ -11,7 +11,8 @@ import transformers
 from safetensors.torch import load_file, save_file
 
 import probing
-from probing.encoders import EncoderSpec, describe
+from probing.encoders.description import describe
+from probing.encoders.encoder_spec import EncoderSpec
 from probing.encoders.transformer import model_files
 from probing.errors import InputError
 from tests.features.families import save_family

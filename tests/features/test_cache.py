@@ -15,16 +15,10 @@ import torch
 import transformers
 
 from probing.core.spec import Representation, digest
-from probing.encoders import (
-    EncoderSpec,
-    cache_bytes,
-    describe,
-    draft,
-    encode,
-    is_cached,
-    load_features,
-)
-from probing.encoders.cache import Entry
+from probing.encoders.cache import Draft, Entry, cache_bytes, is_cached
+from probing.encoders.description import describe
+from probing.encoders.encoder_spec import EncoderSpec
+from probing.encoders.extraction import encode, load_features
 from probing.encoders.transformer import opening
 from probing.encoders.transformer import word_reading as transformer
 from probing.errors import InputError
@@ -149,7 +143,7 @@ def test_a_killed_extraction_resumes(tiny, tmp_path, expected, batches_run):
 
 @pytest.mark.parametrize("spoilt", [None, ".partial", ".journal"])
 def test_a_full_disk_is_explained_and_resumed(tiny, tmp_path, expected, monkeypatch, spoilt):
-    append = draft.Draft.append
+    append = Draft.append
 
     def filling(self, batch, vectors):
         if self.batches_done == 3:
@@ -157,7 +151,7 @@ def test_a_full_disk_is_explained_and_resumed(tiny, tmp_path, expected, monkeypa
         append(self, batch, vectors)
 
     with monkeypatch.context() as patch:
-        patch.setattr(draft.Draft, "append", filling)
+        patch.setattr(Draft, "append", filling)
         with pytest.raises(InputError, match=r"No space left.*carries on"):
             load(tiny, tmp_path, [1])
     for file in tmp_path.glob(f"*{spoilt}"):

@@ -10,7 +10,8 @@ from omegaconf import OmegaConf
 from pydantic import ValidationError
 
 from probing import files
-from probing.encoders import EncoderSpec, describe
+from probing.encoders.description import describe
+from probing.encoders.encoder_spec import EncoderSpec
 from probing.errors import InputError
 
 CONF = Path(__file__).parents[2] / "conf" / "encoder"
@@ -18,7 +19,8 @@ CONF = Path(__file__).parents[2] / "conf" / "encoder"
 
 def test_the_import_is_light():
     code = (
-        "import sys, probing.encoders; print({'torch', 'transformers', 'flair'} & {*sys.modules})"
+        "import sys, probing.encoders.extraction; "
+        "print({'torch', 'transformers', 'flair'} & {*sys.modules})"
     )
     assert subprocess.check_output([sys.executable, "-c", code], text=True).strip() == "set()"
 

@@ -8,9 +8,10 @@ import torch
 import transformers
 
 import probing
-from probing.encoders import EncoderSpec, describe
+from probing.encoders.description import describe
+from probing.encoders.encoder_spec import EncoderSpec
 from probing.encoders.transformer import opening
-from probing.encoders.transformer.versions import installed
+from probing.encoders.transformer.configs import installed
 from probing.errors import InputError
 from tests.features.families import DEPTH, FAMILIES, layers_of, plain_states, save_family
 

@@ -10,8 +10,10 @@ import numpy as np
 import pytest
 
 from probing.core.spec import Representation, digest
-from probing.corpus.treebanks.flair_import import import_flair
-from probing.encoders import EncoderSpec, describe, encode, load_features
+from probing.corpus.treebanks.flair_corpus import import_flair
+from probing.encoders.description import describe
+from probing.encoders.encoder_spec import EncoderSpec
+from probing.encoders.extraction import encode, load_features
 from probing.errors import InputError
 from tests.damage import flipped
 

@@ -11,8 +11,8 @@ from tokenizers.processors import TemplateProcessing
 
 import probing
 from probing.core.spec import Representation
-from probing.encoders import EncoderSpec, describe
-from probing.encoders.encoder_spec import TextEncoderSpec
+from probing.encoders.description import describe
+from probing.encoders.encoder_spec import EncoderSpec, TextEncoderSpec
 from probing.errors import InputError
 from tests.features.families import GROUPED
 

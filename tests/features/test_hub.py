@@ -11,13 +11,13 @@ import numpy as np
 import pytest
 
 import probing
-from probing.api.embedding import MBERT
+from probing.api.encoder import MBERT
 
 # The library reads its endpoint once, so one process goes through all the hub's moods.
 PROGRAM = """
 import json, sys, urllib.request
 import probing
-from probing.features import hub
+from probing.encoders.transformer import hub
 
 found = {}
 for mood in sys.argv[3:]:

@@ -6,7 +6,9 @@ import torch
 import transformers
 
 import probing
-from probing.encoders import EncoderSpec, describe, load_features
+from probing.encoders.description import describe
+from probing.encoders.encoder_spec import EncoderSpec
+from probing.encoders.extraction import load_features
 from probing.encoders.transformer import sites
 from probing.encoders.transformer import word_reading as transformer
 from probing.errors import InputError

@@ -11,7 +11,9 @@ import torch
 from transformers import AutoModel, AutoTokenizer
 
 import probing
-from probing.encoders import EncoderSpec, describe, encode, load_features
+from probing.encoders.description import describe
+from probing.encoders.encoder_spec import EncoderSpec
+from probing.encoders.extraction import encode, load_features
 from probing.encoders.transformer import opening
 from probing.encoders.transformer.model_files import locate
 from probing.encoders.transformer.pieces import Pieces

@@ -40,7 +40,7 @@ steps = ["step16000", "step512", "step1000"]
 scan = probing.scan(texts, labels, model=name, revision=steps, layers=2, probe="means")
 ablation = probing.ablate(
     texts, labels, model=name, revision="step512", layers=1, draws=3, C=1, cache=out,
-    behaviour=lambda states, _: states.sum(),
+    behaviour=lambda states, _: states.sum(), pooling="mean",
 )
 probe = probing.load_probe(scan.best.probe.save(out + "/probe"))
 with open(out + "/rows.csv", "w") as file:

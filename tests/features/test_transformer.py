@@ -8,7 +8,9 @@ import torch
 import transformers
 from safetensors.torch import load_file, save_file
 
-from probing.encoders import EncoderSpec, describe, encode
+from probing.encoders.description import describe
+from probing.encoders.encoder_spec import EncoderSpec
+from probing.encoders.extraction import encode
 from probing.encoders.transformer import word_reading as transformer
 from probing.encoders.transformer.word_reading import windows
 from probing.errors import InputError

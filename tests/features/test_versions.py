@@ -6,8 +6,9 @@ import numpy as np
 import pytest
 
 import probing
-from probing.encoders import EncoderSpec, describe
-from probing.encoders.transformer.versions import installed
+from probing.encoders.description import describe
+from probing.encoders.encoder_spec import EncoderSpec
+from probing.encoders.transformer.configs import installed
 from probing.errors import InputError
 from tests.features.families import save_family
 

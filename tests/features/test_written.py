@@ -10,7 +10,7 @@ import transformers
 import probing
 from probing.corpus import CorpusSpec, LangSpec, TargetSpec, load_corpus
 from probing.corpus.treebanks import conllu
-from probing.encoders import EncoderSpec
+from probing.encoders.encoder_spec import EncoderSpec
 from probing.engine.sources.treebank import CorpusSource
 from probing.errors import InputError
 from tests.features.families import PLAIN

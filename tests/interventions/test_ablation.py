@@ -12,12 +12,13 @@ from torch.nn.functional import cross_entropy
 
 import probing
 from probing.core.spec import Ablated, Representation
-from probing.encoders.transformer.editing import editable, edited
 from probing.encoders.transformer.opening import loaded_place
+from probing.encoders.transformer.sites import editable, edited
 from probing.errors import InputError
 from probing.findings import analyse
 from probing.findings.ablations import Effect
 from probing.interventions.ablation import Ablator
+from probing.report.folder import write_report
 from probing.store import Store
 from probing.training.erasure import EraserFit
 from tests.features.families import DEPTH, save_family
@@ -68,7 +69,7 @@ def test_text_labels_and_a_behaviour_of_ones_own(built):
         assert len(logits) == 8
         return (logits[-2, lower] - logits[-2, upper]) * (1 if texts[row].isupper() else -1)
 
-    options = built | {"layers": 0, "behaviour": wrong_case}
+    options = built | {"layers": 0, "behaviour": wrong_case, "pooling": "mean"}
     read, unread = (probing.ablate(texts, [None, *first(y)], **options) for y in (CASE, HALF))
     assert (read.used, unread.used) == ([0], [])
     assert read.layers.intact[0] == pytest.approx(-4, abs=0.01)
@@ -82,7 +83,13 @@ def test_coin_flips_are_not_used_and_harm_no_more_than_their_controls(built):
     texts, random = [" ".join(s) for s in by_hand.sentences(100, 30)], np.random.default_rng(0)
     found = [
         probing.ablate(
-            texts, random.integers(2, size=100), **built, layers=0, draws=5, seed=seed
+            texts,
+            random.integers(2, size=100),
+            **built,
+            layers=0,
+            draws=5,
+            seed=seed,
+            pooling="mean",
         ).layers
         for seed in range(8)
     ]
@@ -116,7 +123,7 @@ def test_what_the_erasure_cannot_reach_is_named(built):
 
     texts = [text + (" !" if text.isupper() else " ?") for text in TEXTS]
     found = probing.ablate(texts, first(CASE), **options, pooling="last")
-    assert "the last token alone" in repr(found)
+    assert "sought in the last token and erased in all" in repr(found)
     assert found.layers.information_after[0] < 0.01  # though rounding tells the two marks apart
 
 
@@ -225,10 +232,7 @@ def test_results_are_stored_and_a_second_call_carries_on(built, tmp_path, monkey
         probing.ablate(SENTENCES, CASE, **options)
     alone = analyse(Store(tmp_path / "kept").read().values())
     assert alone.ablation.layer.tolist() == [0]
-    assert (
-        "uses the labels at layer 0"
-        in probing.findings.write_report(alone, tmp_path / "r").page.read_text()
-    )
+    assert "uses the labels at layer 0" in write_report(alone, tmp_path / "r").page.read_text()
     resumed = probing.ablate(SENTENCES, CASE, **options)
     assert probing.ablate(SENTENCES, CASE, **options).layers.equals(resumed.layers)
     assert layers == [0, 1, 1]
@@ -258,7 +262,7 @@ def test_a_model_that_cannot_show_its_behaviour_is_refused(tiny_folder, tmp_path
         (CASE, {"draws": 2}, "draws"),
         (CASE, {"behaviour": lambda logits, row: logits}, "one number"),
         (CASE, {"behaviour": lambda logits, row: np.nan}, "gave nan"),
-        (CASE, {"splits": ["train"] * 200}, "no dev rows"),
+        (CASE, {"splits": ["train"] * 200}, "no test rows"),
     ],
 )
 def test_mistakes_are_explained(built, labels, options, message):

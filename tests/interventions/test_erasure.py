@@ -107,7 +107,7 @@ def test_scan_tells_a_confound_from_a_label_of_its_own(tmp_path):
     assert row.information == pytest.approx(untouched["information"].value, abs=1e-5)
     assert row.difference == pytest.approx(kept.best.test["information"].value - row.information)
     assert (lost.erasure.difference_high < 0).all() and len(lost.erasure) == 4
-    assert "with topic erased" in repr(lost) and "That is a clear loss" in repr(lost)
+    assert "(without topic)" in repr(lost) and "That is a clear loss" in repr(lost)
     assert "no clear loss" in repr(kept)
     assert "still there once others are erased" in lost.report(tmp_path).read_text()
 

@@ -13,7 +13,7 @@ import pytest
 import probing
 from probing.core.controls import CONTROLS
 from probing.core.examples import dealt_blocks
-from probing.corpus.folds import draw_folds
+from probing.corpus.dataset import draw_folds
 from probing.corpus.rows import Rows
 from probing.training.erasure import shuffled
 from tests.released.test_pins import EXAMPLES, fingerprint
@@ -28,7 +28,7 @@ def folds():
 
 
 def splits():
-    return fingerprint(Rows.of(LABELS, GROUPS, None, gaps=True).drawn_splits(3))
+    return fingerprint(Rows.of(LABELS, GROUPS, None).drawn_splits(3))
 
 
 def blocks():

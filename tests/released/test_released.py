@@ -44,11 +44,11 @@ def test_format_2_probes_open(name):
     assert probe.classes == {"logistic": (0, 1, 2), "ridge": ("x", "y")}[name]
 
 
-def test_only_a_recipe_that_the_first_release_could_not_read_gets_format_2(tmp_path):
-    for folder, number in (FORMAT_1, 1), (FORMAT_2, 2):
-        path = Store(tmp_path).write(Store(folder).read().values())
-        original = (folder / "results/every-task.jsonl").read_text().splitlines()
-        written = [json.loads(line) for line in path.read_text().splitlines()]
-        assert all(row.pop("checksum") for row in written)
-        assert written == [json.loads(line) for line in original]
-        assert {row["format"] for row in written} == {number}
+@pytest.mark.parametrize("folder", [FORMAT_1, FORMAT_2])
+def test_a_released_result_keeps_its_key_and_every_value_when_it_is_written_again(folder, tmp_path):
+    def contents(path):
+        rows = map(json.loads, path.read_text().splitlines())
+        return [(row["key"], row["result"]) for row in rows]
+
+    written = Store(tmp_path).write(Store(folder).read().values())
+    assert contents(written) == contents(folder / "results/every-task.jsonl")

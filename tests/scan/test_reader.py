@@ -123,7 +123,7 @@ PROGRAM = """
 import gc, pathlib, shutil, string, sys
 import huggingface_hub.file_download as downloads
 import probing
-from probing.features import hub
+from probing.encoders.transformer import hub
 
 texts, cache, path = [*string.ascii_letters], pathlib.Path(sys.argv[1]), sys.argv[2]
 scan = probing.scan(texts, [t.isupper() for t in texts], model="me/tiny", probe="means", folds=3)

@@ -44,14 +44,12 @@ def test_truth_and_its_transfer(data):
 def test_places_and_what_layer_0_already_gives(data):
     places = pd.read_csv(data / "world_place/world_place.csv", keep_default_na=False)[::8]
     vectors = probing.activations(places.name, "EleutherAI/pythia-160m", [0, 6])
-    result = probing.scan(
-        vectors, places[["latitude", "longitude"]], splits=places.is_test, layers=6, alpha=1000
-    )
+    labels, as_the_script = places[["latitude", "longitude"]], {"alpha": 1000, "folds": 5}
+    result = probing.scan(vectors, labels, splits=places.is_test, layers=6, **as_the_script)
     assert result.best.test["r2"].value == pytest.approx(0.5076, abs=0.002)
     assert result.baselines.set_index("baseline").r2["layer 0"] == pytest.approx(0.4486, abs=0.002)
     assert "Most of its information is also in: layer 0" in str(result)
 
     held_out = places.country.isin(sorted(set(places.country))[4::5]).rename("is_test")
-    labels = places[["latitude", "longitude"]]
-    new = probing.scan(vectors[6], labels, splits=held_out, groups=places.country, alpha=1000)
+    new = probing.scan(vectors[6], labels, splits=held_out, groups=places.country, **as_the_script)
     assert (new.best.test["r2"].value, new.decodable) == (pytest.approx(-0.634, abs=0.002), False)

@@ -176,7 +176,7 @@ def test_other_data_with_the_groups_of_training_get_a_warning():
     result = probing.scan(VECTORS[:200], labels[:200], groups=groups, also_test=others, C=1)
     (warning,) = (line for line in result.warnings if "groups" in line)
     assert "the groups of 50% of the rows of half" in warning
-    assert "recall of 1 at 1% false positives" in str(result)
+    assert "recall of '1' at 1% false positives" in str(result)
 
 
 @pytest.mark.parametrize(("numeric", "score", "chance"), [(1, "correlation", 0), (0, "auroc", 0.5)])

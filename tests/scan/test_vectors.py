@@ -14,9 +14,7 @@ from sklearn.preprocessing import StandardScaler
 
 import probing
 from probing.core.controls import CONTROLS
-from probing.corpus.folds import draw_folds
-from probing.corpus.rows import Rows
-from probing.scanning.design import design
+from probing.corpus.dataset import Dataset, draw_folds
 
 STRENGTHS = [0.001, 0.03, 1]
 
@@ -80,7 +78,7 @@ def test_it_equals_nested_cross_validation_by_hand(result):
 
 
 def test_the_answer_and_its_tables(result):
-    assert (result.decodable, result.p_value) == (True, 1 / 21)
+    assert (result.decodable, result.p_value) == (True, 0.001)
     assert [line[-15:] for line in result.warnings] == ["Try a larger C."]
     assert probing.scan(VECTORS, LABELS).warnings == []
     assert result.layers.layer.tolist() == [0, 1, 2, 3]
@@ -89,7 +87,7 @@ def test_the_answer_and_its_tables(result):
     assert list(baselines.index) == ["shuffled labels", "prior", "layer 0"]
     assert baselines.difference["prior"] == pytest.approx(result.best.test["information"].value)
     assert baselines.acc.tolist() == pytest.approx([0.5] * 3, abs=0.07)
-    assert str(result).startswith("The label is decodable from these vectors (p = 0.048")
+    assert str(result).startswith("The labels are decodable from these vectors (p = 0.001).")
     assert [axes.get_xlabel() for axes in result.plot().axes] == ["layer"] * 2
 
 
@@ -97,7 +95,8 @@ def test_the_answer_and_its_tables(result):
 def test_the_test_rows_choose_nothing(names):
     splits = np.repeat(names, 100)
     flipped = np.where(np.arange(300) < 200, LABELS, 1 - LABELS)
-    one, other = (probing.scan(VECTORS, y, splits=splits, C=STRENGTHS) for y in (LABELS, flipped))
+    options = {"splits": splits, "C": STRENGTHS, "folds": 5}
+    one, other = (probing.scan(VECTORS, y, **options) for y in (LABELS, flipped))
     assert one.best.layer == other.best.layer
     assert np.array_equal(one.best.probe.direction, other.best.probe.direction)
     assert one.best.test["acc"].value == pytest.approx(1 - other.best.test["acc"].value)
@@ -169,7 +168,7 @@ def test_missing_labels_are_left_out_and_predictions_keep_the_index():
 def test_numbers_in_several_columns():
     values = pd.DataFrame(VECTORS[1, :, 4:6] + VECTORS[3, :, 4:6] / 2, columns=["x", "y"])
     is_test = pd.Series(np.arange(300) >= 200, name="is_test")
-    result = probing.scan(VECTORS, values, splits=is_test, alpha=10)
+    result = probing.scan(VECTORS, values, splits=is_test, alpha=10, folds=5)
     model = make_pipeline(StandardScaler(), Ridge(10)).fit(VECTORS[1, :200], values[:200])
     theirs = model.predict(VECTORS[1, 200:])
     assert (result.best.layer, result.decodable) == (1, True)
@@ -206,6 +205,15 @@ def test_transfer_is_told_in_words():
         "Recall at 1% false positives rest",
         "The probe was trained on 100% of ",
     ]
+
+
+def test_a_label_that_training_lacks_is_scored_as_an_error():
+    new, labels = layers(seed=1)
+    labels = np.where(np.arange(300) < 30, 2, labels)
+    result = probing.scan(VECTORS, LABELS, C=1, also_test={"x": probing.DataSet(new, labels)})
+    right = result.best.probe.predict(new[result.best.layer]) == labels
+    assert result.best.transfer["x"]["acc"].value == pytest.approx(right.mean())
+    assert result.warnings == ["Labels in x but not in training: 2."]
 
 
 def test_numeric_transfer_is_told_in_words():
@@ -247,7 +255,7 @@ def test_a_shuffle_moves_whole_groups_that_have_one_label_and_stays_within_the_o
         np.arange(240) // 4,
         np.concatenate([np.arange(120) // 4 % 3, np.arange(120) % 3]),
     )
-    examples = design(Rows.of(labels, groups, "classes", gaps=False), None, 5, 0).examples
+    examples = Dataset.of(labels, groups=groups, folds=5).examples
     shuffled = CONTROLS["shuffled_groups"].labels(examples, None, 1).reshape(60, 4)
     before = examples.labels.reshape(60, 4)
     assert (shuffled[:30] == shuffled[:30, :1]).all()
@@ -273,7 +281,7 @@ def test_a_shuffle_moves_whole_groups_that_have_one_label_and_stays_within_the_o
         ({"pooling": "mean"}, "for texts"),
         ({"shuffles": 5}, "19"),
         ({"labels": np.arange(300)}, 'objective="numbers"'),
-        ({"also_test": {"x": (VECTORS, LABELS + 1)}}, "never saw the label 2"),
+        ({"also_test": {"x": (VECTORS, LABELS + 2)}}, "none of those of the training data"),
         ({"also_test": {"x": (VECTORS[:, :, :5], LABELS)}}, "width 12 for the layer 0"),
         ({"also_test": {"x": VECTORS}}, r"must be \(inputs, labels\)"),
     ],

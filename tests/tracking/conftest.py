@@ -1,7 +1,7 @@
 import pytest
 import wandb
 
-from probing.tracking import LoggerSpec
+from probing.tracking.runs import LoggerSpec
 
 
 @pytest.fixture(scope="package", autouse=True)

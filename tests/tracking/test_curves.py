@@ -1,7 +1,7 @@
 from math import nan
 
 from probing.core.tasks import counterpart
-from probing.tracking.job import Curves
+from probing.tracking.trackers import Curves
 from tests.analysis.simulate import recipe, scores
 
 A, B, C = (recipe(seed=seed) for seed in range(3))

@@ -8,7 +8,9 @@ from wandb_workspaces.workspaces import Workspace
 from probing.findings import analyse
 from probing.report.catalogue import all_tables
 from probing.report.folder import Report
-from probing.tracking import LoggerSpec, dashboard, track_job, track_report
+from probing.tracking import dashboard
+from probing.tracking.runs import LoggerSpec
+from probing.tracking.trackers import track_job, track_report
 from tests.analysis.simulate import recipe, simulate
 from tests.tracking.offline import read_runs
 

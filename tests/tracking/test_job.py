@@ -3,7 +3,8 @@ from pathlib import Path
 import pytest
 import wandb
 
-from probing.tracking import LoggerSpec, track_job
+from probing.tracking.runs import LoggerSpec
+from probing.tracking.trackers import track_job
 from tests.analysis.simulate import recipe, result, scores, triple
 from tests.tracking.offline import read_runs
 

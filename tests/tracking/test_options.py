@@ -13,7 +13,7 @@ from wandb.sdk.wandb_setup import singleton
 
 from probing.cli.entry import CONFIG_PATH
 from probing.errors import InputError
-from probing.tracking import LoggerSpec, check_login
+from probing.tracking.runs import LoggerSpec, check_login
 
 ONLINE = LoggerSpec(kind="wandb")
 MADE_UP_KEY = "0" * 40
@@ -46,7 +46,10 @@ def test_the_default_imports_nothing_heavy_and_writes_nothing(tmp_path):
     code = """
 import sys
 from pathlib import Path
-from probing.tracking import LoggerSpec, check_login, track_job, track_report
+from probing.tracking.runs import LoggerSpec
+from probing.tracking.runs import check_login
+from probing.tracking.trackers import track_job
+from probing.tracking.trackers import track_report
 
 spec = LoggerSpec()
 check_login(spec)

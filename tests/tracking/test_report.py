@@ -7,7 +7,8 @@ from PIL import Image
 from probing.findings import analyse
 from probing.report.catalogue import all_tables
 from probing.report.folder import Report, write_report
-from probing.tracking import LoggerSpec, track_report
+from probing.tracking.runs import LoggerSpec
+from probing.tracking.trackers import track_report
 from tests.analysis.simulate import ENGLISH, recipe, simulate
 from tests.tracking.offline import read_runs
 

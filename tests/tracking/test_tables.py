@@ -7,7 +7,7 @@ import pytest
 import wandb
 
 from probing.tracking.runs import open_run
-from probing.tracking.tables import log_tables
+from probing.tracking.trackers import log_tables
 from tests.tracking.offline import read_runs
 
 

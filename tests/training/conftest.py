@@ -1,7 +1,7 @@
 import pytest
 
 from probing.training.compiled import library
-from probing.training.compiled.stack import CompiledStack
+from probing.training.compiled.library import CompiledStack
 from probing.training.stack import Stack
 
 

@@ -10,7 +10,7 @@ from torch.nn.functional import cross_entropy
 
 from probing.core.spec import Optimizer, Probe
 from probing.training import stack
-from probing.training.compiled import stack as compiled
+from probing.training.compiled import library as compiled
 from probing.training.draws import code_blocks, epoch_order
 from probing.training.options import TrainerOptions
 from probing.training.workers import Workers

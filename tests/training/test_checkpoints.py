@@ -11,8 +11,8 @@ import torch
 from submitit.core.job_environment import SignalHandler
 
 from probing.core.spec import Probe, Scores, Statistic
-from probing.training.checkpoint import Checkpoint
 from probing.training.options import TrainerOptions
+from probing.training.solvers.minibatch import Checkpoint
 from tests.blobs import assert_same, fit, train
 from tests.damage import cuts, flipped, flips
 

@@ -14,7 +14,7 @@ import torch
 
 from probing.core.spec import Probe
 from probing.training.compiled import build, library
-from probing.training.compiled.stack import CompiledStack
+from probing.training.compiled.library import CompiledStack
 from probing.training.data import Chunk
 from probing.training.member import Member
 from probing.training.workload import Workload

@@ -10,7 +10,7 @@ import probing
 from probing.findings import analyse
 from probing.store import Store
 from probing.training.inputs import Gathered
-from probing.training.solvers import descent, logistic, means, ridge, rows, schedule
+from probing.training.solvers import logistic, means, preconditioners, ridge, rows
 from probing.training.solvers.linear import Problem
 from probing.training.solvers.rows import principal_axes
 
@@ -98,8 +98,10 @@ def test_words_that_share_a_vector_are_solved(classes):
 
 @pytest.mark.parametrize("classes", [2, 4])
 def test_separable_and_shuffled_labels_descend_together(classes, monkeypatch, caplog):
-    made, by_logit = [], schedule.by_logit
-    monkeypatch.setattr(schedule, "by_logit", lambda *a: made.append(by_logit(*a)) or made[-1])
+    made, by_logit = [], preconditioners.by_logit
+    monkeypatch.setattr(
+        preconditioners, "by_logit", lambda *a: made.append(by_logit(*a)) or made[-1]
+    )
     monkeypatch.setattr(logistic, "CHEAP_STEP", 0)
     vectors, labels = drawn(200, 50, classes, 3)
     assert_solved(vectors, [labels, np.random.default_rng(0).permutation(labels), labels[::-1]])
@@ -137,7 +139,7 @@ def test_repeated_rows_with_mixed_labels_take_few_steps(monkeypatch):
 
 
 def test_a_fit_that_runs_out_of_steps_is_named_by_its_penalty(monkeypatch, caplog):
-    monkeypatch.setattr(descent, "MOST_STEPS", 2)
+    monkeypatch.setattr(logistic, "MOST_STEPS", 2)
     vectors, labels = drawn(300, 20, 3, apart=3)
     targets = torch.from_numpy(labels)[None]
     logistic.solve(Problem(table_of(vectors), torch.arange(300), targets, 3, [30, 100]))
@@ -154,7 +156,7 @@ def test_a_fit_that_runs_out_of_steps_is_stored_as_such_and_not_chosen(
     sound = probing.evaluate(vectors, labels, **options)
     assert set(sound.fits.stop) == {"solved"} and sound.recommended.probe.strength == 1
 
-    monkeypatch.setattr(descent, "MOST_STEPS", 4)
+    monkeypatch.setattr(logistic, "MOST_STEPS", 4)
     result = probing.evaluate(vectors, labels, **options)
     fits = result.fits.query("task == 'probing'")
     assert dict(zip(fits.C, fits.stop, strict=True)) == {1e-8: "solved", 1: "unconverged"}

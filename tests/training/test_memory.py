@@ -14,8 +14,8 @@ from probing.core.spec import Probe, Representation
 from probing.core.tasks import counterpart
 from probing.errors import InputError
 from probing.training import views as viewing
-from probing.training.facts import input_facts
 from probing.training.packing import BANK_WEIGHTS, pack
+from probing.training.run import input_facts
 from probing.training.workload import Workload
 from tests.blobs import VECTORS, assert_same, blobs, fit, train, views
 

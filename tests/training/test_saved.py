@@ -81,7 +81,7 @@ def test_built_in_only_overrules_trust(planted, tmp_path):
     with pytest.raises(InputError, match="built_in_only"):
         probing.load_probe(path, trust_code=True, built_in_only=True)
     assert not mark.exists()
-    assert type(probing.load_probe(RELEASED, built_in_only=True)) is probing.MLP
+    assert type(probing.load_probe(RELEASED, built_in_only=True).network) is probing.MLP
 
 
 @pytest.mark.parametrize(
@@ -130,7 +130,7 @@ def test_a_probe_comes_back_whole_and_takes_any_container(options, tmp_path):
 def test_a_released_probe_gains_the_methods_and_still_pickles():
     probe, vectors = pickle.loads(pickle.dumps(probing.load_probe(RELEASED))), np.eye(4)
     assert probe.predict(vectors).tolist() == [probe.classes[at] for at in probe(vectors).argmax(1)]
-    assert list(probe.state_dict()) == ["0.weight", "0.bias", "2.weight", "2.bias"]
+    assert list(probe.network.state_dict()) == ["0.weight", "0.bias", "2.weight", "2.bias"]
 
 
 def test_a_cut_or_a_flip_is_named_or_changes_nothing(tmp_path):

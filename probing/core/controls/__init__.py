@@ -3,8 +3,7 @@
 from probing.core.controls.base import Control, Posterior
 from probing.core.controls.by_token import ByToken
 from probing.core.controls.by_type import ByType
-from probing.core.controls.shuffled import Shuffled
-from probing.core.controls.shuffled_groups import ShuffledGroups
+from probing.core.controls.shuffled import Shuffled, ShuffledGroups
 
 CONTROLS: dict[str, Control] = {
     "token": ByToken(),

@@ -38,7 +38,7 @@ class Control(ABC):
     def task_truth(
         self, known: Posterior, examples: Examples, objective: Objective, seed: int
     ) -> Floats | None:
-        """Return the distribution [N, K] of `labels` given the true vectors of synthetic data."""
+        """Return this control's true label distribution [N, K] on synthetic data, or None."""
         return None
 
     def function_truth(self, known: Posterior, examples: Examples) -> Floats:

@@ -1,4 +1,4 @@
-"""The true labels in a random order, so that each split keeps its label frequencies."""
+"""The true labels in a random order: by row, or keeping what related rows share."""
 
 import numpy as np
 
@@ -24,3 +24,17 @@ class Shuffled(Control):
         self, known: Posterior, examples: Examples, objective: Objective, seed: int
     ) -> Floats:
         return np.broadcast_to(known.prior, known.tags.shape)
+
+
+class ShuffledGroups(Control):
+    """A control in which groups of one label swap labels, and mixed groups shuffle their own."""
+
+    def labels(self, examples: Examples, objective: Objective, seed: int) -> Labels:
+        generator, labels = Stream.CONTROL_LABELS.generator(seed), examples.labels
+        _, first, group = np.unique(examples.sentences, return_index=True, return_inverse=True)
+        differs = (labels != labels[first][group]).reshape(len(labels), -1).any(1)
+        mixed = np.bincount(group, differs) > 0
+
+        donors, pure = first.copy(), np.flatnonzero(~mixed)
+        donors[pure] = first[pure][permutation_within(examples.parts()[first[pure]], generator)]
+        return labels[np.where(mixed[group], permutation_within(group, generator), donors[group])]

@@ -7,7 +7,7 @@ from typing import Literal, NamedTuple
 
 import numpy as np
 
-from probing.core.examples import Floats, Ints, Labels
+from probing.core.examples import Floats, Ints, Labels, are_classes
 from probing.core.objectives import OBJECTIVES, Objective, Predictions
 from probing.core.tasks import CONTROL_TASKS
 
@@ -29,7 +29,7 @@ class Computed(NamedTuple):
 
 @dataclass(frozen=True)
 class Measure:
-    """One task's score, or that less another task's.
+    """A number that a probe is judged by: one task's score, or that less another task's.
 
     A score is `acc`, `loss` or `information`, which every result holds by block, or else what
     `compute` gives for the test predictions and their blocks: None where it has no meaning.
@@ -40,7 +40,6 @@ class Measure:
     unit: str  # "nats" follows the reader's choice of nats or bits; "" is a bare number
     low: float = -inf
     high: float = inf
-    lower_is_better: bool = False
     objective: str | tuple[str, ...] | None = None  # those that it applies to, if not all
     compute: Callable[[Predictions, Ints], Computed | None] | None = None
     of: str | None = None  # the score, if it has another name than the measure
@@ -80,7 +79,7 @@ class Measure:
 
 def is_multilabel(scored: Predictions) -> bool:
     """Return whether a classifier's labels are a column of 0 or 1 for each class."""
-    return scored.labels.ndim == 2
+    return not are_classes(scored.labels)
 
 
 def by_block(values: Labels, blocks: Ints) -> Floats:

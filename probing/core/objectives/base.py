@@ -34,8 +34,9 @@ class Predictions:
 
 
 class Objective(ABC):
-    """It has no state. K is the number of a probe's outputs."""
+    """A kind of label, with its encoding, prior and loss. K is the number of a probe's outputs."""
 
+    exclusive = False  # whether an example has exactly one class, so that its label is one number
     scales_labels = False  # whether a probe is trained on standardised labels
     of_sentences = False  # whether a word's label means something only within its whole sentence
     scores_controls = False  # whether controls get the further scores, having no accuracy
@@ -43,71 +44,85 @@ class Objective(ABC):
 
     @abstractmethod
     def encode(self, values: Sequence[Any], name: str) -> tuple[tuple[Any, ...], Labels]:
-        """What the K outputs stand for, and the labels, from a user's value for each example."""
+        """Return the names of the K outputs and the encoded labels, from a user's values."""
 
     @abstractmethod
     def fault(self, train: Labels, names: Sequence[str]) -> str | None:
-        """Why nothing can be learnt from these training labels, if so."""
+        """Return why nothing can be learnt from these training labels, or None if something can."""
 
     @abstractmethod
     def prior(self, train: Labels, outputs: int) -> Floats:
-        """[K]: the outputs of a probe that reads no vector."""
+        """Return the outputs [K] of a probe that reads no vector."""
 
     @abstractmethod
     def losses(self, scored: Predictions, dev: Predictions) -> Floats:
-        """[..., n] nats. `dev` is the same probe on held-out examples, to set its confidence."""
+        """Return each example's loss [..., n] in nats. `dev` sets the probe's confidence."""
 
     @abstractmethod
     def training_loss(self, outputs: "Tensor", targets: "Tensor") -> "Tensor":
-        """The mean over a minibatch, for outputs [n, K]."""
+        """Return the mean loss of a minibatch, for outputs [n, K]."""
 
     def gradient(self, outputs: "Tensor", targets: "Tensor") -> "Tensor":
-        """Of each member's `training_loss`, for outputs [B, K, n] and targets [B, n, ...]."""
+        """Return the gradient of B probes' `training_loss` by their outputs [B, K, n]."""
         raise NotImplementedError("an objective that the MLP can learn needs this")
 
     @abstractmethod
     def draw_like(self, examples: Examples, count: int, generator: np.random.Generator) -> Labels:
-        """Labels from the distribution of the training labels."""
+        """Draw a control's labels from the distribution of the training labels."""
 
     def draw_blind(self, examples: Examples, count: int, generator: np.random.Generator) -> Labels:
-        """Labels that owe as little as possible to the true ones."""
+        """Draw a control's labels such that they owe as little as possible to the true ones."""
         return self.draw_like(examples, count, generator)
 
     def from_draw(self, drawn: Labels, examples: Examples) -> Labels:
-        """A control task's labels, from what was drawn for each example."""
+        """Turn what was drawn for each example into a control task's labels."""
         return drawn
+
+    def as_columns(self, labels: Labels, outputs: int) -> Any:
+        """Return labels as a dense or sparse table [n, K], in which no row is extreme."""
+        return labels
+
+    def bounded(self, outputs: Outputs) -> Floats:
+        """Return a probe's outputs on the scale of `as_columns`."""
+        found = self.probabilities(outputs)
+        return self.as_columns(outputs, outputs.shape[1]) if found is None else found
+
+    def widened(self, outputs: Outputs, prior: Floats) -> Outputs:
+        """Give labels that the probe never saw the outputs that the wider `prior` has for them."""
+        unseen = prior[outputs.shape[1] :]
+        return np.hstack([outputs, np.broadcast_to(unseen, (len(outputs), len(unseen)))])
 
     def prior_losses(self, prior: Floats, labels: Labels, dev_labels: Labels) -> Floats:
         return self.losses(constant(prior, labels), constant(prior, dev_labels))
 
     def least_constant_loss(self, labels: Labels) -> float | None:
-        """Of the guess that suits these labels best, where no count or score of theirs tells it."""
+        """Return the loss of the best constant guess, unless label counts or a score tell it."""
         return None
 
     def rivals(self, prior: Floats, labels: Labels) -> dict[str, Predictions]:
-        """Guesses that read no vector, by name, where there is no majority class."""
+        """Return guesses that read no vector, by name, for labels that have no majority class."""
         return {}
 
     def scaling(self, train: Labels) -> tuple[Floats, Floats] | None:
-        """The shift and scale from what a probe is trained to give to the labels' own units."""
+        """Return the shift and scale that take a probe's outputs to the labels' own units."""
         return (train.mean(0), spread(train)) if self.scales_labels else None
 
     def guesses(self, outputs: Outputs) -> Labels:
         return outputs
 
     def named(self, labels: Labels, classes: Sequence[Any]) -> NDArray[Any]:
-        """Labels or guesses as a user would write them."""
+        """Return labels or guesses as a user would write them."""
         return labels[:, 0] if labels.shape[1:] == (1,) else labels
 
     def probabilities(self, outputs: Outputs) -> Floats | None:
         return None
 
     def hits(self, scored: Predictions) -> NDArray[np.bool_] | None:
-        """Whether each guess is right, where that has a meaning."""
+        """Return whether each guess is right, or None where that has no meaning."""
         return None
 
     def uniform_bits(self, outputs: int) -> float | None:
-        """The cost of a label under a uniform code, if there is one."""
+        """Return the bits that a label costs under a uniform code, if there is one."""
         return None
 
     def summary(self, examples: Examples) -> Summary:
@@ -115,22 +130,22 @@ class Objective(ABC):
 
 
 def constant(outputs: Floats, labels: Labels) -> Predictions:
-    """The same outputs for every example."""
+    """Return predictions that give every example the same outputs."""
     return Predictions(np.broadcast_to(outputs, (len(labels), len(outputs))), labels)
 
 
 def summarise(
     examples: Examples, of: Callable[[Split], tuple[tuple[int, ...], float | None, float | None]]
 ) -> Summary:
-    """`of` gives a split's label counts, and its majority and lookup accuracies."""
+    """Summarise each split. `of` gives its label counts and its majority and lookup accuracies."""
     parts = []
     for split in SPLITS:
         counts, majority, lookup = of(split)
         sentences = len(np.unique(examples.sentences[examples.splits[split]]))
         parts.append(SplitSummary(sentences, counts, examples.unlabelled[split], majority, lookup))
-    return Summary(examples.classes, *parts)
+    return Summary(examples.classes, parts[0], parts[1], parts[2])
 
 
 def spread(labels: Labels) -> Floats:
-    """Each column's standard deviation, or 1 if it has none."""
+    """Return each column's standard deviation, or 1 for a constant column."""
     return np.where(labels.min(-2) == labels.max(-2), 1.0, labels.std(-2))

@@ -25,6 +25,8 @@ def log_prior(counts: Ints | Sequence[int]) -> Floats:
 
 
 class Classes(Objective):
+    exclusive = True
+
     def encode(self, values: Sequence[Any], name: str) -> tuple[tuple[Any, ...], Labels]:
         labels, classes = number(name, values)
         return tuple(classes), labels
@@ -67,6 +69,16 @@ class Classes(Objective):
     def draw_blind(self, examples: Examples, count: int, generator: np.random.Generator) -> Labels:
         return generator.integers(len(examples.classes), size=count)
 
+    def as_columns(self, labels: Labels, outputs: int) -> Any:
+        from scipy import sparse
+
+        return sparse.eye_array(outputs, format="csr")[labels]
+
+    def widened(self, outputs: Outputs, prior: Floats) -> Outputs:
+        from scipy import special
+
+        return super().widened(special.log_softmax(outputs, -1), prior)
+
     def guesses(self, outputs: Outputs) -> Labels:
         return np.asarray(outputs.argmax(-1))
 
@@ -101,7 +113,7 @@ class Classes(Objective):
 
 
 def _lookup(examples: Examples, majority: int) -> Ints:
-    """[N]: the form's most frequent training label, or `majority` for an unseen form."""
+    """Guess each example's label as its form's commonest in training, or else as `majority`."""
     forms, train, classes = examples.example_forms(), examples.splits["train"], examples.classes
     pairs, counts = np.unique(
         forms[train] * len(classes) + examples.labels[train], return_counts=True

@@ -11,8 +11,7 @@ from numpy.typing import NDArray
 from probing.core.examples import Examples, Floats, Labels
 from probing.core.objectives.base import Objective, Outputs, Predictions, constant
 from probing.core.objectives.classes import UNSEEN_COUNT
-from probing.core.objectives.limits import MAX_FLAGS, check_cells, check_outputs
-from probing.core.objectives.numbering import number
+from probing.core.objectives.numbering import MAX_FLAGS, check_cells, check_outputs, number
 from probing.core.objectives.numbers import is_number
 from probing.errors import InputError
 
@@ -87,7 +86,7 @@ class LabelSets(Objective):
 
 
 def _are_flags(rows: Sequence[Any]) -> bool:
-    """Whether these are the rows of a table with a column of 0 and 1 for each label."""
+    """Return whether these are the rows of a table with a column of 0 and 1 for each label."""
     return all(
         isinstance(row, list | tuple)
         and len(row) == len(rows[0]) > 1
@@ -107,7 +106,7 @@ def _check_sets(name: str, values: Sequence[Any], sets: Sequence[list[Any]]) -> 
 
 
 def check_gaps(values: Sequence[Any], row: int) -> None:
-    """For labels beside an empty cell at `row`, which is how no label at all would be joined."""
+    """Refuse an empty cell at `row` among joined labels: it may mean "none" or "unknown"."""
     if all(isinstance(each, str) and each and not _is_printed(each) for each in values):
         raise InputError(
             f"labels is empty at row {row}, which may mean that no label applies, or that none is "
@@ -116,14 +115,14 @@ def check_gaps(values: Sequence[Any], row: int) -> None:
 
 
 def are_names(value: Any) -> bool:
-    """Whether a row's value can only be several labels, and no numbers."""
+    """Return whether a row's value can only be several labels, and not several numbers."""
     if not isinstance(value, list):
         return isinstance(value, set | frozenset)
     return not value or all(isinstance(each, str) and not is_number(each) for each in value)
 
 
 def column_names(columns: Iterable[Any], rows: Sequence[Any], objective: str) -> tuple[str, ...]:
-    """What the outputs stand for, where the labels come as several columns."""
+    """Return the names of the outputs, where the labels come as several columns."""
     if objective == "multilabel" and not _are_flags(rows):
         raise InputError("several columns of labels must hold only 0 and 1, one column a label")
     return tuple(map(str, columns))
@@ -142,7 +141,7 @@ def _is_printed(text: str) -> bool:
 
 
 def _as_printed(text: str, name: str) -> Any:
-    """A list in a CSV file, as pandas or JSON wrote it."""
+    """Parse a list in a CSV cell, as pandas or JSON wrote it."""
     try:
         if re.search(r"""['"]\s+['"]""", text):  # NumPy's way, which Python would join into one
             raise ValueError

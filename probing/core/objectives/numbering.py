@@ -1,4 +1,4 @@
-"""Turning a user's values into numbers from 0."""
+"""Turning a user's labels into numbered classes, and the limits on how many there may be."""
 
 from collections.abc import Hashable, Sequence
 from contextlib import suppress
@@ -7,16 +7,22 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from probing.core.examples import Ints, Labels
+from probing.core.examples import Ints, Labels, are_classes
 from probing.core.spec import Data
 from probing.errors import InputError
 
+MAX_OUTPUTS = 100_000
+MAX_FLAGS = 250_000_000  # rows times labels, where a row has several
+MAX_SCANNED = 100_000_000  # rows times outputs; a scan holds them all, for every strength
+# With more classes than the first number, a tenth of the rows must be in classes of the second.
+_CLASS_SIZES = ((100, 3), (1_000, 5))
+
 
 def number(name: str, values: Sequence[Any]) -> tuple[Ints, list[Any]]:
-    """Each value's number among the distinct values, which are sorted where they can be."""
+    """Return each value's number, and the distinct values, which are sorted where they can be."""
     for row, value in enumerate(values):
         if not isinstance(value, Hashable):
-            hint = ". For several labels, use the objective multilabel" * (name == "labels")
+            hint = ". For several labels, use the objective multilabel" if name == "labels" else ""
             raise InputError(
                 f"{name} has {value!r:.80} at row {row}, but needs one value a row" + hint
             )
@@ -28,7 +34,7 @@ def number(name: str, values: Sequence[Any]) -> tuple[Ints, list[Any]]:
 
 
 def printed(classes: Sequence[Any]) -> tuple[str, ...]:
-    """A name for each class that tells it from the others, even 1 from "1"."""
+    """Return a name for each class that tells it from the others, even 1 from "1"."""
     distinct = len(set(map(str, classes))) == len(classes)
     return tuple(map(str if distinct else repr, classes))
 
@@ -52,7 +58,7 @@ def left_out_of_f1(data: Data, classes: Sequence[str]) -> tuple[int, ...]:
 
 
 def check_overlap(named: Sequence[tuple[str, Sequence[Any]]]) -> None:
-    """Each named data set must share a label with the first. Two may have one name."""
+    """Refuse a named data set that shares no label with the first."""
     for name, own in named[1:]:
         if {*own}.isdisjoint(named[0][1]):
             raise InputError(
@@ -62,13 +68,37 @@ def check_overlap(named: Sequence[tuple[str, Sequence[Any]]]) -> None:
 
 
 def renumbered(labels: Labels, own: Sequence[Any], classes: Sequence[Any]) -> Labels:
-    """Labels of `own` classes as labels of `classes`, which has all of those."""
+    """Renumber labels from their `own` classes to `classes`, which includes all of those."""
     if tuple(own) == tuple(classes):
         return labels
     numbers = {name: at for at, name in enumerate(classes)}
     places = np.array([numbers[name] for name in own], np.int64)
-    if labels.ndim == 1:
+    if are_classes(labels):
         return np.asarray(places[labels])
     flags = np.zeros((len(labels), len(classes)), labels.dtype)
     flags[:, places] = labels
     return flags
+
+
+def check_outputs(name: str, outputs: int, unit: str) -> None:
+    if outputs > MAX_OUTPUTS:
+        raise InputError(f"{name} has {outputs:,} {unit}, and the limit is {MAX_OUTPUTS:,}")
+
+
+def check_cells(rows: int, outputs: int, limit: int) -> None:
+    if rows * outputs > limit:
+        raise InputError(
+            f"{rows:,} rows times {outputs:,} labels is more than {limit:,}, which is the limit. "
+            "Use a sample of the rows, or only the commonest labels"
+        )
+
+
+def check_class_sizes(counts: Ints) -> None:
+    """Refuse ids, such as those of pairs. A long tail of rare classes is fine."""
+    for classes, size in _CLASS_SIZES:
+        if len(counts) > classes and np.sum(counts[counts >= size]) < counts.sum() / 10:
+            raise InputError(
+                f"labels has {len(counts):,} classes, and nearly all have fewer than {size} rows; "
+                f"the limit for such small classes is {classes:,}. If these are ids of related "
+                'rows, give them as groups. For a measurement, use objective="numbers"'
+            )

@@ -61,6 +61,12 @@ class Numbers(Objective):
     def gradient(self, outputs: "Tensor", targets: "Tensor") -> "Tensor":
         return (outputs - targets.mT).div_(outputs.shape[2])
 
+    def as_columns(self, labels: Labels, outputs: int) -> Any:
+        """Return each column's ranks, with ties at their mean rank."""
+        ordered = zip(np.sort(labels, 0).T, labels.T, strict=True)
+        ranks = [by.searchsorted(own) + by.searchsorted(own, "right") for by, own in ordered]
+        return np.stack(ranks, 1) / (2 * len(labels))
+
     def draw_like(self, examples: Examples, count: int, generator: np.random.Generator) -> Labels:
         return generator.choice(examples.labels[examples.splits["train"]], count)
 

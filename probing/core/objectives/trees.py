@@ -32,7 +32,7 @@ def sentences_of(labels: Labels) -> list[slice]:
 
 
 def by_length(places: Ints) -> Iterator[Ints]:
-    """The words of whole sentences, as [sentences, length] for one length at a time."""
+    """Yield the words of whole sentences, as [sentences, length], one length at a time."""
     starts = np.flatnonzero(places == 0)
     lengths = np.diff(starts, append=len(places))
     for length in np.unique(lengths).tolist():
@@ -43,7 +43,7 @@ def by_length(places: Ints) -> Iterator[Ints]:
 
 
 def gold_points(heads: "Tensor") -> "Tensor":
-    """[S, T, T] for heads [S, T]. An edge's axis is that of its dependent."""
+    """Return the gold tree's points [S, T, T] for heads [S, T]. Each dependent has an axis."""
     import torch
 
     at = torch.arange(heads.shape[1], device=heads.device).expand_as(heads)
@@ -65,14 +65,14 @@ class Tree(Objective):
 
     @abstractmethod
     def read(self, points: "Tensor") -> "Tensor":
-        """What points [S, T, rank] say of each word: [S, T, T] or [S, T, 1]."""
+        """Return the distances [S, T, T] or depths [S, T, 1] that points [S, T, rank] imply."""
 
     @abstractmethod
     def by_word(self, values: Floats) -> Floats:
-        """[S, T]: the mean of each word's values."""
+        """Return the mean [S, T] of each word's distances or depths."""
 
     def readings(self, scored: Predictions) -> Iterator[tuple[Ints, Floats, Floats]]:
-        """The words of some sentences, with the gold and the predicted values."""
+        """Yield the words of a few sentences at a time, with their gold and predicted values."""
         import torch
 
         for words, gold in self._gold(scored.labels):
@@ -85,7 +85,7 @@ class Tree(Objective):
         return None  # the reader of trees has checked them
 
     def prior(self, train: Labels, outputs: int) -> Floats:
-        """The median value, which is the constant with the least absolute error."""
+        """Return the median value, which is the constant with the least absolute error."""
         golds = [gold for words, gold in self._gold(train) if words[0, 1:].size]
         words, median = sum(gold[..., 0].size for gold in golds), 0.0
         while (
@@ -108,7 +108,7 @@ class Tree(Objective):
         return _laplace(errors(labels), errors(dev_labels))
 
     def training_loss(self, outputs: "Tensor", targets: "Tensor") -> "Tensor":
-        """Each sentence's mean error, so that a long one counts no more than a short one."""
+        """Average each sentence's mean error, so that long ones count no more than short ones."""
         places = targets[:, PLACE]
         cells = (places == 0).cumsum(0) - 1, places
 
@@ -126,14 +126,14 @@ class Tree(Objective):
         return generator.random(count)
 
     def from_draw(self, drawn: Labels, examples: Examples) -> Labels:
-        """The word that drew highest is the root, and the words on each side hang from it alike."""
+        """Build random trees: the word that drew highest is the root, and so on for each side."""
         labels, heights = examples.labels.copy(), drawn.tolist()
         for own in sentences_of(labels):
             labels[own, HEAD] = _cartesian_tree(heights[own])
         return labels
 
     def rivals(self, prior: Floats, labels: Labels) -> dict[str, Predictions]:
-        """Points on a line have the chain's spanning tree, and its order of distances."""
+        """Return the chain of neighbouring words as a baseline, given as points on a line."""
         places = labels[:, [PLACE]].astype(np.float64)
         return {CHAIN: Predictions(places, labels, neighbours_only=True)}
 
@@ -174,7 +174,7 @@ class TreeDepth(Tree):
 
 
 def _laplace(errors: Floats, on_dev: Floats) -> Floats:
-    """A sentence of one word has one tree, which costs nothing."""
+    """Return the Laplace log loss of each word's error. A sentence of one word costs nothing."""
     scale = np.maximum(np.mean(on_dev, where=on_dev != _ALONE), _LEAST_ERROR)
     return np.where(errors == _ALONE, 0, np.log(2 * scale) + errors / scale)
 

@@ -1,8 +1,7 @@
 """The columns of a Parquet file, and what its metadata says of them."""
 
 import json
-from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
+from collections.abc import Sequence
 from typing import Any
 
 import pyarrow as pa
@@ -10,7 +9,6 @@ import pyarrow.compute as pc
 import pyarrow.parquet as pq
 
 from probing.corpus.tables.table_input import TableFile
-from probing.errors import InputError
 
 
 class ParquetTable:
@@ -18,7 +16,7 @@ class ParquetTable:
 
     def __init__(self, file: TableFile) -> None:
         self._file, content = file, pa.py_buffer(file.content())
-        with self._reading():
+        with file.explained_errors():
             self._about = pq.read_metadata(pa.BufferReader(content))
             # A repeated text is stored once. It stays so until its unpacked size has been checked.
             paths = [self._about.schema.column(at).path for at in range(self._about.num_columns)]
@@ -29,7 +27,7 @@ class ParquetTable:
         file.check_size(rows=self.rows)
 
     def column(self, name: str) -> list[Any]:
-        with self._reading():
+        with self._file.explained_errors():
             groups = map(self._about.row_group, range(self._about.num_row_groups))
             chunks = (group.column(at) for group in groups for at in range(group.num_columns))
             own = [c for c in chunks if f"{c.path_in_schema}.".startswith(f"{name}.")]
@@ -42,15 +40,6 @@ class ParquetTable:
             cells = (cell for batch in batches for cell in batch.to_pylist())
             # Some writers do not mark their texts as such.
             return [cell.decode() if isinstance(cell, bytes) else cell for cell in cells]
-
-    @contextmanager
-    def _reading(self) -> Iterator[None]:
-        try:
-            yield
-        except InputError:
-            raise
-        except Exception as error:  # a damaged file raises whatever its reader stumbles on
-            raise InputError(f"{self._file.path} cannot be read as .parquet: {error}") from None
 
 
 def _unpacked_size(array: Any) -> int:

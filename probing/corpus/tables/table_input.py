@@ -3,6 +3,8 @@
 import codecs
 import gzip
 import zlib
+from collections.abc import Iterator
+from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -39,6 +41,15 @@ class TableFile:
 
     def error(self, line: int, cause: str) -> InputError:
         return InputError(f"{self.path}, line {line}: {cause}")
+
+    @contextmanager
+    def explained_errors(self) -> Iterator[None]:
+        try:
+            yield
+        except InputError:
+            raise
+        except Exception as error:  # a damaged file raises whatever its reader stumbles on
+            raise InputError(f"{self.path} cannot be read as {self.suffix}: {error}") from None
 
     def check_size(self, *, size: int = 0, rows: int = 0, cells: int = 0) -> None:
         for found, limit, unit in (

@@ -6,7 +6,7 @@ from collections.abc import Callable, Sequence
 from decimal import Decimal
 from typing import Any
 
-from probing.corpus.measurements import is_measurement
+from probing.corpus.label_values import is_measurement
 from probing.errors import InputError
 
 RowError = Callable[[int, str], InputError]
@@ -74,7 +74,7 @@ def _are_numbers(name: str, values: dict[str, int | float], objective: str | Non
 
 
 def _keeps_its_meaning(word: str, value: int | float) -> bool:
-    """Return whether the number is the same class as the word."""
+    """Return whether the cell's text `word` can safely be read as the number `value`."""
     # Writers print the class 1 as 1.0 or 1.00e+00, but 1.000 may be a thousand, and 1e3 an id.
     if isinstance(value, float):
         return word == str(value)

@@ -11,19 +11,20 @@ from typing import Any
 
 import pandas as pd
 
+from probing.corpus.cells import split_names
 from probing.corpus.chats import Chat, is_chat
 from probing.corpus.span_rows import with_spans
 from probing.corpus.spans import marks_in
-from probing.corpus.split_names import split_names
-from probing.corpus.tables import jiant
 from probing.corpus.tables.raw_table import RawTable, Wanted, read_table
 from probing.corpus.tables.table_input import TableFile
 from probing.corpus.tables.table_labels import labels_of
+from probing.corpus.treebanks.load import find_splits
 from probing.errors import InputError
 
 _NO_CLASS = -1  # as Hugging Face marks a row of a ClassLabel column that has no label
 # What a spreadsheet shows, and exports, for a formula that failed.
 _SHEET_ERRORS = {"#DIV/0!", "#N/A", "#NAME?", "#NULL!", "#NUM!", "#REF!", "#SPILL!", "#VALUE!"}
+TEXT, LABEL, SPANS, SPLIT = "text", "label", "spans", "split"  # the columns of an edge table
 
 
 @dataclass(frozen=True, eq=False)
@@ -61,8 +62,8 @@ def read_text_table(file: TableFile, columns: Columns, *, optional: bool = False
 
 
 def read_edge_table(path: Path, objective: str | None = None) -> TextTable:
-    columns = Columns(jiant.TEXT, [jiant.LABEL], spans=[jiant.SPANS], objective=objective)
-    return text_tables([jiant.read_edges(path)], columns)[0]
+    columns = Columns(TEXT, [LABEL], spans=[SPANS], objective=objective)
+    return text_tables([_read_edges(path)], columns)[0]
 
 
 def text_tables(tables: Sequence[RawTable], columns: Columns) -> list[TextTable]:
@@ -211,3 +212,54 @@ def _ends_in_a_total(texts: Sequence[Any], labels: Sequence[Any]) -> bool:
     )
     numbers = [label for label in labels if isinstance(label, int | float)]
     return bool(named and numbers and math.isclose(sum(numbers[:-1]), numbers[-1], rel_tol=1e-3))
+
+
+def _read_edges(path: Path) -> RawTable:
+    """Read jiant's edge-probing JSON Lines, as a table with one row for each target.
+
+    `path` is a file, or a folder with one for each split. Words are separated by white space.
+    """
+    found = find_splits(path, (".json", ".jsonl"))
+    lines: list[int] = []
+    columns: dict[str, list[Any]] = {TEXT: [], LABEL: [], SPANS: [], SPLIT: []}
+    for split, file in ((split, file) for split, files in found.items() for file in files):
+        sheet = read_table(TableFile(file), Wanted([TEXT, "targets"]))
+        for row, (text, targets) in enumerate(
+            zip(*map(sheet.column, (TEXT, "targets")), strict=True)
+        ):
+            words = [each.span() for each in re.finditer(r"\S+", str(text or ""))]
+            try:
+                rows = [_edge_row(target, words) for target in _edge_targets(targets)]
+            except InputError as error:
+                raise sheet.error(row, str(error)) from None
+            for label, offsets in rows:
+                lines.append(sheet.lines[row])
+                for column, cell in zip(
+                    columns.values(), (text, label, offsets, split), strict=True
+                ):
+                    column.append(cell)
+    return RawTable(TableFile(path), lines, columns, split=SPLIT if len(found) > 1 else None)
+
+
+def _edge_targets(targets: Any) -> list[dict[str, Any]]:
+    targets = [] if targets is None else targets
+    if not isinstance(targets, list) or not all(isinstance(each, dict) for each in targets):
+        raise InputError("targets must be a list of objects, each with a span1 and a label")
+    return targets
+
+
+def _edge_row(target: dict[str, Any], words: list[tuple[int, int]]) -> tuple[Any, list[int]]:
+    offsets = []
+    for name in ["span1"] if target.get("span2") is None else ["span1", "span2"]:
+        match target.get(name):
+            case [int(start), int(stop)] if 0 <= start < stop <= len(words):
+                offsets += [words[start][0], words[stop - 1][1]]
+            case [int(), int()] as other:
+                raise InputError(f"{name} is {other!r:.40}, but the text has {len(words)} words")
+            case other:
+                raise InputError(f"{name} is {other!r:.40}, not two whole numbers such as [0, 2]")
+    match target.get(LABEL):
+        case [label] | (str() | int() | float() | None as label) | ([*_] as label):
+            return label, offsets
+        case other:
+            raise InputError(f"a target's label is {other!r:.60}, not a name or a list of them")

@@ -27,22 +27,17 @@ log = logging.getLogger(__name__)
 def sheet_records(file: TableFile, names: Sequence[str]) -> list[Record]:
     """Return the rows that hold anything. A merged cell's value goes to each of its rows."""
     content = io.BytesIO(file.content())
-    try:
-        with zipfile.ZipFile(content) as archive, warnings.catch_warnings():
-            warnings.filterwarnings("ignore", module="openpyxl")  # of styles that it would not save
-            file.check_size(size=sum(part.file_size for part in archive.infolist()))
-            # Programs that cannot calculate store 0 for a formula, and set this flag.
-            stale = "xl/workbook.xml" in archive.namelist() and (
-                b'fullCalcOnLoad="1"' in archive.read("xl/workbook.xml")
-            )
-            book = load_workbook(content, read_only=True, data_only=True)
-            sheet = _chosen_sheet(file, book, names)
-            rows = dict(_filled_rows(file, sheet))
-            _apply_formulas_and_merges(file, sheet, rows, stale)
-    except InputError:
-        raise
-    except Exception as error:  # a damaged file raises whatever its reader stumbles on
-        raise InputError(f"{file.path} cannot be read as {file.suffix}: {error}") from None
+    with file.explained_errors(), zipfile.ZipFile(content) as archive, warnings.catch_warnings():
+        warnings.filterwarnings("ignore", module="openpyxl")  # of styles that it would not save
+        file.check_size(size=sum(part.file_size for part in archive.infolist()))
+        # Programs that cannot calculate store 0 for a formula, and set this flag.
+        stale = "xl/workbook.xml" in archive.namelist() and (
+            b'fullCalcOnLoad="1"' in archive.read("xl/workbook.xml")
+        )
+        book = load_workbook(content, read_only=True, data_only=True)
+        sheet = _chosen_sheet(file, book, names)
+        rows = dict(_filled_rows(file, sheet))
+        _apply_formulas_and_merges(file, sheet, rows, stale)
     return sorted(rows.items())
 
 

@@ -1,10 +1,12 @@
-"""Reading any Flair corpus, named by `corpus._target_`."""
+"""Importing Flair, under transformers 5 too, and reading the corpus of `corpus._target_`."""
 
+import importlib
 import logging
 import pkgutil
 from collections import Counter
 from collections.abc import Iterator
 from pathlib import Path
+from types import ModuleType
 from typing import Any
 from unittest.mock import patch
 
@@ -18,7 +20,6 @@ from probing.corpus.treebanks.corpus import (
     Sentence,
     Splits,
 )
-from probing.corpus.treebanks.flair_import import import_flair
 from probing.corpus.treebanks.settings import CorpusSpec
 from probing.corpus.treebanks.splitting import one_file
 from probing.corpus.treebanks.text_file import TextFile, new_document, quote
@@ -27,6 +28,7 @@ from probing.errors import InputError
 _OUTSIDE = "O"  # Flair stores no label for a word that has this one
 
 log = logging.getLogger(__name__)
+_REMOVED = "LayoutLMv2FeatureExtractor"
 
 
 def read_flair_corpus(spec: CorpusSpec) -> Splits:
@@ -172,3 +174,21 @@ def _columns(sentence: Any) -> Sentence:
         name: ["|".join(sorted(cell)) or _OUTSIDE for cell in column]
         for name, column in tags.items()
     } | {WORD: words}
+
+
+def import_flair() -> ModuleType:
+    """Import Flair without its side effects. Call this before any `from flair... import`."""
+    # Flair calls dictConfig, which closes every handler of the process, Hydra's log file too.
+    with patch("logging.config.dictConfig"):
+        _stand_in_for_unused_names()
+        flair = importlib.import_module("flair")
+    logging.getLogger("flair").setLevel(logging.WARNING)
+    return flair
+
+
+def _stand_in_for_unused_names() -> None:
+    """Supply a class that Flair imports and transformers 5 removed. We never use it."""
+    transformers = importlib.import_module("transformers")
+    if not hasattr(transformers, _REMOVED):
+        # On the class, since the library replaces its module object with a new one as it loads.
+        setattr(type(transformers), _REMOVED, type(_REMOVED, (), {}))

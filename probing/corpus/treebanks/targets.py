@@ -14,13 +14,17 @@ from probing.core.objectives import OBJECTIVES
 from probing.core.objectives.label_sets import column_names
 from probing.core.objectives.trees import PLACE
 from probing.core.spec import SPLITS, Data, content_hash, digest
-from probing.corpus.ignored import IGNORED, marks_ignored
+from probing.corpus.label_values import IGNORED, marks_ignored, warn_of_strays
 from probing.corpus.repeats import identities, with_repeats
-from probing.corpus.stray_labels import warn_of_strays
 from probing.corpus.treebanks.corpus import MISSING, Corpus
-from probing.corpus.treebanks.derived_labels import depths, entities_of, tree_labels
+from probing.corpus.treebanks.derived_labels import (
+    depths,
+    describe_model,
+    entities_of,
+    spacy_labels,
+    tree_labels,
+)
 from probing.corpus.treebanks.settings import TargetSpec
-from probing.corpus.treebanks.spacy_labels import describe_model, spacy_labels
 from probing.corpus.treebanks.word_forms import blank_share
 from probing.errors import InputError
 from probing.printable import visible

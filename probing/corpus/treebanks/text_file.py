@@ -4,6 +4,7 @@ import io
 import re
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field
+from itertools import groupby
 from pathlib import Path
 from typing import Self
 
@@ -36,16 +37,11 @@ class TextFile:
 
     def blocks(self) -> Iterator[list[Line]]:
         """Yield the runs of lines between blank lines."""
-        block: list[Line] = []
         # Not splitlines(), which also breaks at characters that a word may hold, such as U+2028.
-        for number, line in enumerate(io.StringIO(self.text(), newline=None), start=1):
-            if not line.isspace():
-                block.append((number, line.rstrip(" \t\n")))
-            elif block:
-                yield block
-                block = []
-        if block:
-            yield block
+        lines = enumerate(io.StringIO(self.text(), newline=None), start=1)
+        for is_blank, run in groupby(lines, lambda numbered: numbered[1].isspace()):
+            if not is_blank:
+                yield [(number, line.rstrip(" \t\n")) for number, line in run]
 
     def check_length(self, line: int, words: int) -> None:
         if words > MAX_SENTENCE_WORDS:

@@ -76,11 +76,18 @@ def unwrapped(module: Any) -> Any:
     """Return the model inside torch.compile's and peft's wrappers. Its adapters stay in place."""
     module = getattr(module, "_orig_mod", module)
     if hasattr(module, "get_base_model"):
-        from probing.encoders.transformer.adapters import check_in_place
-
         check_in_place(module.active_peft_config, "model")
         return module.get_base_model()
     return module
+
+
+def check_in_place(config: Any, name: str) -> None:
+    """Refuse an adapter that acts outside the network, by adding tokens or waiting for some."""
+    if config.is_prompt_learning or getattr(config, "alora_invocation_tokens", None):
+        raise InputError(
+            f"{name} has an adapter ({config.peft_type.value}) that changes the input, not only "
+            "the weights. Compute its vectors yourself, and pass those"
+        )
 
 
 @contextmanager

@@ -12,8 +12,8 @@ from typing import Any
 from probing.core.spec import digest
 from probing.encoders.encoder_spec import EncoderSpec
 from probing.encoders.transformer import hub
+from probing.encoders.transformer.configs import UPGRADE, Config, is_newer, read_config
 from probing.encoders.transformer.loaded import LoadedModel
-from probing.encoders.transformer.versions import UPGRADE, Config, is_newer, read_config
 from probing.errors import InputError, is_out_of_memory
 from probing.files import checksum, expand_home
 

@@ -1,4 +1,4 @@
-"""Loading a Hugging Face model and its tokenizer, and finding the part that reads text."""
+"""Loading a Hugging Face model, its adapter and tokenizer, and finding the part that reads text."""
 
 import copy
 import inspect
@@ -6,17 +6,17 @@ import re
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from dataclasses import replace
+from pathlib import Path
+from tempfile import TemporaryDirectory
 from typing import Any
 
 import torch
 import transformers
 
 from probing.encoders.transformer import hub
-from probing.encoders.transformer.adapters import apply_adapter, without_adapter
-from probing.encoders.transformer.architecture import text_config
-from probing.encoders.transformer.loaded import LoadedModel
+from probing.encoders.transformer.configs import UPGRADE, is_newer, text_config
+from probing.encoders.transformer.loaded import LoadedModel, check_in_place
 from probing.encoders.transformer.model_files import Model, ModelFiles
-from probing.encoders.transformer.versions import UPGRADE, is_newer
 from probing.errors import InputError
 from probing.torch_state import one_at_a_time
 
@@ -24,6 +24,7 @@ _WINDOW_IF_UNSTATED = 512
 _LARGEST_WINDOW = 2048  # attention's memory grows with its square
 _NEVER_RUN = re.compile(r"^pooler|vision_(tower|model)\.")
 _NO_LIMIT = 10**9  # tokenizers state "no limit" as 1e30
+_PEFT_PREFIX = "base_model.model."
 
 
 @one_at_a_time()
@@ -196,3 +197,50 @@ def _quiet() -> Iterator[None]:
         yield
     finally:
         transformers.logging.set_verbosity(verbosity)
+
+
+@contextmanager
+def without_adapter(files: ModelFiles) -> Iterator[ModelFiles]:
+    """Yield the base's files alone. transformers would apply the adapter too, skipping misfits."""
+    base = files.base or files
+    if not any(base.folder.glob("adapter_config.json")):
+        yield base
+        return
+    if base.folder != files.folder:
+        raise InputError(
+            f"encoder.name={files.source} is an adapter on another adapter. Merge that one into "
+            "its base with merge_and_unload, and save it"
+        )
+    with TemporaryDirectory() as folder:
+        for file in base.folder.iterdir():
+            if not file.name.startswith("adapter_"):
+                Path(folder, file.name).symlink_to(file)
+        yield replace(base, folder=Path(folder), local=True)
+
+
+def apply_adapter(files: ModelFiles, model: Any, *, whole: bool) -> None:
+    """Apply all of a peft adapter, or none, to the model under whichever head it had."""
+    import peft
+
+    with files.explained_errors():
+        config = peft.PeftConfig.from_pretrained(str(files.folder))
+        check_in_place(config, files.source)
+        saved = peft.load_peft_weights(str(files.folder), device="cpu")
+        weights = {key.removeprefix(_PEFT_PREFIX): value for key, value in saved.items()}
+        body, prefix = model.base_model, model.base_model_prefix
+        parts = tuple(f"{name}." for name, _ in body.named_children())
+        if any(key.startswith(f"{prefix}.") for key in weights):  # as its config's patterns may
+            body, parts = torch.nn.ModuleDict({prefix: body}), tuple(f"{prefix}.{p}" for p in parts)
+        weights = {key: value for key, value in weights.items() if key.startswith(parts)}
+        if whole and len(weights) < len(saved):
+            raise InputError(
+                f"the adapter of {files.source} changes the model's head too. Load it with peft, "
+                "and give that as model="
+            )
+        if not weights:
+            raise ValueError(f"its adapter has no weights for a {type(model).__name__}")
+        peft.inject_adapter_in_model(config, body, state_dict=weights)
+        report = peft.set_peft_model_state_dict(body, weights)
+        unfilled = [key for key in report.missing_keys if ".default" in key and "pooler" not in key]
+        if misfits := [*report.unexpected_keys, *unfilled]:
+            raise ValueError(f"its adapter does not fit its base model, at {misfits[0]}")

@@ -15,12 +15,9 @@ from typing import Any, NamedTuple
 import torch
 from torch import Tensor, nn
 
-from probing.errors import InputError
-
 # Unequal, so that the axes of a tensor can be told apart.
 TRIAL_INPUTS, TRIAL_LENGTH = 2, 7
 _SHORT_LENGTH = 4
-_STATES = ("hidden_state", "pooler_output", "embeds")  # in the names of outputs that no head gives
 
 Watcher = Callable[[Tensor | None], None]
 
@@ -76,22 +73,6 @@ def first_tensor(value: Any) -> Tensor | None:
     while isinstance(value, list | tuple) and value:
         value = value[0]
     return value if isinstance(value, Tensor) else None
-
-
-def logits_of(model: Any, batch: Batch, name: str) -> Tensor:
-    """Run the whole model, and return what its head gives. Hidden states are refused."""
-    output = forward(model, batch)
-    fields = dict(output) if isinstance(output, dict) else {"": output}
-    # Some heads have `prediction_logits` or `start_logits`, and a custom one may have any name.
-    field = "logits" if "logits" in fields else next(iter(fields))
-    is_bare = model.base_model is model and model.get_output_embeddings() is None
-    are_states = any(word in field for word in _STATES) if field else is_bare
-    if are_states or (logits := first_tensor(fields[field])) is None:
-        raise InputError(
-            f"{name} is a {type(model).__name__}, which has no head and so gives no logits. Use a "
-            "language model or a classifier, as AutoModelForCausalLM or its kin load one"
-        )
-    return logits
 
 
 def by_piece(tensor: Tensor | None, batch: Batch, *, time_first: bool = False) -> Tensor | None:

@@ -9,8 +9,8 @@ import torch
 
 from probing.encoders.reading import POOLED, Input, Vectors, Where, Words
 from probing.encoders.transformer.network import window_size
-from probing.encoders.transformer.runner import Runner
-from probing.encoders.transformer.written_pieces import pieces_of
+from probing.encoders.transformer.opening import Runner
+from probing.encoders.transformer.pieces import pieces_of
 from probing.errors import InputError
 
 MAX_PIECES_PER_SENTENCE = 200_000

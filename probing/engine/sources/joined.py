@@ -11,26 +11,26 @@ from probing.core.examples import Examples, Ints
 from probing.core.objectives.numbering import check_overlap, renumbered
 from probing.core.spec import SPLITS, Data, Representation, Split, digest
 from probing.corpus.repeats import identities, with_repeats
-from probing.encoders.tokens import concatenated
-from probing.engine.sources.model import SubjectSource
-from probing.engine.sources.table import TableSource
+from probing.encoders.vectors import concatenated
+from probing.engine.sources.texts import TextSource
 from probing.engine.sources.treebank import CorpusSource
+from probing.engine.sources.vectors import ModelSource
 from probing.errors import InputError
 from probing.training.workload import OnDemand, Workload
 
-Single = CorpusSource | TableSource
+Single = CorpusSource | TextSource
 
 
 @dataclass(frozen=True, eq=False)
 class Part:
-    """One split of one source."""
+    """A split of a source, as one of the pieces that are joined."""
 
     source: Single
     split: Split
     alone: bool  # no other split of it is used
 
     @cached_property
-    def reading(self) -> SubjectSource:
+    def reading(self) -> ModelSource:
         return self.source.reading
 
     @property
@@ -43,22 +43,22 @@ class Part:
 
     @cached_property
     def words(self) -> Ints:
-        """Those that its examples read."""
+        """The words that its examples read."""
         return np.unique(self.examples.rows[self.chosen])
 
     @cached_property
     def sentence_of(self) -> Ints:
-        """Of each of all the source's words."""
+        """The sentence of each word of the whole source."""
         sentences = self.reading.subject.words
         return np.repeat(np.arange(len(sentences)), [*map(len, sentences)])
 
     def own(self, vectors: Sequence[Representation]) -> list[Representation]:
-        """A corpus that is read as written names its own spacing."""
+        """Name these vectors as this source does, which has its own spacing if read as written."""
         spacing = self.source.describe([-1])[0].spacing
         return [replace(each, spacing=spacing) for each in vectors]
 
-    def read(self, vectors: Sequence[Representation]) -> tuple[SubjectSource, Ints]:
-        """Where its words' vectors are. Of a corpus that is only tested on, a part will do."""
+    def read(self, vectors: Sequence[Representation]) -> tuple[ModelSource, Ints]:
+        """Return a source of its words' vectors, and their rows. A test split may be read alone."""
         whole = self.reading
         if not self.alone or all(whole.disk(each)[2] for each in self.own(vectors)):
             return whole, self.words
@@ -66,12 +66,12 @@ class Part:
         words = [given.words[at] for at in kept]
         cut = replace(given, words=words, where=lambda at: given.where(kept[at]))
         rows = np.flatnonzero(np.isin(self.sentence_of, kept)).searchsorted(self.words)
-        return SubjectSource(cut, digest([whole.digest, kept.tolist()]), whole.cache), rows
+        return ModelSource(cut, digest([whole.digest, kept.tolist()]), whole.cache), rows
 
 
 @dataclass(frozen=True, eq=False)
 class JoinedSource:
-    """Train and dev are those of `trained`, so nothing is chosen by what is only tested on."""
+    """Train and dev of the `trained` sources, with the test split of the `tested` ones."""
 
     trained: Sequence[Single]
     tested: Sequence[Single]
@@ -87,7 +87,7 @@ class JoinedSource:
         return replace(
             every[0],
             lang=trained,
-            tested_on=tested * (sides[0] != sides[1]),
+            tested_on=tested if sides[0] != sides[1] else "",
             digest=digest([[each.digest for each in side] for side in sides]),
             labeller=" and ".join(dict.fromkeys(each.labeller for each in every if each.labeller)),
         )
@@ -163,7 +163,7 @@ class JoinedSource:
 
 
 def _facts(parts: Sequence[Part]) -> dict[str, float]:
-    """Counts add up over the sources. Of shares, the worst is kept."""
+    """Merge the sources' facts: counts add up, and of shares the worst is kept."""
     found: dict[str, float] = {}
     for own in {part.source: part.examples.facts for part in parts}.values():
         for name, value in own.items():
@@ -173,10 +173,10 @@ def _facts(parts: Sequence[Part]) -> dict[str, float]:
 
 
 def _shared_groups(train: Sequence[Part], test: Sequence[Part]) -> dict[str, float]:
-    """Each table is split on its own, so a group that two of them have may lie on both sides."""
+    """Return the share of test examples whose group another table trains on, as a fact."""
 
     def groups(parts: Sequence[Part]) -> list[object]:
-        named = [(p.source.groups, p.chosen) for p in parts if isinstance(p.source, TableSource)]
+        named = [(p.source.groups, p.chosen) for p in parts if isinstance(p.source, TextSource)]
         return [own[at] for own, chosen in named if own for at in chosen]
 
     known, tested = set(groups(train)), groups(test)

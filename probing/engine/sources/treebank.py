@@ -11,9 +11,10 @@ from probing.core.spec import Data, Erasure, Representation, digest
 from probing.corpus import Corpus, CorpusSpec, LangSpec, TargetSpec, identify, label, load_corpus
 from probing.corpus.treebanks.targets import units_of
 from probing.corpus.written import is_mostly_unspaced
-from probing.encoders import EncoderSpec, cache_bytes, describe, is_cached
-from probing.encoders.description import can_read_written
-from probing.engine.sources.model import SubjectSource
+from probing.encoders.cache import cache_bytes, is_cached
+from probing.encoders.description import can_read_written, describe
+from probing.encoders.encoder_spec import EncoderSpec
+from probing.engine.sources.vectors import ModelSource
 from probing.errors import InputError
 from probing.interventions.subject import Subject
 from probing.training.workload import Workload
@@ -109,8 +110,8 @@ class CorpusSource:
         return Subject(self.encoder, words, examples, corpus.where)
 
     @property
-    def reading(self) -> SubjectSource:
-        return SubjectSource(self.subject, self.corpus.words_digest, self.cache)
+    def reading(self) -> ModelSource:
+        return ModelSource(self.subject, self.corpus.words_digest, self.cache)
 
     def load(self, representations: Sequence[Representation], device: str) -> Workload:
         return self.reading.load(representations, device)

@@ -8,11 +8,11 @@ from probing.findings.groups import Group
 from probing.findings.text import heading, span
 from probing.grouping import group_by
 from probing.report.document import Block, Fold, Section
-from probing.report.paper import agreement, table_1
-from probing.report.paper.agreement import ENOUGH_SETTINGS
-from probing.report.paper.charts import is_the_papers, scatter_chart
-from probing.report.paper.truth_section import bound
-from probing.report.sections.common import Row, sheet_of
+from probing.report.paper import table_1
+from probing.report.paper.equations import bound
+from probing.report.paper.table_1 import ENOUGH_SETTINGS
+from probing.report.paper.training_section import is_the_papers, scatter_chart
+from probing.report.sections.common import SourceRow, sheet_of
 from probing.report.sheet import INFLATED, Cell, Sheet, Value
 
 MANY = 50  # settings, from which the choice among them is what the sweep was about
@@ -54,7 +54,7 @@ def criteria(findings: Findings) -> Section:
 
 
 def _takeaway(findings: Findings, groups: list[Group]) -> str:
-    found = (agreement.between(group, "t_acc", "f_ent").rho for group in groups)
+    found = (table_1.between(group, "t_acc", "f_ent").rho for group in groups)
     if not (rhos := [rho for rho in found if not isnan(rho)]):
         return ""
     differ = sum(findings.answers[group].verdict == "disagree" for group in groups)
@@ -65,7 +65,7 @@ def _takeaway(findings: Findings, groups: list[Group]) -> str:
 
 
 def _verdicts(findings: Findings, groups: list[Group]) -> Sheet:
-    rows: list[Row] = [
+    rows: list[SourceRow] = [
         (
             group.first.fit,
             {"controls": findings.names.draw(answer.draw), "probe": answer.recommended.name}
@@ -82,7 +82,7 @@ def _picks(findings: Findings, group: Group) -> Sheet:
     """Return a table with a row for each probe that some measure picked."""
     names, fit, answer = findings.names, group.first.fit, findings.answers[group]
     picks = {"loss": answer.recommended, **answer.picks}
-    rows: list[Row] = []
+    rows: list[SourceRow] = []
     for own in group_by(picks, lambda picker: picks[picker].id).values():
         choice = picks[own[0]]
         by = (MEASURES[name].title if name in MEASURES else name.replace("_", " ") for name in own)

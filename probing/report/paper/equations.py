@@ -1,13 +1,14 @@
-"""The information view: bounds on I(T;R) for any data, and exact errors where p(T|R) is known."""
+"""The paper's equations: bounds on I(T;R) for any data, and exact errors where p(T|R) is known."""
 
 from collections.abc import Iterator, Sequence
 from math import log, nan
 from statistics import fmean
 
-from probing.core.measures import LossUnit, per_nat
+from probing.core.measures import MEASURES, LossUnit, per_nat
 from probing.core.spec import Truth
 from probing.core.tasks import CONTROL_TASKS
 from probing.findings.choice import picks_of
+from probing.findings.findings import Findings
 from probing.findings.groups import Group, best
 from probing.findings.intervals import UNKNOWN, Estimate, contrast
 from probing.findings.measured import Measured
@@ -20,6 +21,22 @@ from probing.findings.tables import (
     label_columns,
     recipe_columns,
 )
+from probing.findings.text import joined, number
+from probing.grouping import group_by
+from probing.report.document import Block, Fold, Section
+from probing.report.sections.common import SourceRow, sheet_of
+from probing.report.sheet import Cell, Sheet, Value
+
+SHOWN = 30  # probes of a group
+INTRO = (
+    "On synthetic data the true probabilities are known, and so is the true information, I(T;R). "
+    "The paper's Equations 1 and 2 give the errors of two criteria as estimates of it: Delta_h for "
+    "the loss gap, and Delta_p for the information gain."
+)
+ERRORS = {
+    **{"kl": "KL", "kl_control_task": "KL, control task"},
+    **{"kl_control_function": "KL, random vectors", "delta_h": "Delta_h", "delta_p": "Delta_p"},
+}
 
 
 def information_rows(groups: Sequence[Group], names: Names, units: LossUnit) -> Iterator[Row]:
@@ -37,14 +54,13 @@ def information_rows(groups: Sequence[Group], names: Names, units: LossUnit) -> 
             # Equation 3: at best, the control task's loss is ln K and the control function's H(T).
             gap = contrast([member.tally("t_ent")], [member.tally("f_ent")])
             expected = log(len(summary.classes)) - labels
-        yield (
-            _about(member)
-            | {"entropy": labels * per_nat(units)}
+        columns = (
+            {"entropy": labels * per_nat(units)}
             | estimate_columns("information_bound", bound * per_nat(units))
             | estimate_columns("t_ent_less_f_ent", gap * per_nat(units))
-            | {"log_k_less_entropy": expected * per_nat(units), "loss_unit": units}
-            | label_columns(member.setting, names)
+            | {"log_k_less_entropy": expected * per_nat(units)}
         )
+        yield _row(member, columns, names, units)
 
 
 def truth_rows(groups: Sequence[Group], names: Names, units: LossUnit) -> Iterator[Row]:
@@ -60,7 +76,7 @@ def truth_rows(groups: Sequence[Group], names: Names, units: LossUnit) -> Iterat
         values["delta_h"] = information - member.test.get("t_ent", nan)  # Equation 1
         values["delta_p"] = values["true_gain"] - member.test.get("f_ent", nan)  # Equation 2
         scaled = {name: value * per_nat(units) for name, value in values.items()}
-        yield _about(member) | scaled | {"loss_unit": units} | label_columns(member.setting, names)
+        yield _row(member, scaled, names, units)
 
 
 def regret_rows(groups: Sequence[Group], names: Names, units: LossUnit) -> Iterator[Row]:
@@ -75,19 +91,16 @@ def regret_rows(groups: Sequence[Group], names: Names, units: LossUnit) -> Itera
             truth = truths[member]
             values = {"true_information": true_information(truth), "kl": truth.kl}
             values |= {"best_kl": least, "regret": truth.kl - least}
-            yield (
-                _about(member)
-                | {"criterion": name, "n": len(truths)}
-                | {column: value * per_nat(units) for column, value in values.items()}
-                | {"loss_unit": units}
-                | label_columns(member.setting, names)
-            )
+            scaled = {column: value * per_nat(units) for column, value in values.items()}
+            yield _row(member, {"criterion": name, "n": len(truths)} | scaled, names, units)
 
 
-def _about(member: Measured) -> Row:
+def _row(member: Measured, columns: Row, names: Names, units: LossUnit) -> Row:
+    """Return a table's row: what the setting is, then the `columns`, then its labels."""
     setting = member.setting
     recipe = recipe_columns(member.fit) | {"probe": recipe_name(member.fit)}
-    return {"id": setting.id} | group_columns(setting) | recipe
+    about = {"id": setting.id} | group_columns(setting) | recipe
+    return about | columns | {"loss_unit": units} | label_columns(setting, names)
 
 
 def true_information(truth: Truth) -> float:
@@ -103,3 +116,82 @@ def truth_of(member: Measured, task: str) -> Truth | None:
         fmean(truth.conditional_entropy for truth in truths),
         fmean(truth.kl for truth in truths),
     )
+
+
+def truth(findings: Findings) -> Section:
+    groups = findings.distinct_groups
+    errors = Fold("Each probe's errors", [_errors(findings, group) for group in groups])
+    blocks: list[Block] = [_regret(findings), errors]
+    takeaway = _takeaway(findings)
+    return Section("Known truth", "How close to the truth?", INTRO, blocks, takeaway, leads=True)
+
+
+def _takeaway(findings: Findings) -> str:
+    """Say what choosing on dev costs on average, in the groups that had a choice to make."""
+    groups = [group for group in findings.distinct_groups if group.first.unit]
+    rows = (row for row in regret_rows(groups, findings.names, findings.units) if row["n"] > 1)
+    regrets = {
+        name: fmean(row["regret"] for row in own)
+        for name, own in group_by(rows, lambda row: row["criterion"]).items()
+    }
+    if not (shown := [name for name in ("loss", "t_acc", "f_ent") if name in regrets]):
+        return ""
+    costs = joined(f"{number(regrets[name])} by {MEASURES[name].title}" for name in shown)
+    return (
+        "Against the probe that is closest to the truth, choosing on dev costs on average "
+        f"{costs} (in {findings.units})."
+    )
+
+
+def bound(findings: Findings, groups: list[Group]) -> Sheet:
+    """Return a table of the lower bound on the information, with the check of Equation 3."""
+    rows: list[SourceRow] = []
+    for group in groups:
+        for row in information_rows([group], findings.names, findings.units):
+            lower, gap = (
+                Value(row[name], row[f"{name}_low"], row[f"{name}_high"])
+                for name in ("information_bound", "t_ent_less_f_ent")
+            )
+            cells: dict[str, Cell] = {"controls": row["controls"], "H(T)": Value(row["entropy"])}
+            cells |= {"H(T) - loss": lower, "t_ent - f_ent": gap}
+            rows.append(
+                (group.first.fit, cells | {"log K - H(T)": Value(row["log_k_less_entropy"])})
+            )
+    caption = (
+        f"In {findings.units} per test example [95% interval]. H(T), the labels' entropy, less the "
+        "best probe's loss is a lower bound on the information."
+    )
+    if any(group.first.unit == "token" for group in groups):
+        caption += " With K labels and token controls, the last two columns should be close."
+    return sheet_of(findings, "information", caption, rows, labels=1)
+
+
+def _regret(findings: Findings) -> Sheet:
+    rows: list[SourceRow] = []
+    for group in findings.distinct_groups:
+        if found := list(regret_rows([group], findings.names, findings.units)):
+            cells: dict[str, Cell] = {"controls": found[0]["controls"]}
+            cells["lowest KL"] = Value(found[0]["best_kl"])
+            for row in (row for row in found if row["criterion"] != "recommended"):
+                name = row["criterion"]
+                title = MEASURES[name].title if name in MEASURES else name.replace("_", " ")
+                cells[f"by {title}"] = Value(row["regret"])
+            rows.append((group.first.fit, cells))
+    caption = (
+        "Regret: the test KL of the probe that each measure picks on dev, less the lowest of any "
+        f"probe tried, in {findings.units} per example. 0 is the best possible pick."
+    )
+    return sheet_of(findings, "regret", caption, rows, labels=1)
+
+
+def _errors(findings: Findings, group: Group) -> Sheet:
+    names, fit = findings.names, group.first.fit
+    found = sorted(truth_rows([group], names, findings.units), key=lambda row: row["kl"])
+    rows: list[SourceRow] = [
+        (fit, {"probe": row["probe"]} | {title: Value(row[name]) for name, title in ERRORS.items()})
+        for row in found[:SHOWN]
+    ]
+    which = f"The {SHOWN} probes of {len(found):,}" if len(found) > SHOWN else "The probes"
+    controls = names.controls(group.first.draw)
+    caption = f"{which} from the lowest KL up, in {findings.units}, with {controls}."
+    return sheet_of(findings, f"errors {names.key(fit)} {controls}", caption, rows, labels=1)

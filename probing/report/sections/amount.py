@@ -3,13 +3,13 @@
 from math import nan
 
 from probing.core.measures import MEASURES, per_nat
-from probing.findings.comparisons import shortest_codes
 from probing.findings.findings import Findings
+from probing.findings.groups import shortest_codes
 from probing.findings.names import recipe_name
 from probing.findings.scores import label_entropy
 from probing.findings.text import joined
 from probing.report.document import Section
-from probing.report.sections.common import Row, score_cells, sheet_of
+from probing.report.sections.common import SourceRow, score_cells, sheet_of
 from probing.report.sheet import Sheet, Value
 
 
@@ -19,7 +19,7 @@ def amount(findings: Findings) -> Section:
 
 def _scores(findings: Findings) -> Sheet:
     further = [name for name, measure in MEASURES.items() if measure.compute]
-    rows: list[Row] = []
+    rows: list[SourceRow] = []
     for row in findings.standings:
         cells = score_cells(findings, row.best, [row.score, *further, "loss"])
         if row.score == "acc":
@@ -35,7 +35,7 @@ def _scores(findings: Findings) -> Sheet:
 
 
 def _codelength(findings: Findings) -> Sheet:
-    rows: list[Row] = [
+    rows: list[SourceRow] = [
         (
             member.fit,
             {

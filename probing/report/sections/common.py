@@ -10,25 +10,25 @@ from probing.findings.text import heading
 from probing.report.notes import model_labelled
 from probing.report.sheet import INFLATED, Cell, Sheet, Value
 
-Row = tuple[Fit, Mapping[str, Cell]]  # the fit whose data and representation it is about
+SourceRow = tuple[Fit, Mapping[str, Cell]]  # the fit whose data and representation it is about
 
 
 def sheet_of(
-    findings: Findings, name: str, caption: str, rows: Iterable[Row], labels: int = 0
+    findings: Findings, name: str, caption: str, rows: Iterable[SourceRow], labels: int = 0
 ) -> Sheet:
-    """Each row starts with its data and representation, and then has `labels` more such cells."""
+    """Make a table whose rows start with their data and model, and `labels` more such cells."""
     names, rows = findings.names, list(rows)
     cells = [{"data": names.short[f.data], "model": names.vectors(f), **own} for f, own in rows]
-    caption += f" Labels: {names.target}." * bool(names.target)
+    caption += f" Labels: {names.target}." if names.target else ""
     remark = model_labelled(names, [fit.data for fit, _ in rows])
     return replace(Sheet.of(cells, 2 + labels, caption, name), remark=remark).compact()
 
 
 def score_cells(findings: Findings, member: Measured, measures: Iterable[str]) -> dict[str, Cell]:
-    """Of those measures that it has."""
+    """Return a table cell for each of these measures that a setting has."""
     return {
         heading(name, findings.units): Value.of(
-            member.shown(name, findings.units), INFLATED * member.inflated(name)
+            member.shown(name, findings.units), INFLATED if member.inflated(name) else ""
         )
         for name in measures
         if name in member.test

@@ -1,4 +1,4 @@
-"""The page of an analysis. A section is one function from the analysis to a `Section`."""
+"""The page of some findings. A section is one function from the findings to a `Section`."""
 
 from collections.abc import Callable
 
@@ -10,40 +10,39 @@ from probing.report.document import DECODABLE_ONLY, Answer, Document, Section
 from probing.report.notes import model_labelled
 from probing.report.overview import overview
 from probing.report.paper.criteria_section import criteria
+from probing.report.paper.equations import truth
 from probing.report.paper.training_section import training
-from probing.report.paper.truth_section import truth
 from probing.report.sections.amount import amount
-from probing.report.sections.controls import controls
-from probing.report.sections.erasure import erasure
-from probing.report.sections.errors import errors
-from probing.report.sections.layers import layers, models
+from probing.report.sections.controls import baselines, controls, erasure
+from probing.report.sections.errors import errors, trees
+from probing.report.sections.layers import layers, mix, models
 from probing.report.sections.lead import main_chart
-from probing.report.sections.mix import mix
 from probing.report.sections.settings import methods, settings
 from probing.report.sections.transfer import transfer
-from probing.report.sections.trees import trees
-from probing.report.sections.use import use, use_chart
+from probing.report.sections.use import use
 
 SECTIONS: list[Callable[[Findings], Section]] = [
-    *(use, transfer, erasure, layers, mix, models, trees, truth, controls, amount, errors),
-    *(criteria, training, settings),
+    *(use, transfer, erasure, baselines, layers, mix, models, trees, truth, controls, amount),
+    *(errors, criteria, training, settings),
 ]
+_OF_GRIDS = {criteria, training, settings}  # these compare settings, of which a scan has one
 
 
 def document(findings: Findings, source: str = "") -> Document:
     if not ((ablated := findings.profiles) or findings.results):
         raise InputError("there are no results to report")
     verdict, *details = answers.sentences(findings)
-    sections = sorted((section(findings) for section in SECTIONS), key=lambda each: not each.leads)
+    wanted = (each for each in SECTIONS if findings.has_grid or each not in _OF_GRIDS)
+    sections = sorted((section(findings) for section in wanted), key=lambda each: not each.leads)
     answer = Answer(
         verdict=verdict,
         findings=[*details, *(section.takeaway for section in sections if section.takeaway)],
         table=overview(findings),
-        chart=use_chart(findings, ablated[0]) if ablated else main_chart(findings),
+        chart=main_chart(findings),
         warnings=findings.warnings,
         small_print=model_labelled(findings.names),
         flag=answers.flag(findings),
         limit="" if ablated else DECODABLE_ONLY,
     )
-    read = source or f"{count(len(findings.results) + len(findings.ablations), 'fit')}."
+    read = source or f"{count(len(findings.all), 'fit')}."
     return Document(answer, [*sections, methods(findings, read)])

@@ -1,10 +1,12 @@
-"""What the score is beyond: the controls, the words alone, and a lower layer."""
+"""What the score is beyond: controls, baselines, the words alone, a lower layer, other labels."""
 
 from collections import defaultdict
 from collections.abc import Hashable, Iterator
 
-from probing.findings.comparisons import conditioned
+from probing.core.measures import per_nat
+from probing.findings.erasures import RANDOM, UNTOUCHED
 from probing.findings.findings import Findings
+from probing.findings.groups import conditioned
 from probing.findings.names import recipe_name
 from probing.findings.scores import scores_of
 from probing.findings.standings import layer_of
@@ -15,8 +17,14 @@ from probing.report.document import Advice, Block, Section
 from probing.report.exhibits import Curve, Scores, curves_panel
 from probing.report.notes import model_labelled
 from probing.report.overview import control_score
-from probing.report.sections.common import Row, score_cells, sheet_of
+from probing.report.sections.common import SourceRow, score_cells, sheet_of
 from probing.report.sheet import Cell, Sheet, Value
+
+QUESTION = "Are the labels still there once others are erased?"
+INTRO = (
+    "LEACE removes all that a linear probe could read of the other labels. It is fitted on the "
+    "training rows alone. Erasing as many random directions shows what any such loss costs."
+)
 
 
 def controls(findings: Findings) -> Section:
@@ -26,8 +34,27 @@ def controls(findings: Findings) -> Section:
     return Section("Controls", "Beyond what?", intro, blocks)
 
 
+def baselines(findings: Findings) -> Section:
+    rows: list[SourceRow] = [
+        (
+            row.best.fit,
+            {"baseline": name}
+            | score_cells(findings, own, [row.score, "balanced_acc", "auroc", "mae", "information"])
+            | {"the probe's lead": Value.of(row.scanned.lead(own) * per_nat(findings.units))},
+        )
+        for row in findings.standings
+        if row.scanned
+        for name, own in row.scanned.baselines.items()
+    ]
+    caption = (
+        "The baselines on the same rows, and the probe's paired lead in information [95% interval]."
+    )
+    table = sheet_of(findings, "scan_baselines", caption, rows, labels=1)
+    return Section("Baselines", "Beyond what?", "", [table])
+
+
 def _controls(findings: Findings) -> Sheet:
-    rows: list[Row] = []
+    rows: list[SourceRow] = []
     for row in findings.standings:
         for member in row.controlled:
             cells: dict[str, Cell] = {"controls": findings.names.draw(member.setting.draw)}
@@ -50,7 +77,7 @@ def _advice(findings: Findings) -> Iterator[Block]:
 
 
 def _forms(findings: Findings) -> Sheet:
-    rows: list[Row] = []
+    rows: list[SourceRow] = []
     for row in (row for row in findings.standings if "form lookup" in row.baselines):
         setting = row.best.setting
         found, summary = form_columns(setting), setting.summary
@@ -76,7 +103,7 @@ def _forms(findings: Findings) -> Sheet:
 
 
 def _conditional(findings: Findings) -> Sheet:
-    rows: list[Row] = [
+    rows: list[SourceRow] = [
         (
             member.fit,
             {"baseline": findings.names.layers(member.fit.data, [baseline])}
@@ -108,3 +135,21 @@ def _conditional_charts(findings: Findings) -> Iterator[Chart]:
             caption = f"What each layer adds to the baseline, on test. Data: {title}."
             name = f"conditional_by_layer {names.data[data]}"
             yield Chart(name, title, caption, [panel], model_labelled(names, [data]))
+
+
+def erasure(findings: Findings) -> Section:
+    caption = "Test scores after erasure, and paired differences in information [95% interval]."
+    return Section(
+        "Erasure", QUESTION, INTRO, [sheet_of(findings, "erasure", caption, _rows(findings))]
+    )
+
+
+def _rows(findings: Findings) -> Iterator[SourceRow]:
+    titles = {UNTOUCHED: "less untouched", RANDOM: "less random erasure"}
+    for each in findings.erasures:
+        for ours, rivals in each.by_layer():
+            cells = score_cells(findings, ours, [each.standing.score, "information"])
+            for name, rival in rivals.items():
+                gap = ours.minus(rival, "information") * per_nat(findings.units)
+                cells[titles[name]] = Value.of(gap)
+            yield ours.fit, cells

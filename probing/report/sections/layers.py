@@ -1,30 +1,38 @@
-"""Where the labels are: at which layer, and in which model."""
+"""Where the labels are: at which layer, in which mix of layers, and in which model."""
 
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import replace
 
 from probing.core.measures import per_nat
-from probing.findings.comparisons import equally_tuned, recipe_of
 from probing.findings.findings import Findings
-from probing.findings.groups import Group, best
+from probing.findings.groups import Group, best, equally_tuned, recipe_of
 from probing.findings.intervals import Estimate
 from probing.findings.measured import Measured
 from probing.findings.names import recipe_name
 from probing.findings.standings import Standing, by_data, has_layers, layer_of
 from probing.findings.text import BLANK, heading
 from probing.grouping import group_by
-from probing.report.chart import Chart
+from probing.report.chart import Chart, Look, Panel, Series
 from probing.report.document import Block, Fold, Section, folds
 from probing.report.exhibits import curve_looks, curves_panel, layer_by_model
 from probing.report.notes import model_labelled
-from probing.report.sections.common import Row, score_cells, sheet_of
+from probing.report.overview import row_name
+from probing.report.sections.common import SourceRow, score_cells, sheet_of
 from probing.report.sections.lead import curve_of, layer_chart, leads_by_layer
 from probing.report.sheet import INFLATED, Cell, Sheet, Value
 
 PAIRED = "are ranked by dev loss. Differences are paired, and not corrected for their number."
+PICKED = (
+    " The best layer flatters here, for having been picked. The answer above scores the whole "
+    "choice, on rows that had no part in it, and the differences are from that."
+)
 FAIRLY = (
     " Their grids differ, so they compete with the probe settings that all were given, if there "
     "are any."
+)
+INTRO = (
+    "The weights start equal, and training moves them towards the layers that help. They say what "
+    "this probe drew on, not what a layer holds; a sweep over layers says that."
 )
 
 
@@ -35,12 +43,14 @@ def layers(findings: Findings) -> Section:
         if has_layers(rivals)
     }
     unequal = any(_differ(row.by_layer.values()) for row in findings.standings)
-    intro = f"Layers {PAIRED}{FAIRLY * unequal}"
+    intro = f"Layers {PAIRED}{FAIRLY if unequal else ''}"
+    if any(row.scanned and row.data.tests_folds for row in findings.standings):
+        intro += PICKED
     return Section("Layers", "At which layer?", intro, folds(parts))
 
 
 def models(findings: Findings) -> Section:
-    rows: list[Row] = [
+    rows: list[SourceRow] = [
         (row.best.fit, score_cells(findings, row.best, [row.score, "information"]) | gap)
         for top, *others in by_data(findings.standings).values()
         if others
@@ -51,7 +61,8 @@ def models(findings: Findings) -> Section:
     table = sheet_of(findings, "models_compared", caption, rows)
     rivals = by_data(findings.standings).values()
     unequal = any(_differ(row.best_layer for row in own) for own in rivals)
-    return Section("Models", "In which model?", f"Models {PAIRED}{FAIRLY * unequal}", [table])
+    intro = f"Models {PAIRED}{FAIRLY if unequal else ''}"
+    return Section("Models", "In which model?", intro, [table])
 
 
 def _differ(groups: Iterable[Group]) -> bool:
@@ -79,7 +90,7 @@ def _of_data(findings: Findings, rivals: Sequence[Standing]) -> Iterator[Block]:
 
 def _ranked(findings: Findings, row: Standing) -> Sheet:
     model = findings.names.model[row.model]
-    rows: list[Row] = [
+    rows: list[SourceRow] = [
         (
             member.fit,
             {"model": model, "layer": str(layer_of(member)), "probe": recipe_name(member.fit)}
@@ -94,7 +105,7 @@ def _ranked(findings: Findings, row: Standing) -> Sheet:
 
 
 def _gap(findings: Findings, gap: Estimate | None) -> dict[str, Cell]:
-    """In information, from the best, for which it is None."""
+    """Return the cells that compare a row's information with the best, whose own `gap` is None."""
     column = f"difference ({findings.units})"
     if gap is None:
         return {column: BLANK, "verdict": "best on dev"}
@@ -104,7 +115,7 @@ def _gap(findings: Findings, gap: Estimate | None) -> dict[str, Cell]:
 
 
 def _one_probe(groups: Sequence[Group]) -> list[Measured]:
-    """The best layer's, on each layer. With another probe the controls would change too."""
+    """Return each layer's setting with the best layer's recipe, so that controls compare."""
     tuned = equally_tuned(groups)
     recipe = recipe_of(best(tuned, "loss"))
     return [
@@ -126,7 +137,7 @@ def _criteria(findings: Findings, rivals: Sequence[Standing]) -> Chart:
         curves = [curve_of(findings, row, members) for _, row, members in own]
         members = [member for *_, line in own for member in line]
         for name in (name for name in ("t_acc", "f_ent") if name in members[0].test):
-            title = controls + INFLATED * any(member.inflated(name) for member in members)
+            title = controls + (INFLATED if any(m.inflated(name) for m in members) else "")
             panels.append(curves_panel(curves, name, {}, findings.units, title, looks))
     stem, remark = f"controls_by_layer {names.data[data]}", model_labelled(names, [data])
     caption = (
@@ -134,3 +145,18 @@ def _criteria(findings: Findings, rivals: Sequence[Standing]) -> Chart:
         f"run. Data: {names.title[data]}."
     )
     return Chart(stem, names.title[data], caption, panels, remark)
+
+
+def mix(findings: Findings) -> Section:
+    rows = [row for row in findings.standings if row.layer_weights]
+    series = [
+        Series.exact(row_name(row, findings), Look.of(at), [*own], own.values())
+        for at, row in enumerate(rows)
+        for own in [row.layer_weights]
+    ]
+    ticks = {float(layer): str(layer) for row in rows for layer in row.layer_weights}
+    panels = [Panel("", "layer", "weight", ticks, series)] if rows else []
+    remark = model_labelled(findings.names, [row.data for row in rows])
+    caption = "Each layer's weight in the mix, as the mean over seeds."
+    chart = Chart("layer_weights", "The mix of layers", caption, panels, remark)
+    return Section("Mix", "Which layers does the mix draw on?", INTRO, [chart])

@@ -6,22 +6,29 @@ from math import nan
 
 from probing.findings.findings import Findings
 from probing.findings.measured import Measured
-from probing.findings.standings import Standing, by_data, has_layers, layer_of
+from probing.findings.names import is_callers
+from probing.findings.scans import UNTRAINED
+from probing.findings.standings import Standing, answering, by_data, has_layers, layer_of
 from probing.report.chart import Chart
 from probing.report.exhibits import Curve, Scores, curve_looks, curves_panel, dots_panel
 from probing.report.notes import model_labelled
 from probing.report.overview import baselines, easiest_control, row_name
+from probing.report.sections.use import use_chart
 
 MOST_PANELS = 2  # on the first screen
 BY_LAYER = "Test scores by layer, each with the probe that has its lowest dev loss."
 
 
 def main_chart(findings: Findings) -> Chart | None:
+    if findings.profiles:
+        return use_chart(findings, findings.profiles[0])
     if not findings.standings:
         return None
     rivals, units = list(by_data(findings.standings).values()), findings.units
     if leads_by_layer(findings):
         return layer_chart(findings, rivals[0])
+    if len(rivals) > 1 and all(map(is_callers, findings.names.data)) and has_layers(rivals[0]):
+        return _labels_chart(findings)
     if len(rivals) > MOST_PANELS or not all(map(has_layers, rivals)):
         return _dots(findings)
     looks, panels = curve_looks([curve_of(findings, row) for row in findings.standings]), []
@@ -31,19 +38,32 @@ def main_chart(findings: Findings) -> Chart | None:
     return Chart("layers", "Scores by layer", BY_LAYER, panels, model_labelled(findings.names))
 
 
+def _labels_chart(findings: Findings) -> Chart:
+    """Draw the several labels of one call together, with a curve for each."""
+    rows = [answering(own) for own in by_data(findings.standings).values()]
+    curves = {row: replace(curve_of(findings, row), label=row_name(row, findings)) for row in rows}
+    looks, panels = curve_looks(list(curves.values())), []
+    for name in dict.fromkeys([*(row.score for row in rows), "information"]):
+        own = [curve for row, curve in curves.items() if name in row.best.test]
+        panels.append(curves_panel(own, name, {}, findings.units, looks=looks))
+    return Chart("layers", "Scores by layer", BY_LAYER, panels)
+
+
 def leads_by_layer(findings: Findings) -> bool:
-    """Whether the first screen has the one data set's curves in full."""
+    """Return whether the first screen shows the one data set's curves by layer in full."""
     rows = findings.standings
     return len(by_data(rows)) == 1 and has_layers(rows) and not findings.profiles
 
 
 def layer_chart(findings: Findings, rivals: Sequence[Standing]) -> Chart:
-    """Of the models on one data set."""
-    names, first = findings.names, rivals[0]
+    """Draw the score and the information by layer, for the models on one data set."""
+    names, first = findings.names, answering(rivals)
     curves = [curve_of(findings, row) for row in rivals]
     prior = "majority class" if first.score == "acc" else "prior"
+    on_a_curve = {UNTRAINED, "layer 0" if layer_of(first.curve[0]) == 0 else ""}
+    levels = {name: value for name, value in first.rivals.items() if name not in on_a_curve}
     panels = [
-        curves_panel(curves, first.score, first.baselines, findings.units),
+        curves_panel(curves, first.score, levels, findings.units),
         curves_panel(curves, "information", {prior: 0}, findings.units),
     ]
     title = names.title[first.data]
@@ -52,7 +72,7 @@ def layer_chart(findings: Findings, rivals: Sequence[Standing]) -> Chart:
 
 
 def curve_of(findings: Findings, row: Standing, members: Sequence[Measured] = ()) -> Curve:
-    """By default of its own `curve`, with the best layer marked."""
+    """Return a model's scores by layer: of `members`, or else its own with the best marked."""
     names, units = findings.names, findings.units
     scores: dict[Hashable, Scores] = {
         layer_of(member): {name: member.shown(name, units) for name in member.measures}
@@ -71,7 +91,10 @@ def _dots(findings: Findings) -> Chart:
     for name in dict.fromkeys([*(row.score for row in rows), "information"]):
         own = [row for row in rows if name in row.best.test]
         scores = {row_name(row, findings): {name: row.best.shown(name, units)} for row in own}
-        rivals = [baselines(row, unit) for row in own] if name != "information" else [{}]
+        if len(own) == 1 and own[0].scanned:  # there is room for its baselines' intervals too
+            scores |= {n: each.estimates(units) for n, each in own[0].scanned.baselines.items()}
+        marked = name != "information" and len(scores) == len(own)
+        rivals = [baselines(row, unit) for row in own] if marked else [{}]
         marks = {kind: [each.get(kind, nan) for each in rivals] for own in rivals for kind in own}
         panels.append(dots_panel(scores, name, marks, units))
     caption = "Test scores of the best probes."

@@ -1,5 +1,6 @@
 """Every probe that was tried, and how."""
 
+import re
 from collections.abc import Sequence
 
 from probing.core.measures import per_nat
@@ -14,24 +15,30 @@ from probing.report.document import Advice, Block, Listing, Section
 from probing.report.sections.common import score_cells
 from probing.report.sheet import Cell, Sheet, Value
 
+_UNSCALED = re.compile("(, )?not standardised")
+
 
 def settings(findings: Findings) -> Section:
     members = (member for group in findings.distinct_groups for member in group.having("loss"))
     recipes = sorted(group_by(members, lambda m: m.fit).values(), key=lambda of: of[0].dev_loss())
     caption = "Test scores, but for the dev loss. Point at one for its 95% interval."
-    sheet = Sheet.of([_row(findings, own) for own in recipes], 4, caption, "settings")
+    rows = [_row(findings, own) for own in recipes]
+    if not any(own[0].fit.standardize for own in recipes):  # said once, it leaves the table narrow
+        caption += " No probe's inputs were standardised."
+        rows = [row | {"training": _UNSCALED.sub("", str(row["training"]))} for row in rows]
+    sheet = Sheet.of(rows, 4, caption, "settings")
     blocks: list[Block] = [Listing(sheet.compact(), "criteria.csv")]
     if any(data.corpus != "arrays" for data in findings.names.data):
         text = "For the paired difference between two rows on the same data, give analyze.py"
         blocks.append(Advice(text, "'compare=[ID,ID]'"))
     intro = "Click a heading to sort by it. Choose by dev loss, not by a test score."
-    return Section("All settings", "What else was tried?", intro, blocks * (len(recipes) > 1))
+    return Section("All settings", "What else was tried?", intro, blocks if recipes[1:] else [])
 
 
 def methods(findings: Findings, read: str) -> Section:
-    blocks = [notes.methods(findings.results, findings.names, findings.units)]
-    blocks *= bool(findings.results)
-    blocks += notes.cut_short(findings.results)
+    results = findings.results  # an ablation alone has none
+    blocks = [notes.methods(results, findings.names, findings.units)] if results else []
+    blocks += notes.cut_short(results)
     bests = [row.best for row in findings.standings]
     if any(len(member.setting.seeds) == 1 and is_stepped(member.fit) for member in bests):
         blocks.append("With one seed, an interval leaves out the variation between seeds.")
@@ -39,7 +46,7 @@ def methods(findings: Findings, read: str) -> Section:
 
 
 def _row(findings: Findings, members: Sequence[Measured]) -> dict[str, Cell]:
-    """Of one recipe, under each kind of control."""
+    """Return the table row of one recipe, with its scores under each kind of control."""
     names, first = findings.names, members[0]
     shape = shape_name(first.fit.probe)
     cells: dict[str, Cell] = {

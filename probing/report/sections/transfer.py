@@ -1,18 +1,27 @@
 """Whether a probe that was trained on some data holds on others."""
 
 from collections.abc import Sequence
+from math import isnan, nan
 
+from probing.core.measures import MEASURES
 from probing.findings.findings import Findings
 from probing.findings.names import corpus_name, target_name
+from probing.findings.scans import RANKING
 from probing.findings.standings import Standing
-from probing.findings.text import heading, number
+from probing.findings.text import BLANK, heading, number
 from probing.grouping import group_by
 from probing.report.chart import Chart, Matrix, Tile
-from probing.report.document import Section
+from probing.report.document import Block, Section
 from probing.report.notes import model_labelled
+from probing.report.sections.common import score_cells
+from probing.report.sheet import Sheet, Value
 
 QUESTION = "Does it carry over to other data?"
-INTRO = "The probe and its layer are chosen on the dev split of the data that it was trained on."
+INTRO = "The probe and its layer are chosen within the data that it was trained on."
+_MEASURES = (
+    *("acc", "balanced_acc", "micro_f1", "auroc", "recall_at_1pct_fpr", "r2", "correlation"),
+    "information",
+)
 
 
 def transfer(findings: Findings) -> Section:
@@ -20,7 +29,38 @@ def transfer(findings: Findings) -> Section:
     # Data of one name, such as two cuts of a corpus, would share a cell. Tables still have them.
     distinct = [own for own in alike.values() if len({*map(_cell, own)}) == len(own)]
     charts = [_chart(findings, own) for own in distinct if any(r.data.tested_on for r in own)]
-    return Section("Transfer", QUESTION, INTRO, charts, leads=True)
+    scanned = [block for row in findings.standings for block in _of_scan(findings, row)]
+    return Section("Transfer", QUESTION, INTRO, [*charts, *scanned], leads=True)
+
+
+def _of_scan(findings: Findings, row: Standing) -> list[Block]:
+    """Return a figure and a table of a scan's best probe on each of its transfer sets."""
+    if not (row.scanned and row.scanned.transfer):
+        return []
+    sets = [("its own data", row.best, BLANK)]
+    sets += [(name, each.there, each.verdict) for name, each in row.scanned.transfer.items()]
+    rows = [
+        {"tested on": name, "verdict": verdict}
+        | {"rows": Value(sum(own.test_scores("probing")[0].words), digits=0)}
+        | score_cells(findings, own, _MEASURES)
+        for name, own, verdict in sets
+    ]
+    chance = {"balanced_acc": 1 / len(row.best.setting.summary.classes), "r2": 0.0, **RANKING}
+    shown = [name for name in chance if name in row.best.test]
+    tiles = {
+        (at, column): Tile(value, (value - chance[name]) / (1 - chance[name]), number(value, 2))
+        for at, (_, own, _) in enumerate(sets)
+        for column, name in enumerate(shown)
+        if not isnan(value := own.test.get(name, nan))
+    }
+    axes = [name for name, *_ in sets], [MEASURES[name].title for name in shown]
+    matrix = Matrix("Blue is above chance, orange below", "", "tested on", *axes, tiles)
+    name, title = f"transfer {findings.names.data[row.data]}", findings.names.title[row.data]
+    caption = f"The best probe of {title} on each data set"
+    return [
+        Chart(name, "Transfer", f"{caption}.", [matrix] if tiles else []),
+        Sheet.of(rows, 1, f"{caption} [95% interval].", name),
+    ]
 
 
 def _cell(row: Standing) -> tuple[str, str]:
@@ -31,7 +71,7 @@ def _chart(findings: Findings, rows: Sequence[Standing]) -> Chart:
     names, first = findings.names, rows[0]
     about = f"{names.model[first.model]}, {target_name(first.data)}"
     ranked = all("auroc" in row.best.test for row in rows)
-    panels = [_matrix(rows, name) for name in [first.score, *["auroc"] * ranked]]
+    panels = [_matrix(rows, name) for name in ([first.score, "auroc"] if ranked else [first.score])]
     caption = f"{about}: test scores. Blue is above what needs no vectors, and orange is below."
     remark = model_labelled(names, [row.data for row in rows])
     return Chart(f"transfer {about}", about, caption, panels, remark)

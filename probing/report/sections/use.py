@@ -40,9 +40,9 @@ def use_chart(findings: Findings, profile: Profile) -> Chart:
             "random erasure", Look(GREY, "D", (4, 2)), x, [e.at_random * scale for e in effects]
         ),
     ]
-    rise = f"rise in {profile.behaviour}" + f" ({unit})" * bool(unit)
+    rise = f"rise in {profile.behaviour}" + (f" ({unit})" if unit else "")
     panels = [Panel("Decodable", "layer", heading("information", units), ticks, probes)]
-    panels = [*panels * bool(profile.standing), Panel("Used", "layer", rise, ticks, rises)]
+    panels = [*(panels if profile.standing else []), Panel("Used", "layer", rise, ticks, rises)]
     name = f"decodable_and_used {names.data[profile.data]} {names.model[profile.model]}"
     caption = (
         "What a probe reads at each layer, and what erasing it there costs the model, on test."

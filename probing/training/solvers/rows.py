@@ -73,7 +73,7 @@ class Copied:
         return self._rows.index_select(0, chosen)
 
     def logits(self, weights: Tensor) -> Tensor:
-        """Return the logits [L, K, n] for weights [L, K, r]."""
+        """Return logits [label sets, outputs, rows] for weights [label sets, outputs, axes]."""
         return weights @ self._rows.T
 
     def sums(self, shares: Tensor) -> Tensor:

@@ -1,0 +1,398 @@
+"""What a fit is, and what it gives: the frozen values that are stored, and their keys."""
+
+import hashlib
+import json
+from collections.abc import Iterable
+from dataclasses import MISSING, dataclass, field, fields, is_dataclass, replace
+from functools import cache, cached_property
+from math import nan
+from typing import Any, Literal, TypeVar
+
+Default = TypeVar("Default")
+Split = Literal["train", "dev", "test"]
+
+SPLITS: tuple[Split, ...] = ("train", "dev", "test")
+MLP = "probing.MLP"
+ADAM = "torch.optim.Adam"
+TOKENS = "tokens"  # as a pooling
+OWN_BEHAVIOUR = "behaviour"  # what results call a function of the user's
+# An "unconverged" solver ran out of steps: the scores are those of the weights that it had reached.
+Stop = Literal["patience", "budget", "diverged", "solved", "unconverged"]
+
+
+def added(default: Default) -> Default:
+    """Declare a field that the first format lacked.
+
+    While the field has this default, it is in no key and no file. So old keys survive it, and the
+    default must never change.
+    """
+    return field(default=default, metadata={"added": True})
+
+
+def plain(value: Any) -> Any:
+    """Return a recipe or a result as JSON, without the added fields that have their default."""
+    if isinstance(value, tuple):
+        return [plain(item) for item in value] if value and is_dataclass(value[0]) else value
+    if not (known := _fields(value.__class__)):
+        return value
+    found = ((name, getattr(value, name), unset) for name, unset in known)
+    return {name: plain(item) for name, item, unset in found if item != unset}
+
+
+@cache
+def _fields(kind: Any) -> list[tuple[str, object]]:
+    """List a dataclass's fields, each with its default if it was added. Other types have none."""
+    own = fields(kind) if is_dataclass(kind) else ()
+    return [(each.name, each.default if each.metadata else MISSING) for each in own]
+
+
+def canonical(value: object) -> bytes:
+    return json.dumps(value, sort_keys=True, separators=(",", ":"), allow_nan=False).encode()
+
+
+def digest(value: object) -> str:
+    """Return 128 bits that identify any JSON value."""
+    return hashlib.sha256(canonical(value)).hexdigest()[:32]
+
+
+def content_hash(array: Any) -> str:
+    return joint_hash([array])
+
+
+def joint_hash(parts: Iterable[Any]) -> str:
+    """Return the content hash of the array that these parts would make end to end."""
+    found = hashlib.sha256()
+    for part in parts:
+        found.update(part.data)
+    return found.hexdigest()[:32]
+
+
+@dataclass(frozen=True)
+class Data:
+    """The labelled examples that a fit reads."""
+
+    lang: str  # several are joined by +
+    corpus: str  # its kind, such as "ud" or "sample"
+    target: str
+    digest: str  # of the words, their splits and their labels (or of the labeller's version)
+    labeller: str = ""  # the model that made the labels, if one did
+    split_seed: int | None = None  # set if we split the corpus ourselves
+    objective: str = added("classes")  # a key of OBJECTIVES
+    f1_without: tuple[str, ...] = added(())  # labels such as Other, sorted
+    tested_on: str = added("")  # the `lang` of the test examples, if they are of other data
+    folds: int = added(0)  # if set, cross-validation in so many folds takes the place of dev
+    tests_folds: bool = added(False)  # each fold is tested in turn, as there is no test split
+
+
+@dataclass(frozen=True)
+class Erasure:
+    """Other labels, erased from a fit's inputs by an eraser that saw its training examples."""
+
+    name: str
+    digest: str  # of those labels
+    seed: int | None = None  # set if as many random directions are erased in their place
+
+    @property
+    def at_random(self) -> bool:
+        return self.seed is not None
+
+    def __str__(self) -> str:
+        return "random directions" if self.at_random else self.name
+
+
+@dataclass(frozen=True)
+class Representation:
+    """The vectors that a fit reads."""
+
+    encoder: str
+    revision: str  # the hub's commit, or a digest of local files
+    width: int
+    layer: int | None = None
+    pooling: str = ""
+    untrained_seed: int | None = None  # set if the weights are random
+    bos: bool = added(False)  # a start token was put before each sentence
+    truncate: bool = added(False)  # texts were cut to the model's window
+    site: str = added("residual")  # or "attention", "mlp", or the name of a module
+    final_norm: bool = added(True)  # False: the last layer is the last block's own output
+    dtype: str = added("float32")  # in which the model ran
+    storage: str = added("float32")  # to which the vectors were rounded, where they fit it
+    spacing: str = added("")  # a digest of the sentences as written, if they were read so
+    base_revision: str = added("")  # of the model under an adapter
+    library: int = added(0)  # transformers' major version, where the vectors may depend on it
+    erased: Erasure | None = added(None)
+    mix: tuple["Representation", ...] = added(())  # the layers of which a probe learns a mean
+    # A decoder's texts: position 0 holds one start token, or is not pooled anyway, and is left out.
+    skips_first: bool = added(False)
+    template_options: str = added("")  # given to a chat's template, as JSON
+    # The branch or tag that the user asked for. Files keep it for reports, but it is in no key.
+    revision_name: str = field(default="", compare=False, metadata={"added": True})
+
+    @property
+    def by_token(self) -> bool:
+        """Whether nothing is pooled, so that a probe can learn how to."""
+        return self.pooling == TOKENS
+
+    def untouched(self) -> "Representation":
+        """Return the vectors with nothing erased, as the model gives and the cache holds them."""
+        return replace(self, erased=None) if self.erased else self
+
+    def keyed(self) -> "Representation":
+        """Return what keys are made of: the commit, whatever name it was asked for by."""
+        if not self.revision_name:
+            return self
+        return replace(self, revision_name="", mix=tuple(layer.keyed() for layer in self.mix))
+
+    def without_layer(self) -> "Representation":
+        """Return what all layers of one model share. Their width and `library` may differ."""
+        return replace(self, layer=None, width=0, library=0)
+
+    def randomised(self) -> "Representation":
+        """Return what a control function keeps of these vectors: their width alone."""
+        return Representation(encoder="", revision="", width=self.width)
+
+
+@dataclass(frozen=True)
+class Probe:
+    layers: int = 1
+    width: int = 40
+    target: str = MLP
+    options: str = "{}"  # further arguments of the target, as JSON
+    source: str = ""  # a digest of the target's code, if it is the user's own
+    solver: str = added("mlp")  # a key of SOLVERS
+    strength: float | None = added(None)  # the solver's C or alpha
+    rank: int | None = added(None)  # of a structural probe
+    path: tuple[float, ...] = added(())  # the strengths from which a validated fit chooses
+
+    def __post_init__(self) -> None:
+        if self.target == MLP and self.layers == 0:
+            object.__setattr__(self, "width", 0)
+
+
+@dataclass(frozen=True)
+class Optimizer:
+    lr: float = 1e-3
+    weight_decay: float = 0.0
+    target: str = ADAM
+    options: str = "{}"
+    source: str = ""
+
+    def __post_init__(self) -> None:
+        # 0, 0.0 and -0.0 must give one key.
+        object.__setattr__(self, "lr", float(self.lr))
+        object.__setattr__(self, "weight_decay", self.weight_decay + 0.0)
+
+
+@dataclass(frozen=True)
+class Fit:
+    """The recipe of a probe that is trained on one task, with one seed and one step budget."""
+
+    data: Data
+    representation: Representation
+    probe: Probe = Probe()
+    optimizer: Optimizer = Optimizer()
+    max_steps: int | None = 24_000
+    patience: int = 4
+    batch_size: int = 32
+    seed: int = 73
+    task: str = "probing"  # a key of TASKS
+    unit: str | None = None  # a key of CONTROLS
+    task_seed: int | None = None  # draws a control, or the order of the online code
+    baseline: Representation | None = None  # of a conditional fit
+    standardize: bool = added(False)
+    centred: bool = added(True)  # False: standardising only scales, and keeps the origin
+    # A fit with no step budget also ends once `patience` epochs lower its dev loss by less.
+    least_gain: float = added(0.0)
+    # A scan's fit is validated: trained in each round of its design, and tested by these shuffles.
+    shuffles: int = added(0)
+    # A procedure is a fit that chooses, in each round, among the validated fits with these keys.
+    among: tuple[str, ...] = added(())
+    rivals: str = added("")  # a digest of the baselines and test sets that a procedure is given
+
+    @property
+    def validated(self) -> bool:
+        return bool(self.shuffles)
+
+    def with_budget(self, max_steps: int | None) -> "Fit":
+        """Return the fit that this one's trajectory gives when nothing but `max_steps` cuts it."""
+        return replace(self, max_steps=max_steps, least_gain=0.0)
+
+    @cached_property
+    def key(self) -> str:
+        keyed = self
+        if self.representation.revision_name or (self.baseline and self.baseline.revision_name):
+            baseline = self.baseline and self.baseline.keyed()
+            keyed = replace(self, representation=self.representation.keyed(), baseline=baseline)
+        return digest(plain(keyed))
+
+
+def built_in(probe: Probe, optimizer: Optimizer) -> bool:
+    """Return whether these are our own probe and Adam, with no further options."""
+    plain = probe.options == optimizer.options == "{}"
+    return plain and probe.target == MLP and optimizer.target == ADAM
+
+
+def trajectories(fits: Iterable[Fit]) -> list[list[Fit]]:
+    """Group the fits that differ in step budget alone, since one training serves them all."""
+    groups: dict[Fit, list[Fit]] = {}
+    for fit in fits:
+        groups.setdefault(fit.with_budget(None), []).append(fit)
+    return list(groups.values())
+
+
+@dataclass(frozen=True)
+class Truth:
+    """Nats per word on synthetic data, for a fit's own labels Y and inputs X."""
+
+    entropy: float  # H(Y)
+    conditional_entropy: float  # H(Y|X)
+    kl: float  # KL(p || q), from the true p(Y|X) to the probe's q(Y|X)
+
+
+@dataclass(frozen=True)
+class Statistic:
+    """A score that is no mean over examples, with what its interval needs."""
+
+    name: str
+    value: float
+    left_out: tuple[float, ...]  # its value without each block in turn
+    support: int  # how many examples it rests on, in effect: few, if one class is rare
+    interval: tuple[float, float] | None = None  # where a jackknife would not do
+
+
+@dataclass(frozen=True)
+class Parse:
+    """A sentence with its gold and its predicted tree. An edge joins two places, from 0."""
+
+    words: tuple[str, ...]
+    gold: tuple[tuple[int, int], ...]
+    predicted: tuple[tuple[int, int], ...]
+
+
+@dataclass(frozen=True)
+class Scores:
+    """A probe's scores on one split, by block of whole sentences or groups.
+
+    The blocks depend on the data alone, so they pair up across all fits of one `Data`.
+    """
+
+    loss_sums: tuple[float, ...]  # nats
+    hits: tuple[int, ...]  # empty if the labels are not classes
+    words: tuple[int, ...]  # examples
+    unseen_hits: int = 0  # among words whose form is not in the training examples
+    unseen_words: int = 0
+    truth: Truth | None = None
+    prior_sums: tuple[float, ...] = added(())  # the loss of a guess that reads no vector
+    statistics: tuple[Statistic, ...] = added(())
+    confusion: tuple[tuple[int, int, int], ...] = added(())  # label, guess, count
+    parses: tuple[Parse, ...] = added(())  # a few, to be drawn
+    p_value: float | None = added(None)  # of a permutation test of the labels
+
+    @property
+    def loss(self) -> float:
+        return sum(self.loss_sums) / sum(self.words)
+
+    @property
+    def accuracy(self) -> float:
+        return sum(self.hits) / sum(self.words) if self.hits else nan
+
+
+@dataclass(frozen=True)
+class OnlineCode:
+    """The cost of sending the training labels, by non-empty block. The first uses no probe."""
+
+    words: tuple[int, ...]
+    bits: tuple[float, ...]
+    plain_bits: float | None = added(None)  # of all blocks with no probe, unless that is N log2 K
+
+
+@dataclass(frozen=True)
+class Ablated:
+    """A model's behaviour on test, by block: as it is, and with one layer's states erased."""
+
+    behaviour: str
+    counts: tuple[int, ...]  # of the tokens or inputs that were measured
+    intact_sums: tuple[float, ...]
+    erased_sums: tuple[float, ...]
+    rank: int  # how many directions were erased
+    moved: float  # the share of the states' variance that this changed
+    spared: float  # the share of the test examples that lie at a decoder's first position
+    # Of a linear probe that is trained on dev, before the labels are erased and after.
+    before: Scores | None = None
+    after: Scores | None = None
+
+
+@dataclass(frozen=True)
+class SplitSummary:
+    sentences: int
+    label_counts: tuple[int, ...]  # of the true labels by class; for numbers, their total
+    unlabelled: int  # words that are context only
+    majority_accuracy: float | None  # of the most frequent training label
+    lookup_accuracy: float | None  # of each form's most frequent training label, given forms
+    rivals: tuple[tuple[str, str, float], ...] = added(())  # a guess with no vectors, score, value
+    least_constant_loss: float | None = added(None)
+
+
+@dataclass(frozen=True)
+class Summary:
+    """Facts about a `Data` that the report needs, so that it never reads the corpus."""
+
+    classes: tuple[str, ...]  # for numbers, the names of their columns
+    train: SplitSummary
+    dev: SplitSummary
+    test: SplitSummary
+    # Under cross-validation each split counts all rows, so these classes are listed apart: some
+    # fold is tested on them, but was not trained on them.
+    untrained_labels: tuple[str, ...] = added(())
+
+
+@dataclass(frozen=True)
+class Baseline:
+    """A rival of a scan's probe, scored on the same rows."""
+
+    name: str
+    runs: tuple[Scores, ...]  # several are averaged
+
+
+@dataclass(frozen=True)
+class OtherRows:
+    """A scan's scores on a transfer set, or on one of the data sets that were joined."""
+
+    name: str
+    scores: Scores
+    summary: Summary
+    facts: dict[str, float]  # for the warnings
+    best_shifted: float | None  # the balanced accuracy or micro F1 of the best thresholds
+
+
+@dataclass(frozen=True)
+class Procedure:
+    """What a scan found by choosing among its sites, beside the scores of that whole choice."""
+
+    chosen: str  # the key of the fit that all rows outside a test split prefer
+    baselines: tuple[Baseline, ...] = ()
+    transfer: tuple[OtherRows, ...] = ()
+    parts: tuple[OtherRows, ...] = ()
+    attended: tuple[tuple[str, float], ...] = ()  # tokens, and the share of rows that they lead
+
+
+@dataclass(frozen=True)
+class Result:
+    """A finished fit. One that diverged has no scores; some tasks have only `code` or `ablated`."""
+
+    fit: Fit
+    stop: Stop
+    steps: int
+    best_step: int  # where the scored weights are from
+    curve: tuple[tuple[int, float], ...]  # (step, dev loss) at each epoch end, and at the budget
+    dev: Scores | None
+    test: Scores | None
+    summary: Summary
+    provenance: dict[str, str]  # library versions and the device
+    unknown_words: int = 0  # words that the encoder read as unknown
+    code: OnlineCode | None = None
+    facts: dict[str, float] | None = added(None)  # about the inputs, for the warnings
+    ablated: Ablated | None = added(None)
+    layer_weights: tuple[float, ...] = added(())  # that a mix has learnt; they sum to 1
+    path_losses: tuple[float, ...] = added(())  # the dev loss at each strength of `Probe.path`
+    strength: float | None = added(None)  # the one of them that was chosen
+    procedure: Procedure | None = added(None)

@@ -1,1 +1,0 @@
-"""Finding and reading FastText vectors."""

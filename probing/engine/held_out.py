@@ -1,0 +1,181 @@
+"""Scoring a validation's predictions, in the form that every other result has."""
+
+from collections.abc import Sequence
+from dataclasses import replace
+from functools import cached_property
+from math import sqrt
+from typing import Any
+
+import numpy as np
+
+from probing.core import permutation
+from probing.core.examples import Examples, Floats, Ints, Labels, dealt_blocks
+from probing.core.measures.ranking import log_odds
+from probing.core.objectives import OBJECTIVES, Outputs, Predictions, constant
+from probing.core.objectives.numbering import MAX_SCANNED, check_cells, left_out_of_f1
+from probing.core.spec import SPLITS, Data, Fit, OtherRows, Scores, Summary
+from probing.engine import learners
+from probing.engine.design import Design
+from probing.engine.question import TransferSet
+from probing.engine.validation import Validation, validate
+from probing.training.scoring import block_scores, summary_of, with_statistics, with_test
+
+
+class Scorer:
+    """Scores predictions for one design's examples, against the prior of the same rounds."""
+
+    def __init__(self, data: Data, design: Design) -> None:
+        self._data, self._design, self._objective = data, design, OBJECTIVES[data.objective]
+        self._examples = examples = design.examples
+        check_cells(len(examples.labels), len(examples.classes), MAX_SCANNED)
+        self._ignored = left_out_of_f1(data, examples.classes)
+        self._labels, self._groups = (
+            examples.labels[design.tested],
+            examples.sentences[design.tested],
+        )
+        self._blocks = examples.blocks(design.tested)
+
+    @cached_property
+    def prior(self) -> Validation:
+        return validate(
+            learners.prior(self._examples, self._objective), self._design, self._objective
+        )
+
+    @cached_property
+    def summary(self) -> Summary:
+        data, design, examples = self._data, self._design, self._examples
+        if not data.folds:
+            return summary_of(data, examples)
+        train = examples.splits["train"]
+        test = train if data.tests_folds else examples.splits["test"]
+        splits = dict(zip(SPLITS, (train, train, test), strict=True))
+        # A lookup of forms would be scored on the very rows that it was made from.
+        summary = summary_of(data, replace(examples, splits=splits, forms=None))
+        new: set[int] = set()
+        for each in design.rounds if self._objective.exclusive else ():
+            tested, trained = design.rows(each.outer.held_out), design.rows(*each.outer.train)
+            new.update(np.setdiff1d(examples.labels[tested], examples.labels[trained]))
+        return replace(summary, untrained_labels=tuple(examples.classes[at] for at in sorted(new)))
+
+    def dev(self, found: Validation) -> Scores:
+        rows = self._design.choosing
+        scored = Predictions(found.dev_outputs, self._examples.labels[rows])
+        losses = found.dev_losses, self.prior.dev_losses
+        return block_scores(self._objective, scored, *losses, self._examples.blocks(rows))
+
+    def test(self, found: Validation) -> Scores:
+        return self._scores(
+            self._scored(found.outputs), found.losses, self.prior.losses, self._blocks
+        )
+
+    def tested(self, found: Validation, fit: Fit, by_site: Sequence[Floats]) -> Scores:
+        """Return the test scores with a p-value, from the sites' vectors if those were tested."""
+        scores, scored = self.test(found), self._scored(found.outputs)
+        if not fit.data.tests_folds:
+            return with_test(scores, self._objective, scored, self._groups, fit)
+        if not all(map(len, by_site)):
+            if not np.isfinite(found.outputs).all():
+                return scores
+            about = self._groups, fit.shuffles, fit.data.split_seed or 0
+            evidence = permutation.prediction_evidence(self._objective, scored, *about)
+            # Two rows of different folds each help to predict the other. So the agreement of the
+            # true labels has up to twice the variance of a shuffle's.
+            evidence[0] /= sqrt(2)
+            by_site = [evidence]
+        return replace(scores, p_value=permutation.p_value(by_site))
+
+    def untuned(self, outputs: Outputs) -> Scores:
+        """Score outputs that had no inner trials, so that each round sets its own confidence."""
+        losses = np.empty((2, len(outputs)))
+        for at in range(len(self._design.rounds)):
+            rows = self._design.round_of == at
+            for side, own in enumerate((outputs, self.prior.outputs)):
+                scored = Predictions(own[rows], self._labels[rows])
+                losses[side, rows] = self._objective.losses(scored, scored)
+        return self._scores(self._scored(outputs), losses[0], losses[1], self._blocks)
+
+    def part(self, name: str, found: Validation, rows: Any) -> OtherRows:
+        """Score some of the tested examples alone."""
+        scored, groups = self._scored(found.outputs, rows), self._groups[rows]
+        losses = found.losses[rows], self.prior.losses[rows]
+        scores = self._scores(scored, *losses, dealt_blocks(groups))
+        summary = self._summary(self._examples.classes, scored.labels, groups)
+        return OtherRows(name, scores, summary, {}, None)
+
+    def elsewhere(
+        self, other: TransferSet, outputs: Outputs, found: Validation, repeated: float
+    ) -> OtherRows:
+        """Score the final probe's `outputs` on other rows, against the prior of its training."""
+        objective, width = self._objective, len(other.classes)
+        train, dev = (
+            self._widened(width, r) for r in (self._design.training, self._design.choosing)
+        )
+        prior = objective.prior(train, width)
+        if width > outputs.shape[1]:
+            outputs = objective.widened(outputs, prior)
+        scored = Predictions(outputs, other.labels, self._ignored)
+        losses = objective.losses(scored, Predictions(found.dev_outputs, dev))
+        at_prior = constant(prior, other.labels), Predictions(self.prior.dev_outputs, dev)
+        scores = self._scores(
+            scored, losses, objective.losses(*at_prior), dealt_blocks(other.groups)
+        )
+        summary = self._summary(other.classes, other.labels, other.groups)
+        summary = replace(summary, untrained_labels=other.classes[len(self._examples.classes) :])
+        shifted = None if objective.scales_labels else _best_shifted(scored, objective.exclusive)
+        return OtherRows(
+            other.name, scores, summary, {**other.facts, "repeated": repeated}, shifted
+        )
+
+    def _scored(self, outputs: Outputs, rows: Any = slice(None)) -> Predictions:
+        """Return `Predictions` with the raw outputs, and a copy shifted to one common prior.
+
+        A fold whose labels are high was trained on lower ones, so its outputs lie low. Pooled as
+        they are, the folds would rank noise clearly below chance. So all are given one prior.
+        """
+        outputs, priors, level = outputs[rows], self.prior.outputs[rows], None
+        if (priors != priors[0]).any():
+            level = outputs - priors.astype(np.float64) + priors.mean(0)
+        return Predictions(outputs, self._labels[rows], self._ignored, levelled=level)
+
+    def _scores(self, scored: Predictions, losses: Floats, priors: Floats, blocks: Ints) -> Scores:
+        scores = block_scores(self._objective, scored, losses, priors, blocks)
+        return with_statistics(scores, self._objective, scored, blocks)
+
+    def _widened(self, width: int, rows: Ints) -> Labels:
+        """Return our own labels, with a column for each label that only other data have."""
+        labels = self._examples.labels[rows]
+        if self._objective.exclusive:
+            return labels
+        return np.pad(labels, ((0, 0), (0, width - labels.shape[1])))
+
+    def _summary(self, classes: tuple[str, ...], labels: Labels, groups: Ints) -> Summary:
+        """Summarise other rows as the test split that follows our training rows."""
+        order, train = groups.argsort(kind="stable"), self._design.training
+        sentences = self._examples.sentences[train]
+        own, other = slice(0, len(train)), slice(len(train), None)
+        joined = Examples(
+            classes=classes,
+            labels=np.concatenate([self._widened(len(classes), train), labels[order]]),
+            rows=np.zeros((len(train) + len(labels), 1), np.int64),
+            sentences=np.concatenate([sentences, sentences[-1] + 1 + groups[order]]),
+            splits=dict(zip(SPLITS, (own, other, other), strict=True)),
+            forms=None,
+            unlabelled=dict.fromkeys(SPLITS, 0),
+            running_text=False,
+        )
+        return summary_of(self._data, joined)
+
+
+def _best_shifted(scored: Predictions, exclusive: bool) -> float:
+    """Return the balanced accuracy, or for label sets the micro F1, under better thresholds."""
+    outputs, labels = scored.outputs, scored.labels
+    if not exclusive:  # each label's logit is cut where as many rows have it
+        said = outputs.argsort(0).argsort(0) >= len(outputs) - labels.sum(0)
+        return float(labels[said].mean()) if said.any() else 0.0
+    if outputs.shape[1] > 2 or len(np.unique(labels)) < 2:
+        guesses = (outputs - outputs.mean(0)).argmax(1)  # classes now come up about equally often
+        return float(np.mean([np.mean(guesses[labels == k] == k) for k in np.unique(labels)]))
+    odds = log_odds(scored)
+    sides = [np.sort(odds[labels == label]) for label in (0, 1)]
+    negatives, positives = (side.searchsorted(odds, "right") / len(side) for side in sides)
+    return float((1 + (negatives - positives).max()) / 2)

@@ -1,0 +1,248 @@
+"""Answering a question: validating each site, scoring the choice among them, and its baselines."""
+
+from collections import Counter
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from dataclasses import replace
+from functools import cached_property
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import torch
+
+from probing.core import permutation
+from probing.core.controls import CONTROLS
+from probing.core.objectives import OBJECTIVES, Predictions
+from probing.core.solvers import is_stepped
+from probing.core.spec import Baseline, Fit, Procedure, Result, Scores, Stop
+from probing.core.tasks import counterpart, reads
+from probing.corpus.spans import Spanned
+from probing.engine import learners
+from probing.engine.design import Design
+from probing.engine.held_out import Scorer
+from probing.engine.question import DRAWS_A_SEED, Question, Site, candidates
+from probing.engine.validation import Validation, choose, validate
+from probing.errors import InputError
+from probing.findings.mistakes import Mistake, heaviest, worst
+from probing.findings.scans import UNTRAINED
+from probing.grouping import group_by
+from probing.progress import progress_bar
+from probing.torch_state import plain_torch
+from probing.training.options import TrainerOptions, device_name
+from probing.training.probe_file import holds_probe, probe_path
+from probing.training.run import input_facts, provenance, threads
+from probing.training.saved import load_probe
+from probing.training.trained import TrainedProbe, weighed
+from probing.training.views import Views
+from probing.training.workload import Stage, Workload
+
+SHUFFLED_RUNS = 20  # that the baseline of shuffled labels is the mean of
+_SHUFFLE = "shuffled_groups"
+_ATTENDED = 5  # tokens that an answer names
+
+
+class Scanner:
+    """Gives the results of a question's fits. With a `root`, each validation is made only once."""
+
+    def __init__(self, question: Question, options: TrainerOptions, root: Path | None) -> None:
+        self.question, self._options, self._root = question, options, root
+        self._objective = OBJECTIVES[question.data.objective]
+        self._sites = {fit: at for sites in question.kinds.values() for fit, at in sites.items()}
+        self._validations: dict[Fit, Validation] = {}
+
+    @cached_property
+    def design(self) -> Design:
+        examples = self.question.sites[0].source.load([], "cpu").examples
+        return Design.of(self.question.data, examples)
+
+    @cached_property
+    def scorer(self) -> Scorer:
+        return Scorer(self.question.data, self.design)
+
+    def announced(self, todo: Sequence[Fit]) -> Iterator[Fit]:
+        """Yield these fits, with their progress shown. Each model first reads all their layers."""
+        sites = [self._sites[fit] for fit in todo if not fit.among]
+        wanted = [*sites, *self.question.embeddings] if sites else []
+        for source, own in group_by(wanted, lambda site: site.source).items():
+            layers = (each for at in own for each in at.representation.mix or [at.representation])
+            source.load(list(dict.fromkeys(layers)), device_name(self._options))
+        with progress_bar("Probing", len(todo), "fit", leave=False) as progress:
+            for fit in todo:
+                yield fit
+                progress.update()
+
+    @plain_torch()
+    def result(self, fit: Fit) -> Result:
+        with threads(self._options.threads):
+            if not fit.among:
+                return self._result(fit, fit, self._validation(fit), [fit])
+            members = list(self.question.procedures[fit])
+            chosen, found = self._choice(members)
+            result = self._result(fit, chosen[-1], found, members)
+            procedure = Procedure(chosen[-1].key)
+            if fit == self.question.answer:
+                if result.stop == "diverged":
+                    raise InputError(
+                        "every probe diverged; leave standardize on, or use a solved probe"
+                    )
+                procedure = self._with_rivals(procedure, chosen, found)
+            return replace(result, procedure=procedure)
+
+    @cached_property
+    def answer(self) -> tuple[list[Fit], Validation]:
+        """The fit that each round chooses, with the final choice last, and their predictions."""
+        return self._choice(list(self.question.procedures[self.question.answer]))
+
+    @property
+    def best_site(self) -> Site:
+        return self._sites[self.answer[0][-1]]
+
+    @cached_property
+    @plain_torch()
+    def probe(self) -> TrainedProbe:
+        """The final choice, trained on all rows outside a test split."""
+        fit, choice = self.answer[0][-1], int(self.answer[1].candidates[-1])
+        recipe = candidates(fit)[choice]
+        # Under its own key, a plain fit's file would hold the probe of that fit's result.
+        path = self._root and probe_path(self._root, self.question.answer)
+        if path and holds_probe(path, recipe):
+            return load_probe(path, trust_code=True)  # the job itself names this class
+        probe = self._probes(fit).trained(choice, self.design.training)
+        probe.reader = self.best_site.reader
+        if path:
+            probe.save(path)
+        return probe
+
+    @cached_property
+    @plain_torch()
+    def attention(self) -> list[list[tuple[str, float]]]:
+        """The tokens of each tested example with their weights, by the probe of its own round."""
+        design, chosen = self.design, self.answer[0]
+        if not chosen[-1].representation.by_token:
+            return []
+        found: dict[int, Any] = {}
+        for each, fit in zip(design.rounds, chosen, strict=False):
+            probes, tested = self._probes(fit), design.rows(each.outer.held_out)
+            probe = probes.trained(0, design.rows(*each.outer.train))
+            rows = design.examples.rows[tested]
+            weights = weighed(probe, [probes.workload.vectors[name][rows] for name in reads(fit)])
+            found |= zip(tested.tolist(), weights, strict=True)
+        return [found[example] for example in design.tested.tolist()]
+
+    def mistakes(self, texts: Iterable[str], most: int) -> list[Mistake]:
+        """Return the answer's worst errors. `texts` shows each tested example."""
+        examples, found = self.design.examples, self.answer[1]
+        scored = Predictions(found.outputs, examples.labels[self.design.tested])
+        return worst(self._objective, scored, found.losses, examples.classes, texts, most)
+
+    def _workload(self, fit: Fit) -> Workload:
+        return self._sites[fit].source.load(reads(fit), device_name(self._options))
+
+    def _probes(self, fit: Fit) -> learners.Probes:
+        return learners.Probes(candidates(fit), self._workload(fit), self._options)
+
+    @plain_torch()
+    def _validation(self, fit: Fit) -> Validation:
+        if fit not in self._validations:
+            path = self._root and self._root / "validations" / f"{fit.key}.npz"
+            found = Validation.load(path) if path else None
+            if found is None:
+                probes = self._probes(fit)
+                found = validate(probes, self.design, self._objective)
+                if fit.data.tests_folds and not is_stepped(fit):
+                    found = replace(found, evidence=self._vector_evidence(fit, probes.workload))
+                if path:
+                    found.save(path)
+            self._validations[fit] = found
+        return self._validations[fit]
+
+    def _vector_evidence(self, fit: Fit, workload: Workload) -> Any:
+        """Test the vectors as the probe reads them. Scaling and erasure never see the labels."""
+        examples, every = self.design.examples, self.design.tested
+        views = Views(workload, Stage(every, every[:0], every[:0]), torch.device("cpu"))
+        table = views[candidates(fit)[0]].inputs
+        return permutation.vector_evidence(
+            lambda rows: table[torch.from_numpy(rows)].numpy(),
+            self._objective.as_columns(examples.labels, len(examples.classes)),
+            *(examples.sentences, fit.shuffles, fit.data.split_seed or 0),
+        )
+
+    def _choice(self, fits: Sequence[Fit]) -> tuple[list[Fit], Validation]:
+        numbers, found = choose([self._validation(fit) for fit in fits], self.design)
+        return [fits[number] for number in numbers], found
+
+    def _result(self, fit: Fit, chosen: Fit, found: Validation, members: Sequence[Fit]) -> Result:
+        """Score the predictions of a choice among `members`, of which `chosen` is the final one."""
+        scorer, workload, choice = self.scorer, self._workload(chosen), found.candidates[-1]
+        vectors = reads(chosen)[-1]
+        result = Result(
+            *(fit, "diverged", 0, 0, (), None, None, scorer.summary),
+            provenance=provenance(device_name(self._options)),
+            unknown_words=workload.unknown_words.get(vectors, 0),
+            facts=input_facts(workload, vectors),
+        )
+        if not np.isfinite(found.best_losses[-1]):
+            return result
+        evidence = [self._validation(each).evidence for each in members]
+        path = found.inner_losses[-1] / len(found.dev_losses) if chosen.probe.path else ()
+        solved: Stop = "solved" if found.converged[choice] else "unconverged"
+        return replace(
+            result,
+            stop="patience" if is_stepped(fit) else solved,
+            dev=scorer.dev(found),
+            test=scorer.tested(found, fit, evidence),
+            path_losses=tuple(map(float, path)),
+            strength=candidates(chosen)[choice].probe.strength,
+        )
+
+    def _with_rivals(self, bare: Procedure, chosen: Sequence[Fit], found: Validation) -> Procedure:
+        question, design, scorer = self.question, self.design, self.scorer
+        baselines = [Baseline("shuffled labels", tuple(self._on_shuffled_labels(chosen)))]
+        baselines += [Baseline(name, (scorer.test(each),)) for name, each in self._baselines()]
+        transfer = []
+        for each in question.transfer:
+            vectors, repeated = each.read(self.best_site, design.training)
+            transfer.append(scorer.elsewhere(each, self.probe.outputs(vectors), found, repeated))
+        parts = np.array(question.parts, object)[design.tested] if question.parts else ()
+        leaders = Counter(token for token, _ in map(heaviest, self.attention))
+        return replace(
+            bare,
+            baselines=tuple(baselines),
+            transfer=tuple(transfer),
+            parts=tuple(scorer.part(name, found, parts == name) for name in dict.fromkeys(parts)),
+            attended=tuple((t, n / leaders.total()) for t, n in leaders.most_common(_ATTENDED)),
+        )
+
+    def _baselines(self) -> Iterator[tuple[str, Validation]]:
+        """Yield each baseline's name and its predictions, in the rounds of the probe's design."""
+        question, examples, model = self.question, self.design.examples, self.best_site.model
+        yield "prior", self.scorer.prior
+        for site in (each for each in question.embeddings if each.model == model):
+            fits = question.fits_at(site, question.erasure)
+            self._sites |= dict.fromkeys(fits, site)
+            yield "layer 0", self._choice(fits)[1]
+        if question.texts:
+            texts = [" | ".join(t.words) if isinstance(t, Spanned) else t for t in question.texts]
+            for name, learner in (
+                ("length", learners.length(texts, question.data, examples)),
+                ("bag of words", learners.bag_of_words(texts, examples, self._objective)),
+            ):
+                yield name, validate(learner, self.design, self._objective)
+        twins: Mapping[Fit, Site] = question.kinds.get(UNTRAINED, {})
+        if fits := [fit for fit, site in twins.items() if site.model == model]:
+            yield UNTRAINED, self._choice(fits)[1]
+
+    def _on_shuffled_labels(self, chosen: Sequence[Fit]) -> Iterator[Scores]:
+        """Score the very probes that the rounds chose, each trained on shuffled labels instead."""
+        design, first = self.design, self.question.seed * DRAWS_A_SEED
+        seeds = range(first, first + SHUFFLED_RUNS)
+        outputs = np.empty((len(seeds), *self.answer[1].outputs.shape), np.float32)
+        for at, (each, fit) in enumerate(zip(design.rounds, chosen, strict=False)):
+            probe = candidates(fit)[self._validation(fit).candidates[at]]
+            fits = [counterpart(probe, "control_task", unit=_SHUFFLE, task_seed=s) for s in seeds]
+            rows = design.rows(*each.outer.train), design.rows(each.outer.held_out)
+            outputs[:, design.round_of == at] = replace(self._probes(fit), fits=fits)(*rows)[0]
+        for seed, own in zip(seeds, outputs, strict=True):
+            labels = CONTROLS[_SHUFFLE].labels(design.examples, self._objective, seed)
+            shuffled = replace(design, examples=replace(design.examples, labels=labels))
+            yield Scorer(self.question.data, shuffled).untuned(own)

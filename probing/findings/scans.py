@@ -1,0 +1,104 @@
+"""What a scan found: the scores of its whole choice of site, its baselines, and its transfer."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, replace
+from functools import cached_property
+from typing import Literal
+
+from probing.core.spec import Fit, OtherRows, Procedure, Result, Scores
+from probing.findings.intervals import Estimate
+from probing.findings.measured import Measured
+from probing.findings.settings import Setting
+
+PROBED, UNTRAINED = "probed", "untrained"  # kinds of vectors that a scan reads, beside erased ones
+TransferVerdict = Literal["holds", "fails", "shifted", "inverts", "unclear"]
+
+# Each objective's measure of the ranking alone, and its value by chance.
+RANKING = {"auroc": 0.5, "correlation": 0.0}
+KEPT_SHARE = 0.5  # of its lead over chance that a ranking must keep to count as holding
+SHIFT = 0.1  # of balanced accuracy that a better threshold would add
+
+
+@dataclass(frozen=True, eq=False)
+class Transfer:
+    """The best probe on one set of other rows."""
+
+    rows: OtherRows
+    there: Measured
+    here: Measured  # on its own test rows
+
+    @property
+    def ranking(self) -> str | None:
+        """The measure of the ranking that both sides have. One class alone, say, has none."""
+        return next((n for n in RANKING if n in self.there.test and n in self.here.test), None)
+
+    @property
+    def verdict(self) -> TransferVerdict:
+        if (name := self.ranking) is None:
+            return "holds" if self.there.shows_information else "unclear"
+        chance, found, own = RANKING[name], self.there.estimate(name), self.here.test[name]
+        worth = chance + KEPT_SHARE * max(own - chance, 0)
+        if found.high < chance and found.value < chance - (worth - chance) / 2:
+            return "inverts"
+        if not found.low > chance or found.value < worth:
+            return "fails" if found.high < own else "unclear"
+        return "shifted" if self._has_shifted() else "holds"
+
+    def _has_shifted(self) -> bool:
+        """Return whether shifting the outputs, or for numbers scaling them too, would gain much."""
+        scores, best = self.there.test, self.rows.best_shifted
+        if best is None:
+            return scores["correlation"] ** 2 - scores["r2"] > 2 * SHIFT
+        found = self.there.estimate("balanced_acc" if "balanced_acc" in scores else "micro_f1")
+        return best > max(found.high, found.value + SHIFT)
+
+
+@dataclass(frozen=True, eq=False)
+class Scanned:
+    """A procedure that chose among sites in each round, and so is not flattered by the choice."""
+
+    result: Result
+    procedure: Procedure
+    chosen: Fit  # the final choice
+
+    @cached_property
+    def measured(self) -> Measured:
+        return self._measured([self.result])
+
+    @cached_property
+    def baselines(self) -> dict[str, Measured]:
+        return {each.name: self._scored(each.runs) for each in self.procedure.baselines}
+
+    @cached_property
+    def parts(self) -> dict[str, Measured]:
+        """The scores on the rows of each data set, if several were joined."""
+        return {each.name: self._other(each) for each in self.procedure.parts}
+
+    @cached_property
+    def transfer(self) -> dict[str, Transfer]:
+        return {
+            each.name: Transfer(each, self._other(each), self.measured)
+            for each in self.procedure.transfer
+        }
+
+    def lead(self, other: Measured, name: str = "information") -> Estimate:
+        """Return the procedure's score less another's on the same rows, paired."""
+        return self.measured.contrast(other, name)
+
+    def _other(self, rows: OtherRows) -> Measured:
+        return self._measured([replace(self.result, test=rows.scores, summary=rows.summary)])
+
+    def _scored(self, runs: Sequence[Scores]) -> Measured:
+        return self._measured([replace(self.result, test=scores) for scores in runs])
+
+    def _measured(self, runs: Sequence[Result]) -> Measured:
+        return Measured(Setting(self.chosen, None, None, {"probing": dict(enumerate(runs))}))
+
+
+def scans_of(results: Mapping[str, Result]) -> dict[str, Scanned]:
+    """Return the procedures among these results, by key, if their chosen fits are there too."""
+    return {
+        key: Scanned(result, procedure, replace(results[procedure.chosen].fit, seed=0))
+        for key, result in results.items()
+        if (procedure := result.procedure) and result.test and procedure.chosen in results
+    }

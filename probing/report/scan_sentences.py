@@ -1,0 +1,82 @@
+"""What only a scan can say: its baselines, its transfer sets, and how it was validated."""
+
+from collections.abc import Iterator, Sequence
+
+from probing.core.measures import MEASURES
+from probing.findings.measured import Measured
+from probing.findings.scans import Scanned, Transfer
+from probing.findings.scores import scores_of
+from probing.findings.standings import Standing
+from probing.findings.text import number, with_interval
+
+VERDICTS = {
+    "holds": "it holds",
+    "fails": "it fails",
+    "shifted": "the ranking holds, but the threshold has shifted",
+    "inverts": "the direction inverts",
+    "unclear": "it is unclear whether it holds",
+}
+MOSTLY = 0.75  # a baseline with this share of the information explains most of it
+
+
+def sentences(row: Standing) -> Iterator[str]:
+    if not (scanned := row.scanned):
+        return
+    for name, own in scanned.parts.items():
+        yield f"On the rows of {name}: {_scores(own, (row.score, 'auroc'))}."
+    if row.decodable and (attended := scanned.procedure.attended):
+        tokens = ", ".join(f"{token!r} ({share:.0%})" for token, share in attended)
+        yield f"The tokens that it most often weighs most: {tokens}."
+    listed = ", ".join(f"{name} {number(value)}" for name, value in row.rivals.items())
+    yield f"Baselines ({MEASURES[row.score].title}): {listed}."
+    if row.decodable:
+        yield from _against_baselines(scanned)
+    yield from (_transfer(name, each) for name, each in scanned.transfer.items())
+
+
+def design(scored: Measured) -> str:
+    """Say which rows a scan's scores are from, and which made its choices."""
+    data, run = scored.fit.data, scored.setting.any_result
+    tested, dev = sum(scores_of(run, "test").words), sum(scores_of(run, "dev").words)
+    if data.tests_folds:
+        units = run.summary.test.sentences
+        unit = "rows" if units == tested else "groups"
+        unit = unit if data.corpus in ("table", "arrays") else "sentences"
+        how = (
+            f"{data.folds}-fold cross-validation over {units:,} {unit}; each fold's layer and "
+            "strength were chosen on the other folds"
+        )
+    else:
+        inner = f"by {data.folds}-fold cross-validation within train"
+        where = inner if data.folds else f"on {dev:,} dev rows"
+        how = f"{tested:,} test rows; the layer and strength were chosen {where}"
+    return f"Scores are from {how}. Brackets are 95% intervals."
+
+
+def _against_baselines(scanned: Scanned) -> Iterator[str]:
+    baselines, most = scanned.baselines, MOSTLY * scanned.measured.test["information"]
+    tied = [name for name, own in baselines.items() if not scanned.lead(own).low > 0]
+    near = [n for n, own in baselines.items() if n not in tied and own.test["information"] > most]
+    if tied:
+        yield f"It is not clearly better than: {', '.join(tied)}. That alone may explain the score."
+    if near:
+        yield f"Most of its information is also in: {', '.join(near)}."
+    if not (tied or near):
+        yield "It holds clearly more information than each of them."
+
+
+def _transfer(name: str, found: Transfer) -> str:
+    there, ranking, verdict = found.there, found.ranking, VERDICTS[found.verdict]
+    shown = _scores(there, ("acc", "micro_f1", "auroc", "recall_at_1pct_fpr", "r2", "correlation"))
+    shown = shown.replace("recall at", f"recall of {found.rows.summary.classes[-1]!r} at")
+    if "r2" in there.test:
+        verdict = verdict.replace("threshold", "offset or scale")
+    if found.verdict == "holds" and ranking:
+        weaker = there.estimate(ranking).high < found.here.estimate(ranking).low
+        verdict += ", but more weakly" if weaker else ""
+    return f"On {name}, {verdict}: {shown}."
+
+
+def _scores(scored: Measured, names: Sequence[str]) -> str:
+    present = (name for name in names if name in scored.test)
+    return ", ".join(f"{MEASURES[n].title} {with_interval(scored.estimate(n))}" for n in present)

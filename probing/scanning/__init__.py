@@ -1,1 +1,0 @@
-"""Cross-validated probing of many layers, with a permutation test and baselines."""

@@ -1,81 +1,212 @@
-"""How often noise is called decodable, and how often an interval holds the truth."""
+"""How often each verdict is given where it is false, and where it is true.
+
+For "decodable", a true world's power stands beside that of a simple test that knows the groups.
+"""
 
 import argparse
 import json
+import logging
+from collections import defaultdict
+from collections.abc import Callable
+from functools import partial
+from typing import Any, NamedTuple
 
 import numpy as np
-from sklearn.metrics import log_loss
+import pandas as pd
+import worlds
+from scipy import stats
+from sklearn.metrics import log_loss, r2_score, roc_auc_score
 
 import probing
+from probing.engine import scanner
 
-SIZES = (100, 200, 500, 1000, 2000)
-MLP = {"layers": [0, 1], "seeds": [1, 2], "max_steps": 600}
-
-
-def labelled(random: np.random.Generator, rows: int, share: float) -> np.ndarray:
-    return (random.permutation(rows) < share * rows).astype(int)
+NEW_ROWS = 10_000  # on which a probe's true scores are taken
 
 
-def noise(seed: int) -> tuple[np.ndarray, np.ndarray]:
-    """Balanced or 95:5; with columns of size 1, or of sizes from 1 to 100 around large means."""
-    random, rows = np.random.default_rng(seed), SIZES[seed // 4 % len(SIZES)]
-    vectors = random.standard_normal((rows, 32))
-    if seed // 2 % 2:
-        vectors = (vectors + random.standard_normal(32)) * 10 ** random.uniform(0, 2, 32)
-    return vectors, labelled(random, rows, (0.5, 0.05)[seed % 2])
+class Case(NamedTuple):
+    """A world, what is said of it, and whether that is true there."""
+
+    name: str
+    world: Callable[..., worlds.World]
+    said: Callable[[Any], bool]
+    true: bool
+    compared: bool = False  # with the simple test
+    covered: bool = False  # whether the world can give new rows, to check the intervals
 
 
-def called_decodable(seed: int, **options: object) -> bool:
-    result = probing.evaluate(*noise(seed), data_seed=seed, **options)
-    return any(answer.decodable for answer in result.recommendations)
+def decodable(scan: Any) -> bool:
+    return bool(scan.decodable)
 
 
-def covers(seed: int, **options: object) -> bool:
-    """Whether the interval of `information` holds that very probe's value on 40,000 new rows."""
-    random, rows = np.random.default_rng(seed), (500, 1000, 2000)[seed // 2 % 3]
-    share, count = (0.5, 0.15)[seed % 2], rows + 40_000
-    labels = (random.random(count) < share).astype(int)
-    vectors = random.standard_normal((count, 16)) + np.outer(labels, np.full(16, 0.4))
-    splits = np.repeat(["train", "dev", "test"], np.array([5, 2, 3]) * rows // 10)
-    choice = probing.evaluate(vectors[:rows], labels[:rows], splits=splits, **options).recommended
-    prior = np.full(count - rows, labels[: rows // 2].mean())
-    truth = log_loss(labels[rows:], prior) - log_loss(
-        labels[rows:], choice.model.predict_proba(vectors[rows:])
+def absent(scan: Any) -> bool:
+    return bool(scan.verdict == "absent")
+
+
+def tiny(scan: Any) -> bool:
+    return "tiny" in str(scan)
+
+
+def adds(scan: Any) -> bool:
+    return bool(scan.beyond.adds.any())
+
+
+def clearly_worse(scan: Any) -> bool:
+    return bool(scan.layers.clearly_worse.any())
+
+
+def transfers(*verdicts: str) -> Callable[[Any], bool]:
+    return lambda scan: bool(scan.transfer.verdict.isin(verdicts).any())
+
+
+def both_ways(name: str, world: Any, size: float, **checks: bool) -> list[Case]:
+    return [
+        Case(f"decodable: {name}", partial(world, size=0), decodable, False),
+        Case(f"decodable: {name}", partial(world, size=size), decodable, True, **checks),
+    ]
+
+
+_SIMPLE = {"compared": True}
+_FULL = {"compared": True, "covered": True}
+CASES = [
+    *both_ways("two classes", worlds.two_classes, 0.8, **_FULL),
+    *both_ways("100 rows, 40 columns", worlds.few_rows, 1.5, **_FULL),
+    *both_ways("a class of 5%", worlds.rare_class, 1.5, **_FULL),
+    *both_ways("eight classes", worlds.many_classes, 0.6, **_FULL),
+    *both_ways("numbers", worlds.numbers, 0.4, **_FULL),
+    *both_ways("heavy tails", worlds.heavy_tails, 0.9, **_FULL),
+    *both_ways("unequal groups", worlds.unequal_groups, 1.3, **_FULL),
+    *both_ways("sorted by label", worlds.sorted_by_label, 0.8, **_SIMPLE),
+    *both_ways("one outlier", worlds.one_outlier, 0.4, **_SIMPLE),
+    *both_ways("one of six layers", worlds.many_layers, 1.0, **_SIMPLE),
+    *both_ways("ten groups", worlds.ten_groups, 2),
+    *both_ways("groups of mixed labels", worlds.mixed_groups, 0.8, **_SIMPLE),
+    *both_ways("copies", worlds.copies, 2, **_SIMPLE),
+    *both_ways("near copies", partial(worlds.copies, jitter=0.3), 2, **_SIMPLE),
+    *both_ways("copies across given splits", worlds.copies_across_splits, 4),
+    *both_ways("drifting rows", worlds.ordered_rows, 4),
+    *both_ways("documents in order", worlds.documents, 1.5, **_SIMPLE),
+    *both_ways("given splits", worlds.given_splits, 1.1),
+    *both_ways("real vectors", worlds.real_vectors, 1),
+    Case(
+        "decodable: random walks",
+        partial(worlds.ordered_rows, size=0, memory=0.99),
+        decodable,
+        False,
+    ),
+    Case(
+        "decodable: 12 groups, each its own way",
+        partial(worlds.own_directions, count=12),
+        decodable,
+        False,
+    ),
+    Case(
+        "decodable: 5 groups, each its own way",
+        partial(worlds.own_directions, count=5),
+        decodable,
+        False,
+    ),
+    # Means that lie 0.42 apart hold 0.022 nats, and 0.15 apart 0.003.
+    Case("absent", partial(worlds.two_classes, size=0.42, rows=600), absent, False),
+    Case("absent", partial(worlds.two_classes, size=0, rows=1500), absent, True),
+    Case("tiny", partial(worlds.two_classes, size=0.42, rows=4000, width=4), tiny, False),
+    Case("tiny", partial(worlds.two_classes, size=0.15, rows=4000, width=4), tiny, True),
+    Case("clearly worse: any of six layers", worlds.equal_layers, clearly_worse, False),
+    Case(
+        "clearly worse: any of six layers",
+        partial(worlds.many_layers, size=2.5),
+        clearly_worse,
+        True,
+    ),
+    *(
+        Case(
+            f"adds: beyond a {kind}",
+            partial(worlds.confounded, size=size, kind=kind),
+            adds,
+            size > 0,
+        )
+        for kind in ("number", "class")
+        for size in (0, 1.5)
+    ),
+    Case(
+        "holds, shifted or inverts",
+        partial(worlds.elsewhere, sign=0),
+        transfers("holds", "shifted", "inverts"),
+        False,
+    ),
+    Case("holds", partial(worlds.elsewhere, sign=1), transfers("holds"), True),
+    Case("inverts", partial(worlds.elsewhere, sign=-1), transfers("inverts"), True),
+    Case(
+        "shifted or fails", partial(worlds.elsewhere, sign=1), transfers("shifted", "fails"), False
+    ),
+    Case("shifted", partial(worlds.elsewhere, sign=1, offset=2), transfers("shifted"), True),
+    Case("fails", partial(worlds.elsewhere, sign=0), transfers("fails"), True),
+]
+
+
+def simple_test(world: worlds.World, groups: Any) -> bool:
+    """Wilks's test, which for two classes is Hotelling's. Numbers go by rank.
+
+    It reads the groups' means or, if labels vary within groups, the deviations from those. Several
+    layers are corrected for by Bonferroni.
+    """
+    labels, layers = world["labels"], np.array(world["inputs"], ndmin=3)
+    columns = (
+        np.eye(labels.max() + 1)[labels, 1:] if labels.dtype == int else stats.rankdata(labels)
     )
-    return choice.test["information"].low <= truth <= choice.test["information"].high
+    found = []
+    for layer in layers:
+        table = pd.DataFrame(np.column_stack([layer, columns]))
+        by_group = table.groupby(np.arange(len(table)) if groups is None else groups)
+        within = table - by_group.transform("mean")
+        varies = within.iloc[:, -1].abs().max() > 1e-9
+        table = (within if varies else by_group.mean() - by_group.mean().mean()).to_numpy()
+        freedom = len(table) - (by_group.ngroups if varies else 1)
+        x, y = (np.linalg.qr(part)[0] for part in np.split(table, [layer.shape[1]], axis=1))
+        wilks = np.log1p(-(np.linalg.svd(x.T @ y)[1] ** 2)).sum()
+        statistic = -(freedom - (x.shape[1] + y.shape[1] + 1) / 2) * wilks  # Bartlett's
+        found.append(stats.chi2.sf(statistic, x.shape[1] * y.shape[1]))
+    return bool(min(found) * len(found) <= 0.05)
 
 
-def scan_noise(seed: int, layers: int = 12) -> tuple[bool, bool, float, float]:
-    """Every second set has groups of 4 rows that share their label and part of their vectors."""
-    random, rows = np.random.default_rng(seed), 120
-    groups = np.arange(rows) // (1, 4)[seed % 2]
-    shared = random.standard_normal((layers, rows, 16))[:, groups]
-    vectors = shared + 0.5 * random.standard_normal(shared.shape)
-    labels = labelled(random, groups[-1] + 1, 0.5)[groups]
-    result = probing.scan(vectors, labels, groups=groups if seed % 2 else None, seed=seed)
-    test = result.best.test
-    return result.decodable, result.p_value <= 0.05, test["acc"].value, test["information"].value
+def true_scores(scan: Any, old: worlds.World, new: worlds.World) -> dict[str, float]:
+    """Return the scores of the scan's own probe on very many new rows."""
+    probe, labels = scan.best.probe, new["labels"]
+    if labels.dtype != int:
+        return {"r2": r2_score(labels, probe.predict(new["inputs"]))}
+    chances, prior = probe.predict_proba(new["inputs"]), np.bincount(old["labels"])
+    information = -np.log(prior / prior.sum())[labels].mean() - log_loss(labels, chances)
+    ranked = chances[:, 1] if len(prior) == 2 else chances
+    auroc = roc_auc_score(labels, ranked, multi_class="ovr")
+    return {"information": information, "auroc": auroc, "acc": np.mean(chances.argmax(1) == labels)}
+
+
+def measure(case: Case, draws: int) -> dict[str, float]:
+    """Return the share of draws in which it is said, and in which each interval holds the truth."""
+    found = defaultdict(list)
+    for seed in range(draws):
+        world = case.world(np.random.default_rng([25, seed]))
+        groups = world.pop("hidden", world.get("groups"))
+        scan = probing.scan(**world, seed=seed)
+        found["said"].append(case.said(scan))
+        if case.compared:
+            found["simple test"].append(simple_test(world, groups))
+        if case.covered:
+            new = case.world(np.random.default_rng([26, seed]), rows=NEW_ROWS)
+            for name, value in true_scores(scan, world, new).items():
+                found[name].append(scan.best.test[name].low <= value <= scan.best.test[name].high)
+    return {name: float(np.mean(each)) for name, each in found.items()}
 
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--sets", type=int, default=200)
-    parser.add_argument("--only", choices=["evaluate", "scan"])
-    arguments, figures = parser.parse_args(), {}
-    seeds = range(arguments.sets)
-    if arguments.only != "scan":
-        for name, options in {"mlp": MLP, "logistic": {"probe": "logistic"}}.items():
-            figures[f"{name}_noise_decodable"] = np.mean(
-                [called_decodable(s, **options) for s in seeds]
-            )
-            alone = options | {"seeds": 1}
-            figures[f"{name}_coverage"] = np.mean([covers(seed, **alone) for seed in seeds])
-    if arguments.only != "evaluate":
-        found = np.array([scan_noise(seed) for seed in seeds])
-        for at, name in enumerate(("decodable", "significant", "accuracy", "information")):
-            figures[f"scan_noise_{name}"] = found[::2, at].mean()
-            figures[f"scan_grouped_noise_{name}"] = found[1::2, at].mean()
-    print(json.dumps(figures, indent=2))
+    parser.add_argument("--draws", type=int, default=200)
+    parser.add_argument("--only", nargs="+", default=[""], help="parts of the cases' names")
+    arguments = parser.parse_args()
+    logging.disable(logging.WARNING)
+    scanner.SHUFFLED_RUNS = 1  # that baseline takes a third of the time, and no verdict reads it
+    for case in (c for c in CASES if any(part in c.name for part in arguments.only)):
+        shares = measure(case, arguments.draws)
+        print(json.dumps({"case": case.name, "true": case.true} | shares), flush=True)
 
 
 if __name__ == "__main__":

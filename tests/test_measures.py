@@ -87,4 +87,5 @@ def test_a_result_holds_the_scores_of_its_own_probe(options):
     gain = metrics.log_loss(labels, prior) - metrics.log_loss(labels, chances)
     assert test["information"].value == pytest.approx(gain, abs=1e-5)
     theirs = metrics.confusion_matrix(names[600:], model.predict(scored.outputs[600:]))
-    assert result.confusion.to_numpy().tolist() == theirs.tolist()
+    counts = result._findings.confusion.pivot(index="label", columns="predicted", values="count")
+    assert counts.fillna(0).to_numpy().tolist() == theirs.tolist()

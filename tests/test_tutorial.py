@@ -34,7 +34,7 @@ def test_the_tutorial(ud_root, tmp_path, monkeypatch, capsys):
         assert wording(printed) == wording(shown)
         assert numbers(printed) == pytest.approx(numbers(shown), abs=0.005)
 
-    cities, result, moved, erased = (names[n] for n in ("cities", "result", "moved", "erased"))
+    cities, result, moved, checked = (names[n] for n in ("cities", "result", "moved", "checked"))
     assert (cities.city.nunique(), cities.country.nunique()) == (748, 108)
     assert cities.statement.str.endswith(".").all()
     assert (result.decodable, result.best.layer, result.warnings) == (True, 20, [])
@@ -45,10 +45,8 @@ def test_the_tutorial(ud_root, tmp_path, monkeypatch, capsys):
     assert any("groups of 100% of the rows of negations" in line for line in moved.warnings)
     assert moved.transfer.acc.between(0.45, 0.55).all()
 
-    rivals = erased.erasure.query("layer == 'best'").set_index("vectors")
-    assert erased.decodable
-    assert erased.best.test["information"].value > 0.9 * rivals.information["untouched"]
-    assert rivals.difference_low.drop("untouched").item() > 0
+    assert checked.beyond.adds.all() and checked.beyond.alone.max() < 0.05
+    assert checked.beyond.information.min() > 0.9 * checked.best.test["information"].value
 
     folder = result.report("outputs/cities").parent
     assert {"predictions.csv", "probe.safetensors"} <= {path.name for path in folder.iterdir()}

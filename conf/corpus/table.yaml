@@ -5,5 +5,6 @@ sheet: null # of a workbook that has several
 text: text # the column of texts. Any column is given by its name, or by its number from 1
 spans: null # columns of offsets, such as [start,end], or marks, such as ['<e1>','<e2>']
 group: null # a column whose equal values stay in one split
+find_groups: true # without group, keep copies and runs of alike rows together
 split_column: null # holds train, dev and test; null draws 70/15/15
 split_seed: 0

@@ -17,9 +17,9 @@ from probing.core.objectives import OBJECTIVES
 from probing.core.solvers import default_solver
 from probing.core.spec import Data, digest
 from probing.core.tasks import ABLATION, LEAST_DRAWS
-from probing.corpus.cells import Column, Splits, cells, named_columns, shared_index, split_of_each
+from probing.corpus.cells import Splits, cells, named_columns, shared_index, split_of_each
 from probing.corpus.chats import is_chat
-from probing.corpus.dataset import Dataset
+from probing.corpus.dataset import Dataset, Groups
 from probing.corpus.repeats import identities, with_repeats
 from probing.encoders.description import all_layers, describe, spaced_for
 from probing.encoders.encoder_spec import EncoderSpec, TextEncoderSpec
@@ -56,7 +56,7 @@ def ablate(
     model: Any,
     layers: Wanted = "all",
     behaviour: Behaviour | None = None,
-    groups: Column | None = None,
+    groups: Groups = None,
     splits: Splits | None = None,
     objective: str | None = None,
     C: float | Sequence[float] | None = None,
@@ -73,7 +73,7 @@ def ablate(
         model: a Hugging Face name or folder, an `Encoder`, or a loaded model with its `tokenizer`.
         behaviour: a loss, as a function of the model's logits for one input and that input's
             position. By default the next-token loss of a decoder, or a masked model's token loss.
-        groups, splits: one value for each input. By default the groups are split 70/15/15.
+        groups, splits: one value for each input. As for `scan`; without splits, 70/15/15.
         C, alpha: of the probes that show what is decodable. On many words, a few save much time.
         draws: of the random erasures: by default 19 for two classes, down to 5 for many.
         seed: draws those, and the split.
@@ -122,8 +122,9 @@ def _texts(
 ) -> tuple[Data, ModelSource, Sequence[int]]:
     """Return the data of labelled texts, their source, and each one's place among the inputs."""
     dataset = Dataset.of(
-        labels, groups=groups, splits=splits, objective=settings.objective, seed=settings.seed
-    )
+        labels, groups=groups, splits=splits, objective=settings.objective, seed=settings.seed,
+        texts=cells("inputs", inputs, len(cells("labels", labels, wide=True))),
+    )  # fmt: skip
     texts = as_texts("inputs", inputs, dataset.rows.total, dataset.rows.kept)
     source = TextSource.of(dataset, texts, encoder.spec(TextEncoderSpec), None, lang="", target="")
     return source.data, source.reading, dataset.rows.kept.tolist()
@@ -144,7 +145,11 @@ def _sentences(
                 f"labels, not {own!r:.60}. For one label a sentence, give it as a text"
             )
     owner = np.repeat(np.arange(len(words)), list(map(len, words)))
-    group = range(len(words)) if groups is None else cells("groups", groups, len(words))
+    group = (
+        range(len(words))
+        if groups is None or groups is False
+        else cells("groups", groups, len(words))
+    )
     dataset = Dataset.of(
         list(chain.from_iterable(tags)),
         groups=[group[at] for at in owner],

@@ -15,8 +15,8 @@ from probing.core.examples import Examples, Ints
 from probing.core.solvers import SOLVERS
 from probing.core.spec import Fit, Optimizer, Probe, Result
 from probing.core.tasks import CONDITIONAL, TRIPLE
-from probing.corpus.cells import Column, Splits
-from probing.corpus.dataset import Dataset
+from probing.corpus.cells import Column, Splits, cells
+from probing.corpus.dataset import Dataset, Groups
 from probing.corpus.repeats import identities, vector_identities, with_repeats
 from probing.devices import Device, DeviceWord, resolve_device
 from probing.encoders.vectors import dense, identify_vectors
@@ -62,7 +62,7 @@ def evaluate(
     labels: Column,
     *,
     words: Column | None = None,
-    groups: Column | None = None,
+    groups: Groups = None,
     splits: Splits | None = None,
     layers: int | Sequence[int] = _DEPTHS,
     width: int | Sequence[int] = 40,
@@ -84,6 +84,7 @@ def evaluate(
     controls: str | Sequence[str] | None = None,
     control_seeds: int | Sequence[int] | None = None,
     erase: Column | None = None,
+    positive: Any = None,
 ) -> Evaluation:
     """Train a grid of probes and their controls, and say which to trust.
 
@@ -91,7 +92,8 @@ def evaluate(
         features: an array or tensor [rows, width], or a dict of them to compare.
         labels: a class, a set of labels, or some numbers for each row. Missing ones are left out.
         words: each row's word form; adds the type controls.
-        groups: each row's sentence or document, which splits and intervals keep whole.
+        groups: each row's sentence or document, which splits and intervals keep whole. By
+            default, copies and runs of alike rows are sought. False takes all rows as independent.
         splits: "train", "dev" or "test" for each row, or a dict of their row numbers or masks.
             By default the groups are split 70/15/15. Without dev, a sixth of train serves.
         layers, width, lr, weight_decay, max_steps: the grid; each is one value or several.
@@ -109,6 +111,7 @@ def evaluate(
         control_seeds: draw the controls from these, and let the intervals cover that draw.
         erase: other labels, as classes or numbers. The probes are also trained with those erased,
             and with as many random directions erased.
+        positive: the class to detect, of two.
     """
     usual = ["token"] if words is None else ["token", "type"]
     settings = _Settings(
@@ -124,24 +127,24 @@ def evaluate(
     if words is None and any(CONTROLS[name].needs_forms for name in settings.controls):
         raise ValueError(f"controls={controls!r} needs each row's word form: pass words=")
     given, _ = checked(
-        DataSet(None, labels, groups, None, splits),
+        DataSet(None, labels, None if groups is False else groups, None, splits),
         features=features, baseline=baseline, words=words, erase=erase,
     )  # fmt: skip
-    dataset = Dataset.of(
-        labels, groups=groups, splits=given.splits, objective=objective, seed=settings.data_seed,
-        words=words,
-    ).erasing(erase)  # fmt: skip
-    examples, rows = dataset.examples, dataset.rows.total
-    if "_" in examples.classes:
-        log.warning("The label _ is a class here; leave out the rows that have no label")
-
     named = features if isinstance(features, Mapping) else {"features": features}
     if not named or len(set(map(str, named))) < len(named):
         raise ValueError(f"features needs arrays under distinct names, but has {list(named)}")
+    rows = len(cells("labels", labels, wide=objective != "classes"))
     vectors = {identify_vectors(str(n), each, rows, str(n)): each for n, each in named.items()}
+    dataset = Dataset.of(
+        labels, groups=groups, splits=given.splits, objective=objective, positive=positive,
+        seed=settings.data_seed, vectors=map(dense, vectors.values()), words=words,
+    ).erasing(erase)  # fmt: skip
+    examples = dataset.examples
+    if "_" in examples.classes:
+        log.warning("The label _ is a class here; leave out the rows that have no label")
     probed = dict(zip(named, vectors, strict=True))
     # Single words recur by nature, so where sentences are known, only whole ones count as repeats.
-    whole = words is not None and groups is not None
+    whole = words is not None and given.groups is not None
     tables = map(dense, vectors.values())
     same = [_sentence_identities(examples)] if whole else map(vector_identities, tables)
     examples = with_repeats(examples, same)

@@ -9,6 +9,7 @@ import pandas as pd
 from probing.errors import InputError
 from probing.files import expand_home
 from probing.findings import Choice, Findings, Recommendation
+from probing.findings.standings import Verdict
 from probing.findings.text import lines
 from probing.report import answers
 from probing.report.folder import write_alone, write_report
@@ -65,8 +66,12 @@ class Evaluation(Answer):
 
     @property
     def decodable(self) -> bool:
-        """Whether the labels beat their shuffles, and the best probe clearly beats the prior."""
-        return self._findings.headline.decodable
+        return self.verdict == "decodable"
+
+    @property
+    def verdict(self) -> Verdict:
+        """The answer for the best representation: "decodable", "absent" or "inconclusive"."""
+        return self._findings.main.verdict
 
     @property
     def p_value(self) -> float | None:

@@ -16,10 +16,11 @@ from probing.core.solvers import SOLVERS
 from probing.errors import InputError
 from probing.findings import Estimate, Findings, analyse
 from probing.findings.erasures import RANDOM, UNTOUCHED
+from probing.findings.intervals import jointly
 from probing.findings.measured import Measured
 from probing.findings.mistakes import mistakes_files, read_mistakes
-from probing.findings.scans import PROBED, Scanned
-from probing.findings.standings import main_score
+from probing.findings.scans import PROBED, Scanned, transfer_key
+from probing.findings.standings import Verdict, main_score
 from probing.findings.tables import Row, estimate_columns
 from probing.findings.text import lines, slug
 from probing.report.folder import PAGE, csv_files, write_files
@@ -29,10 +30,10 @@ from probing.store import Store, to_line
 if TYPE_CHECKING:  # imports torch
     from probing.training.trained import TrainedProbe
 
-RECORD, PREDICTIONS, PROBE = "scan.json", "predictions.parquet", "probe.safetensors"
-_TABLES = "layers", "baselines", "predictions", "transfer", "erasure"
+RECORD, PROBE = "scan.json", "probe.safetensors"
+_TABLES = "layers", "baselines", "predictions", "transfer", "beyond", "erasure"
 # What a report of one label writes beside its figures and tables, to be checked before any work.
-FILES = (PAGE, RECORD, PREDICTIONS, PROBE, "layers.png", *(f"{name}.csv" for name in _TABLES))
+FILES = (PAGE, RECORD, PROBE, "layers.png", *(f"{name}.csv" for name in _TABLES))
 
 
 @dataclass(frozen=True)
@@ -84,8 +85,12 @@ class Scan(Answer):
 
     @property
     def decodable(self) -> bool:
-        """Whether the labels beat their shuffles, and the probe clearly beats the prior."""
-        return self._scanned.measured.decodable
+        return self.verdict == "decodable"
+
+    @property
+    def verdict(self) -> Verdict:
+        """The answer in a word: "decodable", "absent" or "inconclusive"."""
+        return self._findings.main.verdict
 
     @property
     def p_value(self) -> float:
@@ -109,7 +114,8 @@ class Scan(Answer):
                 strength = SOLVERS[own.fit.probe.solver].strength
                 row |= _columns(own)
                 row |= {strength: own.setting.any_result.strength} if strength else {}
-            worse = not is_best and (own is None or self._scanned.lead(own).low > 0)
+            others = len(self._record.sites) - 1
+            worse = not is_best and (not own or jointly(self._scanned.lead(own), others).low > 0)
             rows.append(row | {"best": is_best, "clearly_worse": worse})
         return pd.DataFrame(rows)
 
@@ -118,7 +124,7 @@ class Scan(Answer):
         """A row for each baseline: its scores, and the best layer's paired `difference` from it."""
         return pd.DataFrame(
             {"baseline": name, **_columns(theirs), **_differences(self._scanned.measured, theirs)}
-            | {"clearly_worse": self._scanned.lead(theirs).low > 0}
+            | {"clearly_worse": self._scanned.beats(theirs)}
             for name, theirs in self._scanned.baselines.items()
         )
 
@@ -127,8 +133,25 @@ class Scan(Answer):
         """A row for each set of `also_test`: its `verdict` and scores."""
         return pd.DataFrame(
             {"set": name, "verdict": each.verdict, "rows": sum(each.rows.scores.words)}
+            | {"p_value": each.rows.scores.p_value}
             | _columns(each.there)
             for name, each in self._scanned.transfer.items()
+        )
+
+    @property
+    def transfer_predictions(self) -> dict[str, pd.DataFrame]:
+        """For each set of `also_test`, a table like `predictions`."""
+        found = self._findings.predictions
+        return {name: found[transfer_key(self.key, name)].copy() for name in self._scanned.transfer}
+
+    @property
+    def beyond(self) -> pd.DataFrame:
+        """A row for each confound: the `information` that the vectors add to its own, `alone`."""
+        return pd.DataFrame(
+            {"confound": name, "adds": each.adds, "p_value": each.p_value}
+            | estimate_columns("information", each.added)
+            | estimate_columns("alone", each.alone.estimate("information"))
+            for name, each in self._scanned.beyond.items()
         )
 
     @property
@@ -204,9 +227,8 @@ def open_report(folder: Path) -> Scan | Scans:
         for each in json.loads((folder / RECORD).read_bytes())["scans"]:
             record = ScanRecord(each["procedures"], [SiteRecord(**own) for own in each["sites"]])
             results, key = [stored[own] for own in each["results"]], record.procedures[PROBED]
-            table = pd.read_parquet(folder / each["folder"] / PREDICTIONS)
-            worst = {key: mistakes.get(key, [])}
-            findings = analyse(results, mistakes=worst, predictions={key: table})
+            tables = {of: pd.read_parquet(folder / name) for of, name in each["tables"].items()}
+            findings = analyse(results, mistakes={key: mistakes.get(key, [])}, predictions=tables)
             scans[each["name"]] = Scan(findings, record, folder.absolute() / each["folder"] / PROBE)
     except (OSError, ValueError, LookupError, TypeError) as error:
         raise InputError(f"the report in {folder} is incomplete or damaged: {error!r}") from None
@@ -221,11 +243,16 @@ def _write(folder: Path, findings: Findings, scans: Mapping[str, Scan]) -> Path:
     for number, (name, scan) in enumerate(scans.items(), 1):
         own = "" if list(scans) == [""] else f"{slug(str(number), str(name))}/"
         tables = {own + table: getattr(scan, table) for table in _TABLES}
+        for at, (other, rows) in enumerate(scan.transfer_predictions.items(), 1):
+            tables[own + slug("predictions", str(at), other)] = rows
         shown |= csv_files({table: rows for table, rows in tables.items() if len(rows)})
         shown[own + PROBE] = scan.best.probe.as_bytes()
-        stored[own + PREDICTIONS] = _as_parquet(scan.predictions)
+        predicted = scan._findings.predictions
+        paths = {key: f"predictions/{number}_{at}.parquet" for at, key in enumerate(predicted)}
+        stored |= {paths[key]: _as_parquet(table) for key, table in predicted.items()}
         keys = [result.fit.key for result in scan._findings.all]
-        records.append({"name": name, "folder": own, "results": keys, **asdict(scan._record)})
+        parts = {"name": name, "folder": own, "results": keys, "tables": paths}
+        records.append(parts | asdict(scan._record))
     stored[RECORD] = json.dumps({"scans": records}, default=_as_json).encode()
     stored["results/scan.jsonl"] = b"".join(map(to_line, findings.all))
     files = with_files(document(findings), shown)

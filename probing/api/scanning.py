@@ -1,6 +1,6 @@
 """`probing.scan`: from texts or vectors to an answer, with predictions in the caller's terms."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any
@@ -9,17 +9,25 @@ import numpy as np
 import pandas as pd
 from pydantic import BaseModel, Field, StrictBool
 
-from probing.api.data_sets import DataSet, check_common_labels, checked, joined, other_sets
+from probing.api.data_sets import (
+    DataSet,
+    check_common_labels,
+    checked,
+    joined,
+    other_sets,
+    own_arrays,
+)
 from probing.api.scan_result import Scan, ScanRecord, Scans, SiteRecord
 from probing.api.sites import array_sites, text_sites, transfer_set
-from probing.core.objectives import OBJECTIVES
+from probing.core.objectives import OBJECTIVES, Predictions
 from probing.core.objectives.numbering import left_out_of_f1
 from probing.core.permutation import SHUFFLES
 from probing.core.solvers import SOLVERS, default_solver
 from probing.core.spec import Probe
-from probing.corpus.cells import Column, Splits
-from probing.corpus.dataset import Dataset
+from probing.corpus.cells import Column, Splits, cells
+from probing.corpus.dataset import Dataset, Groups
 from probing.devices import Device, resolve_device
+from probing.encoders.vectors import dense
 from probing.engine import values
 from probing.engine.execute import Plan, execute
 from probing.engine.grid import Grid, named_probes
@@ -27,12 +35,12 @@ from probing.engine.question import Question, Site, procedure_of
 from probing.engine.scanner import Scanner
 from probing.engine.sources.texts import TextSource
 from probing.engine.sources.vectors import InMemory
-from probing.engine.values import Several, Wanted
+from probing.engine.values import Several, Wanted, chosen_keys
 from probing.errors import InputError
 from probing.files import expand_home
 from probing.findings import analyse
 from probing.findings.mistakes import Mistake, heaviest
-from probing.findings.scans import PROBED
+from probing.findings.scans import PROBED, transfer_key
 from probing.torch_state import plain_torch
 from probing.training.options import TrainerOptions
 
@@ -66,13 +74,15 @@ def scan(
     model: Any = None,
     layers: Wanted = "all",
     spans: Any = None,
-    groups: Column | None = None,
+    groups: Groups = None,
     splits: Splits | None = None,
     probe: str | None = None,
     objective: str | None = None,
+    positive: Any = None,
     also_test: Mapping[str, tuple[Any, ...]] | None = None,
     also_train: Mapping[str, tuple[Any, ...]] | None = None,
     f1_without: Any = None,
+    beyond: Mapping[str, Any] | None = None,
     erase: Column | None = None,
     untrained: bool = False,
     C: float | Sequence[float] | None = None,
@@ -99,7 +109,8 @@ def scan(
         layers: "all", or some of them. 0 is the embeddings and -1 the last.
         spans: label these parts of each text: one or two (start, end) character ranges a row, or
             marks such as ["<e1>", "<e2>"].
-        groups: rows that share a value, such as a statement and its negation, stay together.
+        groups: rows that share a value, such as a statement and its negation, stay together. By
+            default, copies and runs of alike rows are sought. False takes all rows as independent.
         splits: "train", "test" and perhaps "dev" for each row, or a dict of their rows. By default
             every row is tested once, by cross-validation.
         folds: 5 by default. If `splits` has no dev, these folds of train stand in for it; by
@@ -108,6 +119,9 @@ def scan(
             how to pool a model's tokens.
         objective: "classes", "numbers" or "multilabel". By default numbers if some are not whole
             or they are plainly a measurement, and multilabel for sets or lists of names.
+        positive: the class to detect, of two. Recall and the probe's direction point to it. For
+            several labels, a dict.
+        beyond: confounds by name, each as classes, numbers or an array. Asks what the vectors add.
         also_test: other data for the best probe, by name: each a `DataSet`, or (inputs, labels).
         also_train: other data to train on and score beside `inputs`, given in the same way.
         f1_without: a label such as "Other", or several, which micro and macro F1 leave out.
@@ -129,7 +143,10 @@ def scan(
         raise InputError("spans: only for texts and a model, not for vectors")
     if not encoders and untrained:
         raise InputError("untrained=True needs texts and a model")
-    asking = _Asking(settings, encoders, layers, erase, also_test, also_train)
+    asking = _Asking(
+        settings, encoders, layers, erase, also_test, also_train, beyond, positive, groups is False
+    )
+    groups = None if groups is False else groups
     columns: Mapping[Any, Any] = labels if isinstance(labels, Mapping) else {None: labels}
     if not columns or len({*map(str, columns)}) < len(columns):
         raise InputError(f"labels needs columns under distinct names, but has {list(columns)}")
@@ -166,6 +183,9 @@ class _Asking:
     erase: Any
     also_test: Any
     also_train: Any
+    beyond: Any
+    positive: Any
+    as_independent: bool
     in_memory: InMemory = field(default_factory=dict)  # so that a model reads the texts once
 
     def of(self, label: Any, given: DataSet) -> tuple[Question, Dataset, Any]:
@@ -173,15 +193,24 @@ class _Asking:
         settings, spans = self.settings, given.spans
         name = label if label is not None else getattr(given.labels, "name", None) or "labels"
         name = str(name).encode(errors="replace").decode()
-        given, index = checked(given, erase=self.erase)
+        given, index = checked(given, erase=self.erase, beyond=self.beyond)
         if added := other_sets("also_train", self.also_train, spans, label):
-            if self.erase is not None:
-                raise InputError("erase has no labels for also_train's rows; join the sets first")
+            if self.erase is not None or self.beyond:
+                raise InputError("erase and beyond lack also_train's rows; join the sets first")
             given, index = joined(given, added, texts=bool(self.encoders))
+        positive = self.positive.get(label) if isinstance(self.positive, Mapping) else self.positive
+        total, texts, arrays = len(cells("labels", given.labels, wide=True)), None, {}
+        if self.encoders:
+            texts = cells("inputs", given.inputs, total)
+        else:
+            arrays = own_arrays("inputs", given.inputs, total)
+        keys = chosen_keys(self.layers, list(arrays), "inputs") if arrays else ()
         dataset = Dataset.of(
-            given.labels, groups=given.groups, splits=given.splits, objective=settings.objective,
+            given.labels, groups=False if self.as_independent else given.groups,
+            splits=given.splits, objective=settings.objective,
+            positive=positive,
             folds=settings.folds or (None if given.splits else USUAL_FOLDS), seed=settings.seed,
-            texts=given.inputs,
+            texts=texts, vectors=(dense(arrays[key][1]) for key in keys),
         ).erasing(self.erase)  # fmt: skip
         rows, parts = dataset.rows, None
         if added:
@@ -193,13 +222,11 @@ class _Asking:
         grid, pools = Grid(probes, standardize=settings.standardize), SOLVERS[solver].pools
         if pools:  # it trains a fit at a time, and on labels that it gets right it would never stop
             grid = replace(grid, max_steps=[max(ATTENTION_STEPS, len(rows.kept) // 4)])
-        about = dataset, given.inputs, self.layers, name
         if self.encoders:
-            sites = text_sites(
-                *about, self.encoders, self.in_memory, untrained=settings.untrained, unpooled=pools
-            )
+            about = dataset, given.inputs, self.layers, name, self.encoders, self.in_memory
+            sites = text_sites(*about, untrained=settings.untrained, unpooled=pools)
         else:
-            sites = array_sites(*about)
+            sites = array_sites(dataset, arrays, keys, name)
         data = replace(sites.data, f1_without=settings.f1_without or ())
         left_out_of_f1(data, dataset.examples.classes)
         tested = other_sets("also_test", self.also_test, spans, label)
@@ -207,6 +234,7 @@ class _Asking:
             *(data, sites.probed, grid, settings.shuffles, settings.seed, dataset.erasure),
             *(sites.embeddings, sites.untrained, sites.texts, parts),
             transfer=[transfer_set(*each, given, rows, sites) for each in tested.items()],
+            beyond=dataset.confounds(self.beyond),
         )
         question.fits_at(sites.probed[0], dataset.erasure)  # refuses a probe that does not suit
         return question, dataset, index
@@ -236,31 +264,55 @@ def _answer(
     findings = analyse(
         results,
         mistakes={key: worst_examples(scanner, dataset, index)},
-        predictions={key: predictions_table(scanner, dataset, index)},
+        predictions={key: predictions_table(scanner, dataset, index)}
+        | dict(_transfer_predictions(scanner, dataset)),
     )
     return Scan(findings, record, probe)
+
+
+def _transfer_predictions(scanner: Scanner, dataset: Dataset) -> Iterator[tuple[str, pd.DataFrame]]:
+    """Yield the probe's predictions for each transfer set, under that set's key in the findings."""
+    for other, (vectors, _) in zip(scanner.question.transfer, scanner.transfer_inputs, strict=True):
+        outputs = scanner.probe.outputs(vectors)
+        scored, losses, _ = scanner.scorer.predicted(other, outputs, scanner.answer[1])
+        classes = (*dataset.rows.classes, *other.classes[len(dataset.rows.classes) :])
+        shown = {"row": other.rows} | ({"text": list(other.texts)} if other.texts else {})
+        columns, further = _prediction_columns(dataset, scored, classes, other.classes)
+        table = pd.DataFrame(shown | columns | {"loss": losses} | further, other.rows)
+        yield transfer_key(scanner.question.answer.key, other.name), table
+
+
+def _prediction_columns(
+    dataset: Dataset, scored: Predictions, classes: Sequence[Any], names: Sequence[str]
+) -> tuple[dict[str, Any], dict[str, Any]]:
+    """Return the columns of labels and predictions, and those of each class's probability."""
+    objective, outputs = OBJECTIVES[dataset.data.objective], scored.outputs.astype(np.float64)
+    columns: dict[str, Any] = {}
+    if (chances := objective.probabilities(outputs)) is None:
+        for kind, shown in ("label", scored.labels), ("prediction", outputs):
+            headings = [f"{kind}_{name}" for name in classes] if len(classes) > 1 else [kind]
+            columns |= dict(zip(headings, shown.T, strict=True))
+        return columns, {}
+    for kind, shown in ("label", scored.labels), ("prediction", objective.guesses(outputs)):
+        columns[kind] = objective.named(shown, classes)
+    if objective.exclusive:
+        columns["probability"] = chances.max(1)
+    each = {f"p_{name}": own for name, own in zip(names, chances.T, strict=True)}
+    return columns, each if len(classes) <= MOST_PROBABILITIES else {}
 
 
 def predictions_table(scanner: Scanner, dataset: Dataset, index: Any) -> pd.DataFrame:
     """Return the tested rows, in the caller's order and under the caller's index."""
     examples, tested, found = dataset.examples, scanner.design.tested, scanner.answer[1]
-    objective, classes = OBJECTIVES[dataset.data.objective], dataset.rows.classes
-    outputs, labels = found.outputs.astype(np.float64), examples.labels[tested]
     columns: dict[str, Any] = {"row": examples.rows[tested, 0]}
     if texts := scanner.question.texts:
         columns["text"] = [texts[at] for at in tested]
-    further: dict[str, Any] = {}
-    if (chances := objective.probabilities(outputs)) is not None:
-        for kind, shown in ("label", labels), ("prediction", objective.guesses(outputs)):
-            columns[kind] = objective.named(shown, classes)
-        if objective.exclusive:
-            columns["probability"] = chances.max(1)
-        if len(classes) <= MOST_PROBABILITIES:
-            further = {f"p_{n}": own for n, own in zip(examples.classes, chances.T, strict=True)}
-    else:
-        for kind, shown in ("label", labels), ("prediction", outputs):
-            names = [f"{kind}_{name}" for name in classes] if len(classes) > 1 else [kind]
-            columns |= dict(zip(names, shown.T, strict=True))
+    scored, rows = Predictions(found.outputs, examples.labels[tested]), dataset.rows
+    own, further = _prediction_columns(dataset, scored, rows.classes, examples.classes)
+    columns |= own
+    if len(rows.group_names) < len(rows.kept):
+        groups = rows.group[rows.kept.searchsorted(columns["row"])]
+        further["group"] = [rows.group_names[at] for at in groups]
     columns["loss"] = found.losses
     if attention := scanner.attention:
         columns["top_token"], columns["top_weight"] = zip(*map(heaviest, attention), strict=True)

@@ -1,7 +1,7 @@
 """The sites of a scan, and the same sites in its transfer sets: for arrays, and for texts."""
 
 import logging
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Hashable, Mapping, Sequence
 from dataclasses import replace
 from typing import TYPE_CHECKING, Any, NamedTuple
 
@@ -10,7 +10,8 @@ import numpy as np
 from probing.api.data_sets import DataSet, own_arrays
 from probing.core.examples import Ints, Labels
 from probing.core.objectives.numbering import check_overlap, printed, renumbered
-from probing.core.spec import Data, content_hash, digest
+from probing.core.spec import Data, Representation, content_hash, digest
+from probing.corpus.cells import cells
 from probing.corpus.dataset import Dataset
 from probing.corpus.repeats import vector_identities, with_repeats
 from probing.corpus.rows import Rows
@@ -52,9 +53,11 @@ class Sites(NamedTuple):
     elsewhere: Callable[[str, Any, Rows], tuple[str, Read]]
 
 
-def array_sites(dataset: Dataset, inputs: Any, wanted: Wanted, target: str) -> Sites:
-    arrays = own_arrays("inputs", inputs, dataset.rows.total)
-    keys = chosen_keys(wanted, list(arrays), "inputs")
+def array_sites(
+    dataset: Dataset, arrays: Mapping[Hashable, tuple[Representation, Any]], keys: Sequence[Any],
+    target: str,
+) -> Sites:  # fmt: skip
+    """Return the sites of a caller's arrays with these keys."""
     same = (vector_identities(dense(arrays[key][1])) for key in reversed(keys))
     source = ArraySource(with_repeats(dataset.examples, same), dict(arrays.values()))
     sites = {key: Site(None, key, named, source) for key, (named, _) in arrays.items()}
@@ -102,7 +105,7 @@ def text_sites(
         )  # fmt: skip
         keys = chosen_keys(encoder.layers(wanted), all_layers(spec), spec.name)
         probed += _sites(name, source, keys)
-        zeros += _sites(name, source, [0], residual=True)
+        zeros += _sites(name, source.embeddings(), [0], residual=True)
         if untrained:
             twin = source.encoder.model_copy(update={"untrained": True})
             twins += _sites(name, replace(source, encoder=twin), keys)
@@ -142,7 +145,9 @@ def transfer_set(
     inputs, read = sites.elsewhere(subject, other.inputs, rows)
     facts = {"missing": rows.total - len(rows.kept), "shared_groups": other.share_in(own)}
     content = digest([inputs, classes, content_hash(labels), content_hash(rows.group), facts])
-    return TransferSet(name, classes, labels, rows.group, facts, content, read)
+    given = cells(subject, other.inputs) if sites.texts else None
+    texts = given and [str(given[row]) for row in rows.kept]
+    return TransferSet(name, classes, labels, rows.group, rows.kept, texts, facts, content, read)
 
 
 def _as_in_training(rows: Rows, trained: Rows, wide: bool) -> tuple[tuple[str, ...], Labels]:

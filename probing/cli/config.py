@@ -161,6 +161,8 @@ class Job(_Group):
     also_train: Several[DataName] | None = None
     test_on: Several[DataName] | None = None
     folds: values.Folds | None = None
+    beyond: Several[DataName] | None = None
+    positive: Annotated[str, BeforeValidator(str)] | None = None
     task: TaskGroup
     probe: Annotated[AnyProbeGroup, BeforeValidator(_probe)]
     standardize: values.Standardize = True

@@ -33,8 +33,10 @@ def plan(job: Job) -> Plan:
         _check_ablation(job)
     if job.target.of_trees:
         _check_trees(job)
-    if job.folds:
-        _check_folds(job)
+    if job.folds or job.beyond:
+        _check_scan(job)
+    if job.positive is not None and not isinstance(job.corpus, TableSpec):
+        raise InputError("positive names a class of a table's labels, so it needs corpus=table")
     sources = _sources(job)
     vectors = {name: _vectors(job, source) for name, source in sources.items()}
     first_name, first = next(iter(sources.items()))
@@ -57,8 +59,8 @@ def plan(job: Job) -> Plan:
     for name, source in sources.items():
         data, baseline = replace(source.data, f1_without=job.f1_without or ()), None
         _check_names(data.lang, data.target, vectors[name][0].encoder, *origin(job, name).values())
-        if job.folds:
-            return _cross_validated(job, source, data, vectors[name], grid)
+        if job.folds or job.beyond:
+            return _as_scan(job, source, data, vectors[name], grid)
         if grid.needs_baseline:
             (baseline,) = source.describe([job.task.baseline_layer], residual=True)
         if data not in by_data:
@@ -88,7 +90,7 @@ def _vectors(job: Job, source: AnySource) -> tuple[Representation, ...]:
     return vectors
 
 
-def _cross_validated(
+def _as_scan(
     job: Job, source: AnySource, data: Data, vectors: Sequence[Representation], grid: Grid
 ) -> Plan:
     """Plan the job as a scan, whose test and baselines take the place of the controls."""
@@ -96,30 +98,32 @@ def _cross_validated(
     from probing.engine.scanner import Scanner  # imports torch
     from probing.engine.sources.folded import FoldedSource
 
-    assert job.folds
     reading: Source = source
-    if not isinstance(source, TextSource):  # which was divided as it was read
+    if job.folds and not isinstance(source, TextSource):  # which was divided as it was read
         reading = FoldedSource(source, job.folds, data.split_seed or 0)
         data = replace(data, folds=job.folds, tests_folds=True)
-    zero: Sequence[Representation] = ()
+    sites, embeddings = [Site(v.encoder, v.layer, v, reading) for v in vectors], []
+    table = source if isinstance(source, TextSource) else None
     if vectors[0].layer is not None and not isinstance(source, SyntheticSource):
-        zero = source.describe([0], residual=True)
-    sites, embeddings = (
-        [Site(each.encoder, each.layer, each, reading) for each in own] for own in (vectors, zero)
-    )
+        words = table.embeddings() if table else source
+        (zero,) = words.describe([0], residual=True)
+        embeddings = [Site(zero.encoder, 0, zero, words if table else reading)]
     question = Question(
         data, sites, grid, seed=data.split_seed or 0, erasure=source.erasure, embeddings=embeddings,
-        texts=source.texts if isinstance(source, TextSource) else None,
+        texts=table.texts if table else None,
+        beyond=table.dataset.confounds(table.beyond) if table else (),
     )  # fmt: skip
     scanner, origins = Scanner(question, job.trainer, job.paths.root), {data: origin(job, None)}
     return Plan(reading, question.fits, job.trainer, job.paths.root, False, origins, None, scanner)
 
 
-def _check_folds(job: Job) -> None:
+def _check_scan(job: Job) -> None:
+    if job.beyond and getattr(job.corpus, "kind", "") != "table":
+        raise InputError("beyond names columns of a table; for words, use task=extended")
     if job.also_train or job.test_on:
-        raise InputError("folds divides one data set; for others, use probing-scan --also-test")
+        raise InputError("folds and beyond take one data set; for more, use probing-scan")
     if job.target.of_trees or {*job.task.names} - {*TRIPLE}:
-        raise InputError("folds goes with the task probing, and not with trees")
+        raise InputError("folds and beyond go with the task probing, and not with trees")
 
 
 def _check_names(*names: str) -> None:
@@ -224,8 +228,8 @@ def _single(
             if CONTROLS[unit].needs_forms and not job.corpus.has_spans:
                 raise InputError(f"task.unit={unit} needs word forms; for texts, use shuffled")
         return read_table_source(
-            lang, job.corpus, job.target, job.erase, encoder, cache,
-            only_test=only_test, folds=job.folds, known_splits=known_splits,
+            lang, job.corpus, job.target, job.erase, encoder, cache, job.beyond or (),
+            positive=job.positive, only_test=only_test, folds=job.folds, known_splits=known_splits,
         )  # fmt: skip
     assert isinstance(job.corpus, CorpusSpec)
     corpus, data = read(lang, job.corpus, job.target, cache, job.dry_run, only_test)

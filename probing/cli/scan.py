@@ -44,6 +44,9 @@ def parser() -> argparse.ArgumentParser:
     add("--also-train", **files, help="with the same columns, to train on too")
     add("--f1-without", **several, metavar="LABEL", help="such as Other")
     add("--erase", **several, metavar="COLUMN", help="other labels, to erase before probing")
+    add("--beyond", **several, metavar="COLUMN", help="confounds: what do the vectors add to each?")
+    add("--positive", metavar="LABEL", help="the class to detect, of two")
+    add("--no-grouping", action="store_true", help="without --group, take all rows as independent")
     add("--out", type=Path, metavar="DIR", help="default: a folder under outputs/scan/<file>")
     add("--layers", **several, type=_layers, help="such as 0 6 12, or 0,6,12 (default: all)")
     add(
@@ -106,7 +109,8 @@ def _run(
     file: Path, text: str, label: list[str] | None, group: str | None, split: str | None,
     also_test: list[Path], also_train: list[Path], out: Path | None,
     layers: list[list[int]] | None, erase: list[str] | None, spans: list[str],
-    encoding: str | None, sheet: str | None, **options: Any,
+    encoding: str | None, sheet: str | None, beyond: list[str] | None, no_grouping: bool,
+    **options: Any,
 ) -> None:  # fmt: skip
     from probing.api.data_sets import DataSet
     from probing.corpus.tables.table_input import TableFile
@@ -115,9 +119,10 @@ def _run(
 
     labels, parent = label or ["label"], Path("outputs/scan", file.stem)
     columns = Columns(text, labels, group, split, spans, options["objective"], erase or ())
+    columns = replace(columns, beyond=beyond or ())
     first = columns.read(TableFile(file, encoding, sheet))
     further = [
-        replace(columns, split=column, erase=()).read(
+        replace(columns, split=column, erase=(), beyond=()).read(
             TableFile(path, encoding, sheet), optional=True
         )
         for paths, column in ((also_test, None), (also_train, split))
@@ -127,7 +132,8 @@ def _run(
     options["layers"] = [n for part in layers for n in part] if layers else "all"
     if options["revision"] and len(options["revision"]) == 1:  # it serves every model
         (options["revision"],) = options["revision"]
-    options["erase"] = table.erase
+    options["erase"], options["beyond"] = table.erase, table.beyond
+    groups: Any = False if no_grouping and table.groups is None else table.groups
     for argument, paths in ("also_test", also_test), ("also_train", also_train):
         stems, options[argument] = [path.stem for path in paths], {}
         for path in paths:
@@ -144,9 +150,7 @@ def _run(
     stem = _folder_stem(labels, options["model"])
     check_writable(expand_home(out) if out else parent / stem, FILES)
     try:
-        result = scan(
-            table.texts, table.labels, groups=table.groups, splits=table.splits, **options
-        )
+        result = scan(table.texts, table.labels, groups=groups, splits=table.splits, **options)
     except InputError as error:
         raise InputError(f"{file}: {error}") from None
     try:

@@ -44,6 +44,9 @@ class Examples:
     concept: Labels | None = None  # to erase: [N] classes or -1, or [N, M] numbers or NaN
     facts: Mapping[str, float] = field(default_factory=dict)  # for the warnings
     spellings: Sequence[str] | None = None  # [W], where results show some sentences
+    fresh: NDArray[np.bool_] | None = None  # [N]: False where an earlier group has the same input
+    as_independent: bool = False  # the user wants copies to count as independent
+    given_rows: Ints | None = None  # [N]: each example's row in the user's table
 
     def numbers(self, split: Split) -> Ints:
         return np.arange(len(self.labels))[self.splits[split]]

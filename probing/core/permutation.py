@@ -1,84 +1,253 @@
 """Permutation tests of whether labels go with vectors, or with a probe's predictions.
 
 Rows of one group are not independent, so each test has two parts. Between groups, whole groups swap
-their mean labels. Within groups, rows swap labels with their own group's rows. Every statistic is
-standardised over the shuffles, and the largest counts (Westfall and Young's max-T). The same
-maximum over several sites allows for the choice among them.
+their mean labels. Within groups, each group's deviations from its mean change their sign together,
+so that only what holds across groups counts. Every statistic is standardised over the shuffles, and
+the largest counts (Westfall and Young's max-T). The same maximum over several sites allows for the
+choice among them.
 """
 
 from collections.abc import Callable, Iterable, Iterator
-from typing import Any, NamedTuple
+from dataclasses import dataclass
+from functools import cached_property
+from math import inf, log, sqrt
+from typing import Any, Self
 
 import numpy as np
 
-from probing.core.examples import Floats, Ints
+from probing.core.examples import Examples, Floats, Ints
+from probing.core.measures import SMALL
 from probing.core.objectives import Objective, Predictions
+from probing.core.objectives.base import spread
+from probing.core.objectives.trees import Tree
+from probing.core.spec import Limit
 from probing.core.streams import Stream
 
 SHUFFLES = 999
 MOST_ROWS = 10_000  # a test reads a sample of more rows than this
+FEW_GROUPS = 8  # with fewer, signs could not give a small p, so rows swap labels within groups
 _MOST_COLUMNS = 16  # wider labels are projected at random
 _MOST_CELLS = 40_000  # rows times columns in a test of predictions, which every fit is given
 _FEWEST_GROUPS = 200  # that a sample keeps, if there are as many
 _CELLS_AT_ONCE = 2**22
 _PENALTIES = np.array([0.1, 1, 10, 100])  # of ridge, in units of the mean eigenvalue
+_EXTREME = 5  # times the usual distance of a row from the middle
+_ONE_SIDED = 1.645  # standard errors, for 95%
 
 
-class _Part(NamedTuple):
-    """Centred inputs and labels, whose rows may be swapped within a stratum."""
+@dataclass(frozen=True, eq=False)
+class Shuffling:
+    """The examples that a test reads, and what their shuffles must respect."""
+
+    rows: Ints
+    groups: Ints  # of those rows; never decreasing
+    shuffles: int
+    seed: int
+    in_runs: bool = False  # the groups are runs of a file, so each resembles the next a little
+    drifts: bool = False  # they resemble each other so much that only their insides are compared
+
+    @classmethod
+    def of(cls, examples: Examples, tested: Ints, shuffles: int, seed: int | None) -> Self:
+        """Take the `tested` examples, but for those that repeat an input of another group."""
+        rows = tested if examples.fresh is None else tested[examples.fresh[tested]]
+        flags = ("runs" in examples.facts, "drifts" in examples.facts)
+        return cls(rows, examples.sentences[rows], shuffles, seed or 0, *flags)
+
+    def sample(self, most: int, generator: np.random.Generator) -> Ints:
+        """Return the places of at most `most` rows, in order: whole groups if there are many."""
+        if len(self.groups) <= most:
+            return np.arange(len(self.groups))
+        distinct = generator.permutation(np.unique(self.groups))
+        wanted = max(_FEWEST_GROUPS, len(distinct) * most // len(self.groups))
+        chosen = np.flatnonzero(np.isin(self.groups, distinct[:wanted]))
+        return np.sort(generator.permutation(chosen)[:most])
+
+
+@dataclass(frozen=True, eq=False)
+class _Part:
+    """Centred inputs and labels: the groups' means or, with `groups`, the deviations from those."""
 
     inputs: Floats
     labels: Floats
-    strata: Ints  # never decreasing
+    groups: Ints | None = None
+    share: float = 1.0  # of the labels' variance
+
+    @property
+    def units(self) -> int:
+        """The degrees of freedom that centring leaves."""
+        return len(self.labels) - (1 if self.groups is None else len(np.unique(self.groups)))
+
+    @cached_property
+    def axes(self) -> tuple[Floats, Floats]:
+        return _principal_axes(self.inputs)
+
+    @cached_property
+    def kept(self) -> Floats:
+        """The share v / (v + penalty) of the labels that ridge keeps on an axis of variance v."""
+        variances = self.axes[1]
+        return np.asarray(variances / (variances + _PENALTIES[:, None] * variances.mean()))
+
+    def between_neighbours(self, sets: Floats) -> Floats:
+        """Return the part [penalties, sets] of what ridge explains that pairs adjacent groups."""
+        axes = self.axes[0]
+        if self.groups is None:
+            pairs = (sets[:, 1:] * sets[:, :-1]).sum(2).T
+            return np.asarray(2 * self.kept @ (axes[1:] * axes[:-1]).T @ pairs)
+        starts = np.unique(self.groups, return_index=True)[1]
+        signs = np.sign(np.add.reduceat((sets * self.labels).sum(2), starts, axis=1))
+        return np.asarray(2 * self.kept @ self._adjacent.T @ (signs[:, 1:] * signs[:, :-1]).T)
+
+    @cached_property
+    def _adjacent(self) -> Floats:
+        """The product [groups - 1, axes] of each group's covariances with those of the next."""
+        starts = np.unique(np.asarray(self.groups), return_index=True)[1]
+        sums = (np.add.reduceat(self.axes[0] * each[:, None], starts) for each in self.labels.T)
+        return np.asarray(sum(each[1:] * each[:-1] for each in sums))
+
+    def shuffled(self, plan: Shuffling, generator: np.random.Generator) -> Iterator[Floats]:
+        """Yield label sets [some, n, K]: the true labels first, and then the shuffles."""
+        yield self.labels[None]
+        groups = np.zeros(len(self.labels), int) if self.groups is None else self.groups
+        mixed = len(np.unique(groups[np.abs(self.labels).max(1) > 1e-6 * self.labels.max()]))
+        at_once, shuffles = max(1, _CELLS_AT_ONCE // self.labels.size), plan.shuffles
+        for start in range(0, shuffles, at_once):
+            count = min(at_once, shuffles - start)
+            # The rows of a run are in order, and so may not be swapped however few runs there are.
+            if mixed >= FEW_GROUPS or (plan.in_runs and self.groups is not None):
+                signs = generator.choice(np.array([-1, 1], np.float32), (count, groups[-1] + 1))
+                yield signs[:, groups, None] * self.labels
+            else:
+                keys = groups + generator.random((count, len(groups)))
+                yield self.labels.take(keys.argsort(1), 0)
 
 
-def vector_evidence(
-    vectors: Callable[[Ints], Any], labels: Any, groups: Ints, shuffles: int, seed: int
-) -> Floats:
-    """Return how much of the labels ridge explains: for the true ones, then for each shuffle.
+class VectorTest:
+    """A test of how much of the labels ridge explains from one site's vectors.
 
     Class means differ exactly when a linear probe can beat the prior (Belrose et al. 2023), so this
     tests the right thing for linear probes. Any statistic gives a valid test, so it needs no folds.
 
     Args:
-        vectors: gives the vectors of some rows.
-        labels: from the objective's `as_columns`.
+        vectors: gives the vectors of some examples.
+        labels: of all examples, from the objective's `as_columns`.
     """
-    generator = Stream.PERMUTED.generator(seed)
-    rows = _sample(groups, MOST_ROWS, generator)
-    columns = labels[rows] @ _projection(labels.shape[1], generator)
-    statistics = []
-    for part in _parts(np.asarray(vectors(rows)), columns, groups[rows]):
-        axes, variances = _principal_axes(part.inputs)
-        # Ridge keeps the share v / (v + penalty) of the labels along an axis of variance v.
-        kept = variances / (variances + _PENALTIES[:, None] * variances.mean())
-        # A row's share in its own fit shows only how extreme it is, and so is left out.
-        leverages = kept @ np.square(axes).T
-        explained = [
-            kept @ np.square(np.tensordot(axes, sets, (0, 1))).sum(2)
-            - leverages @ np.square(sets).sum(2).T
-            for sets in _shuffled(part, shuffles, generator)
-        ]
-        statistics += list(np.hstack(explained))
-    return _largest(statistics, shuffles)
+
+    def __init__(self, vectors: Callable[[Ints], Any], labels: Any, plan: Shuffling) -> None:
+        self._plan, self._generator = plan, Stream.PERMUTED.generator(plan.seed)
+        places = plan.sample(MOST_ROWS, self._generator)
+        self._rows, self._groups = plan.rows[places], plan.groups[places]
+        self._labels = labels[self._rows] @ _projection(labels.shape[1], self._generator)
+        self._unread = labels.shape[1] / self._labels.shape[1]
+        self._inputs = _tamed(np.asarray(vectors(self._rows)))
+
+    @cached_property
+    def _parts(self) -> list[_Part]:
+        return list(_parts(self._inputs, self._labels, self._groups, self._plan.in_runs))
+
+    @property
+    def has_many_groups(self) -> bool:
+        """Whether `evidence_beyond` can respect the groups. If not, it shuffles single rows."""
+        return len(np.unique(self._groups)) >= FEW_GROUPS
+
+    def evidence(self) -> Floats:
+        """Return the standardised statistic: for the true labels, and then for each shuffle."""
+        statistics, plan = [], self._plan
+        for part in (each for each in self._parts if each.groups is not None or not plan.drifts):
+            axes, kept = part.axes[0], part.kept
+            # A row's share in its own fit shows only how extreme it is, and so is left out. So is
+            # the share of the next run, whose likeness may be due to the order alone.
+            own = kept @ np.square(axes).T
+            explained = [
+                kept @ np.square(np.tensordot(axes, sets, (0, 1))).sum(2)
+                - own @ np.square(sets).sum(2).T
+                - (part.between_neighbours(sets) if plan.in_runs else 0)
+                for sets in part.shuffled(plan, self._generator)
+            ]
+            statistics += list(np.hstack(explained))
+        return _largest(statistics, plan.shuffles)
+
+    def evidence_beyond(self, confound: Floats) -> Floats:
+        """Return the same for what is left of vectors and labels once a confound is regressed out.
+
+        The signs of whole groups are drawn, which allows the residuals to differ in size. Each draw
+        is regressed on the confound again, as in Freedman and Lane's test.
+        """
+        groups, plan = np.unique(self._groups, return_inverse=True)[1], self._plan
+        if len(groups) < 2:
+            return _largest([], plan.shuffles)
+        levels = np.eye(groups[-1] + 1)[groups] if plan.drifts else np.ones(len(groups))
+        known = np.column_stack([levels, confound[self._rows]])
+        basis = _principal_axes(known)[0]
+        sides = [np.asarray(each, np.float64) for each in (self._inputs, self._labels)]
+        inputs, labels = (each - basis @ (basis.T @ each) for each in sides)
+        if not (_varies(inputs, sides[0]) and _varies(labels, sides[1])):
+            return _largest([], self._plan.shuffles)
+        groups = groups if self.has_many_groups else np.arange(len(groups))
+        part = _Part(inputs.astype(np.float32), labels.astype(np.float32), groups)
+        explained = []
+        for sets in part.shuffled(plan, self._generator):
+            found = part.kept @ np.square(np.tensordot(part.axes[0], sets, (0, 1))).sum(2)
+            found -= part.between_neighbours(sets) if plan.in_runs else 0
+            known_part = np.square(np.tensordot(basis, sets, (0, 1))).sum((0, 2))
+            explained.append(found / (np.square(labels).sum() - known_part))
+        return _largest(list(np.hstack(explained)), plan.shuffles)
+
+    def limit(self, values: Floats | None = None) -> Limit:
+        """Return the most information that any linear probe could find, at 95% confidence.
+
+        That needs more independent rows than the vectors have dimensions. It rests on Pillai's
+        trace: the sum of the squared canonical correlations of vectors and labels.
+
+        Args:
+            values: numeric labels as they are. Their ranks may hide what a few large ones hold.
+        """
+        if len(self._rows) < 2 or self._plan.drifts:
+            return Limit(None, 0)
+        found = [self._bound(self._parts)]
+        if values is not None:
+            scaled = values[self._rows] / spread(values)
+            own = scaled @ _projection(values.shape[1], Stream.PERMUTED.generator(self._plan.seed))
+            found.append(self._bound(_parts(self._inputs, own, self._groups, self._plan.in_runs)))
+        nats, needed = np.max(found, axis=0).tolist()
+        return Limit(nats if nats < inf else None, round(max(needed, 2) * len(self._plan.rows)))
+
+    def _bound(self, parts: Iterable[_Part]) -> tuple[float, float]:
+        """Return the limit in nats, and how many times these rows a small one would take."""
+        nats, needed, known = 0.0, 0.0, {part.groups is None: part for part in self._parts}
+        for part in parts:
+            axes = known.get(part.groups is None, part).axes[0]  # whatever the labels
+            labels = _principal_axes(part.labels)[0]
+            trace, columns, rank = np.square(axes.T @ labels).sum(), labels.shape[1], axes.shape[1]
+            nats += part.share * self._unread * _most_nats(trace, columns, rank, part.units)
+            width = self._inputs.shape[1] if rank >= part.units else rank
+            if part.share > SMALL:
+                needed = max(needed, _units_needed(columns * self._unread, width) / part.units)
+        return nats, needed
 
 
-def prediction_evidence(
-    objective: Objective, scored: Predictions, groups: Ints, shuffles: int, seed: int
-) -> Floats:
-    """Return how well held-out predictions agree with the true labels, then with each shuffle."""
-    generator, outputs = Stream.PERMUTED.generator(seed), scored.outputs.shape[1]
+def prediction_evidence(objective: Objective, scored: Predictions, plan: Shuffling) -> Floats:
+    """Return how well predictions agree with the true labels, and then with each shuffle.
+
+    `scored` holds the rows of `plan`, on which the probe was not trained.
+    """
+    generator, outputs = Stream.PERMUTED.generator(plan.seed), scored.outputs.shape[1]
+    if len(plan.rows) < 2:
+        return _largest([], plan.shuffles)
+    if isinstance(objective, Tree):
+        # With its words in a random order, a sentence's agreement would be 0 on average.
+        agreements = objective.agreements(scored)[:MOST_ROWS]
+        signs = generator.choice([-1, 1], (plan.shuffles, len(agreements)))
+        return _largest([np.append(agreements.sum(), signs @ agreements)], plan.shuffles)
     projection = _projection(outputs, generator)
-    rows = _sample(groups, min(MOST_ROWS, _MOST_CELLS // projection.shape[1]), generator)
+    rows = plan.sample(min(MOST_ROWS, _MOST_CELLS // projection.shape[1]), generator)
     guesses = objective.bounded(scored.ranked[rows]) @ projection
     labels = objective.as_columns(scored.labels[rows], outputs) @ projection
     statistics = [
-        np.hstack(
-            [np.tensordot(each, part.inputs) for each in _shuffled(part, shuffles, generator)]
-        )
-        for part in _parts(guesses, labels, groups[rows])
+        np.hstack([np.tensordot(s, part.inputs) for s in part.shuffled(plan, generator)])
+        for part in _parts(guesses, labels, plan.groups[rows], plan.in_runs)
+        if part.groups is not None or not plan.drifts
     ]
-    return _largest(statistics, shuffles)
+    return _largest(statistics, plan.shuffles)
 
 
 def p_value(by_site: Iterable[Floats]) -> float:
@@ -87,13 +256,16 @@ def p_value(by_site: Iterable[Floats]) -> float:
     return float(np.mean(best >= best[0] - 1e-4))  # a tie, up to rounding, counts against them
 
 
-def _sample(groups: Ints, most: int, generator: np.random.Generator) -> Ints:
-    """Return at most `most` rows, in order: whole groups if there are many."""
-    if len(groups) <= most:
-        return np.arange(len(groups))
-    distinct = generator.permutation(np.unique(groups))
-    wanted = max(_FEWEST_GROUPS, len(distinct) * most // len(groups))
-    return np.sort(generator.permutation(np.flatnonzero(np.isin(groups, distinct[:wanted])))[:most])
+def _tamed(inputs: Any) -> Any:
+    """Pull extreme rows in towards the rest, which they would otherwise drown."""
+    if not len(inputs):
+        return inputs
+    centred = inputs - np.median(inputs[:: 1 + len(inputs) // 200], axis=0)
+    lengths = np.linalg.norm(centred, axis=1, keepdims=True)
+    if not 0 < (most := _EXTREME * np.median(lengths)) < lengths.max():
+        return inputs
+    pulled = centred * (most / np.maximum(lengths, most))
+    return pulled / spread(pulled)  # the extreme rows had set the columns' scales
 
 
 def _projection(columns: int, generator: np.random.Generator) -> Floats:
@@ -102,21 +274,28 @@ def _projection(columns: int, generator: np.random.Generator) -> Floats:
     return generator.standard_normal((columns, _MOST_COLUMNS))
 
 
-def _parts(inputs: Any, labels: Any, groups: Ints) -> Iterator[_Part]:
+def _parts(inputs: Any, labels: Any, groups: Ints, in_runs: bool) -> Iterator[_Part]:
     """Yield the parts between and within groups, where both inputs and labels vary."""
+    if len(groups) < 2:
+        return
     _, first, group, sizes = np.unique(groups, True, True, True)
     # Relative to one row, so that what is constant becomes exactly 0 and not rounding.
     sides = [np.asarray(each - each[0], np.float64) for each in (inputs, labels)]
     means = [np.add.reduceat(each, first) / sizes[:, None] for each in sides]
     weights = _group_weights(means[0], sizes)
     between = [_exchangeable(each, weights) for each in means]
+    if in_runs and len(sizes) > FEW_GROUPS:
+        between = _whitened(*between)
     within = [each - mean[group] for each, mean in zip(sides, means, strict=True)]
-    for own, strata in (between, np.zeros_like(sizes)), (within, group):
-        sizes_of = (np.abs(each).max() for each in own)
-        if all(
-            size > 1e-9 * np.abs(all_).max() for size, all_ in zip(sizes_of, sides, strict=True)
-        ):
-            yield _Part(own[0].astype(np.float32), own[1].astype(np.float32), strata)
+    inside = float(np.square(within[1]).mean(0).sum() / (sides[1].var(0).sum() or 1))
+    for own, strata, share in (between, None, 1 - inside), (within, group, inside):
+        if all(map(_varies, own, sides)):
+            yield _Part(own[0].astype(np.float32), own[1].astype(np.float32), strata, share)
+
+
+def _varies(part: Floats, whole: Floats) -> bool:
+    """Return whether a part of some values is more than their rounding."""
+    return bool(np.abs(part).max() > 1e-7 * np.abs(whole).max())
 
 
 def _exchangeable(means: Floats, weights: Floats) -> Floats:
@@ -128,6 +307,16 @@ def _exchangeable(means: Floats, weights: Floats) -> Floats:
     centred = weights[:, None] * (means - np.average(means, 0, weights**2))
     mirror = weights / np.linalg.norm(weights) + len(weights) ** -0.5
     return np.asarray(centred - np.outer(mirror, mirror @ centred) * 2 / (mirror @ mirror))
+
+
+def _whitened(inputs: Floats, labels: Floats) -> list[Floats]:
+    """Take from each run's means the part that the run before predicts (Cochrane and Orcutt)."""
+    rest = inputs - labels @ np.linalg.lstsq(labels, inputs, rcond=1e-8)[0]
+    found, runs = (rest[1:] * rest[:-1]).sum() / (np.square(rest).sum() or 1), len(rest)
+    # Centring and that regression make a short series look less alike than it is.
+    memory = np.clip((found + 2 / runs) / (1 - 5 / runs), 0, 1)
+    whitened = (each[1:] - memory * each[:-1] for each in (inputs, labels))
+    return [each - each.mean(0) for each in whitened]
 
 
 def _group_weights(means: Floats, sizes: Ints) -> Floats:
@@ -148,18 +337,9 @@ def _principal_axes(inputs: Floats) -> tuple[Floats, Floats]:
     """Return the left singular vectors [n, r] and the squared singular values."""
     wide = inputs.shape[1] > len(inputs)
     variances, axes = np.linalg.eigh(inputs @ inputs.T if wide else inputs.T @ inputs)
-    real = variances > 1e-6 * variances[-1]
+    real = variances > (1e-6 if inputs.dtype == np.float32 else 1e-12) * variances[-1]
     variances, axes = variances[real], axes[:, real]
     return axes if wide else inputs @ axes / np.sqrt(variances), variances
-
-
-def _shuffled(part: _Part, shuffles: int, generator: np.random.Generator) -> Iterator[Floats]:
-    """Yield label sets [some, n, K]: the true labels first, and then `shuffles` others."""
-    yield part.labels[None]
-    at_once = max(1, _CELLS_AT_ONCE // part.labels.size)
-    for start in range(0, shuffles, at_once):
-        keys = part.strata + generator.random((min(at_once, shuffles - start), len(part.strata)))
-        yield part.labels.take(keys.argsort(1), 0)
 
 
 def _largest(statistics: list[Floats], shuffles: int) -> Floats:
@@ -167,3 +347,27 @@ def _largest(statistics: list[Floats], shuffles: int) -> Floats:
     varied = [each for each in statistics if each.std() > 1e-5 * np.abs(each).max()]
     standardised = [(each - each.mean()) / each.std() for each in varied]
     return np.max(standardised, axis=0) if varied else np.full(1 + shuffles, -np.inf)
+
+
+def _most_nats(trace: float, columns: float, rank: int, units: float) -> float:
+    """Return the upper 95% bound of the information, from Pillai's trace in a sample.
+
+    With the share f = rank / units and the true trace t, the sample's has the mean
+    columns * f + (1 - f) * t, and about the variance (2 columns f (1 - f) + 4 t (1 - f)^2) / units.
+    """
+    if (free := 1 - rank / units) < 0.1:
+        return inf
+    excess = max(trace - columns * (1 - free), 0) / free
+    at_zero, growth = 2 * columns * (1 - free) / free / units, 4 / units
+    half = _ONE_SIDED**2 * growth / 2
+    most = excess + half + sqrt(half**2 + _ONE_SIDED**2 * (at_zero + growth * excess))
+    return -columns / 2 * log(1 - most / columns) if most < columns else inf
+
+
+def _units_needed(columns: float, rank: int) -> float:
+    """Return how many independent rows bring a usual sample's bound down to a small effect."""
+    units = 1.2 * rank + 10
+    by_chance = columns * rank + sqrt(2 * columns * rank)  # one standard deviation above its mean
+    while _most_nats(by_chance / units, columns, rank, units) > SMALL:
+        units *= 1.1
+    return units

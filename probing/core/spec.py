@@ -82,6 +82,7 @@ class Data:
     tested_on: str = added("")  # the `lang` of the test examples, if they are of other data
     folds: int = added(0)  # if set, cross-validation in so many folds takes the place of dev
     tests_folds: bool = added(False)  # each fold is tested in turn, as there is no test split
+    positive: str = added("")  # the class to detect, if the user named it; it is the last class
 
 
 @dataclass(frozen=True)
@@ -269,6 +270,14 @@ class Parse:
 
 
 @dataclass(frozen=True)
+class Limit:
+    """The most information that a linear probe could find in some vectors, at 95% confidence."""
+
+    nats: float | None  # None if the rows are too few to set any limit
+    rows_needed: int  # roughly, to find or rule out a small effect; 0 if no number would do
+
+
+@dataclass(frozen=True)
 class Scores:
     """A probe's scores on one split, by block of whole sentences or groups.
 
@@ -286,6 +295,11 @@ class Scores:
     confusion: tuple[tuple[int, int, int], ...] = added(())  # label, guess, count
     parses: tuple[Parse, ...] = added(())  # a few, to be drawn
     p_value: float | None = added(None)  # of a permutation test of the labels
+    limit: Limit | None = added(None)  # kept where little or nothing was found
+    # An example that outweighs all others: its row or -1, and the information without it.
+    dominant: tuple[int, float] | None = added(None)
+    # The factor by which cross-validated scores vary more than their blocks show.
+    inflation: float = added(1.0)
 
     @property
     def loss(self) -> float:
@@ -365,6 +379,17 @@ class OtherRows:
 
 
 @dataclass(frozen=True)
+class Conditioned:
+    """A model of one confound, alone and together with the vectors."""
+
+    name: str
+    alone: Scores
+    together: Scores  # its p-value is that of the vectors' adding anything
+    # False if that test is not enough: the groups were few, or the confound too wide to use whole.
+    exact: bool
+
+
+@dataclass(frozen=True)
 class Procedure:
     """What a scan found by choosing among its sites, beside the scores of that whole choice."""
 
@@ -373,6 +398,7 @@ class Procedure:
     transfer: tuple[OtherRows, ...] = ()
     parts: tuple[OtherRows, ...] = ()
     attended: tuple[tuple[str, float], ...] = ()  # tokens, and the share of rows that they lead
+    beyond: tuple[Conditioned, ...] = ()
 
 
 @dataclass(frozen=True)

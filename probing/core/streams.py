@@ -17,6 +17,7 @@ class Stream(IntEnum):
     ERASED = 7
     STEERED = 8
     PERMUTED = 9
+    SKETCH = 10
 
     def generator(self, *seeds: int) -> np.random.Generator:
         return np.random.default_rng([self.value, *seeds])

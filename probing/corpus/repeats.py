@@ -8,6 +8,7 @@ from numpy.typing import NDArray
 
 from probing.core.examples import Examples, Ints
 
+FEWEST_INPUTS = 20  # with fewer distinct ones, equal inputs are a category and not copies
 _DIRECTIONS = 4
 _NARROW = 8  # columns; below this, distinct rows come close by chance
 
@@ -43,9 +44,20 @@ def repeated_share(examples: Examples, same: Ints) -> float:
 
 
 def with_repeats(examples: Examples, by_row: Iterable[Ints]) -> Examples:
-    """Add the share of repeats to the facts. A repeat must show in every numbering of `by_row`."""
-    share = 1.0
-    for same in by_row:
-        if not (share := min(share, repeated_share(examples, same[examples.rows[:, 0]]))):
+    """Mark the examples that repeat an input of an earlier group, and note the share of repeats.
+
+    `by_row` numbers the inputs, once for each way to see them. A real repeat shows in all.
+    """
+    share, stale = 1.0, np.ones(len(examples.labels), bool)
+    for numbers in by_row:
+        same = numbers[examples.rows[:, 0]]
+        _, first, inverse = np.unique(same, return_index=True, return_inverse=True)
+        share = min(share, repeated_share(examples, same))
+        stale &= (examples.sentences != examples.sentences[first][inverse]) & (
+            len(first) >= FEWEST_INPUTS
+        )
+        if not (share or stale.any()):
             break
-    return replace(examples, facts={**examples.facts, "repeated": share})
+    fresh = ~stale if examples.fresh is None else examples.fresh & ~stale
+    facts = {**examples.facts, "repeated": max(share, examples.facts.get("repeated", 0))}
+    return replace(examples, facts=facts, fresh=None if examples.as_independent else fresh)

@@ -1,7 +1,7 @@
 """Rows with a label each, from Python or from a table, as examples."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any, Self
 
 import numpy as np
@@ -75,6 +75,21 @@ class Rows:
         whole_numbers = len(set(flat)) if measured else 0
         return cls(objective, classes, len(values), np.array(kept), *rest, whole_numbers)
 
+    def detecting(self, positive: Any) -> Self:
+        """Make the class to detect the last, which scores and a probe's direction point to."""
+        names = [str(each) for each in self.classes]
+        if self.objective != "classes" or len(names) != 2:
+            raise InputError(
+                f"positive={positive!r} needs two classes. To detect one among more, give the "
+                "labels as whether each row has it"
+            )
+        known = [self.classes[at] == positive or names[at] == str(positive) for at in (0, 1)]
+        if not any(known):
+            raise InputError(f"positive={positive!r} is neither of the labels {self.classes}")
+        if known[1]:
+            return self
+        return replace(self, classes=self.classes[::-1], labels=1 - self.labels)
+
     def check_classes_recur(self) -> None:
         if are_classes(self.labels) and len(self.classes) > len(self.labels) / 2:
             raise InputError(
@@ -142,6 +157,7 @@ class Rows:
             unlabelled=dict.fromkeys(SPLITS, 0) | {"train": self.total - len(order)},
             running_text=False,
             folds=None if folds is None else folds[order],
+            given_rows=self.kept[order],
             facts={name: count for name, count in facts.items() if count},
         )
 

@@ -50,7 +50,13 @@ class Design:
         return replace(self, rounds=(Round(self.final.inner[0], self.final.inner),))
 
     def rows(self, *parts: int) -> Ints:
-        return np.flatnonzero(np.isin(self.examples.parts(), parts))
+        wanted = np.zeros(max(self._parts.max(), *parts) + 1, bool)
+        wanted[list(parts)] = True
+        return np.flatnonzero(wanted[self._parts])
+
+    @cached_property
+    def _parts(self) -> Ints:
+        return self.examples.parts()
 
     @cached_property
     def tested(self) -> Ints:

@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from dataclasses import replace
 from functools import cached_property
-from math import sqrt
+from math import inf, sqrt
 from typing import Any
 
 import numpy as np
@@ -13,12 +13,19 @@ from probing.core.examples import Examples, Floats, Ints, Labels, dealt_blocks
 from probing.core.measures.ranking import log_odds
 from probing.core.objectives import OBJECTIVES, Outputs, Predictions, constant
 from probing.core.objectives.numbering import MAX_SCANNED, check_cells, left_out_of_f1
-from probing.core.spec import SPLITS, Data, Fit, OtherRows, Scores, Summary
+from probing.core.spec import SPLITS, Data, Fit, Limit, OtherRows, Scores, Summary
 from probing.engine import learners
 from probing.engine.design import Design
 from probing.engine.question import TransferSet
 from probing.engine.validation import Validation, validate
-from probing.training.scoring import block_scores, summary_of, with_statistics, with_test
+from probing.training.scoring import (
+    block_scores,
+    evidence_of,
+    needs_limit,
+    summary_of,
+    with_dominant,
+    with_statistics,
+)
 
 
 class Scorer:
@@ -40,6 +47,13 @@ class Scorer:
         return validate(
             learners.prior(self._examples, self._objective), self._design, self._objective
         )
+
+    @cached_property
+    def _prior_outputs(self) -> Outputs:
+        """The outputs of `prior`, made without its inner trials."""
+        design, classes = self._design, len(self._examples.classes)
+        trained = (self._examples.labels[design.rows(*each.outer.train)] for each in design.rounds)
+        return np.stack([self._objective.prior(each, classes) for each in trained])[design.round_of]
 
     @cached_property
     def summary(self) -> Summary:
@@ -64,32 +78,49 @@ class Scorer:
         return block_scores(self._objective, scored, *losses, self._examples.blocks(rows))
 
     def test(self, found: Validation) -> Scores:
-        return self._scores(
-            self._scored(found.outputs), found.losses, self.prior.losses, self._blocks
-        )
+        scored, priors = self._scored(found.outputs), self.prior.losses
+        scores = self._scores(scored, found.losses, priors, self._blocks)
+        return replace(scores, inflation=self._inflation(found))
 
-    def tested(self, found: Validation, fit: Fit, by_site: Sequence[Floats]) -> Scores:
-        """Return the test scores with a p-value, from the sites' vectors if those were tested."""
-        scores, scored = self.test(found), self._scored(found.outputs)
-        if not fit.data.tests_folds:
-            return with_test(scores, self._objective, scored, self._groups, fit)
+    def tested(self, found: Validation, fit: Fit, sites: Sequence[Validation]) -> Scores:
+        """Return the test scores of a choice among these sites, with all that a verdict needs."""
+        scored, tested = self._scored(found.outputs), self._design.tested
+        gains, by_site = self.prior.losses - found.losses, [each.evidence for each in sites]
+        scores = with_dominant(self.test(found), gains, self._examples, tested)
         if not all(map(len, by_site)):
             if not np.isfinite(found.outputs).all():
                 return scores
-            about = self._groups, fit.shuffles, fit.data.split_seed or 0
-            evidence = permutation.prediction_evidence(self._objective, scored, *about)
-            # Two rows of different folds each help to predict the other. So the agreement of the
-            # true labels has up to twice the variance of a shuffle's.
-            evidence[0] /= sqrt(2)
-            by_site = [evidence]
-        return replace(scores, p_value=permutation.p_value(by_site))
+            by_site = [evidence_of(fit, self._examples, tested, scored)]
+            if fit.data.tests_folds:
+                # Two rows of different folds each help to predict the other. So the agreement of
+                # the true labels has up to twice the variance of a shuffle's.
+                by_site[0][0] /= sqrt(2)
+        scores = replace(scores, p_value=permutation.p_value(by_site))
+        if not needs_limit(scores, fit):
+            return scores
+        nats, rows = np.max([each.limit for each in sites], axis=0).tolist()
+        return replace(scores, limit=Limit(nats if nats < inf else None, int(rows)))
+
+    def _inflation(self, found: Validation) -> float:
+        """Return how much more a cross-validated score varies than its blocks show.
+
+        Each row is scored once but also trains the other folds' probes, and the blocks show only
+        the first (Bates et al. 2023). The second is estimated by a jackknife over training folds.
+        """
+        if not len(found.replicates) or not np.isfinite(found.replicates).all():
+            return 1.0
+        gains = self.prior.losses - found.losses
+        seen = np.square(np.bincount(self._blocks, gains - gains.mean())).sum()
+        sums = np.array([np.bincount(self._blocks, each) for each in found.replicates])
+        unseen = (len(sums) - 1) * sums.var(0).sum()
+        return round(sqrt(1 + min(unseen / seen, 1)), 3) if seen > 0 else 1.0
 
     def untuned(self, outputs: Outputs) -> Scores:
         """Score outputs that had no inner trials, so that each round sets its own confidence."""
         losses = np.empty((2, len(outputs)))
         for at in range(len(self._design.rounds)):
             rows = self._design.round_of == at
-            for side, own in enumerate((outputs, self.prior.outputs)):
+            for side, own in enumerate((outputs, self._prior_outputs)):
                 scored = Predictions(own[rows], self._labels[rows])
                 losses[side, rows] = self._objective.losses(scored, scored)
         return self._scores(self._scored(outputs), losses[0], losses[1], self._blocks)
@@ -106,19 +137,8 @@ class Scorer:
         self, other: TransferSet, outputs: Outputs, found: Validation, repeated: float
     ) -> OtherRows:
         """Score the final probe's `outputs` on other rows, against the prior of its training."""
-        objective, width = self._objective, len(other.classes)
-        train, dev = (
-            self._widened(width, r) for r in (self._design.training, self._design.choosing)
-        )
-        prior = objective.prior(train, width)
-        if width > outputs.shape[1]:
-            outputs = objective.widened(outputs, prior)
-        scored = Predictions(outputs, other.labels, self._ignored)
-        losses = objective.losses(scored, Predictions(found.dev_outputs, dev))
-        at_prior = constant(prior, other.labels), Predictions(self.prior.dev_outputs, dev)
-        scores = self._scores(
-            scored, losses, objective.losses(*at_prior), dealt_blocks(other.groups)
-        )
+        objective, (scored, losses, priors) = self._objective, self.predicted(other, outputs, found)
+        scores = self._scores(scored, losses, priors, dealt_blocks(other.groups))
         summary = self._summary(other.classes, other.labels, other.groups)
         summary = replace(summary, untrained_labels=other.classes[len(self._examples.classes) :])
         shifted = None if objective.scales_labels else _best_shifted(scored, objective.exclusive)
@@ -126,13 +146,35 @@ class Scorer:
             other.name, scores, summary, {**other.facts, "repeated": repeated}, shifted
         )
 
+    def predicted(
+        self, other: TransferSet, outputs: Outputs, found: Validation
+    ) -> tuple[Predictions, Floats, Floats]:
+        """Return the final probe's predictions of other rows, their losses, and the prior's."""
+        objective, width, design = self._objective, len(other.classes), self._design
+        train, dev = (self._widened(width, rows) for rows in (design.training, design.choosing))
+        prior = objective.prior(train, width)
+        if width > outputs.shape[1]:
+            outputs = objective.widened(outputs, prior)
+        scored = Predictions(outputs, other.labels, self._ignored)
+        at_prior = constant(prior, other.labels), Predictions(self.prior.dev_outputs, dev)
+        losses = objective.losses(scored, Predictions(found.dev_outputs, dev))
+        return scored, losses, objective.losses(*at_prior)
+
+    def agreement(self, other: TransferSet, outputs: Outputs) -> float:
+        """Return a multiple of the correlation of a probe's outputs with other rows' labels."""
+        labels = self._objective.as_columns(other.labels, len(other.classes))[:, : outputs.shape[1]]
+        if self._objective.exclusive:  # only the differences between logits mean anything
+            outputs = outputs - outputs.mean(1, keepdims=True)
+        centred = outputs - outputs.mean(0)
+        return float((labels * centred).sum() / max(float(np.linalg.norm(centred)), 1e-30))
+
     def _scored(self, outputs: Outputs, rows: Any = slice(None)) -> Predictions:
         """Return `Predictions` with the raw outputs, and a copy shifted to one common prior.
 
         A fold whose labels are high was trained on lower ones, so its outputs lie low. Pooled as
         they are, the folds would rank noise clearly below chance. So all are given one prior.
         """
-        outputs, priors, level = outputs[rows], self.prior.outputs[rows], None
+        outputs, priors, level = outputs[rows], self._prior_outputs[rows], None
         if (priors != priors[0]).any():
             level = outputs - priors.astype(np.float64) + priors.mean(0)
         return Predictions(outputs, self._labels[rows], self._ignored, levelled=level)

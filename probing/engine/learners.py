@@ -3,17 +3,21 @@
 import warnings
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, replace
+from functools import cache
 from typing import Any
 
 import numpy as np
 import torch
+from scipy import sparse
 
-from probing.core.examples import Examples, Ints
+from probing.core.examples import Examples, Floats, Ints
 from probing.core.objectives import Objective, Outputs
 from probing.core.objectives.classes import UNSEEN_COUNT
 from probing.core.solvers import default_solver, is_stepped
 from probing.core.spec import Data, Fit, Representation
+from probing.corpus.confounds import curves
 from probing.corpus.dataset import DEV_FOLDS, draw_folds
+from probing.encoders.vectors import Held
 from probing.engine.grid import Grid, solved_probes
 from probing.errors import InputError
 from probing.training.options import TrainerOptions, training_device
@@ -24,6 +28,8 @@ from probing.training.solvers import train_stage
 from probing.training.trained import TrainedProbe, kept_beside
 from probing.training.views import Views
 from probing.training.workload import Stage, Workload
+
+_MOST_NGRAMS = 5000
 
 # From the examples to train on and those to score, to each candidate's outputs [candidates, n, K]
 # and whether it converged.
@@ -54,6 +60,18 @@ class Probes:
         beside = kept_beside(fit, outcome.weights, views)
         return TrainedProbe.of(fit, views[fit].inputs.width, classes, outcome.weights, beside)
 
+    def on_other_rows(self, train: Ints, vectors: Sequence[Held]) -> Iterator[list[Outputs]]:
+        """Yield each candidate's outputs for these sets of vectors, unless it diverged."""
+        views, outcomes = self._train(train)
+        classes = self.workload.examples.classes
+        for fit, outcome in zip(self.fits, outcomes, strict=True):
+            if outcome.weights:
+                view = views[fit]
+                probe = TrainedProbe.of(
+                    fit, view.inputs.width, classes, outcome.weights, view.scaling
+                )
+                yield [probe.outputs(each) for each in vectors]
+
     def _train(self, train: Ints) -> tuple[Views, list[Any]]:
         examples, first = self.workload.examples, self.fits[0]
         stage, banks = Stage(train, examples.numbers("dev"), train[:0]), [list(self.fits)]
@@ -80,32 +98,66 @@ def prior(examples: Examples, objective: Objective) -> Learner:
     return learn
 
 
+def on_features(features: Any, data: Data, examples: Examples, *, standardize: bool) -> Learner:
+    """Return a linear probe on features [examples, q] that no model gave."""
+    name = Representation("features", "", features.shape[1])
+    probes = solved_probes(default_solver(data.objective), None)
+    fits = Grid(probes, tasks=["probing"], standardize=standardize).fits(data, [name])
+    by_example = replace(examples, rows=np.arange(len(features))[:, None], forms=None)
+    return Probes(fits, Workload(by_example, {name: features.astype(np.float32)}), TrainerOptions())
+
+
 def length(texts: Sequence[str], data: Data, examples: Examples) -> Learner:
     """Return a linear probe on each example's length, in characters and in words."""
-    sizes = np.array([(len(text), len(text.split())) for text in texts], np.float32)
-    vectors = np.hstack([sizes, np.log1p(sizes)])
-    name = Representation("length", "", vectors.shape[1])
-    grid = Grid(solved_probes(default_solver(data.objective), None), tasks=["probing"])
-    by_example = replace(examples, rows=np.arange(len(texts))[:, None], forms=None)
-    return Probes(grid.fits(data, [name]), Workload(by_example, {name: vectors}), TrainerOptions())
+    sizes = np.array([(len(text), len(text.split())) for text in texts], float)
+    features = np.hstack([sizes, np.log1p(sizes), *map(curves, sizes.T)])
+    return on_features(features, data, examples, standardize=True)
+
+
+def conditional(confound: Floats, vectors: Any, data: Data, examples: Examples) -> Learner:
+    """Return a linear probe on a confound's features and, unless they are None, on vectors too.
+
+    Both get the same total variance, or else the one penalty would let the wider swamp the other.
+    """
+    parts = [confound] if vectors is None else [confound, vectors]
+    total = max(each.shape[1] for each in parts)
+    scaled = [each * np.sqrt(total / (each.var(0).sum() or 1)) for each in parts]
+    return on_features(np.hstack(scaled), data, examples, standardize=False)
 
 
 def bag_of_words(texts: Sequence[str], examples: Examples, objective: Objective) -> Learner:
-    """Return TF-IDF under scikit-learn's linear models, as a vocabulary is too wide to be dense."""
+    """Return TF-IDF of words and of cased character n-grams, under scikit-learn's linear models.
+
+    A vocabulary is too wide to be dense. It is made from all rows, since that takes no label.
+    """
     from sklearn.feature_extraction.text import TfidfVectorizer
 
     path: Any = _classify if objective.exclusive else _classify_each
     path = _regress if objective.scales_labels else path
+    # Any run of letters is a word, however short, and so is each other sign.
+    words = TfidfVectorizer(token_pattern=r"\w+|[^\w\s]|^\s*$")
+    letters = TfidfVectorizer(
+        analyzer="char", ngram_range=(1, 3), lowercase=False, max_features=_MOST_NGRAMS
+    )
+    marked = [f"\x02{text}\x03" for text in texts]  # so that a first or last letter stands out
+    shapes = ["".join(map(_shape, text)) for text in marked]
+    parts = words.fit_transform(texts), letters.fit_transform(marked), letters.fit_transform(shapes)
+    table = sparse.hstack(parts, "csr")
 
     def learn(train: Ints, scored: Ints) -> tuple[Outputs, Sequence[bool]]:
-        # Any run of letters is a word, however short, and so is each other sign.
-        vectoriser = TfidfVectorizer(token_pattern=r"\w+|[^\w\s]|^\s*$")
-        known = vectoriser.fit_transform([texts[at] for at in train])
-        new = vectoriser.transform([texts[at] for at in scored])
-        outputs = np.stack(list(path(known, examples.labels[train], new, len(examples.classes))))
+        found = path(table[train], examples.labels[train], table[scored], len(examples.classes))
+        outputs = np.stack(list(found))
         return outputs, [True] * len(outputs)
 
     return learn
+
+
+@cache
+def _shape(letter: str) -> str:
+    """Return X for any capital, x for any other letter, 9 for a digit, and a sign as it is."""
+    if letter.isalpha():
+        return "X" if letter.isupper() else "x"
+    return "9" if letter.isdigit() else letter
 
 
 def _classify(known: Any, labels: Ints, new: Any, classes: int) -> Iterator[Outputs]:
@@ -113,7 +165,7 @@ def _classify(known: Any, labels: Ints, new: Any, classes: int) -> Iterator[Outp
     from sklearn.linear_model import LogisticRegression
 
     model, seen = LogisticRegression(warm_start=True), np.unique(labels)
-    for strength in (0.01, 0.1, 1, 10, 100, 1000):  # rows have length 1
+    for strength in (0.01, 0.1, 1, 10, 100, 1000):  # each third of a row has length 1
         outputs = np.full((new.shape[0], classes), np.log(UNSEEN_COUNT / len(labels)))
         outputs[:, seen] = 0
         if len(seen) > 1:

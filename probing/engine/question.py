@@ -6,13 +6,16 @@ from functools import cached_property
 
 from probing.core.examples import Ints, Labels
 from probing.core.permutation import SHUFFLES
+from probing.core.solvers import SOLVERS
 from probing.core.spec import Data, Erasure, Fit, Representation, digest
+from probing.corpus.confounds import Confound
 from probing.encoders.transformer.loaded import LoadedModel
 from probing.encoders.transformer.model_files import locate
 from probing.encoders.vectors import Held
 from probing.engine.grid import Grid
 from probing.engine.sources import Source
 from probing.engine.sources.texts import TextSource
+from probing.errors import InputError
 from probing.findings.erasures import RANDOM, UNTOUCHED
 from probing.findings.scans import PROBED, UNTRAINED
 from probing.grouping import group_by
@@ -48,6 +51,8 @@ class TransferSet:
     classes: tuple[str, ...]  # the probe's, and then any that it never saw
     labels: Labels
     groups: Ints
+    rows: Ints  # those of the caller's that have a label
+    texts: Sequence[str] | None
     facts: Mapping[str, float]
     digest: str
     # From a site and the examples trained on, to its vectors and the share that was trained on.
@@ -69,6 +74,11 @@ class Question:
     texts: Sequence[str] | None = None  # of each example
     parts: Sequence[str] | None = None  # each example's data set, if several were joined
     transfer: Sequence[TransferSet] = ()
+    beyond: Sequence[Confound] = ()
+
+    def __post_init__(self) -> None:
+        if self.beyond and any(SOLVERS[probe.solver].stepped for probe in self.grid.probes):
+            raise InputError("beyond needs a linear probe: logistic, ridge or means")
 
     def fits_at(self, site: Site, erasure: Erasure | None) -> list[Fit]:
         """Return a site's validated fits. The strengths of a solved probe make one fit."""
@@ -113,7 +123,9 @@ class Question:
         """The procedure that chooses among all sites, and is given the baselines."""
         others = [site.representation.revision for site in (*self.embeddings, *self.untrained)]
         transfer = [(each.name, each.digest) for each in self.transfer]
-        rivals = digest([BASELINES, self.seed, len(self.untrained), others, transfer, self.parts])
+        beyond = [(each.name, each.digest) for each in self.beyond]
+        given = [self.seed, len(self.untrained), others, transfer, self.parts, beyond]
+        rivals = digest([BASELINES, *given])
         return replace(procedure_of(self.kinds[PROBED]), rivals=rivals)
 
     @property

@@ -1,9 +1,10 @@
 """Answering a question: validating each site, scoring the choice among them, and its baselines."""
 
-from collections import Counter
+from collections import Counter, defaultdict
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import replace
 from functools import cached_property
+from math import inf
 from pathlib import Path
 from typing import Any
 
@@ -14,14 +15,16 @@ from probing.core import permutation
 from probing.core.controls import CONTROLS
 from probing.core.objectives import OBJECTIVES, Predictions
 from probing.core.solvers import is_stepped
-from probing.core.spec import Baseline, Fit, Procedure, Result, Scores, Stop
+from probing.core.spec import Baseline, Conditioned, Fit, OtherRows, Procedure, Result, Scores, Stop
 from probing.core.tasks import counterpart, reads
 from probing.corpus.spans import Spanned
+from probing.encoders.vectors import Held
 from probing.engine import learners
 from probing.engine.design import Design
 from probing.engine.held_out import Scorer
 from probing.engine.question import DRAWS_A_SEED, Question, Site, candidates
-from probing.engine.validation import Validation, choose, validate
+from probing.engine.sources.texts import TextSource
+from probing.engine.validation import Validation, choose, joined, validate
 from probing.errors import InputError
 from probing.findings.mistakes import Mistake, heaviest, worst
 from probing.findings.scans import UNTRAINED
@@ -32,12 +35,14 @@ from probing.training.options import TrainerOptions, device_name
 from probing.training.probe_file import holds_probe, probe_path
 from probing.training.run import input_facts, provenance, threads
 from probing.training.saved import load_probe
+from probing.training.scoring import has_one_vector_a_row
 from probing.training.trained import TrainedProbe, weighed
 from probing.training.views import Views
 from probing.training.workload import Stage, Workload
 
 SHUFFLED_RUNS = 20  # that the baseline of shuffled labels is the mean of
-_SHUFFLE = "shuffled_groups"
+NULL_PROBES = 99  # that a transfer is set against; 19 where they are slow to train
+_SHUFFLE = "swapped_groups"
 _ATTENDED = 5  # tokens that an answer names
 
 
@@ -63,9 +68,8 @@ class Scanner:
         """Yield these fits, with their progress shown. Each model first reads all their layers."""
         sites = [self._sites[fit] for fit in todo if not fit.among]
         wanted = [*sites, *self.question.embeddings] if sites else []
-        for source, own in group_by(wanted, lambda site: site.source).items():
-            layers = (each for at in own for each in at.representation.mix or [at.representation])
-            source.load(list(dict.fromkeys(layers)), device_name(self._options))
+        for own in group_by(wanted, _network_of).values():
+            self._read(own)
         with progress_bar("Probing", len(todo), "fit", leave=False) as progress:
             for fit in todo:
                 yield fit
@@ -147,25 +151,36 @@ class Scanner:
             path = self._root and self._root / "validations" / f"{fit.key}.npz"
             found = Validation.load(path) if path else None
             if found is None:
-                probes = self._probes(fit)
-                found = validate(probes, self.design, self._objective)
-                if fit.data.tests_folds and not is_stepped(fit):
-                    found = replace(found, evidence=self._vector_evidence(fit, probes.workload))
+                found = validate(self._probes(fit), self.design, self._objective)
+                if has_one_vector_a_row(fit):
+                    views, plain = self._views(fit), candidates(fit)[0]
+                    test = views.vector_test(plain, fit.shuffles)
+                    if fit.data.tests_folds and not is_stepped(fit):
+                        found = replace(found, evidence=test.evidence())
+                    limit = test.limit(views[plain].values)
+                    nats = inf if limit.nats is None else limit.nats
+                    found = replace(found, limit=np.array([nats, limit.rows_needed]))
                 if path:
                     found.save(path)
             self._validations[fit] = found
         return self._validations[fit]
 
-    def _vector_evidence(self, fit: Fit, workload: Workload) -> Any:
-        """Test the vectors as the probe reads them. Scaling and erasure never see the labels."""
-        examples, every = self.design.examples, self.design.tested
-        views = Views(workload, Stage(every, every[:0], every[:0]), torch.device("cpu"))
-        table = views[candidates(fit)[0]].inputs
-        return permutation.vector_evidence(
-            lambda rows: table[torch.from_numpy(rows)].numpy(),
-            self._objective.as_columns(examples.labels, len(examples.classes)),
-            *(examples.sentences, fit.shuffles, fit.data.split_seed or 0),
-        )
+    def _views(self, fit: Fit) -> Views:
+        """Return the vectors as the final probe reads them: scaled, and perhaps erased."""
+        train = self.design.training
+        return Views(self._workload(fit), Stage(train, train[:0], train[:0]), torch.device("cpu"))
+
+    def _read(self, sites: Sequence[Site]) -> None:
+        """Read the vectors of these sites of one model, which is loaded once for them all."""
+        first, device = sites[0], device_name(self._options)
+        by_source, _kept_loaded = group_by(sites, lambda site: site.source), None
+        if isinstance(first.source, TextSource) and len(by_source) > 1:
+            from probing.encoders.transformer.opening import keep_open  # slow to import
+
+            _kept_loaded = keep_open(first.source.encoder, first.representation, device)
+        for source, own in by_source.items():
+            layers = (each for at in own for each in at.representation.mix or [at.representation])
+            source.load(list(dict.fromkeys(layers)), device)
 
     def _choice(self, fits: Sequence[Fit]) -> tuple[list[Fit], Validation]:
         numbers, found = choose([self._validation(fit) for fit in fits], self.design)
@@ -183,14 +198,13 @@ class Scanner:
         )
         if not np.isfinite(found.best_losses[-1]):
             return result
-        evidence = [self._validation(each).evidence for each in members]
         path = found.inner_losses[-1] / len(found.dev_losses) if chosen.probe.path else ()
         solved: Stop = "solved" if found.converged[choice] else "unconverged"
         return replace(
             result,
             stop="patience" if is_stepped(fit) else solved,
             dev=scorer.dev(found),
-            test=scorer.tested(found, fit, evidence),
+            test=scorer.tested(found, fit, [self._validation(each) for each in members]),
             path_losses=tuple(map(float, path)),
             strength=candidates(chosen)[choice].probe.strength,
         )
@@ -199,19 +213,71 @@ class Scanner:
         question, design, scorer = self.question, self.design, self.scorer
         baselines = [Baseline("shuffled labels", tuple(self._on_shuffled_labels(chosen)))]
         baselines += [Baseline(name, (scorer.test(each),)) for name, each in self._baselines()]
-        transfer = []
-        for each in question.transfer:
-            vectors, repeated = each.read(self.best_site, design.training)
-            transfer.append(scorer.elsewhere(each, self.probe.outputs(vectors), found, repeated))
         parts = np.array(question.parts, object)[design.tested] if question.parts else ()
         leaders = Counter(token for token, _ in map(heaviest, self.attention))
         return replace(
             bare,
             baselines=tuple(baselines),
-            transfer=tuple(transfer),
+            transfer=tuple(self._transfer(found)),
+            beyond=tuple(self._conditioned(chosen)),
             parts=tuple(scorer.part(name, found, parts == name) for name in dict.fromkeys(parts)),
             attended=tuple((t, n / leaders.total()) for t, n in leaders.most_common(_ATTENDED)),
         )
+
+    @cached_property
+    def transfer_inputs(self) -> list[tuple[Held, float]]:
+        """The best site's vectors of each transfer set, and the share that was trained on."""
+        return [each.read(self.best_site, self.design.training) for each in self.question.transfer]
+
+    def _transfer(self, found: Validation) -> Iterator[OtherRows]:
+        """Score the probe on each transfer set, against probes trained on shuffled labels.
+
+        Any direction may happen to sort another set's labels, so chance there is not AUROC 0.5.
+        """
+        if not (sets := self.question.transfer):
+            return
+        fit, vectors = self.answer[0][-1], [each for each, _ in self.transfer_inputs]
+        count = NULL_PROBES if not is_stepped(fit) and self.probe.direction.size < 2**15 else 19
+        probes = self._shuffled(fit, int(found.candidates[-1]), count)
+        ours = [self.probe.outputs(each) for each in vectors]
+        theirs = probes.on_other_rows(self.design.training, vectors)
+        agreements = [[*map(self.scorer.agreement, sets, ours)]]
+        agreements += ([*map(self.scorer.agreement, sets, each)] for each in theirs)
+        # Either sign counts, and each shuffle's largest over the sets allows for their number.
+        sizes = np.abs(agreements) / np.maximum(np.linalg.norm(agreements[1:], axis=0), 1e-12)
+        for at, (other, outputs) in enumerate(zip(sets, ours, strict=True)):
+            rows = self.scorer.elsewhere(other, outputs, found, self.transfer_inputs[at][1])
+            p_value = (1 + np.sum(sizes[1:].max(1) >= sizes[0, at] - 1e-6)) / len(sizes)
+            yield replace(rows, scores=replace(rows.scores, p_value=float(p_value)))
+
+    def _conditioned(self, chosen: Sequence[Fit]) -> Iterator[Conditioned]:
+        """Score each confound alone, and with the vectors of the site that each round chose."""
+        if not (confounds := self.question.beyond):
+            return
+        data, design, objective = self.question.data, self.design, self._objective
+        evidence, together = defaultdict(list), {}
+        for fit in self.question.procedures[self.question.answer]:
+            views, plain = self._views(fit), candidates(fit)[0]
+            test = views.vector_test(plain, fit.shuffles)
+            for each in confounds:
+                evidence[each].append(test.evidence_beyond(np.hstack([each.features, each.cells])))
+                if fit in chosen:
+                    vectors = views[plain].inputs[torch.arange(len(each.features))].numpy()
+                    learner = learners.conditional(each.features, vectors, data, design.examples)
+                    together[each, fit] = validate(learner, design, objective)
+        for each in confounds:
+            learner = learners.conditional(each.features, None, data, design.examples)
+            alone = self.scorer.test(validate(learner, design, objective))
+            both = self.scorer.test(joined([together[each, fit] for fit in chosen], design))
+            both = replace(both, p_value=permutation.p_value(evidence[each]))
+            yield Conditioned(each.name, alone, both, each.whole and test.has_many_groups)
+
+    def _shuffled(self, fit: Fit, candidate: int, count: int) -> learners.Probes:
+        """Return copies of one candidate, each of which learns another shuffle of the labels."""
+        probe, first = candidates(fit)[candidate], self.question.seed * DRAWS_A_SEED
+        seeds = range(first, first + count)
+        fits = [counterpart(probe, "control_task", unit=_SHUFFLE, task_seed=s) for s in seeds]
+        return replace(self._probes(fit), fits=fits)
 
     def _baselines(self) -> Iterator[tuple[str, Validation]]:
         """Yield each baseline's name and its predictions, in the rounds of the probe's design."""
@@ -238,11 +304,14 @@ class Scanner:
         seeds = range(first, first + SHUFFLED_RUNS)
         outputs = np.empty((len(seeds), *self.answer[1].outputs.shape), np.float32)
         for at, (each, fit) in enumerate(zip(design.rounds, chosen, strict=False)):
-            probe = candidates(fit)[self._validation(fit).candidates[at]]
-            fits = [counterpart(probe, "control_task", unit=_SHUFFLE, task_seed=s) for s in seeds]
+            probes = self._shuffled(fit, self._validation(fit).candidates[at], SHUFFLED_RUNS)
             rows = design.rows(*each.outer.train), design.rows(each.outer.held_out)
-            outputs[:, design.round_of == at] = replace(self._probes(fit), fits=fits)(*rows)[0]
+            outputs[:, design.round_of == at] = probes(*rows)[0]
         for seed, own in zip(seeds, outputs, strict=True):
             labels = CONTROLS[_SHUFFLE].labels(design.examples, self._objective, seed)
             shuffled = replace(design, examples=replace(design.examples, labels=labels))
             yield Scorer(self.question.data, shuffled).untuned(own)
+
+
+def _network_of(site: Site) -> object:
+    return site.model, site.representation.untrained_seed

@@ -1,8 +1,9 @@
 """Running a learner through a design's trials, and choosing without looking at what scores."""
 
 import logging
+from collections import defaultdict
 from collections.abc import Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any, Self
 
@@ -29,7 +30,9 @@ class Validation:
     losses: Floats  # [tested]
     dev_outputs: Outputs  # the final choice's, on the rows that chose it
     dev_losses: Floats
+    replicates: Floats  # [folds - 1, tested]: the losses of probes that each lacked one more fold
     evidence: Floats = field(default_factory=lambda: np.zeros(0))  # of the test of its vectors
+    limit: Floats = field(default_factory=lambda: np.zeros(0))  # a `Limit`, with inf for None
 
     @property
     def best_losses(self) -> Floats:
@@ -83,23 +86,36 @@ def validate(learner: Learner, design: Design, objective: Objective) -> Validati
         own_rows = Predictions(found[each.outer].outputs[choice], found[each.outer].labels)
         tested.append(own_rows.outputs)
         losses.append(objective.losses(own_rows, on_dev(each, choice)))
+    replicates = defaultdict(list)  # a fold is predicted by an inner trial of each other round
+    for each, choice in zip(design.rounds, choices, strict=False):
+        for trial in each.inner if len(outer) > 1 else ():
+            replicates[trial.held_out].append(inner[trial][choice])
+    by_trial = zip(*(replicates[each.held_out] for each in outer), strict=True)
     final = design.final
     return Validation(
         *(sums, choices, sound, _in_order(design, outer, tested), _in_order(design, outer, losses)),
         dev_outputs=on_dev(final, choices[-1]).outputs,
         dev_losses=_in_order(design, final.inner, [inner[t][choices[-1]] for t in final.inner]),
+        replicates=np.array([_in_order(design, outer, r) for r in by_trial]),
     )
 
 
 def choose(validations: Sequence[Validation], design: Design) -> tuple[Ints, Validation]:
     """Return the number of the validation that each round prefers, and what those predict."""
     chosen = np.argmin([each.best_losses for each in validations], axis=0)
-    final = validations[chosen[-1]]
-    outputs, losses = final.outputs.copy(), final.losses.copy()
-    for at, number in enumerate(chosen[:-1]):
-        rows, own = design.round_of == at, validations[number]
+    return chosen, joined([validations[number] for number in chosen], design)
+
+
+def joined(by_round: Sequence[Validation], design: Design) -> Validation:
+    """Return the last validation, with each round's rows predicted by that round's own."""
+    final = by_round[-1]
+    outputs, losses, replicates = final.outputs.copy(), final.losses.copy(), final.replicates.copy()
+    for at, own in enumerate(by_round[:-1]):
+        rows = design.round_of == at
         outputs[rows], losses[rows] = own.outputs[rows], own.losses[rows]
-    return chosen, Validation(**vars(final) | {"outputs": outputs, "losses": losses})
+        if len(replicates):
+            replicates[:, rows] = own.replicates[:, rows]
+    return replace(final, outputs=outputs, losses=losses, replicates=replicates)
 
 
 def _in_order(design: Design, trials: Sequence[Trial], by_trial: Sequence[Any]) -> Any:

@@ -13,7 +13,7 @@ from probing.findings.names import recipe_name
 from probing.findings.settings import Draw
 from probing.findings.text import joined
 
-Verdict = Literal["agree", "disagree", "inconclusive"]
+Agreement = Literal["agree", "disagree", "inconclusive"]
 PICKERS = (*CRITERIA, "acc", "loss", "compression")
 
 
@@ -44,7 +44,7 @@ class Recommendation:
     settings: int  # how many were tried with these controls
     picks: Mapping[str, Choice]  # by the measure that picked it
     recommended: Choice  # the lowest dev loss; the same probe whatever the controls
-    verdict: Verdict
+    verdict: Agreement
     reason: str
     decodable: bool  # by the recommended probe
     loss_unit: LossUnit
@@ -99,7 +99,7 @@ def recommend(
     )
 
 
-def _judge(group: Group, picks: Mapping[str, Measured], chosen: Measured) -> tuple[Verdict, str]:
+def _judge(group: Group, picks: Mapping[str, Measured], chosen: Measured) -> tuple[Agreement, str]:
     """Ask on test how far each criterion's own pick is from the recommended probe, either way."""
     if not group.first.unit:
         return "inconclusive", "There are no complete controls to compare it with."

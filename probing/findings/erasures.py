@@ -10,6 +10,10 @@ from probing.findings.standings import Standing
 from probing.findings.text import with_interval
 
 UNTOUCHED, RANDOM = "untouched", "random directions erased"
+NO_EXPLANATION = (
+    "Erasure also removes whatever goes with those labels, so this does not tell whether they "
+    "explain the score; conditional probing does."
+)
 
 
 @dataclass(frozen=True, eq=False)
@@ -62,4 +66,4 @@ def cost_sentence(erased: str, differences: dict[str, Estimate], units: str) -> 
     verdict = "That is a clear loss" if all(clear) else "That is no clear loss"
     if any(clear) and gap is not None and gap.high >= 0:
         verdict += " beyond what any erasure of that size costs"
-    return f"Erasing {erased} costs {', which is '.join(parts)}. {verdict}."
+    return f"Erasing {erased} costs {', which is '.join(parts)}. {verdict}. {NO_EXPLANATION}"

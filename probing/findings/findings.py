@@ -20,7 +20,7 @@ from probing.findings.mistakes import Mistakes
 from probing.findings.names import Names
 from probing.findings.scans import scans_of
 from probing.findings.settings import Setting, order, pair, scored
-from probing.findings.standings import Standing, standings_of
+from probing.findings.standings import Standing, answering, by_data, standings_of
 from probing.findings.warnings import Caution, Requests, about_ablation, cautions, unfinished
 from probing.grouping import group_by
 
@@ -85,8 +85,14 @@ class Findings:
     @property
     def headline(self) -> Measured:
         """The scores that the answer rests on: the `leader`'s, or the scan's that chose it."""
-        chose = (row.best for row in self.standings if row.scanned and row.peak is self.leader)
-        return next(chose, self.leader)
+        return self.main.best if self.main.scanned else self.leader
+
+    @property
+    def main(self) -> Standing:
+        """The standing of the model that has the `leader`, or that a scan of several has chosen."""
+        data, vectors = source_of(self.leader)
+        rows = by_data(self.standings)[data]
+        return answering(sorted(rows, key=lambda row: vectors not in row.by_layer))
 
     def _leader_of(self, member: Measured) -> Measured:
         return self.leaders[source_of(member)]

@@ -7,13 +7,13 @@ Cochran and Cox do. With one seed or draw, the interval speaks for that one alon
 """
 
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cache
 from math import inf, isfinite, isnan, nan, sqrt
 from typing import Self
 
 import numpy as np
-from scipy.special import stdtrit
+from scipy.special import ndtri, stdtr, stdtrit
 
 from probing.core.examples import Floats
 from probing.grouping import group_by
@@ -55,6 +55,12 @@ class Tally:
         with np.errstate(all="ignore"):
             return cls(seeds, totals[:, 0] / words.sum(), (totals - sums) / (words.sum() - words))
 
+    def inflated(self, factor: float) -> Self:
+        """Return the tally of a score that varies `factor` times as much as its blocks show."""
+        if factor == 1 or not self.left_out.size:
+            return self
+        return replace(self, left_out=self.left_out + (factor - 1) * _centred(self.left_out))
+
     @property
     def mean(self) -> float:
         return float(self.by_seed.mean())
@@ -72,6 +78,21 @@ def contrast(these: Sequence[Tally], those: Sequence[Tally]) -> Estimate:
     return _weighted_sum(
         [(1 / len(these), tally) for tally in these] + [(-1 / len(those), t) for t in those]
     )
+
+
+def jointly(found: Estimate, count: int) -> Estimate:
+    """Widen one of `count` intervals, such that all hold together (Bonferroni)."""
+    factor = float(ndtri(1 - SIGNIFICANT / 2 / max(count, 1)) / ndtri(1 - SIGNIFICANT / 2))
+    ends = (found.value + factor * (end - found.value) for end in (found.low, found.high))
+    return Estimate(found.value, *ends)
+
+
+def p_above_zero(found: Estimate, blocks: int) -> float:
+    """Return the one-sided p-value of a score above 0, by Student's t over its blocks."""
+    if isnan(found.low) or found.value <= 0:
+        return 1.0
+    error = (found.value - found.low) / _quantile(blocks - 1)
+    return float(stdtr(blocks - 1, -found.value / error)) if error else 0.0
 
 
 def within(found: Estimate, low: float, high: float, support: int) -> Estimate:

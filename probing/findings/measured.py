@@ -7,9 +7,19 @@ from math import isnan, nan
 import numpy as np
 
 from probing.core.measures import MEASURES, NEGLIGIBLE, LossUnit, Measure
-from probing.core.spec import Result, Scores
+from probing.core.permutation import FEW_GROUPS
+from probing.core.solvers import is_stepped
+from probing.core.spec import Limit, Result, Scores
 from probing.core.tasks import CONDITIONAL
-from probing.findings.intervals import SIGNIFICANT, UNKNOWN, Estimate, Tally, contrast
+from probing.findings.intervals import (
+    SIGNIFICANT,
+    UNKNOWN,
+    Estimate,
+    Tally,
+    contrast,
+    estimate,
+    p_above_zero,
+)
 from probing.findings.scores import (
     Evidence,
     HeldOut,
@@ -20,6 +30,8 @@ from probing.findings.scores import (
     scores_of,
 )
 from probing.findings.settings import Setting
+
+_PLAINLY_POSITIVE = {"1", "1.0", "+1", "true", "yes", "positive", "pos"}
 
 
 class Measured:
@@ -81,11 +93,19 @@ class Measured:
         scores = scores_of(self._runs(self.setting, MEASURES[name], 0)[0], "test")
         return found if other is self else self.evidence.difference(MEASURES[name], found, scores)
 
-    @property
+    @cached_property
     def p_value(self) -> float | None:
-        """The largest of its seeds' p-values; None for trees, and in formats before 3."""
+        """The largest of its seeds' p-values; None in formats before 3.
+
+        With few groups, the shuffles ask only about those very groups. So a cross-validated probe
+        must also hold information on the groups that it did not see.
+        """
         found = [scores.p_value for scores in self.test_scores("probing")]
-        return None if None in found else max(filter(None, found), default=None)
+        if None in found or not found:
+            return None
+        if self.fit.data.tests_folds and self.evidence.groups < FEW_GROUPS:
+            found.append(p_above_zero(estimate(self.tally("information")), self.evidence.groups))
+        return max(filter(None, found))
 
     @property
     def shows_information(self) -> bool:
@@ -93,8 +113,34 @@ class Measured:
 
     @property
     def decodable(self) -> bool:
-        """Whether the labels beat their shuffles, and the probe clearly beats the prior."""
-        return (self.p_value or 0) <= SIGNIFICANT and self.shows_information
+        return self.decodable_among(1)
+
+    def decodable_among(self, tried: int) -> bool:
+        """Return whether the labels beat their shuffles, allowing for how many were `tried`.
+
+        A p-value cannot fall below 1 / (shuffles + 1), so clear information stands in for the
+        correction. It alone decides for results that hold no p-value.
+        """
+        if (p := self.p_value) is None:
+            return self.shows_information
+        return p * tried <= SIGNIFICANT or (p <= SIGNIFICANT and self.shows_information)
+
+    @property
+    def limit(self) -> Limit | None:
+        """The most information that a linear probe could find, if this one found little."""
+        limit = self.test_scores("probing")[0].limit
+        if limit is None or limit.nats is None:
+            return limit
+        found = self.estimate("information")  # which a probe that is not linear may put higher
+        seen = found.high if is_stepped(self.fit) else found.value
+        return replace(limit, nats=max(limit.nats, seen))
+
+    @property
+    def positive(self) -> str | None:
+        """The class to detect: the one that the user named, or else one that plainly is."""
+        classes = self.setting.summary.classes
+        plain = len(classes) == 2 and classes[-1].lower() in _PLAINLY_POSITIVE
+        return classes[-1] if plain or self.fit.data.positive else None
 
     def estimates(self, units: LossUnit = "nats") -> dict[str, Estimate]:
         return {name: self.shown(name, units) for name in self.measures}
@@ -129,7 +175,7 @@ class Measured:
     def _means(self, split: HeldOut) -> dict[str, float]:
         means = {}
         for name, measure in MEASURES.items():
-            if measure.compute and split == "dev":
+            if (measure.compute and split == "dev") or (measure.detects and not self.positive):
                 continue
             draws = self.setting.averaged if measure.control else [self.setting]
             sides = [

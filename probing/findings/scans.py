@@ -5,8 +5,8 @@ from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Literal
 
-from probing.core.spec import Fit, OtherRows, Procedure, Result, Scores
-from probing.findings.intervals import Estimate
+from probing.core.spec import Conditioned, Fit, OtherRows, Procedure, Result, Scores
+from probing.findings.intervals import SIGNIFICANT, Estimate, p_above_zero
 from probing.findings.measured import Measured
 from probing.findings.settings import Setting
 
@@ -34,14 +34,18 @@ class Transfer:
 
     @property
     def verdict(self) -> TransferVerdict:
-        if (name := self.ranking) is None:
-            return "holds" if self.there.shows_information else "unclear"
+        """How the probe does there. Only a probe of labels that are decodable gets a verdict."""
+        beats_null = (self.rows.scores.p_value or 1) <= SIGNIFICANT
+        if not self.here.decodable or (name := self.ranking) is None:
+            return "unclear"
         chance, found, own = RANKING[name], self.there.estimate(name), self.here.test[name]
         worth = chance + KEPT_SHARE * max(own - chance, 0)
-        if found.high < chance and found.value < chance - (worth - chance) / 2:
+        if beats_null and found.high < chance and found.value < chance - (worth - chance) / 2:
             return "inverts"
-        if not found.low > chance or found.value < worth:
+        if found.value < worth:
             return "fails" if found.high < own else "unclear"
+        if not (beats_null and found.low > chance):
+            return "unclear"
         return "shifted" if self._has_shifted() else "holds"
 
     def _has_shifted(self) -> bool:
@@ -51,6 +55,29 @@ class Transfer:
             return scores["correlation"] ** 2 - scores["r2"] > 2 * SHIFT
         found = self.there.estimate("balanced_acc" if "balanced_acc" in scores else "micro_f1")
         return best > max(found.high, found.value + SHIFT)
+
+
+@dataclass(frozen=True, eq=False)
+class Beyond:
+    """What the vectors add to a flexible model of one confound."""
+
+    alone: Measured
+    together: Measured
+    stored: Conditioned
+
+    @property
+    def added(self) -> Estimate:
+        return self.together.contrast(self.alone, "information")
+
+    @property
+    def p_value(self) -> float:
+        """The permutation test's or, where that is not enough, the held-out gain's if larger."""
+        blocks, tested = len(self.stored.together.words), self.stored.together.p_value or 1
+        return tested if self.stored.exact else max(tested, p_above_zero(self.added, blocks))
+
+    @property
+    def adds(self) -> bool:
+        return self.p_value <= SIGNIFICANT
 
 
 @dataclass(frozen=True, eq=False)
@@ -81,9 +108,20 @@ class Scanned:
             for each in self.procedure.transfer
         }
 
+    @cached_property
+    def beyond(self) -> dict[str, Beyond]:
+        return {
+            each.name: Beyond(self._scored([each.alone]), self._scored([each.together]), each)
+            for each in self.procedure.beyond
+        }
+
     def lead(self, other: Measured, name: str = "information") -> Estimate:
         """Return the procedure's score less another's on the same rows, paired."""
         return self.measured.contrast(other, name)
+
+    def beats(self, other: Measured) -> bool:
+        """Return whether the procedure clearly has more information, beyond mere rounding."""
+        return self.lead(other).low > 1e-4
 
     def _other(self, rows: OtherRows) -> Measured:
         return self._measured([replace(self.result, test=rows.scores, summary=rows.summary)])
@@ -93,6 +131,11 @@ class Scanned:
 
     def _measured(self, runs: Sequence[Result]) -> Measured:
         return Measured(Setting(self.chosen, None, None, {"probing": dict(enumerate(runs))}))
+
+
+def transfer_key(scan: str, name: str) -> str:
+    """Return the key under which findings hold a scan's predictions for one transfer set."""
+    return f"{scan} {name}"
 
 
 def scans_of(results: Mapping[str, Result]) -> dict[str, Scanned]:

@@ -1,7 +1,7 @@
 """Reading a score, and its honest interval, from what results store."""
 
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import astuple, dataclass, replace
 from math import inf, isnan, log, log2, nan, sqrt
 from typing import Literal, Self
 
@@ -60,7 +60,7 @@ def result_tally(results: Sequence[Result], seeds: tuple[int, ...], name: str) -
     """Tally a test score. Format 1 kept no prior by block, so there its noise is added apart."""
     runs = [scores_of(result, "test") for result in results]
     if name != "information" or all(run.prior_sums for run in runs):
-        return tally(runs, seeds, name)
+        return tally(runs, seeds, name).inflated(runs[0].inflation)
     prior, error = counted_prior(results[0].summary, "test")
     loss = tally(runs, seeds, "loss")
     return Tally(seeds, prior - loss.by_seed, prior - loss.left_out, unpaired_error=error)
@@ -138,7 +138,11 @@ class Evidence:
             plain = reversible(plain, -max(information, 0), self._loss_support)
             discrete = self.label_counts or self.least_constant_loss is not None
             return within(plain, 0 if discrete else -inf, inf, self.groups)
-        return self._bounded(measure, plain, own)
+        bounded = self._bounded(measure, plain, own)
+        if measure.name == "information" and self.label_counts:  # K classes hold at most log K
+            most = log(len(self.label_counts))
+            return Estimate(*(min(each, most) for each in astuple(bounded)))
+        return bounded
 
     def difference(self, measure: Measure, plain: Estimate, scores: Scores) -> Estimate:
         """Hold the interval of a paired difference, `plain`, to what the test set can show."""

@@ -1,19 +1,27 @@
 """How each model does on each data set: its best layer, and which others are as good."""
 
+from collections import Counter
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property
+from math import inf, log
 from statistics import fmean
+from typing import Literal
 
-from probing.core.measures import MEASURES
-from probing.core.spec import Data, Representation
+from probing.core.measures import MEASURES, SMALL
+from probing.core.spec import Data, Limit, Representation
 from probing.findings.groups import Group, best, by_model, equally_tuned
-from probing.findings.intervals import SIGNIFICANT, Estimate
+from probing.findings.intervals import SIGNIFICANT, Estimate, jointly
 from probing.findings.measured import Measured
 from probing.findings.models import place
 from probing.findings.names import Names
 from probing.findings.scans import Scanned
+from probing.findings.scores import entropy
 from probing.grouping import group_by
+
+Verdict = Literal["decodable", "absent", "inconclusive"]
+_PRIORS = "prior", "shuffled labels", "majority class", "commonest labels"
+MOSTLY = 0.75  # a baseline with this share of the information explains most of it
 
 
 @dataclass(frozen=True, eq=False)
@@ -24,6 +32,7 @@ class Standing:
     model: Representation
     groups: Sequence[Group]  # of all its layers and controls; each has probing scores
     scans: Sequence[Scanned] = ()  # of any models
+    competitors: int = 1  # how many models were tried on its data, itself included
 
     @property
     def untrained(self) -> bool:
@@ -75,9 +84,10 @@ class Standing:
 
     @cached_property
     def behind(self) -> dict[Measured, Estimate]:
-        """The paired difference in information of each other layer from the best one."""
+        """The paired difference in information of each other layer from the best, all at 95%."""
         top = self.best if self.scanned else self.peak
-        return {m: m.minus(top, "information") for m in self.curve if m is not self.peak}
+        others = [member for member in self.curve if member is not self.peak]
+        return {m: jointly(m.minus(top, "information"), len(others)) for m in others}
 
     @property
     def ties(self) -> list[Measured]:
@@ -92,16 +102,61 @@ class Standing:
 
     @property
     def decodable(self) -> bool:
-        """Whether its best probe is, and any scan of it among other models has a low p-value."""
+        """Whether the labels beat their shuffles, allowing for the choice among models."""
         key = self.peak.setting.any_result.fit.key
         wider = (s.measured.p_value or 0 for s in self.scans if key in s.result.fit.among)
-        return self.best.decodable and max(wider, default=0) <= SIGNIFICANT
+        tried = 1 if self.scanned and self.scanned.baselines else self.competitors
+        return self.best.decodable_among(tried) and max(wider, default=0) <= SIGNIFICANT
+
+    @cached_property
+    def limit(self) -> Limit | None:
+        """The most information that a linear probe could find at any layer, if little was found."""
+        found = [member.limit for member in ([self.best] if self.scanned else self.curve)]
+        if not (known := [each for each in found if each]):
+            return None
+        bounds = [each.nats for each in known if each.nats is not None]
+        nats = max(bounds) if len(bounds) == len(found) else None
+        return Limit(nats, max(each.rows_needed for each in known))
+
+    @property
+    def small(self) -> float:
+        """The nats of a small effect. Labels with a rare class hold little, so theirs is less."""
+        counts = self.best.evidence.label_counts
+        return SMALL * min(1, entropy(counts) / log(2)) if counts else SMALL
+
+    @property
+    def is_small(self) -> bool:
+        """Whether no linear probe could find more than a small effect."""
+        return bool(self.limit and self.limit.nats is not None and self.limit.nats <= self.small)
+
+    @property
+    def verdict(self) -> Verdict:
+        return "decodable" if self.decodable else "absent" if self.is_small else "inconclusive"
+
+    @cached_property
+    def explained_by(self) -> dict[str, float]:
+        """The `score` of each confound or baseline that may explain ours, the strongest first."""
+        if not (self.scanned and self.scanned.baselines):
+            found = {n: v for n, v in self.baselines.items() if v >= self.best.test[self.score]}
+            return {name: value for name, value in found.items() if name not in _PRIORS}
+        most = MOSTLY * self.best.test["information"]
+        sizes = {
+            name: each.test["information"]
+            for name, each in self.scanned.baselines.items()
+            if name not in _PRIORS and each.shows_information
+            if each.test["information"] > most or not self.scanned.beats(each)
+        }
+        scores = dict(self.rivals)
+        for name, each in self.scanned.beyond.items():
+            if not each.adds and each.alone.shows_information:
+                sizes[name], scores[name] = inf, each.alone.test[self.score]
+        return {name: scores[name] for name in sorted(sizes, key=lambda n: -sizes[n])}
 
     def at(self, vectors: Representation) -> Measured | None:
         return next((m for m in self.curve if m.fit.representation == vectors), None)
 
     def decodable_at(self, vectors: Representation) -> bool | None:
-        return member.decodable if (member := self.at(vectors)) else None
+        return member.decodable_among(len(self.curve)) if (member := self.at(vectors)) else None
 
     @property
     def score(self) -> str:
@@ -146,7 +201,10 @@ class Standing:
 def standings_of(groups: Iterable[Group], names: Names, scans: Sequence[Scanned]) -> list[Standing]:
     """Rank the models on each data set: the lowest dev loss comes first, and baselines last."""
     scored = (group for group in groups if group.having("loss"))
-    found = [Standing(*source, own, scans) for source, own in by_model(scored, names).items()]
+    models = by_model(scored, names)
+    kinds = {key: (key[0], key[1].erased, key[1].untrained_seed is None) for key in models}
+    tried = Counter(kinds.values())
+    found = [Standing(*key, own, scans, tried[kinds[key]]) for key, own in models.items()]
     ranked: list[Standing] = []
     for rivals in by_data(found).values():
         for alike in group_by(sorted(rivals, key=_is_baseline), _is_baseline).values():

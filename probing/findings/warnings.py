@@ -8,12 +8,14 @@ from typing import NamedTuple
 
 from probing.core.measures import MEASURES, LossUnit, per_nat
 from probing.core.solvers import SOLVERS
-from probing.core.spec import OWN_BEHAVIOUR, Data, OtherRows, Representation, Result
+from probing.core.spec import OWN_BEHAVIOUR, Data, Representation, Result
 from probing.core.tasks import LEAST_DRAWS, TASKS
 from probing.findings.ablations import Profile, layers_of, subject
 from probing.findings.groups import Group, best
+from probing.findings.measured import Measured
 from probing.findings.missing_fits import Gap
 from probing.findings.names import Names, recipe_name
+from probing.findings.scans import Transfer
 from probing.findings.scores import Evidence
 from probing.findings.standings import Standing, trained
 from probing.findings.text import NAMED, capital, count, number, some, values
@@ -103,7 +105,7 @@ def _with_subjects(line: str, subjects: Sequence[Topic], names: Names) -> str:
 
 def _about_transfer(standing: Standing) -> Iterator[str]:
     for name, each in standing.scanned.transfer.items() if standing.scanned else ():
-        yield from in_transfer(name, each.rows)
+        yield from in_transfer(name, each)
 
 
 def _named(subjects: Sequence[Topic], names: Names) -> Iterator[str]:
@@ -119,6 +121,9 @@ def _about_inputs(results: Sequence[Result]) -> Found:
     with_facts = [result for result in results if result.facts]
     facts = next((result.facts or {} for result in with_facts), {})
     for trap in (
+        found_groups,
+        in_label_order,
+        extreme_rows,
         repeated,
         shared_groups,
         unlabelled,
@@ -156,10 +161,11 @@ def _about_layers(standing: Standing) -> Found:
 
 def _about_best(standing: Standing, units: LossUnit) -> Iterator[str | None]:
     leader = standing.best
+    yield dominant(leader, units)
     for name, value in standing.baselines.items():
         score = standing.score
         yield no_better(leader.test[score], value, f"the {name}", MEASURES[score].title)
-    if not standing.baselines:
+    if not (standing.baselines or dominant(leader, units)):
         yield no_better_than_the_mean(leader.test["information"])
     for member in filter(lambda member: member.inflated("f_ent"), standing.controlled):
         if (excess := member.excess("f_ent")) > MOSTLY_EXCESS * member.test["f_ent"]:
@@ -283,6 +289,51 @@ def repeated(facts: Facts) -> str | None:
     )
 
 
+def found_groups(facts: Facts) -> str | None:
+    """Say which rows were kept together though the user gave no groups."""
+    parts = []
+    if copies := facts.get("copies"):
+        parts.append(f"{copies:,.0f} rows are copies or near copies of others")
+    if run := facts.get("runs"):
+        parts.append(f"neighbouring rows are alike, in runs of about {run:,.0f}")
+    if not parts:
+        return None
+    drifts = " The inputs drift along the whole file, so only nearby rows were compared."
+    return (
+        f"{' and '.join(parts)}, so these were kept together as groups."
+        f"{drifts if facts.get('drifts') else ''} Give your own groups, or turn this off with "
+        "groups=False (--no-grouping, corpus.find_groups=false)."
+    )
+
+
+def in_label_order(facts: Facts) -> str | None:
+    if not facts.get("by_label"):
+        return None
+    return (
+        "the rows are sorted by their label, and neighbours are more alike than it explains. If "
+        "they were also collected in this order, the probe may read a drift in place of the label."
+    )
+
+
+def extreme_rows(facts: Facts) -> str | None:
+    if not (share := facts.get("extreme")):
+        return None
+    return (
+        f"about {share:.1%} of the vectors lie over 20 times as far out as is usual, and may "
+        "spoil the probe. Check them, or leave out their labels."
+    )
+
+
+def dominant(scored: Measured, units: LossUnit) -> str | None:
+    if not (found := scored.test_scores("probing")[0].dominant):
+        return None
+    without, with_it = (number(x * per_nat(units)) for x in (found[1], scored.test["information"]))
+    return (
+        f"{'one test example' if found[0] < 0 else f'row {found[0]}'} alone moves the information "
+        f"from {without} to {with_it} {units}. Check its label and its input."
+    )
+
+
 def shared_groups(facts: Facts) -> str | None:
     if not (share := facts.get("shared_groups")):
         return None
@@ -326,9 +377,9 @@ def too_few(evidence: Evidence) -> str | None:
     return None
 
 
-def in_transfer(name: str, rows: OtherRows) -> Iterator[str]:
-    facts, summary = rows.facts, rows.summary
-    has_recall = any(each.name == "recall_at_1pct_fpr" for each in rows.scores.statistics)
+def in_transfer(name: str, found: Transfer) -> Iterator[str]:
+    facts, summary = found.rows.facts, found.rows.summary
+    has_recall = "recall_at_1pct_fpr" in found.there.test
     if has_recall and (negatives := summary.test.label_counts[0]) < FEWEST_NEGATIVES:
         yield (
             f"recall at 1% false positives rests on only {count(negatives, 'negative')} in {name}, "

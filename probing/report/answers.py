@@ -3,11 +3,13 @@
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
 
-from probing.core.measures import MEASURES, per_nat
+import numpy as np
+
+from probing.core.measures import MEASURES, SMALL, per_nat
 from probing.findings.erasures import cost_sentence
 from probing.findings.findings import Findings, source_of
 from probing.findings.groups import conditioned, shortest_codes
-from probing.findings.intervals import SIGNIFICANT, Estimate
+from probing.findings.intervals import Estimate
 from probing.findings.measured import Measured
 from probing.findings.models import UNNAMED
 from probing.findings.names import is_callers, known_target, label_name, recipe_name
@@ -29,6 +31,12 @@ from probing.report.paper.equations import true_information, truth_of
 
 NO_ANSWER = "No probing fit has scores, so nothing can be said of the labels."
 INCOMPLETE = "Incomplete sweep: some results are missing. See the warnings."
+ONE_TOKEN = "first", "last"  # poolings under which layer 0 may be the same in every text
+_DRIFT = (
+    "the inputs drift along the file, and a score may come from the order of the rows alone. "
+    "Give groups, or groups=False if the order means nothing."
+)
+FEW_TO_LIST = 12  # groups
 SPELT_OUT = 2  # of more data sets than this, the table alone gives layers and rivals
 
 
@@ -46,7 +54,7 @@ def sentences(findings: Findings) -> list[str]:
     if len(rivals) == 1:
         headline, tops = [answering(rows)], rows
     scores = _amount(headline, findings), _beyond(headline, findings), _layer_0(headline, findings)
-    found = [" ".join(filter(None, scores))]
+    found = [" ".join(filter(None, scores)), *_by_group(headline, findings)]
     layered = [row for row in tops if len(row.curve) > 1]
     if len(layered) > SPELT_OUT:
         layered = layered[:1] if len(rivals) == 1 else []
@@ -60,7 +68,7 @@ def sentences(findings: Findings) -> list[str]:
         found += [lead + line for line in scan_sentences.sentences(row)]
     return [
         *_used(findings),  # where a model was ablated, that was the question
-        f"{_verdict(rows, findings)}{_test(headline)}.",
+        _opening(rows, headline, findings),
         *found,
         *_further(findings),
         *_probe(rows, findings),
@@ -96,6 +104,8 @@ def _verdict(rows: Sequence[Standing], findings: Findings) -> str:
         told = group_by(rows, lambda row: "are" if row.decodable else "are not shown to be")
         clauses = (f"“{'”, “'.join(names.title[r.data] for r in told[k])}” {k}" for k in told)
         return f"The labels {', and the labels '.join(f'{each} decodable' for each in clauses)}"
+    if all(row.verdict == "absent" for row in rows):
+        return f"{labels} are absent {source.replace('any of the', 'all')}, for a linear probe"
     if not found:
         return f"{labels} are not shown to be decodable {source}"
     if len(found) < len(rows) and sets == 1:
@@ -117,12 +127,67 @@ def _compares_models(findings: Findings) -> bool:
     return len({row.model if findings.has_grid else row.model.untouched() for row in rows}) > 1
 
 
-def _test(headline: Sequence[Standing]) -> str:
-    """Give the p-value of a single verdict, and say so if it alone would have sufficed."""
-    if len(headline) > 1 or (p := headline[0].best.p_value) is None:
+def _opening(rows: Sequence[Standing], headline: Sequence[Standing], findings: Findings) -> str:
+    """Give the verdict with its p-value, and at once whatever a reader must know beside it."""
+    verdict, scale, units = _verdict(rows, findings), per_nat(findings.units), findings.units
+    if len(headline) > 1:
+        explained = [row for row in headline if row.decodable and row.explained_by]
+        names = joined(next(iter(row.explained_by)) for row in explained)
+        cases = some(row_name(row, findings) for row in explained)
+        return (
+            f"{verdict}, but {names} may explain that for {cases}." if explained else f"{verdict}."
+        )
+    (row,) = headline
+    facts = row.best.setting.runs["probing"][row.best.setting.seeds[0]].facts or {}
+    if not row.decodable and facts.get("drifts"):
+        return f"{verdict}. That is inconclusive: {_DRIFT}"
+    if not row.decodable and facts.get("repeated", 0) > 0.9 and row.best.p_value == 1:
+        return f"{verdict}. That is inconclusive: nearly all test rows are in train too."
+    verdict += "" if row.best.p_value is None else f" (p = {row.best.p_value:.2g})"
+    most = f"{((row.limit and row.limit.nats) or 0) * scale:.2g} {units}"
+    if row.verdict == "absent":
+        return f"{verdict}: at most about {most} could have been missed."
+    if row.verdict == "inconclusive":
+        return f"{verdict}. That is inconclusive{_what_it_takes(row, findings)}."
+    if row.is_small:
+        return f"{verdict}, but the effect is tiny: at most about {most}."
+    for name, value in row.explained_by.items():
+        scores = f"{number(value)} against {number(row.best.shown(row.score, units).value)}"
+        return (
+            f"{verdict}, but {name} alone may explain that ({MEASURES[row.score].title} {scores})."
+        )
+    if not row.best.estimate("information").low > 0:
+        return f"{verdict}, though this probe does not clearly beat the prior."
+    return f"{verdict}."
+
+
+def _what_it_takes(row: Standing, findings: Findings) -> str:
+    if not (row.limit and row.limit.rows_needed):
         return ""
-    short = p <= SIGNIFICANT and not headline[0].best.shows_information
-    return f" (p = {p:.2g}{', but the probe does not clearly beat the prior' if short else ''})"
+    rows = float(f"{row.limit.rows_needed * SMALL / (row.small or SMALL):.2g}")
+    small = row.small * per_nat(findings.units)
+    test = row.best.setting.summary.test
+    grouped = " in groups like these" if test.sentences < sum(test.label_counts) else ""
+    return (
+        f": roughly {rows:,.0f} rows{grouped} would find or rule out {small:.2g} {findings.units}"
+    )
+
+
+def _by_group(headline: Sequence[Standing], findings: Findings) -> Iterator[str]:
+    """Give each group's own score where there are few, since an interval then says little."""
+    best, scale = headline[0].best, per_nat(findings.units)
+    scores = best.test_scores("probing")[0]
+    if headline[1:] or not 1 < best.evidence.groups == len(scores.words) <= FEW_TO_LIST:
+        return
+    table = findings.predictions.get(best.setting.any_result.fit.key)
+    if scores.hits and table is not None and "group" in table:
+        right = (table.label == table.prediction).groupby(table.group.map(str), sort=False).mean()
+        yield f"Accuracy by group: {', '.join(f'{n} {number(v, 2)}' for n, v in right.items())}."
+    elif sum(scores.words) > len(scores.words) and scores.prior_sums:
+        gains = np.subtract(scores.prior_sums, scores.loss_sums) * scale
+        values = np.sort(np.divide(scores.hits or gains, scores.words))
+        score = "Accuracy" if scores.hits else "Information"
+        yield f"{score} by group: {', '.join(number(value, 2) for value in values)}."
 
 
 def _amount(rows: Sequence[Standing], findings: Findings) -> str:
@@ -163,12 +228,9 @@ def _beyond(rows: Sequence[Standing], findings: Findings) -> str:
 def _layer_0(rows: Sequence[Standing], findings: Findings) -> str:
     """Say what layer 0, and so the tokens' identities, gives. Only for a single model."""
     row, *others = rows
-    if (
-        others
-        or layer_of(lowest := row.curve[0]) != 0
-        or lowest is row.peak
-        or "layer 0" in row.rivals
-    ):
+    if others or layer_of(lowest := row.curve[0]) != 0 or lowest is row.peak:
+        return ""
+    if "layer 0" in row.rivals or (row.data.corpus == "table" and row.model.pooling in ONE_TOKEN):
         return ""
     score = number(lowest.shown(row.score, findings.units).value)
     return f"Layer 0 alone gives {MEASURES[row.score].title} {score}."

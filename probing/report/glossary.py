@@ -26,7 +26,7 @@ TERMS = {
     r"chain of neighbours": ("Chain of neighbours", "each word joined to the one before it"),
     r"majority class": ("Majority class", "always guessing the commonest training label"),
     r"form lookup": ("Form lookup", "guessing each word's commonest training label"),
-    r"bag of words": ("Bag of words", "a probe on which words the text has"),
+    r"bag of words": ("Bag of words", "a probe on the text's words and short runs of letters"),
     r", length \d": ("Length", "a probe on how long the text is"),
     r"layer 0": ("Layer 0", "the embeddings, which know each token but not its context"),
     r"untrained": ("Untrained", "the same architecture with random weights"),
@@ -66,7 +66,7 @@ TERMS = {
     r"\brecall\b(?! at)": ("Recall", "the share of a label's examples that are found"),
     r"recall at 1%": (
         "Recall at 1% false positives",
-        "the share of the second class that is found while at most 1% of the first is flagged",
+        "the share of the positive class that is found while at most 1% of the first is flagged",
     ),
     r"compression": (
         "Compression",

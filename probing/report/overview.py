@@ -10,7 +10,7 @@ from probing.findings.findings import Findings
 from probing.findings.measured import Measured
 from probing.findings.names import recipe_name
 from probing.findings.scores import value
-from probing.findings.standings import Standing, by_data, has_layers, layer_of, main_score
+from probing.findings.standings import Standing, by_data, has_layers, layer_of, main_score, trained
 from probing.findings.text import BLANK, heading, runs, with_ties
 from probing.report.notes import model_labelled
 from probing.report.paper.equations import true_information, truth_of
@@ -21,6 +21,7 @@ def overview(findings: Findings, *, compact: bool = True) -> Sheet:
     names, units, standings = findings.names, findings.units, findings.standings
     scores = [*dict.fromkeys(row.score for row in standings), "information"]
     layered, unit = has_layers(standings), easiest_control(standings)
+    doubtful = len(standings) > 1 and not all(row.decodable for row in trained(standings))
 
     def cells(row: Standing) -> dict[str, Cell]:
         layer = with_ties(layer_of(row.best), [layer_of(member) for member in row.ties])
@@ -38,6 +39,7 @@ def overview(findings: Findings, *, compact: bool = True) -> Sheet:
             "true information": Value(true * per_nat(units)),
             f"random vectors ({units})": Value(next(random, nan) * per_nat(units)),
             **{name: Value(score) for name, score in baselines(row, unit).items()},
+            "verdict": row.verdict if doubtful and not row.is_baseline else BLANK,
             "warning": runs(warned),
         }
 

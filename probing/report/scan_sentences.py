@@ -3,8 +3,9 @@
 from collections.abc import Iterator, Sequence
 
 from probing.core.measures import MEASURES
+from probing.findings.intervals import SIGNIFICANT
 from probing.findings.measured import Measured
-from probing.findings.scans import Scanned, Transfer
+from probing.findings.scans import Beyond, Scanned, Transfer
 from probing.findings.scores import scores_of
 from probing.findings.standings import Standing
 from probing.findings.text import number, with_interval
@@ -16,7 +17,6 @@ VERDICTS = {
     "inverts": "the direction inverts",
     "unclear": "it is unclear whether it holds",
 }
-MOSTLY = 0.75  # a baseline with this share of the information explains most of it
 
 
 def sentences(row: Standing) -> Iterator[str]:
@@ -30,7 +30,8 @@ def sentences(row: Standing) -> Iterator[str]:
     listed = ", ".join(f"{name} {number(value)}" for name, value in row.rivals.items())
     yield f"Baselines ({MEASURES[row.score].title}): {listed}."
     if row.decodable:
-        yield from _against_baselines(scanned)
+        yield from _against_baselines(row, scanned)
+    yield from (_beyond(name, each) for name, each in scanned.beyond.items())
     yield from (_transfer(name, each) for name, each in scanned.transfer.items())
 
 
@@ -53,27 +54,38 @@ def design(scored: Measured) -> str:
     return f"Scores are from {how}. Brackets are 95% intervals."
 
 
-def _against_baselines(scanned: Scanned) -> Iterator[str]:
-    baselines, most = scanned.baselines, MOSTLY * scanned.measured.test["information"]
-    tied = [name for name, own in baselines.items() if not scanned.lead(own).low > 0]
-    near = [n for n, own in baselines.items() if n not in tied and own.test["information"] > most]
+def _against_baselines(row: Standing, scanned: Scanned) -> Iterator[str]:
+    tied = [name for name, own in scanned.baselines.items() if not scanned.beats(own)]
     if tied:
-        yield f"It is not clearly better than: {', '.join(tied)}. That alone may explain the score."
-    if near:
+        yield f"It is not clearly better than: {', '.join(tied)}."
+    if near := [name for name in row.explained_by if name not in (*tied, *scanned.beyond)]:
         yield f"Most of its information is also in: {', '.join(near)}."
     if not (tied or near):
         yield "It holds clearly more information than each of them."
 
 
+def _beyond(name: str, found: Beyond) -> str:
+    added, alone = with_interval(found.added), number(found.alone.test["information"])
+    verdict = "add information" if found.adds else "are not shown to add information"
+    return (
+        f"Beyond {name}, the vectors {verdict} (p = {found.p_value:.2g}): {added} nats, where "
+        f"{name} alone gives {alone}."
+    )
+
+
 def _transfer(name: str, found: Transfer) -> str:
     there, ranking, verdict = found.there, found.ranking, VERDICTS[found.verdict]
     shown = _scores(there, ("acc", "micro_f1", "auroc", "recall_at_1pct_fpr", "r2", "correlation"))
-    shown = shown.replace("recall at", f"recall of {found.rows.summary.classes[-1]!r} at")
+    shown = shown.replace("recall at", f"recall of {there.positive!r} at")
     if "r2" in there.test:
         verdict = verdict.replace("threshold", "offset or scale")
     if found.verdict == "holds" and ranking:
         weaker = there.estimate(ranking).high < found.here.estimate(ranking).low
         verdict += ", but more weakly" if weaker else ""
+    if not found.here.decodable:
+        verdict = "there is no verdict, since the probe is not shown to work on its own data"
+    elif ranking and (found.rows.scores.p_value or 1) > SIGNIFICANT:
+        shown += ". Some probes trained on shuffled labels stray as far from chance"
     return f"On {name}, {verdict}: {shown}."
 
 

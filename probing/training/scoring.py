@@ -11,12 +11,12 @@ from scipy import special
 from torch import Tensor
 
 from probing.core.examples import Examples, Floats, Ints
-from probing.core.measures import MEASURES
+from probing.core.measures import MEASURES, SMALL
 from probing.core.measures.by_class import confusion
 from probing.core.measures.trees import parses
 from probing.core.objectives import OBJECTIVES, Objective, Outputs, Predictions
 from probing.core.objectives.numbering import left_out_of_f1
-from probing.core.permutation import SHUFFLES, p_value, prediction_evidence
+from probing.core.permutation import SHUFFLES, Shuffling, p_value, prediction_evidence
 from probing.core.solvers import is_stepped
 from probing.core.spec import Data, Fit, Scores, SplitSummary, Statistic, Summary, Truth
 from probing.core.tasks import TASKS
@@ -25,6 +25,8 @@ from probing.training.probes import make_network
 from probing.training.views import View, Views
 
 MOST_OUTPUTS = 2**24  # held at once, unless one probe has more
+_CLEAR = 0.001  # a p-value that stays significant when it is corrected for many layers or models
+_DOMINANT = 0.05  # nats by which one example must move the information to be named
 
 
 class Candidate(NamedTuple):
@@ -85,7 +87,9 @@ def final_scores(candidates: Sequence[Candidate], views: Views) -> list[tuple[Sc
             )
             scores = with_statistics(scores, view.objective, scored, examples.blocks(test))
             if fit.task == "probing":
-                scores = with_test(scores, view.objective, scored, examples.sentences[test], fit)
+                scores = with_test(scores, fit, examples, test, scored)
+                if needs_limit(scores, fit):
+                    scores = replace(scores, limit=views.limit(fit))
             if examples.spellings and fit.task == "probing" and scores.statistics:
                 words = [examples.spellings[row] for row in examples.rows[test, 0].tolist()]
                 scores = replace(scores, parses=parses(scored, words))
@@ -138,14 +142,45 @@ def with_statistics(
 
 
 def with_test(
-    scores: Scores, objective: Objective, scored: Predictions, groups: Ints, fit: Fit
+    scores: Scores, fit: Fit, examples: Examples, tested: Ints, scored: Predictions
 ) -> Scores:
     """Add the p-value of one probe's predictions on rows that it was not trained on."""
-    if objective.of_sentences or not np.isfinite(scored.outputs).all():
+    if not np.isfinite(scored.outputs).all():
         return scores
-    shuffles, seed = fit.shuffles or SHUFFLES, fit.data.split_seed or 0
-    evidence = prediction_evidence(objective, scored, groups, shuffles, seed)
-    return replace(scores, p_value=p_value([evidence]))
+    return replace(scores, p_value=p_value([evidence_of(fit, examples, tested, scored)]))
+
+
+def evidence_of(fit: Fit, examples: Examples, tested: Ints, scored: Predictions) -> Floats:
+    """Return how well the predictions agree with the true labels, and with each shuffle."""
+    plan = Shuffling.of(examples, tested, fit.shuffles or SHUFFLES, fit.data.split_seed)
+    fresh = scored.of_rows(tested.searchsorted(plan.rows))
+    return prediction_evidence(OBJECTIVES[fit.data.objective], fresh, plan)
+
+
+def has_one_vector_a_row(fit: Fit) -> bool:
+    vectors, of_trees = fit.representation, OBJECTIVES[fit.data.objective].of_sentences
+    return not (vectors.by_token or vectors.mix or of_trees)
+
+
+def needs_limit(scores: Scores, fit: Fit) -> bool:
+    """Return whether so little was found that a verdict must say how much could be there."""
+    if scores.p_value is None or not has_one_vector_a_row(fit):
+        return False
+    information = (sum(scores.prior_sums) - sum(scores.loss_sums)) / sum(scores.words)
+    return scores.p_value > _CLEAR or information < SMALL
+
+
+def with_dominant(scores: Scores, gains: Floats, examples: Examples, tested: Ints) -> Scores:
+    """Name the example, if any, whose gain over the prior lies further out than all others'."""
+    if len(gains) < 2 or not np.isfinite(gains).all():
+        return scores
+    distances = np.abs(gains - np.median(gains))
+    if (most := distances.max()) < max(distances.sum() / 2, _DOMINANT * len(gains)):
+        return scores
+    at = int(np.flatnonzero(distances == most)[0])
+    without = round(float(np.delete(gains, at).mean()), 5)
+    row = -1 if examples.given_rows is None else int(examples.given_rows[tested[at]])
+    return replace(scores, dominant=(row, without))
 
 
 def statistics_of(objective: Objective, scored: Predictions, blocks: Ints) -> tuple[Statistic, ...]:
@@ -170,6 +205,8 @@ def _scores(views: Views, view: View, examples: Ints, outputs: Outputs, on_dev: 
         blocks = views.examples.blocks(examples)
         priors = objective.prior_losses(view.prior, labels, dev_labels)
         scores = block_scores(objective, scored, losses, priors, blocks)
+        if examples is views.stage.test:
+            scores = with_dominant(scores, priors - losses, views.examples, examples)
         truth = None if view.truth is None else _truth(view.truth[examples], outputs)
     hits, unseen = objective.hits(scored), views.unseen[examples]
     unseen_hits = 0 if hits is None else int(hits[unseen].sum())

@@ -12,7 +12,8 @@ from probing.core.controls.random_vectors import RandomVectors
 from probing.core.examples import Floats, Ints, Labels
 from probing.core.objectives import OBJECTIVES, Objective, Outputs
 from probing.core.objectives.trees import PLACE
-from probing.core.spec import Fit, Representation
+from probing.core.permutation import Shuffling, VectorTest
+from probing.core.spec import Fit, Limit, Representation
 from probing.core.tasks import TASKS, reads
 from probing.encoders.vectors import Tokens
 from probing.training.inputs import (
@@ -42,6 +43,11 @@ class View:
     prior: Floats  # [K]
     truth: Floats | None  # [N, K], on synthetic data
     lengths: Tensor | None  # [N]: of each example's sentence, if minibatches keep those whole
+
+    @property
+    def values(self) -> Floats | None:
+        """The labels, if they are numbers."""
+        return self.labels if self.objective.scales_labels else None
 
     def drawable(self, examples: Ints) -> Ints:
         """Return what minibatches are drawn from: examples, or whole sentences' first words."""
@@ -102,6 +108,19 @@ class Views:
         if name not in self._views:
             self._views[name] = self._view(fit)
         return self._views[name]
+
+    def vector_test(self, fit: Fit, shuffles: int) -> VectorTest:
+        """Return the test of a fit's vectors on all examples. Scaling and erasure saw no label."""
+        examples, view = self.examples, self[fit]
+        plan = Shuffling.of(examples, np.arange(len(view.labels)), shuffles, fit.data.split_seed)
+        columns = view.objective.as_columns(view.labels, len(examples.classes))
+        return VectorTest(lambda rows: view.inputs[self.tensor(rows)].cpu().numpy(), columns, plan)
+
+    def limit(self, fit: Fit) -> Limit:
+        """Return the most that a linear probe could find in a probing fit's vectors."""
+        if fit.representation not in (known := self.workload.limits):
+            known[fit.representation] = self.vector_test(fit, 0).limit(self[fit].values)
+        return known[fit.representation]
 
     def _view(self, fit: Fit) -> View:
         examples, known = self.examples, self.workload.posterior

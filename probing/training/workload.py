@@ -7,7 +7,7 @@ from typing import Any, Self, TypeVar
 
 from probing.core.controls import Posterior
 from probing.core.examples import Examples, Ints, Labels
-from probing.core.spec import SPLITS, Representation
+from probing.core.spec import SPLITS, Limit, Representation
 from probing.encoders.cache import Features
 from probing.encoders.vectors import Held
 
@@ -38,6 +38,7 @@ class Workload:
     posterior: Posterior | None = None
     # The controls' labels by unit and seed, kept because many stages may ask for the same.
     drawn: dict[tuple[str, int], Labels] = field(default_factory=dict)
+    limits: dict[Representation, Limit] = field(default_factory=dict)  # kept for the same reason
 
     @classmethod
     def of(cls, examples: Examples, features: Mapping[Representation, Features]) -> Self:

@@ -55,7 +55,8 @@ def test_each_data_set_has_a_row_with_its_baselines_and_the_control_that_can_be_
     assert table["control task"] == [f"{value:.3f}" for value in chosen.control_task_acc]
     assert (table["majority class"], table["form lookup"]) == (["0.500"] * 3, ["0.850"] * 3)
     assert answers.sentences(analysis)[0] == (
-        "The part-of-speech labels are decodable from mBERT in all 3 data sets."
+        "The part-of-speech labels are decodable from mBERT in all 3 data sets, but form lookup "
+        "may explain that for English; Spanish; French."
     )
 
 

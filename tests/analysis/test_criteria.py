@@ -9,7 +9,7 @@ import pytest
 from probing.core.spec import OnlineCode, Optimizer, Probe
 from probing.core.tasks import counterpart
 from probing.findings import analyse
-from probing.report.terminal import settings_table
+from probing.report.terminal import settings_table, summary
 from tests.analysis.simulate import (
     BERT,
     ENGLISH,
@@ -192,7 +192,7 @@ def test_seen_and_unseen_accuracy_need_word_forms():
 
 
 def test_the_closing_table_gives_each_task_and_the_criteria():
-    text = settings_table(triple(recipe(data=replace(ENGLISH, labeller="a tagger")), (0.9, 0.3)))
+    text = summary(analyse(triple(recipe(data=replace(ENGLISH, labeller="a tagger")), (0.9, 0.3))))
     assert "nats" in text
     assert "model-labelled by a tagger" in text
     assert "0.900 / 0.300 0.250 / 1.400 0.500 / 1.200 0.913 0.650* 1.100* 0.400 0.900" in " ".join(

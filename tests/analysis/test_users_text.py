@@ -131,7 +131,8 @@ def test_a_scan_prints_and_plots_any_name_under_any_of_the_users_styles(tmp_path
     assert r"$\frac$\x1b" in [each.get_text() for each in figure.axes[0].get_yticklabels()]
     caplog.clear()
     page = scan.report(tmp_path).read_text("utf-8")
-    (warning,) = caplog.messages  # no font has a private character
+    # No font has a private character.
+    (warning,) = [each.message for each in caplog.records if each.levelname == "WARNING"]
     assert warning.startswith("No font known to matplotlib has \U0010fffd,")
     assert "No font known to matplotlib" in page
 
@@ -169,7 +170,7 @@ def test_the_latex_compiles_and_fits_a_two_column_page_at_8_points(folder):
 
 def test_hundreds_of_labels_that_train_lacks_take_one_line(caplog):
     labels = ["a", "b"] * 500 + [f"lemma{at}" for at in range(200)] * 2
-    splits = ["train"] * 800 + ["dev"] * 200 + ["test"] * 400
+    splits = ["train"] * 800 + ["dev"] * 180 + ["test"] * 420
     vectors = np.random.default_rng(0).standard_normal((1400, 2))
     found = probing.evaluate(vectors, labels, splits=splits, layers=0, max_steps=2, seeds=1)
     (line,) = [line for line in (*caplog.messages, *str(found).splitlines()) if "lemma" in line]

@@ -6,7 +6,7 @@ from scipy import stats
 
 import probing
 from probing.core.objectives import OBJECTIVES, Predictions
-from probing.core.permutation import p_value, prediction_evidence, vector_evidence
+from probing.core.permutation import Shuffling, VectorTest, p_value, prediction_evidence
 
 DRAWS = 60
 MOST_FALSE = stats.binom.ppf(0.995, DRAWS, 0.05)
@@ -15,7 +15,8 @@ MOST_FALSE = stats.binom.ppf(0.995, DRAWS, 0.05)
 def p_of_vectors(sites, labels, groups, seed):
     objective = OBJECTIVES["classes" if labels.ndim == 1 else "numbers"]
     columns = objective.as_columns(labels, int(labels.max()) + 1)
-    return p_value(vector_evidence(each.__getitem__, columns, groups, 199, seed) for each in sites)
+    plan = Shuffling(np.arange(len(groups)), groups, 199, seed)
+    return p_value(VectorTest(each.__getitem__, columns, plan).evidence() for each in sites)
 
 
 def noise_at_many_sites(random, signal):
@@ -67,9 +68,8 @@ def test_with_one_column_it_is_the_usual_test_of_two_means():
     random, labels = np.random.default_rng(0), np.arange(200) % 2
     for shift in 0.1, 0.2, 0.3:
         column = random.standard_normal(200) + shift * labels
-        evidence = vector_evidence(
-            column[:, None].__getitem__, np.eye(2)[labels], np.arange(200), 9999, 0
-        )
+        plan = Shuffling(np.arange(200), np.arange(200), 9999, 0)
+        evidence = VectorTest(column[:, None].__getitem__, np.eye(2)[labels], plan).evidence()
         expected = stats.ttest_ind(column[::2], column[1::2]).pvalue
         assert p_value([evidence]) == pytest.approx(expected, abs=0.02)
 
@@ -80,7 +80,9 @@ def test_the_test_of_predictions_finds_what_is_there_and_little_else():
         labels = random.integers(2, size=30)[groups]
         logits = random.standard_normal((30, 2))[groups] + signal * np.eye(2)[labels]
         evidence = prediction_evidence(
-            OBJECTIVES["classes"], Predictions(logits, labels), groups, 199, seed
+            OBJECTIVES["classes"],
+            Predictions(logits, labels),
+            Shuffling(np.arange(120), groups, 199, seed),
         )
         return p_value([evidence]) <= 0.05
 

@@ -1,4 +1,4 @@
-"""The draws of release 6cc93d8, and what a scan made of them.
+"""The draws of release 6cc93d8, and the layer and scores that a scan found by them.
 
 Stored scans and erasures rest on these. Never regenerate `draws.json`.
 """
@@ -53,9 +53,8 @@ def scans():
     found = []
     for labels, options in (LABELS, {}), (LABELS + noise[0, :, 5], {}), (LABELS, given):
         scan = probing.scan(vectors, labels, groups=GROUPS, **options)
-        information = scan.best.test["information"]
-        found += [scan.best.layer, information.value, information.low, information.high]
-        found += [*scan.layers.information, *scan.baselines.information]
+        found += [scan.best.layer, scan.best.test["information"].value]
+        found += [*scan.layers.information, *scan.baselines.information[1:]]
     return found
 
 

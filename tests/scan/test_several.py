@@ -60,8 +60,9 @@ def test_a_shift_in_the_labels_alone_is_not_information():
     late[:20] = True
     flags = np.random.default_rng(1).random((400, 2)) < np.where(late, 0.8, 0.2)[:, None]
     result = probing.evaluate(
-        late[:, None] * 1.0, flags, splits=SPLITS, objective="multilabel", probe="logistic"
-    )
+        late[:, None] * 1.0, flags, splits=SPLITS, objective="multilabel", probe="logistic",
+        groups=False,
+    )  # fmt: skip
     assert result.recommended.test["information"].low > 0
     assert not result.recommendations[0].decodable
 

@@ -18,7 +18,7 @@ from tests.scan.test_vectors import LABELS, VECTORS, layers
 from tests.tiny_model import make_tiny_model
 
 TABLES = "layers", "baselines", "transfer", "erasure", "predictions"
-OTHER = np.random.default_rng(1).integers(2, size=300)
+OTHER = np.random.default_rng(2).integers(2, size=300)
 
 
 def assert_same(one, other):

@@ -234,10 +234,9 @@ def test_numeric_transfer_is_told_in_words():
 def test_repeats_across_folds_are_named_unless_they_share_a_group():
     rows = np.arange(300) % 30
     vectors, labels = VECTORS[0, rows], LABELS[rows]
-    assert (
-        "100% of the test examples are also in train"
-        in probing.scan(vectors, labels, C=1).warnings[0]
-    )
+    warning, *_ = probing.scan(vectors, labels, groups=False, C=1).warnings
+    assert "100% of the test examples are also in train" in warning
+    assert "also in train" not in str(probing.scan(vectors, labels, C=1))
     assert "also in train" not in str(probing.scan(vectors, labels, groups=rows, C=1))
 
 

@@ -38,3 +38,17 @@ class ShuffledGroups(Control):
         donors, pure = first.copy(), np.flatnonzero(~mixed)
         donors[pure] = first[pure][permutation_within(examples.parts()[first[pure]], generator)]
         return labels[np.where(mixed[group], permutation_within(group, generator), donors[group])]
+
+
+class SwappedGroups(Control):
+    """A control in which each group takes another's labels, whatever their sizes and mixes."""
+
+    def labels(self, examples: Examples, objective: Objective, seed: int) -> Labels:
+        generator = Stream.CONTROL_LABELS.generator(seed)
+        _, first, group, sizes = np.unique(examples.sentences, True, True, True)
+        donor, place = (
+            generator.permutation(len(first))[group],
+            np.arange(len(group)) - first[group],
+        )
+        mixed = examples.labels[permutation_within(group, generator)]
+        return mixed[first[donor] + place % sizes[donor]]

@@ -11,5 +11,6 @@ MEASURES = {
 CRITERIA = tuple(name for name, measure in MEASURES.items() if measure.control)
 # A difference this small (in accuracy or nats) is not worth acting on.
 NEGLIGIBLE = 0.01
+SMALL = 0.02  # nats of information; for two balanced classes, an accuracy of about 0.58
 
-__all__ = ["CRITERIA", "MEASURES", "NEGLIGIBLE", "LossUnit", "Measure", "per_nat"]
+__all__ = ["CRITERIA", "MEASURES", "NEGLIGIBLE", "SMALL", "LossUnit", "Measure", "per_nat"]

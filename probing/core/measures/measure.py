@@ -45,6 +45,7 @@ class Measure:
     of: str | None = None  # the score, if it has another name than the measure
     task: str = "probing"
     less: str | None = None
+    detects: bool = False  # whether it is about the last class, and so needs a positive one
 
     @property
     def score(self) -> str:

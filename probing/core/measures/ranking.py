@@ -94,6 +94,6 @@ MEASURES = (
     Measure("auroc", "AUROC", "", 0, 1, objective=("classes", "multilabel"), compute=auroc),
     Measure(
         "recall_at_1pct_fpr", "recall at 1% false positives", "", 0, 1,
-        objective="classes", compute=recall_at_false_positives,
+        objective="classes", compute=recall_at_false_positives, detects=True,
     ),
 )  # fmt: skip

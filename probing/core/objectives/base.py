@@ -2,7 +2,7 @@
 
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -31,6 +31,12 @@ class Predictions:
     def ranked(self) -> Outputs:
         """The outputs for measures that compare one example's with another's."""
         return self.outputs if self.levelled is None else self.levelled
+
+    def of_rows(self, rows: Any) -> "Predictions":
+        levelled = None if self.levelled is None else self.levelled[rows]
+        return replace(
+            self, outputs=self.outputs[rows], labels=self.labels[rows], levelled=levelled
+        )
 
 
 class Objective(ABC):

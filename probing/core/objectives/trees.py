@@ -78,6 +78,18 @@ class Tree(Objective):
         for words, gold in self._gold(scored.labels):
             yield words, gold, self.read(torch.from_numpy(scored.outputs[words]).double()).numpy()
 
+    def agreements(self, scored: Predictions) -> Floats:
+        """Return for each sentence the correlation of its predicted values with the gold ones."""
+        found = [np.zeros(0)]
+        for words, *sides in self.readings(scored):
+            if words.shape[1] > 2:
+                length, columns = sides[0].shape[1:]  # a word's distance from itself is left out
+                own = np.ones((length, 1), bool) if columns == 1 else ~np.eye(length, dtype=bool)
+                gold, guess = (each[:, own] - each[:, own].mean(1, keepdims=True) for each in sides)
+                size = np.linalg.norm(gold, axis=1) * np.linalg.norm(guess, axis=1)
+                found.append((gold * guess).sum(1) / np.maximum(size, _LEAST_ERROR))
+        return np.concatenate(found)
+
     def encode(self, values: Sequence[Any], name: str) -> tuple[tuple[Any, ...], Labels]:
         raise InputError("trees are read from treebanks: use train.py with target=tree_distance")
 

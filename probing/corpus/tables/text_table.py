@@ -34,6 +34,7 @@ class TextTable:
     groups: list[str | None] | None
     splits: list[Any] | None
     erase: Any  # other labels in the same form, or None
+    beyond: dict[str, Any]  # each confound in that form
 
 
 @dataclass(frozen=True)
@@ -48,11 +49,12 @@ class Columns:
     objective: str | None = None  # None lets the labels tell it
     erase: Sequence[str] = ()
     erase_objective: str | None = None
+    beyond: Sequence[str] = ()
 
     def read(self, file: TableFile, *, optional: bool = False) -> RawTable:
         """Read these columns. With `optional`, the table may lack those of groups and splits."""
         offsets = [] if marks_in(self.spans) else self.spans
-        needed = [self.text, *self.labels, *self.erase, *offsets]
+        needed = [self.text, *self.labels, *self.erase, *self.beyond, *offsets]
         others = [name for name in (self.group, self.split) if name]
         return read_table(file, Wanted(needed, others) if optional else Wanted(needed + others))
 
@@ -88,12 +90,14 @@ def _text_table(table: RawTable, columns: Columns, labels: dict[str, list[Any]])
     group, split = columns.group, columns.split if columns.split in table.columns else table.split
     erased = [name for name in columns.erase if name in table.columns]
     erase = {name: _labels([table], name, columns.erase_objective)[0] for name in erased}
+    beyond = {n: _labels([table], n, None)[0] for n in columns.beyond if n in table.columns}
     return TextTable(
         texts=_with_spans(table, texts, columns.spans) if columns.spans else texts,
         labels=_as_pandas(table, labels),
         groups=_groups(table, group) if group and group in table.columns else None,
         splits=_splits(table, split) if split else None,
         erase=_as_pandas(table, erase) if erase else None,
+        beyond={table.headings.get(n, n): _as_pandas(table, {n: own}) for n, own in beyond.items()},
     )
 
 

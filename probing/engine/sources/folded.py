@@ -24,7 +24,7 @@ class FoldedSource:
 
     def load(self, representations: Sequence[Representation], device: str) -> Workload:
         workload = self.source.load(representations, device)
-        return replace(workload, examples=self._examples, posterior=None, drawn={})
+        return replace(workload, examples=self._examples, posterior=None, drawn={}, limits={})
 
     def disk(self, representation: Representation) -> tuple[str, int, bool]:
         return self.source.disk(representation)

@@ -1,11 +1,11 @@
 """Labelled texts and an encoder as a source, from Python or from a job's table."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any, Literal, Self
 
-from pydantic import BaseModel, ConfigDict, Field
+from pydantic import BaseModel, ConfigDict, Field, StrictBool
 
 from probing.core.spec import Data, Erasure, Representation, content_hash, digest
 from probing.corpus import Examples, LangSpec, TargetSpec
@@ -31,6 +31,7 @@ class TableSpec(BaseModel):
     text: str = "text"
     group: str | None = None
     split_column: str | None = None
+    find_groups: StrictBool = True  # where `group` is not given
     split_seed: Annotated[int, Field(strict=True, ge=0)] = 0
     spans: Several[str] | None = None  # columns of offsets, or marks
     encoding: str | None = None
@@ -54,6 +55,7 @@ class TextSource:
     cache: Path | None
     named_groups: bool = False  # whether the user gave the groups
     in_memory: InMemory = field(default_factory=dict)
+    beyond: Mapping[str, Any] = field(default_factory=dict)  # further columns of its table
 
     @classmethod
     def of(
@@ -96,6 +98,12 @@ class TextSource:
     ) -> tuple[Representation, ...]:
         return describe(self.encoder.at_residual() if residual else self.encoder, layers)
 
+    def embeddings(self) -> Self:
+        """Return the source of a fair baseline. One token alone may be the same in every text."""
+        if self.describe([0], residual=True)[0].pooling not in ("first", "last"):
+            return self
+        return replace(self, encoder=self.encoder.model_copy(update={"pooling": "mean"}))
+
     @property
     def subject(self) -> Subject:
         return Subject(self.encoder, self.layout.words, self.examples, self.layout.where)
@@ -113,26 +121,27 @@ class TextSource:
 
 def read_table_source(
     lang: LangSpec, spec: TableSpec, target: TargetSpec, erase: TargetSpec | None,
-    encoder: EncoderSpec, cache: Path, **division: Any,
+    encoder: EncoderSpec, cache: Path, beyond: Sequence[str] = (), **division: Any,
 ) -> TextSource:  # fmt: skip
     """Read the table that a job names. `division` holds further arguments of `Dataset.of`."""
     from probing.corpus.dataset import Dataset  # imports pandas, which other jobs do without
 
     if erase and (erase.kind != "column" or spec.kind == "edges"):
         raise InputError("corpus=table erases a column: erase=column erase.column=NAME")
-    table, target = _read(lang, spec, target, encoder, erase, division["only_test"])
+    table, target = _read(lang, spec, target, encoder, erase, beyond, division["only_test"])
+    groups: Any = table.groups if table.groups is not None or spec.find_groups else False
     dataset = Dataset.of(
-        table.labels, groups=table.groups, splits=table.splits, objective=target.objective,
+        table.labels, groups=groups, splits=table.splits, objective=target.objective,
         seed=spec.split_seed, texts=table.texts, **division,
     ).erasing(table.erase, erase.objective if erase else None)  # fmt: skip
     name = lang.path.stem if lang.path else ""
     source = TextSource.of(dataset, table.texts, encoder, cache, lang=name, target=target.name)
-    return replace(source, named_groups=table.groups is not None)
+    return replace(source, named_groups=table.groups is not None, beyond=table.beyond)
 
 
 def _read(
     lang: LangSpec, spec: TableSpec, target: TargetSpec, encoder: EncoderSpec,
-    erase: TargetSpec | None, only_test: bool,
+    erase: TargetSpec | None, beyond: Sequence[str], only_test: bool,
 ) -> tuple["TextTable", TargetSpec]:  # fmt: skip
     """Return the table, and the target with what the file settles of it."""
     from probing.corpus.tables.table_input import TableFile
@@ -155,6 +164,7 @@ def _read(
     columns = Columns(
         spec.text, target.columns, spec.group, spec.split_column, spec.spans or (), target.objective
     )
+    columns = replace(columns, beyond=beyond)
     if erase:
         columns = replace(columns, erase=erase.columns, erase_objective=erase.objective)
     file = TableFile(lang.path, spec.encoding, spec.sheet)

@@ -3,6 +3,7 @@
 from collections.abc import Iterable, Mapping
 from dataclasses import replace
 
+from probing.core.measures import MEASURES
 from probing.core.spec import Fit
 from probing.findings.findings import Findings
 from probing.findings.measured import Measured
@@ -26,10 +27,10 @@ def sheet_of(
 
 def score_cells(findings: Findings, member: Measured, measures: Iterable[str]) -> dict[str, Cell]:
     """Return a table cell for each of these measures that a setting has."""
-    return {
-        heading(name, findings.units): Value.of(
-            member.shown(name, findings.units), INFLATED if member.inflated(name) else ""
-        )
-        for name in measures
-        if name in member.test
-    }
+    cells: dict[str, Cell] = {}
+    for name in (name for name in measures if name in member.test):
+        title = heading(name, findings.units)
+        title += f" (of {member.positive!r})" if MEASURES[name].detects else ""
+        mark = INFLATED if member.inflated(name) else ""
+        cells[title] = Value.of(member.shown(name, findings.units), mark)
+    return cells

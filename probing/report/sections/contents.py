@@ -13,7 +13,7 @@ from probing.report.paper.criteria_section import criteria
 from probing.report.paper.equations import truth
 from probing.report.paper.training_section import training
 from probing.report.sections.amount import amount
-from probing.report.sections.controls import baselines, controls, erasure
+from probing.report.sections.controls import baselines, beyond, controls, erasure
 from probing.report.sections.errors import errors, trees
 from probing.report.sections.layers import layers, mix, models
 from probing.report.sections.lead import main_chart
@@ -22,7 +22,20 @@ from probing.report.sections.transfer import transfer
 from probing.report.sections.use import use
 
 SECTIONS: list[Callable[[Findings], Section]] = [
-    *(use, transfer, erasure, baselines, layers, mix, models, trees, truth, controls, amount),
+    *(
+        use,
+        transfer,
+        beyond,
+        erasure,
+        baselines,
+        layers,
+        mix,
+        models,
+        trees,
+        truth,
+        controls,
+        amount,
+    ),
     *(errors, criteria, training, settings),
 ]
 _OF_GRIDS = {criteria, training, settings}  # these compare settings, of which a scan has one

@@ -53,6 +53,28 @@ def baselines(findings: Findings) -> Section:
     return Section("Baselines", "Beyond what?", "", [table])
 
 
+def beyond(findings: Findings) -> Section:
+    scale, units = per_nat(findings.units), findings.units
+    rows: list[SourceRow] = [
+        (
+            row.best.fit,
+            {
+                "confound": name,
+                f"alone ({units})": Value.of(each.alone.shown("information", units)),
+                f"the vectors add ({units})": Value.of(each.added * scale),
+                "p": Value(each.p_value),
+                "verdict": "they add" if each.adds else "not shown to add",
+            },
+        )
+        for row in findings.standings
+        if row.scanned
+        for name, each in row.scanned.beyond.items()
+    ]
+    caption = "The information of each confound, and what the vectors add to it [95% interval]."
+    table = sheet_of(findings, "beyond", caption, rows, labels=1)
+    return Section("Confounds", "Do the vectors add to what else is known?", "", [table])
+
+
 def _controls(findings: Findings) -> Sheet:
     rows: list[SourceRow] = []
     for row in findings.standings:

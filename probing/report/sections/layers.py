@@ -21,7 +21,7 @@ from probing.report.sections.common import SourceRow, score_cells, sheet_of
 from probing.report.sections.lead import curve_of, layer_chart, leads_by_layer
 from probing.report.sheet import INFLATED, Cell, Sheet, Value
 
-PAIRED = "are ranked by dev loss. Differences are paired, and not corrected for their number."
+PAIRED = "are ranked by dev loss. Differences are paired."
 PICKED = (
     " The best layer flatters here, for having been picked. The answer above scores the whole "
     "choice, on rows that had no part in it, and the differences are from that."
@@ -43,7 +43,7 @@ def layers(findings: Findings) -> Section:
         if has_layers(rivals)
     }
     unequal = any(_differ(row.by_layer.values()) for row in findings.standings)
-    intro = f"Layers {PAIRED}{FAIRLY if unequal else ''}"
+    intro = f"Layers {PAIRED} Their intervals hold together.{FAIRLY if unequal else ''}"
     if any(row.scanned and row.data.tests_folds for row in findings.standings):
         intro += PICKED
     return Section("Layers", "At which layer?", intro, folds(parts))

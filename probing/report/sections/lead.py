@@ -60,8 +60,9 @@ def layer_chart(findings: Findings, rivals: Sequence[Standing]) -> Chart:
     names, first = findings.names, answering(rivals)
     curves = [curve_of(findings, row) for row in rivals]
     prior = "majority class" if first.score == "acc" else "prior"
-    on_a_curve = {UNTRAINED, "layer 0" if layer_of(first.curve[0]) == 0 else ""}
-    levels = {name: value for name, value in first.rivals.items() if name not in on_a_curve}
+    levels = {name: value for name, value in first.rivals.items() if name != UNTRAINED}
+    if levels.get("layer 0") == first.curve[0].test[first.score]:  # the curve shows it
+        del levels["layer 0"]
     panels = [
         curves_panel(curves, first.score, levels, findings.units),
         curves_panel(curves, "information", {prior: 0}, findings.units),

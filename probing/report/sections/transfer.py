@@ -5,13 +5,16 @@ from math import isnan, nan
 
 from probing.core.measures import MEASURES
 from probing.findings.findings import Findings
+from probing.findings.measured import Measured
 from probing.findings.names import corpus_name, target_name
 from probing.findings.scans import RANKING
 from probing.findings.standings import Standing
+from probing.findings.tables import confusion_rows
 from probing.findings.text import BLANK, heading, number
 from probing.grouping import group_by
 from probing.report.chart import Chart, Matrix, Tile
-from probing.report.document import Block, Section
+from probing.report.document import Block, Fold, Section
+from probing.report.exhibits import confusion_blocks
 from probing.report.notes import model_labelled
 from probing.report.sections.common import score_cells
 from probing.report.sheet import Sheet, Value
@@ -60,7 +63,18 @@ def _of_scan(findings: Findings, row: Standing) -> list[Block]:
     return [
         Chart(name, "Transfer", f"{caption}.", [matrix] if tiles else []),
         Sheet.of(rows, 1, f"{caption} [95% interval].", name),
+        *(
+            Fold(f"The errors on {other}", blocks)
+            for other, each in row.scanned.transfer.items()
+            if (blocks := _errors(findings, each.there, other, f"{name} {other}"))
+        ),
     ]
+
+
+def _errors(findings: Findings, scored: Measured, about: str, name: str) -> list[Block]:
+    rows = confusion_rows(scored, findings.names)
+    cells = {(row["label"], row["predicted"]): row["count"] for row in rows}
+    return confusion_blocks(cells, about, name) if cells else []
 
 
 def _cell(row: Standing) -> tuple[str, str]:

@@ -3,7 +3,8 @@
 A score is resampled by leaving out one block of examples at a time, and its spread over seeds and
 draws is added. With 2 to 4 of those that spread is itself very uncertain, which a percentile
 bootstrap ignores; so each variance gets its own Student quantile, and they are weighted as
-Cochran and Cox do. With one seed or draw, the interval speaks for that one alone.
+Cochran and Cox do. With one seed or draw, the interval speaks for that one alone, and a score of
+two seeds speaks for those two.
 """
 
 from collections.abc import Iterator, Sequence
@@ -19,6 +20,7 @@ from probing.core.examples import Floats
 from probing.grouping import group_by
 
 SIGNIFICANT = 0.05
+FEWEST_SEEDS = 3  # for a score's interval to speak for other seeds too
 
 
 @dataclass(frozen=True)
@@ -70,11 +72,19 @@ Term = tuple[float, Tally]
 
 
 def estimate(tally: Tally) -> Estimate:
-    return _weighted_sum([(1.0, tally)])
+    """Estimate a score. That of two seeds is the score of those two probes.
+
+    Two seeds hardly bound a third: Student's quantile is 12.7, which would hide what both probes
+    plainly reach. So their spread counts as it is, and the interval holds the scores of both.
+    """
+    return _weighted_sum([(1.0, tally)], other_seeds=len(tally.seeds) >= FEWEST_SEEDS)
 
 
 def contrast(these: Sequence[Tally], those: Sequence[Tally]) -> Estimate:
-    """Estimate the mean of `these` minus the mean of `those`, all on the same blocks."""
+    """Estimate the mean of `these` minus the mean of `those`, all on the same blocks.
+
+    One setting is better than another only if other seeds would agree, however few were run.
+    """
     return _weighted_sum(
         [(1 / len(these), tally) for tally in these] + [(-1 / len(those), t) for t in those]
     )
@@ -134,14 +144,16 @@ def _unseen_share(support: int) -> float:
     return float(1 - 0.025 ** (1 / support)) if support else 1.0
 
 
-def _weighted_sum(terms: Sequence[Term]) -> Estimate:
+def _weighted_sum(terms: Sequence[Term], *, other_seeds: bool = True) -> Estimate:
     value = sum(weight * tally.mean for weight, tally in terms)
     blocks = terms[0][1].left_out.shape[1]
     if blocks < 2 or not all(np.isfinite(tally.left_out).all() for _, tally in terms):
         return Estimate(value, nan, nan)
 
     shifts = sum(weight * _centred(tally.left_out).mean(axis=0) for weight, tally in terms)
-    runs = [*_between_runs(terms, of_draws=False), *_between_runs(terms, of_draws=True)]
+    seeds = _between_runs(terms, of_draws=False)
+    runs = [(variance, df if other_seeds else inf, twice) for variance, df, twice in seeds]
+    runs += _between_runs(terms, of_draws=True)
     own = (blocks - 1) / blocks * float(np.sum(shifts**2)) - sum(twice for _, _, twice in runs)
     unpaired = sum(weight * tally.unpaired_error for weight, tally in terms) ** 2
     variances = [(v, df) for v, df, _ in runs] + [(max(own, 0.0), blocks - 1), (unpaired, inf)]

@@ -78,6 +78,20 @@ def test_alike_blocks_give_students_interval_over_the_seeds():
     )
 
 
+@pytest.mark.parametrize("seed_sd", [0, 0.005, 0.05])
+def test_the_interval_of_two_seeds_covers_those_two_probes_and_stays_of_use(seed_sd):
+    generator, words, covered = np.random.default_rng(0), np.full(64, 100.0), []
+    for _ in range(1000):
+        true = generator.normal(1, seed_sd, (2, 1))
+        losses = true + generator.normal(0, 0.04, 64) + generator.normal(0, 0.02, (2, 64))
+        tally = Tally.of_sums((1, 2), losses * words, words)
+        found = estimate(tally)
+        covered.append(found.low <= true.mean() <= found.high)
+        assert found.low < tally.by_seed.min() < tally.by_seed.max() < found.high
+        assert found.high - found.value < np.ptp(tally.by_seed) + 0.02
+    assert np.mean(covered) >= 0.93
+
+
 def test_a_single_block_gives_no_interval():
     analysis = analyse([result(recipe(), scores(0.9, 0.3, blocks=1))])
     (row,) = analysis.criteria.itertuples()

@@ -40,8 +40,14 @@ def methods(findings: Findings, read: str) -> Section:
     blocks = [notes.methods(results, findings.names, findings.units)] if results else []
     blocks += notes.cut_short(results)
     bests = [row.best for row in findings.standings]
-    if any(len(member.setting.seeds) == 1 and is_stepped(member.fit) for member in bests):
+    seeds = {len(member.setting.seeds) for member in bests if is_stepped(member.fit)}
+    if 1 in seeds:
         blocks.append("With one seed, an interval leaves out the variation between seeds.")
+    if 2 in seeds:
+        blocks.append(
+            "With two seeds, a score's interval speaks for those two probes, and a third might "
+            "fall outside it. A difference between settings allows for other seeds."
+        )
     return Section("Methods", "How was it measured?", "", [*blocks, f"Read {read}"])
 
 

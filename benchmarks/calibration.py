@@ -50,6 +50,10 @@ def adds(scan: Any) -> bool:
     return bool(scan.beyond.adds.any())
 
 
+def explained(scan: Any) -> bool:
+    return "alone may explain" in str(scan)
+
+
 def clearly_worse(scan: Any) -> bool:
     return bool(scan.layers.clearly_worse.any())
 
@@ -70,6 +74,7 @@ _FULL = {"compared": True, "covered": True}
 CASES = [
     *both_ways("two classes", worlds.two_classes, 0.8, **_FULL),
     *both_ways("100 rows, 40 columns", worlds.few_rows, 1.5, **_FULL),
+    *both_ways("400 rows, 120 columns", worlds.wide, 1.2, **_FULL),
     *both_ways("a class of 5%", worlds.rare_class, 1.5, **_FULL),
     *both_ways("eight classes", worlds.many_classes, 0.6, **_FULL),
     *both_ways("numbers", worlds.numbers, 0.4, **_FULL),
@@ -87,6 +92,9 @@ CASES = [
     *both_ways("documents in order", worlds.documents, 1.5, **_SIMPLE),
     *both_ways("given splits", worlds.given_splits, 1.1),
     *both_ways("real vectors", worlds.real_vectors, 1),
+    *both_ways("several labels", worlds.several_labels, 1.2),
+    *both_ways("an MLP, given splits", partial(worlds.by_an_mlp, splits=True), 1.5),
+    *both_ways("an MLP, three folds", partial(worlds.by_an_mlp, splits=False), 1.5),
     Case(
         "decodable: random walks",
         partial(worlds.ordered_rows, size=0, memory=0.99),
@@ -127,6 +135,8 @@ CASES = [
         for kind in ("number", "class")
         for size in (0, 1.5)
     ),
+    Case("may explain", partial(worlds.confounded, size=2, kind="number"), explained, False),
+    Case("may explain", partial(worlds.confounded, size=0, kind="number"), explained, True),
     Case(
         "holds, shifted or inverts",
         partial(worlds.elsewhere, sign=0),

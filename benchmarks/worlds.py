@@ -37,6 +37,22 @@ def few_rows(random: Generator, size: float, rows: int = 100) -> World:
     return two_classes(random, size, rows, width=40)
 
 
+def wide(random: Generator, size: float, rows: int = 400) -> World:
+    return two_classes(random, size, rows, width=120)
+
+
+def several_labels(random: Generator, size: float) -> World:
+    """Each row has any of three labels, of which the vectors hold one."""
+    has = random.random((200, 3)) < 0.4
+    labels = [{name for name, own in zip("abc", row, strict=True) if own} for row in has]
+    return {"inputs": shifted(random, has[:, 0], size), "labels": labels}
+
+
+def by_an_mlp(random: Generator, size: float, splits: bool) -> World:
+    world = given_splits(random, size) if splits else two_classes(random, size) | {"folds": 3}
+    return world | {"probe": "mlp"}
+
+
 def sorted_by_label(random: Generator, size: float, rows: int = 200) -> World:
     labels = np.arange(rows) * 2 // rows
     return {"inputs": shifted(random, labels, size), "labels": labels}

@@ -10,6 +10,7 @@ from probing.errors import InputError
 from probing.files import expand_home
 from probing.findings import Choice, Findings, Recommendation
 from probing.findings.standings import Verdict
+from probing.findings.tables import beyond_table
 from probing.findings.text import lines
 from probing.report import answers
 from probing.report.folder import write_alone, write_report
@@ -92,6 +93,11 @@ class Evaluation(Answer):
     def comparisons(self) -> pd.DataFrame:
         """Paired differences between the representations, if there were several."""
         return self._findings.comparisons.copy()
+
+    @property
+    def beyond(self) -> pd.DataFrame:
+        """What the best representation adds to each confound, if a sweep had `beyond`."""
+        return beyond_table(self._findings.main.scanned)
 
     @property
     def erasure(self) -> pd.DataFrame:

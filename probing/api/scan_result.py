@@ -21,7 +21,7 @@ from probing.findings.measured import Measured
 from probing.findings.mistakes import mistakes_files, read_mistakes
 from probing.findings.scans import PROBED, Scanned, transfer_key
 from probing.findings.standings import Verdict, main_score
-from probing.findings.tables import Row, estimate_columns
+from probing.findings.tables import Row, beyond_table, estimate_columns
 from probing.findings.text import lines, slug
 from probing.report.folder import PAGE, csv_files, write_files
 from probing.report.sections.contents import document
@@ -147,12 +147,7 @@ class Scan(Answer):
     @property
     def beyond(self) -> pd.DataFrame:
         """A row for each confound: the `information` that the vectors add to its own, `alone`."""
-        return pd.DataFrame(
-            {"confound": name, "adds": each.adds, "p_value": each.p_value}
-            | estimate_columns("information", each.added)
-            | estimate_columns("alone", each.alone.estimate("information"))
-            for name, each in self._scanned.beyond.items()
-        )
+        return beyond_table(self._scanned)
 
     @property
     def erasure(self) -> pd.DataFrame:

@@ -9,7 +9,7 @@ choice among them.
 
 from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass
-from functools import cached_property
+from functools import cached_property, lru_cache
 from math import inf, log, sqrt
 from typing import Any, Self
 
@@ -107,18 +107,57 @@ class _Part:
     def shuffled(self, plan: Shuffling, generator: np.random.Generator) -> Iterator[Floats]:
         """Yield label sets [some, n, K]: the true labels first, and then the shuffles."""
         yield self.labels[None]
-        groups = np.zeros(len(self.labels), int) if self.groups is None else self.groups
-        mixed = len(np.unique(groups[np.abs(self.labels).max(1) > 1e-6 * self.labels.max()]))
-        at_once, shuffles = max(1, _CELLS_AT_ONCE // self.labels.size), plan.shuffles
-        for start in range(0, shuffles, at_once):
-            count = min(at_once, shuffles - start)
-            # The rows of a run are in order, and so may not be swapped however few runs there are.
-            if mixed >= FEW_GROUPS or (plan.in_runs and self.groups is not None):
-                signs = generator.choice(np.array([-1, 1], np.float32), (count, groups[-1] + 1))
-                yield signs[:, groups, None] * self.labels
+        groups, by_signs = self._strata, self._changes_signs(plan)
+        for count in self._batches(plan):
+            if by_signs:
+                yield _signs(generator, count, groups[-1] + 1)[:, groups, None] * self.labels
             else:
-                keys = groups + generator.random((count, len(groups)))
-                yield self.labels.take(keys.argsort(1), 0)
+                yield self.labels.take(_orders(generator, count, groups), 0)
+
+    def products(self, plan: Shuffling) -> Floats:
+        """Return the inner product of the inputs with the true labels, and with each shuffle."""
+        own, groups = np.einsum("nk,nk->n", self.inputs, self.labels), self._strata
+        if self._changes_signs(plan):
+            sums = np.bincount(groups, own)
+            signs = _signs(Stream.PERMUTED.generator(plan.seed, 1), plan.shuffles, len(sums))
+            return np.append(own.sum(), signs @ sums)
+        found = [own.sum(keepdims=True)]
+        for batch, count in enumerate(self._batches(plan)):
+            orders = _shared_orders(groups.tobytes(), count, plan.seed, batch)
+            found.append(self.labels.take(orders, 0).reshape(count, -1) @ self.inputs.ravel())
+        return np.concatenate(found)
+
+    @property
+    def _strata(self) -> Ints:
+        return np.zeros(len(self.labels), np.int64) if self.groups is None else self.groups
+
+    def _changes_signs(self, plan: Shuffling) -> bool:
+        """Return whether a shuffle draws a sign for each group, or else an order for its rows."""
+        varied = np.abs(self.labels).max(1) > 1e-6 * self.labels.max()
+        # The rows of a run are in order, and so may not be swapped however few runs there are.
+        in_order = plan.in_runs and self.groups is not None
+        return in_order or len(np.unique(self._strata[varied])) >= FEW_GROUPS
+
+    def _batches(self, plan: Shuffling) -> list[int]:
+        """Return how many shuffles to draw at a time, so that they take little memory."""
+        at_once = max(1, _CELLS_AT_ONCE // self.labels.size)
+        return [min(at_once, plan.shuffles - start) for start in range(0, plan.shuffles, at_once)]
+
+
+def _signs(generator: np.random.Generator, count: int, groups: int) -> Floats:
+    return generator.choice(np.array([-1, 1], np.float32), (count, groups))
+
+
+def _orders(generator: np.random.Generator, count: int, groups: Ints) -> Ints:
+    """Return random orders [count, n] of the rows, in which each stays in its group."""
+    return np.asarray((groups + generator.random((count, len(groups)))).argsort(1))
+
+
+@lru_cache(maxsize=12)
+def _shared_orders(groups: bytes, count: int, seed: int, batch: int) -> Ints:
+    """Return such orders, drawn once for all the fits that a sweep tests on the same rows."""
+    generator = Stream.PERMUTED.generator(seed, 2 + batch)
+    return _orders(generator, count, np.frombuffer(groups, np.int64)).astype(np.int16)
 
 
 class VectorTest:
@@ -243,7 +282,7 @@ def prediction_evidence(objective: Objective, scored: Predictions, plan: Shuffli
     guesses = objective.bounded(scored.ranked[rows]) @ projection
     labels = objective.as_columns(scored.labels[rows], outputs) @ projection
     statistics = [
-        np.hstack([np.tensordot(s, part.inputs) for s in part.shuffled(plan, generator)])
+        part.products(plan)
         for part in _parts(guesses, labels, plan.groups[rows], plan.in_runs)
         if part.groups is not None or not plan.drifts
     ]

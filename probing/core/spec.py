@@ -300,6 +300,8 @@ class Scores:
     dominant: tuple[int, float] | None = added(None)
     # The factor by which cross-validated scores vary more than their blocks show.
     inflation: float = added(1.0)
+    # The standard errors by which the probe of all folds may do better than the folds' own.
+    headroom: float = added(0.0)
 
     @property
     def loss(self) -> float:

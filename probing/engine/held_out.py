@@ -80,7 +80,7 @@ class Scorer:
     def test(self, found: Validation) -> Scores:
         scored, priors = self._scored(found.outputs), self.prior.losses
         scores = self._scores(scored, found.losses, priors, self._blocks)
-        return replace(scores, inflation=self._inflation(found))
+        return self._with_training_noise(scores, found)
 
     def tested(self, found: Validation, fit: Fit, sites: Sequence[Validation]) -> Scores:
         """Return the test scores of a choice among these sites, with all that a verdict needs."""
@@ -101,19 +101,25 @@ class Scorer:
         nats, rows = np.max([each.limit for each in sites], axis=0).tolist()
         return replace(scores, limit=Limit(nats if nats < inf else None, int(rows)))
 
-    def _inflation(self, found: Validation) -> float:
-        """Return how much more a cross-validated score varies than its blocks show.
+    def _with_training_noise(self, scores: Scores, found: Validation) -> Scores:
+        """Add what the blocks of a cross-validated score cannot show of the probe that is kept.
 
-        Each row is scored once but also trains the other folds' probes, and the blocks show only
-        the first (Bates et al. 2023). The second is estimated by a jackknife over training folds.
+        Each row is scored once but also trains the other folds' probes (Bates et al. 2023). A
+        jackknife over the training folds measures that variance. It counts twice: in the folds'
+        probes, and in the kept one. That one also learns from one more fold, and since learning
+        curves flatten, it gains at most what the fold before added.
         """
-        if not len(found.replicates) or not np.isfinite(found.replicates).all():
-            return 1.0
+        if not len(found.replicates) or not np.isfinite([*found.replicates, found.shorter]).all():
+            return scores
         gains = self.prior.losses - found.losses
-        seen = np.square(np.bincount(self._blocks, gains - gains.mean())).sum()
+        if not (seen := np.square(np.bincount(self._blocks, gains - gains.mean())).sum()) > 0:
+            return scores
         sums = np.array([np.bincount(self._blocks, each) for each in found.replicates])
         unseen = (len(sums) - 1) * sums.var(0).sum()
-        return round(sqrt(1 + min(unseen / seen, 1)), 3) if seen > 0 else 1.0
+        inflation = sqrt(1 + 2 * min(unseen / seen, 1))  # a pair of rows adds no more than that
+        last_fold = max(float((found.shorter - found.losses).sum()), 0)
+        headroom = last_fold / sqrt(seen) / inflation
+        return replace(scores, inflation=round(inflation, 3), headroom=round(headroom, 3))
 
     def untuned(self, outputs: Outputs) -> Scores:
         """Score outputs that had no inner trials, so that each round sets its own confidence."""

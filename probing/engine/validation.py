@@ -31,6 +31,7 @@ class Validation:
     dev_outputs: Outputs  # the final choice's, on the rows that chose it
     dev_losses: Floats
     replicates: Floats  # [folds - 1, tested]: the losses of probes that each lacked one more fold
+    shorter: Floats  # [tested]: the mean loss of such probes, at the choice of the row's own round
     evidence: Floats = field(default_factory=lambda: np.zeros(0))  # of the test of its vectors
     limit: Floats = field(default_factory=lambda: np.zeros(0))  # a `Limit`, with inf for None
 
@@ -81,11 +82,17 @@ def validate(learner: Learner, design: Design, objective: Objective) -> Validati
         outputs = _in_order(design, each.inner, [found[t].outputs[choice] for t in each.inner])
         return Predictions(outputs, labels[design.rows(*(t.held_out for t in each.inner))])
 
-    outer, tested, losses = [each.outer for each in design.rounds], [], []
+    def losses_of(trial: Trial, choice: int, dev: Predictions) -> Floats:
+        own = Predictions(found[trial].outputs[choice], found[trial].labels)
+        return objective.losses(own, dev)
+
+    outer, tested, losses, shorter = [each.outer for each in design.rounds], [], [], []
     for each, choice in zip(design.rounds, choices, strict=False):
-        own_rows = Predictions(found[each.outer].outputs[choice], found[each.outer].labels)
-        tested.append(own_rows.outputs)
-        losses.append(objective.losses(own_rows, on_dev(each, choice)))
+        dev = on_dev(each, choice)
+        tested.append(found[each.outer].outputs[choice])
+        losses.append(losses_of(each.outer, choice, dev))
+        fewer = [t for t in inner if t.held_out == each.outer.held_out and t != each.outer]
+        shorter.append(np.mean([losses_of(t, choice, dev) for t in fewer or [each.outer]], 0))
     replicates = defaultdict(list)  # a fold is predicted by an inner trial of each other round
     for each, choice in zip(design.rounds, choices, strict=False):
         for trial in each.inner if len(outer) > 1 else ():
@@ -97,6 +104,7 @@ def validate(learner: Learner, design: Design, objective: Objective) -> Validati
         dev_outputs=on_dev(final, choices[-1]).outputs,
         dev_losses=_in_order(design, final.inner, [inner[t][choices[-1]] for t in final.inner]),
         replicates=np.array([_in_order(design, outer, r) for r in by_trial]),
+        shorter=_in_order(design, outer, shorter),
     )
 
 
@@ -109,13 +117,15 @@ def choose(validations: Sequence[Validation], design: Design) -> tuple[Ints, Val
 def joined(by_round: Sequence[Validation], design: Design) -> Validation:
     """Return the last validation, with each round's rows predicted by that round's own."""
     final = by_round[-1]
-    outputs, losses, replicates = final.outputs.copy(), final.losses.copy(), final.replicates.copy()
+    outputs, losses, shorter = final.outputs.copy(), final.losses.copy(), final.shorter.copy()
+    replicates = final.replicates.copy()
     for at, own in enumerate(by_round[:-1]):
         rows = design.round_of == at
         outputs[rows], losses[rows] = own.outputs[rows], own.losses[rows]
+        shorter[rows] = own.shorter[rows]
         if len(replicates):
             replicates[:, rows] = own.replicates[:, rows]
-    return replace(final, outputs=outputs, losses=losses, replicates=replicates)
+    return replace(final, outputs=outputs, losses=losses, replicates=replicates, shorter=shorter)
 
 
 def _in_order(design: Design, trials: Sequence[Trial], by_trial: Sequence[Any]) -> Any:

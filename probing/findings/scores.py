@@ -6,11 +6,12 @@ from math import inf, isnan, log, log2, nan, sqrt
 from typing import Literal, Self
 
 import numpy as np
+from scipy.special import ndtri
 
 from probing.core.measures import Measure
 from probing.core.objectives.classes import log_prior
 from probing.core.spec import Result, Scores, Statistic, Summary
-from probing.findings.intervals import Estimate, Tally, estimate, reversible, within
+from probing.findings.intervals import SIGNIFICANT, Estimate, Tally, estimate, reversible, within
 
 HeldOut = Literal["dev", "test"]
 
@@ -129,6 +130,23 @@ class Evidence:
         self, measure: Measure, found: Tally, scores: Scores, information: float
     ) -> Estimate:
         """Return a measure's interval, held to what the test set can show."""
+        bounded = self._interval(measure, found, scores, information)
+        if scores.headroom and not isnan(bounded.low):
+            factor = 1 + scores.headroom / ndtri(1 - SIGNIFICANT / 2)
+            value, low, high = astuple(bounded)
+            if measure.is_error:
+                low = max(value - factor * (value - low), 0 if low >= 0 else -inf)
+            else:
+                high = min(value + factor * (high - value), measure.high)
+            bounded = Estimate(value, float(low), float(high))
+        if measure.name == "information" and self.label_counts:  # K classes hold at most log K
+            most = log(len(self.label_counts))
+            return Estimate(*(min(each, most) for each in astuple(bounded)))
+        return bounded
+
+    def _interval(
+        self, measure: Measure, found: Tally, scores: Scores, information: float
+    ) -> Estimate:
         own, plain = statistic(scores, measure.name), estimate(found)
         if own and own.interval:
             return Estimate(plain.value, *(end + plain.value - own.value for end in own.interval))
@@ -138,11 +156,7 @@ class Evidence:
             plain = reversible(plain, -max(information, 0), self._loss_support)
             discrete = self.label_counts or self.least_constant_loss is not None
             return within(plain, 0 if discrete else -inf, inf, self.groups)
-        bounded = self._bounded(measure, plain, own)
-        if measure.name == "information" and self.label_counts:  # K classes hold at most log K
-            most = log(len(self.label_counts))
-            return Estimate(*(min(each, most) for each in astuple(bounded)))
-        return bounded
+        return self._bounded(measure, plain, own)
 
     def difference(self, measure: Measure, plain: Estimate, scores: Scores) -> Estimate:
         """Hold the interval of a paired difference, `plain`, to what the test set can show."""

@@ -19,6 +19,7 @@ from probing.findings.intervals import Estimate
 from probing.findings.measured import Measured
 from probing.findings.missing_fits import Gap
 from probing.findings.names import Names, recipe_name
+from probing.findings.scans import Scanned
 from probing.findings.scores import code_bits, compression, result_value, scores_of, statistic
 from probing.findings.settings import Setting
 
@@ -289,3 +290,13 @@ def ablation_table(profiles: Sequence[Profile], names: Names, units: LossUnit) -
         )
 
     return frame(row(profile, effect) for profile in profiles for effect in profile.effects)
+
+
+def beyond_table(scanned: Scanned | None) -> pd.DataFrame:
+    """Return a row for each confound of a scan, with what the vectors add to it."""
+    return pd.DataFrame(
+        {"confound": name, "adds": each.adds, "p_value": each.p_value}
+        | estimate_columns("information", each.added)
+        | estimate_columns("alone", each.alone.estimate("information"))
+        for name, each in (scanned.beyond if scanned else {}).items()
+    )

@@ -67,8 +67,10 @@ def _against_baselines(row: Standing, scanned: Scanned) -> Iterator[str]:
 def _beyond(name: str, found: Beyond) -> str:
     added, alone = with_interval(found.added), number(found.alone.test["information"])
     verdict = "add information" if found.adds else "are not shown to add information"
+    faint = ", though this probe does not clearly gain by it"
     return (
-        f"Beyond {name}, the vectors {verdict} (p = {found.p_value:.2g}): {added} nats, where "
+        f"Beyond {name}, the vectors {verdict} (p = {found.p_value:.2g})"
+        f"{faint if found.adds and not found.added.low > 0 else ''}: {added} nats, where "
         f"{name} alone gives {alone}."
     )
 

@@ -7,6 +7,7 @@ import pandas as pd
 import pytest
 
 import probing
+from probing.cli.scan import main as scan_command
 from probing.core.measures import MEASURES
 from probing.engine import scanner
 
@@ -119,3 +120,31 @@ def test_one_trained_probe_serves_every_test_set(run, tiny, banks):
         ((key, alone),) = run(*given, f"test_on={name}", root=name).items()
         assert together[key].test.loss == pytest.approx(alone.test.loss, abs=1e-5)
         assert together[key].curve == alone.curve
+
+
+def test_confounds_the_positive_class_and_grouping_mean_the_same_in_every_command(run, tiny):
+    model = next(each for each in tiny if each.startswith("encoder.name=")).partition("=")[2]
+    frame = pd.concat([THINGS[:60]] * 2, ignore_index=True)
+    frame["label"] = np.where(frame.label == frame.label[0], "deceptive", "honest")
+    frame["size"] = frame.statement.str.len()
+    frame.to_csv("things.csv", index=False)
+    keys = [each for each in TABLE if not each.startswith(("corpus.group", "encoder.name"))]
+    keys += [f"encoder.name={model}", "encoder.layer=1", "probe=logistic", "probe.C=1", "folds=3"]
+    keys += ["beyond=[size,kind]", "positive=deceptive"]
+    flags = ["things.csv", "--text", "statement", "--model", model, "--layers", "1", "--C", "1"]
+    flags += ["--folds", "3", "--beyond", "size", "kind", "--positive", "deceptive"]
+
+    for grouped in True, False:
+        scan = probing.scan(
+            frame.statement, frame.label, model=model, layers=1, C=1, folds=3, positive="deceptive",
+            beyond={"size": frame["size"], "kind": frame.kind}, groups=None if grouped else False,
+        )  # fmt: skip
+        run(*keys, f"corpus.find_groups={grouped}", root=f"sweep {grouped}")
+        scan_command([*flags, "--out", f"scan {grouped}", *([] if grouped else ["--no-grouping"])])
+        exact, scores = told(scan)
+        assert ("kept together" in str(scan)) == grouped
+        assert scan.best.probe.classes == ("honest", "deceptive")
+        for other in map(probing.load_results, (f"sweep {grouped}", f"scan {grouped}")):
+            assert told(other) == (exact, pytest.approx(scores, abs=1e-3))
+            assert "recall_at_1pct_fpr" in other._findings.headline.test
+            pd.testing.assert_frame_equal(other.beyond, scan.beyond, atol=1e-3)

@@ -7,7 +7,10 @@ import numpy as np
 import pandas as pd
 import pytest
 from scipy import stats
-from sklearn.metrics import roc_curve
+from sklearn.linear_model import LogisticRegression
+from sklearn.metrics import log_loss, roc_curve
+from sklearn.pipeline import make_pipeline
+from sklearn.preprocessing import StandardScaler
 
 import probing
 from probing.errors import InputError
@@ -317,3 +320,21 @@ def test_a_label_that_cannot_be_told_from_the_order_of_the_rows_is_said_to_be_so
     halves, times = (probing.scan(walks, y) for y in (np.arange(300) // 150, np.arange(300) / 7))
     assert "the order of the rows alone" in first_sentence(halves)
     assert any("sorted by their label" in line for line in times.warnings)
+
+
+def test_an_interval_reaches_as_far_as_the_last_fold_took_the_probes():
+    given = world(worlds.two_classes, 1.5, 600, 150)
+    result = probing.scan(**given, C=0.01)
+    inputs, labels, folds = given["inputs"], given["labels"], result.predictions.fold.to_numpy()
+
+    def loss(tested, *unused):
+        train, test = ~np.isin(folds, (tested, *unused)), folds == tested
+        probe = make_pipeline(StandardScaler(), LogisticRegression(C=0.01, tol=1e-8))
+        chances = probe.fit(inputs[train], labels[train]).predict_proba(inputs[test])
+        return log_loss(labels[test], chances)
+
+    added = np.mean([loss(a, b) - loss(a) for a in range(5) for b in range(5) if a != b])
+    found, errors = result.best.test["information"], result.best.test["loss"]
+    assert added > 0.005
+    assert (found.high - found.value) - (found.value - found.low) == pytest.approx(added, rel=0.05)
+    assert errors.value - errors.low > errors.high - errors.value

@@ -6,6 +6,7 @@ import numpy as np
 import pytest
 import torch
 
+from probing.core.controls import CONTROLS
 from probing.core.objectives import OBJECTIVES
 from tests.blobs import VECTORS, blobs, fit, views
 
@@ -76,3 +77,13 @@ def test_baselines_equal_counting_by_hand():
     summary = OBJECTIVES["classes"].summary(examples).test
     assert summary.lookup_accuracy == np.mean([guess(form) == label for form, label in test])
     assert summary.majority_accuracy == np.mean([guess(None) == label for _, label in test])
+
+
+def test_swapped_groups_take_their_labels_from_one_other_group_each():
+    sizes = np.random.default_rng(0).integers(1, 9, 50)
+    groups = np.repeat(np.arange(50), sizes)
+    examples = replace(EXAMPLES, labels=np.arange(len(groups)), sentences=groups)
+    drawn = CONTROLS["swapped_groups"].labels(examples, OBJECTIVES["classes"], 0)
+    donors = [set(groups[drawn[groups == group]]) for group in range(50)]
+    assert sorted(donor for (donor,) in donors) == list(range(50))
+    assert sum(donor == {group} for group, donor in enumerate(donors)) < 5

@@ -9,6 +9,7 @@ from scipy.sparse import csgraph
 from probing.core.examples import Examples
 from probing.core.measures import MEASURES
 from probing.core.objectives import OBJECTIVES, Predictions
+from probing.core.permutation import Shuffling, p_value, prediction_evidence
 from probing.core.spec import SPLITS, Data, Optimizer, Probe, Representation
 from probing.engine.grid import Grid
 from probing.findings import analyse
@@ -106,6 +107,24 @@ def test_the_losses_are_hewitt_and_mannings(case):
     by_word = np.concatenate([own.sum(1) / (len(own) - 1) for own in errors if len(own) > 1])
     losses = DISTANCE.losses(scored, scored)
     assert losses[losses != 0] == pytest.approx(-stats.laplace.logpdf(by_word, 0, by_word.mean()))
+
+
+@pytest.mark.parametrize("objective", [DISTANCE, DEPTH])
+def test_the_permutation_test_finds_a_faint_tree_and_none_in_noise(objective):
+    trees = random_trees(40)
+    groups = np.repeat(np.arange(len(trees)), [*map(len, trees)])
+    # With an axis for each word's edge, squared distances and lengths are those of the tree.
+    paths = [gold_distances(t) == gold_depths(t)[:, None] - gold_depths(t) for t in trees]
+    exact = np.concatenate([own @ np.eye(len(own), LONGEST) for own in paths])
+
+    def found(signal, seed):
+        points = signal * exact + np.random.default_rng(seed).standard_normal(exact.shape)
+        plan = Shuffling(np.arange(len(groups)), groups, 199, seed)
+        evidence = prediction_evidence(objective, Predictions(points, np.concatenate(trees)), plan)
+        return p_value([evidence]) <= 0.05
+
+    assert sum(found(0, seed) for seed in range(100)) <= stats.binom.ppf(0.99, 100, 0.05)
+    assert sum(found(1.5, seed) for seed in range(20)) >= 18
 
 
 @pytest.mark.parametrize("objective", [DISTANCE, DEPTH])

@@ -14,7 +14,7 @@ def _loss_gap(name: str, title: str, worse: str, better: str, unit: str = "nats"
 MEASURES = (
     Measure("information", "information", "nats"),  # the prior's loss less the probe's
     Measure("acc", "accuracy", "accuracy", 0, 1, objective="classes"),
-    Measure("loss", "loss", "nats"),
+    Measure("loss", "loss", "nats", is_error=True),
     _accuracy_gap("t_acc", "selectivity", "control_task"),
     _loss_gap("t_ent", "loss gap", "control_task", "probing"),
     _accuracy_gap("f_acc", "accuracy gap", "control_function"),

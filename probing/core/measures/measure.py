@@ -46,6 +46,7 @@ class Measure:
     task: str = "probing"
     less: str | None = None
     detects: bool = False  # whether it is about the last class, and so needs a positive one
+    is_error: bool = False  # whether less is better
 
     @property
     def score(self) -> str:

@@ -44,7 +44,7 @@ def mae(scored: Predictions, blocks: Ints) -> Computed | None:
 MEASURES = (
     Measure("r2", "R2", "", high=1, objective="numbers", compute=r2),
     Measure(
-        "mae", "mean absolute error", "the labels' units", low=0,
+        "mae", "mean absolute error", "the labels' units", low=0, is_error=True,
         objective="numbers", compute=mae,
     ),
     Measure("correlation", "correlation", "", -1, 1, objective="numbers", compute=correlation),

@@ -10,6 +10,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 from numpy.random import Generator
+from scipy import signal
 
 import probing
 
@@ -22,10 +23,10 @@ def shifted(random: Generator, labels: np.ndarray, size: float, width: int = 20)
 
 
 def drifting(random: Generator, rows: int, width: int, memory: float) -> np.ndarray:
-    values = random.normal(size=(rows, width))
-    for row in range(1, rows):
-        values[row] = memory * values[row - 1] + (1 - memory**2) ** 0.5 * values[row]
-    return values
+    """Return unit noise, in which each row has the correlation `memory` with the one before."""
+    shocks = random.normal(size=(rows, width))
+    shocks[1:] *= np.sqrt(1 - memory**2)
+    return np.asarray(signal.lfilter([1], [1, -memory], shocks, axis=0))
 
 
 def two_classes(random: Generator, size: float, rows: int = 200, width: int = 20) -> World:

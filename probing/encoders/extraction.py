@@ -102,7 +102,8 @@ class Pass:
             finite = np.isfinite(vectors).all(axis=1)
             if finite.all():
                 continue
-            sentence = [each for each in batch for _ in self._rows[each]][finite.argmin()]
+            owners = np.repeat(batch, [len(self._rows[each]) for each in batch])
+            sentence = self._culprit(list(dict.fromkeys(owners[~finite].tolist())))
             layer = "" if representation.layer is None else f" at layer {representation.layer}"
             way_out = "Check the model's weights, or choose another encoder"
             if representation.dtype == "float16":
@@ -111,6 +112,13 @@ class Pass:
                 f"{self.name} gave NaN or infinity{layer} for {self._where(sentence)} "
                 f"({' '.join(self._words[sentence])[:80]!r}). Nothing was cached. {way_out}"
             )
+
+    def _culprit(self, sentences: Sequence[int]) -> int:
+        """Return the first that is not finite alone. In a tree of prefixes, NaN spreads to all."""
+        for sentence in sentences if len(sentences) > 1 else ():
+            if not all(np.isfinite(each).all() for each in self.reading.vectors([sentence])):
+                return sentence
+        return sentences[0]
 
 
 def _by_number(sentence: int) -> str:

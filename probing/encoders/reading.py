@@ -27,8 +27,12 @@ def parts_of(pooling: str) -> int:
 
 
 class Reading(Protocol):
-    batches: list[list[int]]  # sentence numbers; each sentence with words is in one batch
     unknown_words: int
+
+    @property
+    def batches(self) -> list[list[int]]:
+        """Return the sentence numbers of each batch. Each sentence with words is in one."""
+        ...
 
     def vectors(self, batch: Sequence[int]) -> list[Vectors]:
         """Return [words, width] for each representation: these sentences' words, in order."""

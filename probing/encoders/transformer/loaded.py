@@ -90,6 +90,17 @@ def check_in_place(config: Any, name: str) -> None:
         )
 
 
+def has_hooks(model: Any) -> bool:
+    """Return whether the model's passes call any hooks, besides those that transformers leaves."""
+    from torch.nn.modules import module as everywhere
+
+    tables = [everywhere._global_forward_hooks, everywhere._global_forward_pre_hooks]
+    for module in model.modules():
+        tables += [module._forward_hooks, module._forward_pre_hooks]
+    hooks = [hook for table in tables for hook in [*table.values()]]
+    return not all(str(getattr(h, "__module__", "")).startswith("transformers.") for h in hooks)
+
+
 @contextmanager
 def left_as_found(model: Any) -> Iterator[None]:
     """Put the model in eval mode, and then restore each module's attributes, buffers and hooks.

@@ -73,6 +73,7 @@ class OpenModel:
             )
         self.network = text_network(self.model, source.name)
         self.device = _input_device(self.network)
+        self.dtype: torch.dtype = next(self.network.parameters()).dtype
         pieces = [each for each in tokenizer(_TRIAL_TEXT)["input_ids"] if each < known] or [0]
         endless = cycle(pieces)
         trial = self.batch([[*islice(endless, TRIAL_LENGTH)] for _ in range(TRIAL_INPUTS)])
@@ -219,7 +220,7 @@ class Runner:
         self, spec: EncoderSpec, representations: Sequence[Representation], device: str,
         *, whole: bool = False,
     ) -> None:  # fmt: skip
-        self._whole = whole
+        self._whole, self.batch_size = whole, spec.batch_size
         self.wanted = wanted = representations[0]
         self.widths = [each.width // parts_of(each.pooling) for each in representations]
         self._spec, self._representations, self._device = spec, representations, device
@@ -260,14 +261,18 @@ class Runner:
         ]
         self.limit = stated_limit(opened.network, self._source.config, self.tokenizer)
 
+    @property
+    def batch_pieces(self) -> int:
+        return _CPU_BATCH_PIECES if self.opened.device.type == "cpu" else _GPU_BATCH_PIECES
+
     def batches(self, lengths: Sequence[int]) -> list[list[int]]:
         """Batch the non-empty inputs by number, longest first so a lack of memory shows early."""
-        pieces = _CPU_BATCH_PIECES if self.opened.device.type == "cpu" else _GPU_BATCH_PIECES
+        pieces = self.batch_pieces
         padded = _LONGEST_PADDED if self.opened.stack.ignores_padding else 0
 
         def fits(length: int, batch: list[int]) -> bool:
             longest = lengths[batch[0]]
-            room = self._spec.batch_size or pieces // longest
+            room = self.batch_size or pieces // longest
             return len(batch) < room and (longest <= padded or length == longest)
 
         batches: list[list[int]] = []
@@ -281,8 +286,11 @@ class Runner:
 
     def states(self, inputs: Sequence[list[int]]) -> list[torch.Tensor]:
         """Return [inputs, longest, width] for each representation, for one of `batches`."""
+        return self.read(self.opened.batch(inputs))
+
+    def read(self, batch: Batch) -> list[torch.Tensor]:
         checked = []
-        found = self.opened.read(self.taps, self.opened.batch(inputs))
+        found = self.opened.read(self.taps, batch)
         for wanted, width, states in zip(self._representations, self.widths, found, strict=True):
             if states is None or states.shape[2] != width:
                 raise InputError(

@@ -24,7 +24,8 @@ Watcher = Callable[[Tensor | None], None]
 
 class Batch(NamedTuple):
     ids: Tensor  # [inputs, longest], padded on the right, which shifts no position
-    mask: Tensor
+    mask: Tensor  # of the same shape; for trees of prefixes, added to the attention scores
+    positions: Tensor | None = None  # only for trees
 
     @classmethod
     def of(cls, inputs: Sequence[Sequence[int]], padding: int, device: torch.device) -> "Batch":
@@ -58,6 +59,8 @@ def forward(network: Any, batch: Batch, *, all_states: bool = False) -> Any:
     known = inspect.signature(network.forward).parameters
     takes_any = any(each.kind is each.VAR_KEYWORD for each in known.values())
     usual = {"attention_mask": batch.mask, "output_hidden_states": all_states}
+    if batch.positions is not None:
+        usual["position_ids"] = batch.positions
     optional = {"use_cache": False, "output_attentions": False, "return_dict": True}
     return network(
         input_ids=batch.ids,

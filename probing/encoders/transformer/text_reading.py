@@ -5,8 +5,10 @@ import logging
 import re
 from collections.abc import Iterator, Sequence
 from datetime import datetime
+from functools import cached_property
 from typing import Any, NamedTuple
 
+import numpy as np
 import torch
 
 from probing.corpus.chats import Chat
@@ -14,6 +16,7 @@ from probing.encoders.reading import MAX_CHARACTERS, POOLED, Input, Vectors, Whe
 from probing.encoders.transformer.model_files import first_line
 from probing.encoders.transformer.opening import Runner
 from probing.encoders.transformer.pieces import check_offsets, frame_of, marker_ids, overlapping
+from probing.encoders.transformer.schedule import Schedule
 from probing.errors import InputError
 
 log = logging.getLogger(__name__)
@@ -46,17 +49,23 @@ class TextReading:
         unknown = tokenizer.unk_token_id
         is_own = unknown not in (tokenizer.bos_token_id, tokenizer.eos_token_id)
         self.unknown_words = sum(unknown in each.ids for each in self._texts) if is_own else 0
-        self.batches = runner.batches([len(each.ids) for each in self._texts])
+
+    @property
+    def batches(self) -> list[list[int]]:
+        return self._schedule.batches
 
     def vectors(self, batch: Sequence[int]) -> list[Vectors]:
-        texts = [self._texts[at] for at in batch]
-        spans = [slice(each.pooled.start, each.pooled.stop) for each in texts]
-        return [
-            torch.cat([self._pool(row[s].float()) for row, s in zip(states, spans, strict=True)])
-            .cpu()
-            .numpy()
-            for states in self._runner.states([each.ids for each in texts])
+        texts, schedule = [self._texts[at] for at in batch], self._schedule
+        if schedule.has_trees(batch):
+            by_site, places = schedule.read_trees(batch)
+        else:
+            by_site, places = schedule.read_padded([each.ids for each in texts])
+        pooled = [
+            own[each.pooled.start : each.pooled.stop]
+            for own, each in zip(places, texts, strict=True)
         ]
+        rows, counts = torch.from_numpy(np.concatenate(pooled)), [len(each) for each in pooled]
+        return [self._pool(each, rows.to(each.device), counts).cpu().numpy() for each in by_site]
 
     def pooled_ids(self, sentence: int) -> list[list[int]]:
         ids, _, pooled, _ = self._texts[sentence]
@@ -67,10 +76,21 @@ class TextReading:
             ids, text, pooled, _ = self._texts[at]
             yield Input(ids, list(pooled), [row] * len(pooled), text, text)
 
-    def _pool(self, tokens: torch.Tensor) -> torch.Tensor:
-        if self._runner.wanted.by_token:
-            return tokens
-        return (torch.amax if self._runner.wanted.pooling == "max" else torch.mean)(tokens, 0)[None]
+    @cached_property
+    def _schedule(self) -> Schedule:
+        texts, by_token = self._texts, self._runner.wanted.by_token
+        lengths = [len(each.ids) for each in texts]
+        vectors = [len(each.pooled) if by_token else 1 for each in texts]
+        return Schedule(self._runner, lengths, vectors, lambda at: texts[at].ids)
+
+    def _pool(self, states: torch.Tensor, rows: torch.Tensor, counts: list[int]) -> torch.Tensor:
+        """Pool these rows of the states, of which each text in turn has its count."""
+        if self._runner.wanted.by_token or len(rows) == len(counts):
+            return states[rows].float()
+        pool = torch.amax if self._runner.wanted.pooling == "max" else torch.mean
+        return torch.stack(
+            [pool(states.index_select(0, own).float(), 0) for own in rows.split(counts)]
+        )
 
     def _tokenize(self, text: str, where: str, limit: int | None = None) -> Tokenized:
         """Return the text's tokens, after a start token if it needs one, and at most `limit`."""

@@ -2,15 +2,18 @@
 
 from bisect import bisect_left, bisect_right
 from collections.abc import Iterator, Sequence
+from functools import cached_property
 from itertools import chain, pairwise
 from typing import NamedTuple
 
+import numpy as np
 import torch
 
 from probing.encoders.reading import POOLED, Input, Vectors, Where, Words
 from probing.encoders.transformer.network import window_size
 from probing.encoders.transformer.opening import Runner
 from probing.encoders.transformer.pieces import pieces_of
+from probing.encoders.transformer.schedule import Schedule, States
 from probing.errors import InputError
 
 MAX_PIECES_PER_SENTENCE = 200_000
@@ -25,8 +28,12 @@ class TransformerReading:
         self.unknown_words = pieces.unknown_words()
         frame, lengths = len(self._opening) + len(pieces.closing), self._lengths(where)
         runner.load(pieces.by_text())
-        self.batches = runner.batches([length and length + frame for length in lengths])
+        self._framed = [length and length + frame for length in lengths]
         self._room = window_size(runner.limit) - frame
+
+    @property
+    def batches(self) -> list[list[int]]:
+        return self._schedule.batches
 
     def vectors(self, batch: Sequence[int]) -> list[Vectors]:
         inputs = list(self.inputs(batch))
@@ -34,9 +41,13 @@ class TransformerReading:
         greatest = self._runner.wanted.pooling == "max"
         start = -torch.inf if greatest else 0.0
         sums = [torch.full((rows, w), start, dtype=torch.float32) for w in self._runner.widths]
-        # More than one call only for a sentence of many windows.
-        for some in self._runner.batches([len(each.ids) for each in inputs]):
-            self._add_pieces([inputs[at] for at in some], sums)
+        if self._schedule.has_trees(batch):
+            self._add_pieces(inputs, self._schedule.read_trees(batch), sums)
+        else:
+            # More than one call only for a sentence of many windows.
+            for numbers in self._runner.batches([len(each.ids) for each in inputs]):
+                some = [inputs[at] for at in numbers]
+                self._add_pieces(some, self._schedule.read_padded([s.ids for s in some]), sums)
         counts = torch.tensor([row for each in inputs for row in each.rows]).bincount()
         pooled = sums if greatest else [total.div_(counts[:, None]) for total in sums]
         return [each.view(rows // len(self._parts), -1).numpy() for each in pooled]
@@ -44,6 +55,15 @@ class TransformerReading:
     def pooled_ids(self, sentence: int) -> list[list[int]]:
         ids, words = self._pieces.sentence(sentence)
         return [ids[own.start : own.stop] for own in words]
+
+    @cached_property
+    def _schedule(self) -> Schedule:
+        # Pieces are copied before they are pooled, so each counts as a vector.
+        return Schedule(self._runner, self._framed, self._framed, self._in_one_window)
+
+    def _in_one_window(self, sentence: int) -> list[int] | None:
+        ids = self._pieces.sentence(sentence).ids
+        return self._opening + ids + self._pieces.closing if len(ids) <= self._room else None
 
     def _lengths(self, where: Where) -> list[int]:
         lengths = [len(self._pieces.sentence(at).ids) for at in range(len(self._words))]
@@ -78,15 +98,15 @@ class TransformerReading:
                 )
             first_row += len(parts)
 
-    def _add_pieces(self, inputs: Sequence[Input], sums: Sequence[torch.Tensor]) -> None:
-        by_layer = self._runner.states([each.ids for each in inputs])
-        length = by_layer[0].shape[1]
-        positions = [length * i + at for i, each in enumerate(inputs) for at in each.positions]
+    def _add_pieces(
+        self, inputs: Sequence[Input], read: States, sums: Sequence[torch.Tensor]
+    ) -> None:
+        places = [own[each.positions] for own, each in zip(read.places, inputs, strict=True)]
         rows = torch.tensor([row for each in inputs for row in each.rows], dtype=torch.long)
-        chosen = torch.tensor(positions, dtype=torch.long)
-        for states, total in zip(by_layer, sums, strict=True):
+        chosen = torch.from_numpy(np.concatenate(places))
+        for states, total in zip(read.by_site, sums, strict=True):
             # Summed on the CPU, where the order of the additions is fixed.
-            pieces = states.flatten(0, 1)[chosen].cpu().float()
+            pieces = states[chosen].cpu().float()
             if self._runner.wanted.pooling == "max":
                 total.scatter_reduce_(0, rows[:, None].expand_as(pieces), pieces, "amax")
             else:

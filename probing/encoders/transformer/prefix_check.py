@@ -22,7 +22,7 @@ log = logging.getLogger(__name__)
 DECOYS = 8  # the fewest pieces of other inputs in a trial's tree
 _TRUNK, _SHORT = 4, 8  # pieces before the decoys, and in the input of the small trial
 _LARGEST_TREE = 4096  # its mask takes 64 MB
-_FLOAT32_ROUNDING = 2e-5  # relative to a vector's norm
+_FLOAT32_ROUNDING = 1e-5  # relative to a vector's norm
 _OBEYS_MASKS = ("eager", "sdpa")  # flash attention takes only lengths
 # Config keys for a length beyond which attention is cut off, or positions are scaled.
 _LENGTH_KEY = re.compile(
@@ -114,10 +114,13 @@ def _present(found: list[Tensor | None]) -> list[Tensor]:
 
 
 def _close(ours: Sequence[Tensor], theirs: Sequence[Tensor], rounding: float) -> bool:
-    return all(
-        ((one.float() - other.float()).norm(dim=-1) <= rounding * other.float().norm(dim=-1)).all()
-        for one, other in zip(ours, theirs, strict=True)
-    )
+    """Return whether each site's relative errors are within `rounding`, or twice it at worst."""
+    for one, other in zip(ours, theirs, strict=True):
+        norms = other.float().norm(dim=-1).clamp(min=torch.finfo(torch.float32).tiny)
+        errors = (one.float() - other.float()).norm(dim=-1) / norms
+        if not (errors.mean() <= rounding and errors.max() <= 2 * rounding):  # also if NaN
+            return False
+    return True
 
 
 def _positive_numbers(value: Any, key: str = "") -> Iterator[tuple[str, float]]:

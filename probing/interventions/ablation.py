@@ -2,7 +2,7 @@
 
 from collections import Counter
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import cached_property
 from typing import NamedTuple
 
@@ -16,6 +16,7 @@ from probing.core.objectives import OBJECTIVES
 from probing.core.spec import Ablated, Fit, Representation, Result, Split
 from probing.encoders.extraction import model_reading
 from probing.encoders.reading import ModelReading, Words
+from probing.encoders.transformer.lower_blocks import LowerBlocks, blocks_to_skip
 from probing.encoders.transformer.opening import Runner
 from probing.encoders.transformer.sites import Change, Tap, editable
 from probing.encoders.transformer.stack import Batch, by_piece
@@ -95,9 +96,12 @@ class Marks:
 
 
 @dataclass
-class _Moved:
-    """Two sums of squares: of what an eraser changes, and of the vectors about their mean."""
+class _Erasure:
+    """An eraser, and what it has done to the test batches so far."""
 
+    eraser: LeaceEraser
+    measures: list[Floats] = field(default_factory=list)
+    # Two sums of squares: of what it changes, and of the vectors about their mean.
     change: float = 0.0
     total: float = 0.0
 
@@ -129,23 +133,29 @@ class Ablator:
         layer, examples = fits[0].representation, self._subject.examples
         summary = OBJECTIVES[fits[0].data.objective].summary(examples)
         about = summary, provenance(self._device), self._unknown_words
-        with progress_bar(f"Erasing layer {layer.layer}", len(fits), "erasure", leave=False) as bar:
-            results = []
-            for fit in fits:
-                results.append(
-                    Result(fit, "solved", 0, 0, (), None, None, *about, ablated=self._ablated(fit))
-                )
-                bar.update()
-        return results
+        sums, _ = self._fitted[layer]
+        erasures = [_Erasure(sums.eraser(self._draws.index(fit.task_seed))) for fit in fits]
+        self._measure(layer, erasures)
+        return [
+            Result(fit, "solved", 0, 0, (), None, None, *about, ablated=self._ablated(fit, each))
+            for fit, each in zip(fits, erasures, strict=True)
+        ]
 
-    def _ablated(self, fit: Fit) -> Ablated:
-        sums, held_out = self._fitted[fit.representation]
-        eraser, moved = sums.eraser(self._draws.index(fit.task_seed)), _Moved()
-        tap, (blocks, counts, intact) = self._taps[fit.representation], self._intact
-        erased = np.concatenate([
-            self._observer.measure(each.inputs, (tap, self._erasing(tap, eraser, each, moved)))
-            for each in self._marks.batches("test")
-        ])  # fmt: skip
+    def _measure(self, layer: Representation, erasures: Sequence[_Erasure]) -> None:
+        """Run each test batch under all erasers in turn, and the blocks below the layer once."""
+        tap, total = self._taps[layer], len(self._intact[1]) * len(erasures)
+        below = blocks_to_skip(self._runner.opened, tap)
+        with progress_bar(f"Erasing layer {layer.layer}", total, "input", leave=False) as bar:
+            for marked in self._marks.batches("test"):
+                lower = LowerBlocks(below)
+                for each in erasures:
+                    edit = tap, self._erasing(tap, each, marked)
+                    each.measures.append(self._observer.measure(marked.inputs, edit, lower))
+                    bar.update(len(marked.inputs))
+
+    def _ablated(self, fit: Fit, erasure: _Erasure) -> Ablated:
+        (_, held_out), (blocks, counts, intact) = self._fitted[fit.representation], self._intact
+        eraser, erased = erasure.eraser, np.concatenate(erasure.measures)
         if not np.isfinite(erased).all():
             raise InputError(
                 f"with layer {fit.representation.layer} erased, the model gives NaN or infinity. "
@@ -160,13 +170,13 @@ class Ablator:
             intact_sums=tuple(intact_sums.tolist()),
             erased_sums=tuple(erased_sums.tolist()),
             rank=len(eraser.proj_right),
-            moved=moved.change / moved.total if moved.total else 0.0,
+            moved=erasure.change / erasure.total if erasure.total else 0.0,
             spared=self._marks.spared_share(),
             before=held_out.scores(fit.data, None) if checked else None,
             after=held_out.scores(fit.data, eraser) if checked else None,
         )
 
-    def _erasing(self, tap: Tap, eraser: LeaceEraser, marked: Marked, moved: _Moved) -> Change:
+    def _erasing(self, tap: Tap, erasure: _Erasure, marked: Marked) -> Change:
         time_first = self._runner.opened.stack.time_first and tap.in_block
 
         def change(states: Tensor) -> Tensor:
@@ -174,11 +184,11 @@ class Ablator:
             shape = Batch(marked.open, marked.open)
             view = by_piece(changed, shape, time_first=time_first)
             assert view is not None
-            own, opened = on_device(eraser, states.device), marked.open.to(states.device)
+            own, opened = on_device(erasure.eraser, states.device), marked.open.to(states.device)
             before = view[opened].float()
             view[opened] = (after := own(before)).to(states.dtype)
-            moved.change += float((after - before).square().sum())
-            moved.total += float((before - own.bias).square().sum())
+            erasure.change += float((after - before).square().sum())
+            erasure.total += float((before - own.bias).square().sum())
             return changed
 
         return change

@@ -17,6 +17,7 @@ from probing.encoders.extraction import model_reading
 from probing.encoders.reading import Input
 from probing.encoders.texts import lay_out
 from probing.encoders.transformer.configs import is_decoder
+from probing.encoders.transformer.lower_blocks import LowerBlocks, blocks_to_skip
 from probing.encoders.transformer.model_files import first_line
 from probing.encoders.transformer.opening import Runner
 from probing.encoders.transformer.sites import Change, Tap, adding, editable, edited
@@ -66,11 +67,18 @@ class Observer:
         """Return, for each input, how many numbers its measure is the sum of."""
         return [1 if self._behaviour else len(self._scored(each.input)) for each in inputs]
 
-    def measure(self, inputs: Sequence[Numbered], edit: tuple[Tap, Change] | None = None) -> Floats:
+    def measure(
+        self,
+        inputs: Sequence[Numbered],
+        edit: tuple[Tap, Change] | None = None,
+        lower: LowerBlocks | None = None,
+    ) -> Floats:
+        """Return each input's measure. Calls on the same inputs may share the `lower` blocks."""
         opened = self._opened
         batch = opened.batch([each.input.ids for each in inputs])
         with opened.running(), edited(opened.stack, *edit) if edit else nullcontext():
-            outputs = first_tensor(forward(opened.model, batch))
+            with lower.run_once() if lower else nullcontext():
+                outputs = first_tensor(forward(opened.model, batch))
             assert outputs is not None
             by_token = outputs.ndim == 3 and outputs.shape[1] == batch.ids.shape[1]
             return np.array([
@@ -114,14 +122,16 @@ def responses(
     found = np.zeros((len(steps), len(strengths), len(texts)))
     with runner.opened.running():
         tap = editable(runner.opened.stack, runner.taps[0])
+    below = blocks_to_skip(runner.opened, tap)
     inputs = [Numbered(*each) for each in enumerate(reading.inputs(range(len(texts))))]
     with progress_bar("Steering", len(steps) * len(texts), "text", leave=False) as bar:
         for batch in observer.batches(inputs):
-            numbers, alone = [each.number for each in batch], observer.measure(batch)
+            numbers, lower = [each.number for each in batch], LowerBlocks(below)
+            alone = observer.measure(batch, lower=lower)
             for step, by_strength in zip(torch.from_numpy(steps), found, strict=True):
                 for strength, values in zip(strengths, by_strength, strict=True):
                     if strength:
                         edit = tap, adding(strength * step)
-                        values[numbers] = observer.measure(batch, edit) - alone
+                        values[numbers] = observer.measure(batch, edit, lower) - alone
                 bar.update(len(batch))
     return found

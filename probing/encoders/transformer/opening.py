@@ -11,6 +11,7 @@ import torch
 from torch import Tensor
 
 from probing.core.spec import Representation
+from probing.encoders import last_model
 from probing.encoders.encoder_spec import DeviceMap, EncoderSpec
 from probing.encoders.reading import parts_of
 from probing.encoders.transformer import sites
@@ -64,6 +65,8 @@ class OpenModel:
         self.source, self.tokenizer = source, tokenizer
         self.identity = source, dtype, untrained_seed, device, spec.device_map, whole
         kept = None if isinstance(source, LoadedModel) else _kept.get(self.identity)
+        if kept is None:
+            last_model.release()
         known = vocabulary_size(source)
         padding = tokenizer.pad_token_id or 0
         self._padding = padding if padding < known else 0  # masked, so any ID will do
@@ -82,6 +85,8 @@ class OpenModel:
             self.stack = (
                 kept.stack if kept else find_stack(self.network, depth, trial, self._padding)
             )
+        if last_model.is_keeping() and not isinstance(source, LoadedModel):
+            last_model.hold(_kept.setdefault(self.identity, self))
 
     def batch(self, inputs: Sequence[Sequence[int]]) -> Batch:
         return Batch.of(inputs, self._padding, self.device)

@@ -9,6 +9,7 @@ import torch
 import transformers
 
 import probing
+import probing.api.scanning  # now, or the engine would import the `device_name` that `card` patches
 from tests.features.families import save_family
 
 WORDS = [["The", "cat", "sat"], ["Dogs"]]
@@ -70,6 +71,7 @@ def card(monkeypatch):
     """torch seems to have a card, and probes are still trained on the CPU."""
     monkeypatch.setattr(torch.cuda, "device_count", lambda: 1)
     monkeypatch.setattr(torch.cuda, "is_available", lambda: True)
+    monkeypatch.setattr(torch.cuda, "get_device_name", lambda _: "a card")
     monkeypatch.setattr("probing.training.options.device_name", lambda _: "cpu")
     return "cuda:0"
 

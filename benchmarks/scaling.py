@@ -16,9 +16,12 @@ from tempfile import TemporaryDirectory
 import numpy as np
 import psutil
 import pytorch_lightning  # noqa: F401  (its import is no part of any case)
+import torch
 from steps import VECTORS, paper_bank, random_workload
+from threadpoolctl import threadpool_limits
+from worlds import power_law
 
-from probing import evaluate
+from probing import evaluate, scan
 from probing.core.spec import Fit, Probe
 from probing.training.options import TrainerOptions
 from probing.training.packing import pack, weight_count
@@ -102,7 +105,40 @@ def checkpoints() -> Figures:
     return {"state_mb": state / 1e6, "largest_mb": max(sizes) / 1e6, "last_mb": sizes[-1] / 1e6}
 
 
+def tenfold(what: str) -> Figures:
+    """Time a scan at its usual size, and with ten times the rows, classes, numbers or layers."""
+
+    def given(times: int) -> tuple[np.ndarray, np.ndarray]:
+        if what == "rows":
+            return power_law(20_000 * times, 8)
+        if what == "classes":
+            return power_law(2000, 40, classes=20 * times)
+        vectors, labels = power_law(2000, 40)
+        if what == "layers":
+            return np.stack([np.roll(vectors, at, 1) for at in range(5 * times)]), labels
+        random = np.random.default_rng(0)
+        readout = vectors @ random.normal(size=(40, 20 * times))
+        return vectors, readout + random.normal(size=readout.shape)
+
+    torch.set_num_threads(1)
+    seconds, figures = [], {}
+    with threadpool_limits(1):
+        str(scan(*power_law(100, 8)))
+        for data in given(1), given(10):
+            with measured(figures):
+                start = time.thread_time()
+                str(scan(*data))
+                seconds.append(time.thread_time() - start)
+    growth = {
+        "seconds": seconds[0],
+        "seconds_tenfold": seconds[1],
+        "ratio": seconds[1] / seconds[0],
+    }
+    return growth | {"added_gb": figures["added_gb"]}
+
+
 CASES = {
+    **{f"scan_{what}": partial(tenfold, what) for what in ("rows", "classes", "numbers", "layers")},
     "largest_bank_spanish": largest_bank,
     "epoch_english": partial(epoch, 1),
     "epoch_english_x10": partial(epoch, 10),

@@ -40,16 +40,16 @@ def main() -> None:
     parser.add_argument("--table", type=Path, help="a CSV of texts, labels 0 and 1, and groups")
     parser.add_argument("--cache", type=Path, help="for the activations")
     arguments, figures = parser.parse_args(), {}
-    layers, labels, _ = statements.load(arguments.table, arguments.cache)
+    smol, labels, _ = statements.load(arguments.table, arguments.cache, 15)
     texts = (pd.read_csv(arguments.table) if arguments.table else statements.sums()).iloc[:, 0]
     gpt2 = probing.activations(texts, "openai-community/gpt2", -1, cache=arguments.cache)[-1]
     cases = {
-        "140 rows": (layers[15], 140, 0.5),
-        "1,000 rows": (layers[15], 1000, 0.5),
+        "140 rows": (smol, 140, 0.5),
+        "1,000 rows": (smol, 1000, 0.5),
         "GPT-2, 140 rows": (gpt2, 140, 0.5),
         "GPT-2, 1,000 rows": (gpt2, 1000, 0.5),
-        "95:5, 140 rows": (layers[15], 140, 0.05),
-        "95:5, 500 rows": (layers[15], 500, 0.05),
+        "95:5, 140 rows": (smol, 140, 0.05),
+        "95:5, 500 rows": (smol, 500, 0.05),
     }
     for name, (vectors, rows, share) in cases.items():
         with warnings.catch_warnings(action="ignore"):

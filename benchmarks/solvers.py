@@ -1,4 +1,4 @@
-"""Time the logistic path and `scan` beside scikit-learn, on one thread of a quiet machine."""
+"""Time the logistic path and `scan` beside scikit-learn, in CPU seconds of one thread."""
 
 import argparse
 import threading
@@ -19,6 +19,7 @@ from sklearn.linear_model import LogisticRegression, LogisticRegressionCV
 from sklearn.model_selection import GroupKFold, PredefinedSplit
 from sklearn.preprocessing import StandardScaler
 from threadpoolctl import threadpool_limits
+from worlds import power_law
 
 import probing
 from probing.core.solvers import C_PATH
@@ -29,12 +30,13 @@ from probing.training.solvers.linear import Problem
 LAYER, FOLDS, SHUFFLES = 15, 5, 20
 STRENGTHS = np.logspace(-4, 2, 7).tolist()
 ENGLISH = 204_585, 25_148, 768, 17  # training words, dev words, width, classes
+Figures = dict[str, float]
 
 
 def timed(work: Callable[[], Any]) -> tuple[float, Any]:
-    start = time.perf_counter()
+    start = time.thread_time()
     result = work()
-    return time.perf_counter() - start, result
+    return time.thread_time() - start, result
 
 
 def our_paths(vectors: np.ndarray, label_sets: np.ndarray, folds: list, strengths: list) -> list:
@@ -177,42 +179,66 @@ def large() -> dict[str, float]:
     }
 
 
-def notebook_loop(layers: np.ndarray, labels: np.ndarray, groups: np.ndarray) -> None:
-    """As `scan` validates: in each of 5 folds, C is tuned on the other 4 and then refitted."""
-    for vectors in layers:
-        for train, test in GroupKFold(FOLDS).split(vectors, groups=groups):
-            scaler = StandardScaler().fit(vectors[train])
-            rows = scaler.transform(vectors[train])
-            inner = list(GroupKFold(FOLDS - 1).split(rows, groups=groups[train]))
-            scores = their_paths(rows, labels[train], inner, list(C_PATH)).scores_
-            model = LogisticRegression(C=C_PATH[scores.mean((0, 1)).argmax()]).fit(
-                rows, labels[train]
-            )
-            model.predict_proba(scaler.transform(vectors[test]))
+def notebook_loop(vectors: np.ndarray, labels: np.ndarray, folds: np.ndarray) -> None:
+    """As `scan` validates: in each fold, C is tuned on the other folds and then refitted."""
+    for train, test in PredefinedSplit(folds).split():
+        scaler = StandardScaler().fit(vectors[train])
+        rows = scaler.transform(vectors[train])
+        scores = their_paths(rows, labels[train], PredefinedSplit(folds[train]), [*C_PATH]).scores_
+        model = LogisticRegression(C=C_PATH[scores.mean((0, 1)).argmax()]).fit(rows, labels[train])
+        model.predict_proba(scaler.transform(vectors[test]))
 
 
-def scan(layers: np.ndarray, labels: np.ndarray, groups: np.ndarray) -> dict[str, float]:
-    ours, _ = timed(lambda: str(probing.scan(layers, labels, groups=groups)))
-    theirs, _ = timed(partial(notebook_loop, layers, labels, groups))
-    return {"seconds_scan": ours, "seconds_sklearn_loop": theirs, "scan_speedup": theirs / ours}
+def scan(name: str, vectors: np.ndarray, labels: np.ndarray, groups: Any = None) -> Figures:
+    """Time a scan of one layer, and compare its probe with a converged one of scikit-learn."""
+
+    def answered() -> Any:
+        result = probing.scan(vectors, labels, groups=groups)
+        return result if str(result) else None
+
+    ours, result = timed(answered)
+    theirs, _ = timed(partial(notebook_loop, vectors, labels, result.predictions.fold.to_numpy()))
+    rows, strength = StandardScaler().fit_transform(vectors.astype(float)), result.layers.C[0]
+    exact = LogisticRegression(C=strength, solver="newton-cg", tol=1e-9).fit(rows, labels)
+    gap = np.abs(exact.predict_proba(rows) - result.best.probe.predict_proba(vectors)).max()
+    found = {"seconds": ours, "seconds_sklearn": theirs, "speedup": theirs / ours, "gap": gap}
+    return {f"scan_{name}_{figure}": float(value) for figure, value in found.items()}
+
+
+def wide_layer() -> Figures:
+    """Set a scan of one layer of a large model against the decomposition that it must make."""
+    vectors, labels = power_law(10_000, 4096)
+    seconds, (peak, _) = timed(partial(with_peak, lambda: str(probing.scan(vectors, labels))))
+    table = torch.from_numpy(vectors)
+    limit, _ = timed(lambda: torch.linalg.eigh(table.T @ table))
+    return {
+        "wide_seconds": seconds,
+        "wide_seconds_gram_and_eigh": limit,
+        "wide_ratio": seconds / limit,
+        "wide_extra_layers": peak / vectors.nbytes,
+    }
 
 
 def main() -> None:
-    parser = argparse.ArgumentParser(description=__doc__)
+    parser, parts = argparse.ArgumentParser(description=__doc__), ["wide", "small", "scan", "large"]
     parser.add_argument("--json", action="store_true", help="print the figures as JSON")
-    parser.add_argument("--only", choices=["small", "large", "scan"], help="one case alone")
+    parser.add_argument("--only", nargs="+", choices=parts, default=parts)
     parser.add_argument("--table", type=Path, help="a CSV of texts, labels 0 and 1, and groups")
     parser.add_argument("--cache", type=Path, help="for the activations")
     arguments, figures = parser.parse_args(), {}
-    if arguments.only != "large":
-        layers, labels, groups = statements.load(arguments.table, arguments.cache)
+    real = partial(statements.load, arguments.table, arguments.cache, LAYER)
     torch.set_num_threads(1)
     with threadpool_limits(1), warnings.catch_warnings(action="ignore"):
-        if arguments.only in (None, "small"):
-            figures |= small(layers[LAYER], labels, groups)
-        if arguments.only in (None, "scan"):
-            figures |= scan(layers, labels, groups)
-        if arguments.only in (None, "large"):
+        str(probing.scan(*power_law(100, 8)))  # its imports are no part of any case
+        if "wide" in arguments.only:
+            figures |= wide_layer()
+        if "small" in arguments.only:
+            figures |= small(*real())
+        if "scan" in arguments.only:
+            figures |= scan("real", *real())
+            figures |= scan("power_law", *power_law(2500, 1024))
+            figures |= scan("20_classes", *power_law(2500, 1024, classes=20))
+        if "large" in arguments.only:
             figures |= large()
     show(figures, as_json=arguments.json)
 

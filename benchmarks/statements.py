@@ -24,11 +24,13 @@ def sums() -> pd.DataFrame:
     return pd.DataFrame(rows, columns=["statement", "label", "group"])
 
 
-def load(table: Path | None, cache: Path | None) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-    """[layers, rows, width], the labels and the groups. A table's first three columns are used."""
+def load(
+    table: Path | None, cache: Path | None, layer: int
+) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+    """Return a layer's vectors, the labels and the groups, from a table's first three columns."""
     texts, labels, groups = (
         column for _, column in (pd.read_csv(table) if table else sums()).iloc[:, :3].items()
     )
     cache = cache or Path(tempfile.gettempdir(), "probe-select-benchmarks")
-    vectors = np.stack(list(probing.activations(texts, MODEL, cache=cache).values()))
+    vectors = np.array(probing.activations(texts, MODEL, layer, cache=cache)[layer])
     return vectors, labels.to_numpy(), pd.factorize(groups)[0]

@@ -29,6 +29,16 @@ def drifting(random: Generator, rows: int, width: int, memory: float) -> np.ndar
     return np.asarray(signal.lfilter([1], [1, -memory], shocks, axis=0))
 
 
+def power_law(rows: int, width: int, classes: int = 2) -> tuple[np.ndarray, np.ndarray]:
+    """Return vectors whose kth principal axis has the variance 1 / k, and their classes."""
+    random, falling = np.random.default_rng(0), np.arange(1, width + 1, dtype=np.float32) ** -0.5
+    labels = random.permutation(rows) % classes
+    means = 0.7 * random.standard_normal((classes, width), np.float32) * falling
+    turn = np.linalg.qr(random.standard_normal((width, width), np.float32))[0]
+    own = random.standard_normal((rows, width), np.float32) + means[labels]
+    return own * falling @ turn, labels
+
+
 def two_classes(random: Generator, size: float, rows: int = 200, width: int = 20) -> World:
     labels = random.permutation(rows) % 2
     return {"inputs": shifted(random, labels, size, width), "labels": labels}

@@ -1,6 +1,7 @@
 """`probing.scan`: from texts or vectors to an answer, with predictions in the caller's terms."""
 
 from collections.abc import Iterator, Mapping, Sequence
+from contextlib import nullcontext
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any
@@ -27,6 +28,7 @@ from probing.core.spec import Probe
 from probing.corpus.cells import Column, Splits, cells
 from probing.corpus.dataset import Dataset, Groups
 from probing.devices import Device, resolve_device
+from probing.encoders.last_model import last_model_kept
 from probing.encoders.vectors import dense
 from probing.engine import values
 from probing.engine.execute import Plan, execute
@@ -157,7 +159,8 @@ def scan(
     }
     loaded = any(not isinstance(each.model, str | Path) for each in encoders)
     root = None if cache is None or loaded else expand_home(cache)
-    answers = {name: _answer(*each, options, root) for name, each in asked.items()}
+    with last_model_kept() if also_test else nullcontext():
+        answers = {name: _answer(*each, options, root) for name, each in asked.items()}
     return Scans.of(answers) if isinstance(labels, Mapping) else answers[None]
 
 

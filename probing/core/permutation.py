@@ -11,7 +11,7 @@ from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass
 from functools import cached_property, lru_cache
 from math import inf, log, sqrt
-from typing import Any, Self
+from typing import Any, NamedTuple, Self
 
 import numpy as np
 
@@ -29,7 +29,7 @@ FEW_GROUPS = 8  # with fewer, signs could not give a small p, so rows swap label
 _MOST_COLUMNS = 16  # wider labels are projected at random
 _MOST_CELLS = 40_000  # rows times columns in a test of predictions, which every fit is given
 _FEWEST_GROUPS = 200  # that a sample keeps, if there are as many
-_CELLS_AT_ONCE = 2**22
+_CELLS_AT_ONCE = 2**20
 _PENALTIES = np.array([0.1, 1, 10, 100])  # of ridge, in units of the mean eigenvalue
 _EXTREME = 5  # times the usual distance of a row from the middle
 _ONE_SIDED = 1.645  # standard errors, for 95%
@@ -63,6 +63,14 @@ class Shuffling:
         return np.sort(generator.permutation(chosen)[:most])
 
 
+class Decomposed(NamedTuple):
+    """The centred vectors of the first n examples, with their principal axes, the largest last."""
+
+    rows: Floats  # [n, width]
+    directions: Floats  # [r, width]
+    variances: Floats  # [r]: the sum of squares along each
+
+
 @dataclass(frozen=True, eq=False)
 class _Part:
     """Centred inputs and labels: the groups' means or, with `groups`, the deviations from those."""
@@ -71,6 +79,7 @@ class _Part:
     labels: Floats
     groups: Ints | None = None
     share: float = 1.0  # of the labels' variance
+    known: Decomposed | None = None  # the inputs' axes, if a solver has found them already
 
     @property
     def units(self) -> int:
@@ -79,7 +88,9 @@ class _Part:
 
     @cached_property
     def axes(self) -> tuple[Floats, Floats]:
-        return _principal_axes(self.inputs)
+        if self.known is None:
+            return _principal_axes(self.inputs)
+        return _left_axes(self.inputs, self.known.directions.T, self.known.variances)
 
     @cached_property
     def kept(self) -> Floats:
@@ -153,7 +164,7 @@ def _orders(generator: np.random.Generator, count: int, groups: Ints) -> Ints:
     return np.asarray((groups + generator.random((count, len(groups)))).argsort(1))
 
 
-@lru_cache(maxsize=12)
+@lru_cache(maxsize=48)
 def _shared_orders(groups: bytes, count: int, seed: int, batch: int) -> Ints:
     """Return such orders, drawn once for all the fits that a sweep tests on the same rows."""
     generator = Stream.PERMUTED.generator(seed, 2 + batch)
@@ -169,19 +180,34 @@ class VectorTest:
     Args:
         vectors: gives the vectors of some examples.
         labels: of all examples, from the objective's `as_columns`.
+        known: saves a decomposition, if the test reads just those rows as they are.
     """
 
-    def __init__(self, vectors: Callable[[Ints], Any], labels: Any, plan: Shuffling) -> None:
+    def __init__(
+        self, vectors: Callable[[Ints], Any], labels: Any, plan: Shuffling,
+        known: Decomposed | None = None,
+    ) -> None:  # fmt: skip
         self._plan, self._generator = plan, Stream.PERMUTED.generator(plan.seed)
         places = plan.sample(MOST_ROWS, self._generator)
         self._rows, self._groups = plan.rows[places], plan.groups[places]
         self._labels = labels[self._rows] @ _projection(labels.shape[1], self._generator)
         self._unread = labels.shape[1] / self._labels.shape[1]
-        self._inputs = _tamed(np.asarray(vectors(self._rows)))
+        if known and not np.array_equal(self._rows, np.arange(len(known.rows))):
+            known = None
+        self._inputs = _tamed(known.rows if known else np.asarray(vectors(self._rows)))
+        self._known = known if known and self._inputs is known.rows else None
 
     @cached_property
     def _parts(self) -> list[_Part]:
-        return list(_parts(self._inputs, self._labels, self._groups, self._plan.in_runs))
+        return self._parts_with(self._labels)
+
+    def _parts_with(self, labels: Floats) -> list[_Part]:
+        if self._known is None or self._plan.in_runs or (np.diff(self._groups) == 0).any():
+            return list(_parts(self._inputs, labels, self._groups, self._plan.in_runs))
+        centred = labels - labels.mean(0)
+        if not (self._known.variances.any() and _varies(centred, labels)):
+            return []
+        return [_Part(self._inputs, centred.astype(np.float32), known=self._known)]
 
     @property
     def has_many_groups(self) -> bool:
@@ -195,14 +221,16 @@ class VectorTest:
             axes, kept = part.axes[0], part.kept
             # A row's share in its own fit shows only how extreme it is, and so is left out. So is
             # the share of the next run, whose likeness may be due to the order alone.
-            own = kept @ np.square(axes).T
+            own = np.hstack([kept @ np.square(some).T for some in _in_batches(axes)])
             explained = [
                 kept @ np.square(np.tensordot(axes, sets, (0, 1))).sum(2)
                 - own @ np.square(sets).sum(2).T
                 - (part.between_neighbours(sets) if plan.in_runs else 0)
                 for sets in part.shuffled(plan, self._generator)
             ]
-            statistics += list(np.hstack(explained))
+            # If no row resembles another, the rounding of that difference is all that is left.
+            by_penalty, rounding = np.hstack(explained), 1e-5 * own @ np.square(part.labels).sum(1)
+            statistics += list(by_penalty[by_penalty.std(1) > rounding])
         return _largest(statistics, plan.shuffles)
 
     def evidence_beyond(self, confound: Floats) -> Floats:
@@ -246,7 +274,7 @@ class VectorTest:
         if values is not None:
             scaled = values[self._rows] / spread(values)
             own = scaled @ _projection(values.shape[1], Stream.PERMUTED.generator(self._plan.seed))
-            found.append(self._bound(_parts(self._inputs, own, self._groups, self._plan.in_runs)))
+            found.append(self._bound(self._parts_with(own)))
         nats, needed = np.max(found, axis=0).tolist()
         return Limit(nats if nats < inf else None, round(max(needed, 2) * len(self._plan.rows)))
 
@@ -299,12 +327,16 @@ def _tamed(inputs: Any) -> Any:
     """Pull extreme rows in towards the rest, which they would otherwise drown."""
     if not len(inputs):
         return inputs
-    centred = inputs - np.median(inputs[:: 1 + len(inputs) // 200], axis=0)
-    lengths = np.linalg.norm(centred, axis=1, keepdims=True)
+    middle = np.median(inputs[:: 1 + len(inputs) // 200], axis=0)
+    lengths = np.hstack([np.linalg.norm(some - middle, axis=1) for some in _in_batches(inputs)])
     if not 0 < (most := _EXTREME * np.median(lengths)) < lengths.max():
         return inputs
-    pulled = centred * (most / np.maximum(lengths, most))
+    pulled = (inputs - middle) * (most / np.maximum(lengths, most))[:, None]
     return pulled / spread(pulled)  # the extreme rows had set the columns' scales
+
+
+def _in_batches(table: Any) -> list[Any]:
+    return np.array_split(table, 1 + table.size // _CELLS_AT_ONCE)
 
 
 def _projection(columns: int, generator: np.random.Generator) -> Floats:
@@ -376,9 +408,23 @@ def _principal_axes(inputs: Floats) -> tuple[Floats, Floats]:
     """Return the left singular vectors [n, r] and the squared singular values."""
     wide = inputs.shape[1] > len(inputs)
     variances, axes = np.linalg.eigh(inputs @ inputs.T if wide else inputs.T @ inputs)
-    real = variances > (1e-6 if inputs.dtype == np.float32 else 1e-12) * variances[-1]
-    variances, axes = variances[real], axes[:, real]
-    return axes if wide else inputs @ axes / np.sqrt(variances), variances
+    if not wide:
+        return _left_axes(inputs, axes, variances)
+    first = _rounding_axes(inputs, variances)
+    return axes[:, first:], variances[first:]
+
+
+def _left_axes(inputs: Floats, right: Floats, variances: Floats) -> tuple[Floats, Floats]:
+    """Return the same from the right singular vectors [width, r]."""
+    first = _rounding_axes(inputs, variances)
+    left = inputs @ right[:, first:]
+    left /= np.sqrt(variances[first:])
+    return left, variances[first:]
+
+
+def _rounding_axes(inputs: Floats, variances: Floats) -> int:
+    """Return how many of these rising variances are mere rounding."""
+    return int(np.sum(variances <= (1e-6 if inputs.dtype == np.float32 else 1e-12) * variances[-1]))
 
 
 def _largest(statistics: list[Floats], shuffles: int) -> Floats:

@@ -421,6 +421,6 @@ class Result:
     facts: dict[str, float] | None = added(None)  # about the inputs, for the warnings
     ablated: Ablated | None = added(None)
     layer_weights: tuple[float, ...] = added(())  # that a mix has learnt; they sum to 1
-    path_losses: tuple[float, ...] = added(())  # the dev loss at each strength of `Probe.path`
+    path_losses: tuple[float, ...] = added(())  # the dev loss along `Probe.path`, until it ended
     strength: float | None = added(None)  # the one of them that was chosen
     procedure: Procedure | None = added(None)

@@ -123,7 +123,7 @@ def _near_copies(points: Any) -> Ints:
     """
     count, squares = min(_NEIGHBOURS, len(points) // 4), np.square(points).sum(1)
     neighbours, logs = [], []
-    for part in np.array_split(np.arange(len(points)), 1 + len(points) ** 2 // 2**23):
+    for part in np.array_split(np.arange(len(points)), 1 + len(points) ** 2 // 2**21):
         distances = squares[part, None] + squares - 2 * points[part] @ points.T
         distances[np.arange(len(part)), part] = np.inf
         nearest = distances.argpartition(count)[:, : count + 1]

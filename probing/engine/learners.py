@@ -3,17 +3,18 @@
 import warnings
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, replace
-from functools import cache
-from typing import Any
+from functools import cache, cached_property
+from typing import Any, NamedTuple
 
 import numpy as np
 import torch
 from scipy import sparse
+from torch import Tensor
 
 from probing.core.examples import Examples, Floats, Ints
 from probing.core.objectives import Objective, Outputs
 from probing.core.objectives.classes import UNSEEN_COUNT
-from probing.core.solvers import default_solver, is_stepped
+from probing.core.solvers import SOLVERS, default_solver, is_stepped
 from probing.core.spec import Data, Fit, Representation
 from probing.corpus.confounds import curves
 from probing.corpus.dataset import DEV_FOLDS, draw_folds
@@ -25,15 +26,33 @@ from probing.training.outcome import Session
 from probing.training.packing import pack
 from probing.training.scoring import Candidate, forward_of, predict
 from probing.training.solvers import train_stage
+from probing.training.solvers.descent import TOLERANCE
+from probing.training.solvers.folds import MOST_NUMBERS, SharedTable
 from probing.training.trained import TrainedProbe, kept_beside
 from probing.training.views import Views
 from probing.training.workload import Stage, Workload
 
 _MOST_NGRAMS = 5000
+_WIDTH_A_NUMBER = 100
+_ROUGHLY = 1e-3  # the tolerance of probes of shuffled labels, which only give a baseline
 
-# From the examples to train on and those to score, to each candidate's outputs [candidates, n, K]
-# and whether it converged.
-Learner = Callable[[Ints, Ints], tuple[Outputs, Sequence[bool]]]
+
+class Task(NamedTuple):
+    """The examples to train on, and those to predict."""
+
+    train: Ints
+    scored: Ints
+
+
+class Step(NamedTuple):
+    """What one candidate, such as one strength of a path, predicts in each task."""
+
+    outputs: Sequence[Outputs]  # [scored, K] each
+    converged: bool = True
+    may_end: bool = False  # whether the candidates to come may be skipped if the loss is rising
+
+
+Learner = Callable[[Sequence[Task]], Iterator[Step]]
 
 
 @dataclass(frozen=True, eq=False)
@@ -44,21 +63,115 @@ class Probes:
     workload: Workload
     options: TrainerOptions
 
-    def __call__(self, train: Ints, scored: Ints) -> tuple[Outputs, Sequence[bool]]:
-        views, outcomes = self._train(train)
-        candidates = [
-            Candidate(fit, forward_of(fit, outcome.weights, views))
-            for fit, outcome in zip(self.fits, outcomes, strict=True)
-        ]
-        outputs = np.stack(list(predict(candidates, views, scored)))
-        return outputs, [outcome.stop != "unconverged" for outcome in outcomes]
+    def __call__(self, tasks: Sequence[Task]) -> Iterator[Step]:
+        done = 0
+        for step in self._together(tasks):
+            yield step
+            done += 1
+        if self.fits[done:]:
+            yield from replace(self, fits=self.fits[done:])._in_turn(tasks)
+
+    @cached_property
+    def views(self) -> Views:
+        """The vectors as the probe of all training rows reads them: scaled, and perhaps erased."""
+        train = self.workload.examples.numbers("train")
+        return Views(self.workload, Stage(train, train[:0], train[:0]), self._device)
+
+    @cached_property
+    def shared(self) -> SharedTable | None:
+        """The table on which all folds are solved together, if these probes can be."""
+        fit, examples = self.fits[0], self.workload.examples
+        if fit.probe.solver not in ("logistic", "ridge") or not fit.data.folds:
+            return None
+        if fit.representation.erased:  # each training set has an eraser of its own
+            return None
+        view = self.views[fit]
+        width, outputs = view.inputs.width, len(view.prior)
+        # Ridge has a closed form, which is cheaper unless the table is wide for its labels.
+        by_formula = fit.probe.solver == "ridge" and width < _WIDTH_A_NUMBER * outputs
+        if by_formula or len(examples.labels) * width > MOST_NUMBERS:
+            return None
+        return SharedTable(view, examples.splits["train"].stop)
 
     def trained(self, candidate: int, train: Ints) -> TrainedProbe:
         """Return one candidate as the probe that a user holds."""
         fit, classes = self.fits[candidate], self.workload.examples.classes
-        views, (outcome,) = replace(self, fits=[fit])._train(train)
-        beside = kept_beside(fit, outcome.weights, views)
-        return TrainedProbe.of(fit, views[fit].inputs.width, classes, outcome.weights, beside)
+        views, weights = self.views, None
+        if self.shared and len(train) == len(self.shared):
+            path = self.fits[candidate % 4 : candidate + 1 : 4]  # a few steps, as warm starts
+            found = list(self._solutions([train], [[fit]], [path]))[len(path) - 1 :]
+            weights = self.shared.uncentred(found[0][0]) if found else None
+        if weights is None:
+            views, (outcome,) = replace(self, fits=[fit])._train(train)
+            weights = outcome.weights
+        beside = kept_beside(fit, weights, views)
+        return TrainedProbe.of(fit, views[fit].inputs.width, classes, weights, beside)
+
+    def of_controls(self, tasks: Sequence[Task], fits: Sequence[Sequence[Fit]]) -> list[Outputs]:
+        """Return the outputs [controls, scored, K] of each task's `fits`, at its one strength."""
+        paths = [own[:1] for own in fits]
+        for weights in self._solutions([task.train for task in tasks], fits, paths, _ROUGHLY):
+            scored = [task.scored for task, own in zip(tasks, fits, strict=True) for _ in own]
+            outputs = iter(self._outputs(weights, scored))
+            return [np.stack([next(outputs) for _ in own]) for own in fits]
+        return [
+            np.stack([step.outputs[0] for step in replace(self, fits=own)._in_turn([task])])
+            for task, own in zip(tasks, fits, strict=True)
+        ]
+
+    @property
+    def _device(self) -> torch.device:
+        return torch.device(training_device(self.options, self.fits[0]))
+
+    def _together(self, tasks: Sequence[Task]) -> Iterator[Step]:
+        """Yield the candidates that can be solved for all tasks at once, from the first on."""
+        if not self.shared:
+            return
+        fit, count, promising = self.fits[0], len(self.shared), len(self.fits)
+        if tuple(each.probe.strength for each in self.fits) == SOLVERS[fit.probe.solver].path:
+            targets, folds = self.views[fit].targets, self.workload.examples.parts()
+            given = targets[:count], self.views.tensor(folds[:count]), self._penalties(self.fits)
+            promising = self.shared.most_promising(*given)
+        trains, scored = zip(*tasks, strict=True)
+        solutions = self._solutions(trains, [[fit]] * len(tasks), [self.fits] * len(tasks))
+        for at, weights in enumerate(solutions):
+            yield Step(self._outputs(weights, scored), may_end=at > promising)
+
+    def _solutions(
+        self, trains: Sequence[Ints], labelled: Sequence[Sequence[Fit]],
+        paths: Sequence[Sequence[Fit]], tolerance: float = TOLERANCE,
+    ) -> Iterator[Tensor]:  # fmt: skip
+        """Yield the weights along each training set's path, for the labels of each of its fits."""
+        views, shared = self.views, self.shared
+        if not (shared and (sets := shared.training_sets([*map(views.tensor, trains)]))):
+            return iter(())
+        owner = views.tensor(np.repeat(np.arange(len(trains)), [*map(len, labelled)]))
+        targets = [views[fit].targets[: len(shared)] for own in labelled for fit in own]
+        penalties = torch.stack([*map(self._penalties, paths)], 1)[:, owner]
+        return shared.solutions(sets[owner], torch.stack(targets), penalties, tolerance)
+
+    def _penalties(self, fits: Sequence[Fit]) -> Tensor:
+        strengths = torch.tensor([fit.probe.strength for fit in fits], device=self._device)
+        return strengths.float() if fits[0].probe.solver == "ridge" else 1 / strengths
+
+    def _outputs(self, weights: Tensor, scored: Sequence[Ints]) -> list[Outputs]:
+        assert self.shared
+        view, outputs = self.views[self.fits[0]], self.shared.outputs(weights)
+        pairs = zip(outputs, map(self.views.tensor, scored), strict=True)
+        return [view.decode(own[rows]) for own, rows in pairs]
+
+    def _in_turn(self, tasks: Sequence[Task]) -> Iterator[Step]:
+        """Train all candidates on one task after another."""
+        outputs, converged = [], []
+        for train, scored in tasks:
+            views, outcomes = self._train(train)
+            candidates = [
+                Candidate(fit, forward_of(fit, outcome.weights, views))
+                for fit, outcome in zip(self.fits, outcomes, strict=True)
+            ]
+            outputs.append(list(predict(candidates, views, scored)))
+            converged.append([outcome.stop != "unconverged" for outcome in outcomes])
+        return map(Step, zip(*outputs, strict=True), np.all(converged, axis=0).tolist())
 
     def on_other_rows(self, train: Ints, vectors: Sequence[Held]) -> Iterator[list[Outputs]]:
         """Yield each candidate's outputs for these sets of vectors, unless it diverged."""
@@ -80,7 +193,7 @@ class Probes:
             if first.data.folds:  # there is no dev split to stop on
                 sixths = draw_folds(examples.labels[train], examples.sentences[train], DEV_FOLDS, 0)
                 stage = replace(stage, train=train[sixths > 0], dev=train[sixths == 0])
-        views = Views(self.workload, stage, torch.device(training_device(self.options, first)))
+        views = Views(self.workload, stage, self._device)
         session = Session(self.options, keep_weights=True)
         outcomes = [each for bank in banks for each in train_stage(bank, views, session) or ()]
         if len(outcomes) < len(self.fits):
@@ -91,11 +204,11 @@ class Probes:
 def prior(examples: Examples, objective: Objective) -> Learner:
     """Return the learner that guesses from the training labels alone."""
 
-    def learn(train: Ints, scored: Ints) -> tuple[Outputs, Sequence[bool]]:
-        guess = objective.prior(examples.labels[train], len(examples.classes))
-        return np.broadcast_to(guess, (1, len(scored), len(guess))), [True]
+    def guess(task: Task) -> Outputs:
+        outputs = objective.prior(examples.labels[task.train], len(examples.classes))
+        return np.broadcast_to(outputs, (len(task.scored), len(outputs)))
 
-    return learn
+    return lambda tasks: iter([Step([*map(guess, tasks)])])
 
 
 def on_features(features: Any, data: Data, examples: Examples, *, standardize: bool) -> Learner:
@@ -144,10 +257,10 @@ def bag_of_words(texts: Sequence[str], examples: Examples, objective: Objective)
     parts = words.fit_transform(texts), letters.fit_transform(marked), letters.fit_transform(shapes)
     table = sparse.hstack(parts, "csr")
 
-    def learn(train: Ints, scored: Ints) -> tuple[Outputs, Sequence[bool]]:
-        found = path(table[train], examples.labels[train], table[scored], len(examples.classes))
-        outputs = np.stack(list(found))
-        return outputs, [True] * len(outputs)
+    def learn(tasks: Sequence[Task]) -> Iterator[Step]:
+        labels, classes = examples.labels, len(examples.classes)
+        paths = (list(path(table[a], labels[a], table[b], classes)) for a, b in tasks)
+        return map(Step, zip(*paths, strict=True))
 
     return learn
 

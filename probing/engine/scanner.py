@@ -9,7 +9,6 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
-import torch
 
 from probing.core import permutation
 from probing.core.controls import CONTROLS
@@ -37,10 +36,9 @@ from probing.training.run import input_facts, provenance, threads
 from probing.training.saved import load_probe
 from probing.training.scoring import has_one_vector_a_row
 from probing.training.trained import TrainedProbe, weighed
-from probing.training.views import Views
-from probing.training.workload import Stage, Workload
+from probing.training.workload import Workload
 
-SHUFFLED_RUNS = 20  # that the baseline of shuffled labels is the mean of
+SHUFFLED_RUNS = 5  # that the baseline of shuffled labels is the mean of
 NULL_PROBES = 99  # that a transfer is set against; 19 where they are slow to train
 _SHUFFLE = "swapped_groups"
 _ATTENDED = 5  # tokens that an answer names
@@ -54,6 +52,7 @@ class Scanner:
         self._objective = OBJECTIVES[question.data.objective]
         self._sites = {fit: at for sites in question.kinds.values() for fit, at in sites.items()}
         self._validations: dict[Fit, Validation] = {}
+        self._last_probes: dict[Fit, learners.Probes] = {}
 
     @cached_property
     def design(self) -> Design:
@@ -143,7 +142,11 @@ class Scanner:
         return self._sites[fit].source.load(reads(fit), device_name(self._options))
 
     def _probes(self, fit: Fit) -> learners.Probes:
-        return learners.Probes(candidates(fit), self._workload(fit), self._options)
+        """Return a fit's learner. The last is kept, since its decomposition is dear but large."""
+        if fit not in self._last_probes:
+            probes = learners.Probes(candidates(fit), self._workload(fit), self._options)
+            self._last_probes = {fit: probes}
+        return self._last_probes[fit]
 
     @plain_torch()
     def _validation(self, fit: Fit) -> Validation:
@@ -151,10 +154,12 @@ class Scanner:
             path = self._root and self._root / "validations" / f"{fit.key}.npz"
             found = Validation.load(path) if path else None
             if found is None:
-                found = validate(self._probes(fit), self.design, self._objective)
+                probes = self._probes(fit)
+                found = validate(probes, self.design, self._objective)
                 if has_one_vector_a_row(fit):
-                    views, plain = self._views(fit), candidates(fit)[0]
-                    test = views.vector_test(plain, fit.shuffles)
+                    views, plain = probes.views, candidates(fit)[0]
+                    decomposed = probes.shared.decomposed if probes.shared else None
+                    test = views.vector_test(plain, fit.shuffles, decomposed)
                     if fit.data.tests_folds and not is_stepped(fit):
                         found = replace(found, evidence=test.evidence())
                     limit = test.limit(views[plain].values)
@@ -164,11 +169,6 @@ class Scanner:
                     found.save(path)
             self._validations[fit] = found
         return self._validations[fit]
-
-    def _views(self, fit: Fit) -> Views:
-        """Return the vectors as the final probe reads them: scaled, and perhaps erased."""
-        train = self.design.training
-        return Views(self._workload(fit), Stage(train, train[:0], train[:0]), torch.device("cpu"))
 
     def _read(self, sites: Sequence[Site]) -> None:
         """Read the vectors of these sites of one model, which is loaded once for them all."""
@@ -238,7 +238,8 @@ class Scanner:
             return
         fit, vectors = self.answer[0][-1], [each for each, _ in self.transfer_inputs]
         count = NULL_PROBES if not is_stepped(fit) and self.probe.direction.size < 2**15 else 19
-        probes = self._shuffled(fit, int(found.candidates[-1]), count)
+        shuffled = self._shuffled(fit, int(found.candidates[-1]), count)
+        probes = replace(self._probes(fit), fits=shuffled)
         ours = [self.probe.outputs(each) for each in vectors]
         theirs = probes.on_other_rows(self.design.training, vectors)
         agreements = [[*map(self.scorer.agreement, sets, ours)]]
@@ -257,12 +258,13 @@ class Scanner:
         data, design, objective = self.question.data, self.design, self._objective
         evidence, together = defaultdict(list), {}
         for fit in self.question.procedures[self.question.answer]:
-            views, plain = self._views(fit), candidates(fit)[0]
+            views, plain = self._probes(fit).views, candidates(fit)[0]
             test = views.vector_test(plain, fit.shuffles)
             for each in confounds:
                 evidence[each].append(test.evidence_beyond(np.hstack([each.features, each.cells])))
                 if fit in chosen:
-                    vectors = views[plain].inputs[torch.arange(len(each.features))].numpy()
+                    every = views.tensor(np.arange(len(each.features)))
+                    vectors = views[plain].inputs[every].cpu().numpy()
                     learner = learners.conditional(each.features, vectors, data, design.examples)
                     together[each, fit] = validate(learner, design, objective)
         for each in confounds:
@@ -272,12 +274,11 @@ class Scanner:
             both = replace(both, p_value=permutation.p_value(evidence[each]))
             yield Conditioned(each.name, alone, both, each.whole and test.has_many_groups)
 
-    def _shuffled(self, fit: Fit, candidate: int, count: int) -> learners.Probes:
+    def _shuffled(self, fit: Fit, candidate: int, count: int) -> list[Fit]:
         """Return copies of one candidate, each of which learns another shuffle of the labels."""
         probe, first = candidates(fit)[candidate], self.question.seed * DRAWS_A_SEED
         seeds = range(first, first + count)
-        fits = [counterpart(probe, "control_task", unit=_SHUFFLE, task_seed=s) for s in seeds]
-        return replace(self._probes(fit), fits=fits)
+        return [counterpart(probe, "control_task", unit=_SHUFFLE, task_seed=s) for s in seeds]
 
     def _baselines(self) -> Iterator[tuple[str, Validation]]:
         """Yield each baseline's name and its predictions, in the rounds of the probe's design."""
@@ -303,10 +304,15 @@ class Scanner:
         design, first = self.design, self.question.seed * DRAWS_A_SEED
         seeds = range(first, first + SHUFFLED_RUNS)
         outputs = np.empty((len(seeds), *self.answer[1].outputs.shape), np.float32)
-        for at, (each, fit) in enumerate(zip(design.rounds, chosen, strict=False)):
-            probes = self._shuffled(fit, self._validation(fit).candidates[at], SHUFFLED_RUNS)
-            rows = design.rows(*each.outer.train), design.rows(each.outer.held_out)
-            outputs[:, design.round_of == at] = probes(*rows)[0]
+        by_fit = group_by(range(len(design.rounds)), chosen.__getitem__)
+        # The final choice comes last, so that the user's probe finds its decomposition at hand.
+        for fit in sorted(by_fit, key=chosen[-1].__eq__):
+            rounds, strengths = by_fit[fit], self._validation(fit).candidates
+            trials = [design.rounds[at].outer for at in rounds]
+            tasks = [learners.Task(design.rows(*t.train), design.rows(t.held_out)) for t in trials]
+            fits = [self._shuffled(fit, strengths[at], SHUFFLED_RUNS) for at in rounds]
+            for at, own in zip(rounds, self._probes(fit).of_controls(tasks, fits), strict=True):
+                outputs[:, design.round_of == at] = own
         for seed, own in zip(seeds, outputs, strict=True):
             labels = CONTROLS[_SHUFFLE].labels(design.examples, self._objective, seed)
             shuffled = replace(design, examples=replace(design.examples, labels=labels))

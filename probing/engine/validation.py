@@ -12,10 +12,11 @@ import numpy as np
 from probing.core.examples import Floats, Ints
 from probing.core.objectives import Objective, Outputs, Predictions
 from probing.engine.design import Design, Round, Trial
-from probing.engine.learners import Learner
+from probing.engine.learners import Learner, Task
 from probing.files import publish
 from probing.grouping import group_by
 
+_RISES = 2  # of every round's loss in a row, after which a path may end
 log = logging.getLogger(__name__)
 
 
@@ -57,52 +58,84 @@ class Validation:
             return None
 
 
+class _Trials:
+    """The predictions of every trial of a design, by the candidates that some round prefers."""
+
+    def __init__(self, learner: Learner, design: Design, objective: Objective) -> None:
+        rounds = (*design.rounds, design.final)
+        inner = dict.fromkeys(trial for each in rounds for trial in each.inner)
+        trials = dict.fromkeys([*(each.outer for each in design.rounds), *inner])
+        # Each training set is learnt once, though two rounds' trials may share it.
+        by_set = group_by(trials, lambda trial: trial.train)
+        tasks = [
+            Task(design.rows(*train), design.rows(*(trial.held_out for trial in own)))
+            for train, own in by_set.items()
+        ]
+        parts, labels = design.examples.parts(), design.examples.labels
+        places = {
+            trial: (at, np.flatnonzero(parts[task.scored] == trial.held_out))
+            for at, (task, own) in enumerate(zip(tasks, by_set.values(), strict=True))
+            for trial in own
+        }
+        true = {trial: labels[tasks[at].scored[rows]] for trial, (at, rows) in places.items()}
+        self.found: dict[int, dict[Trial, Predictions]] = {}
+        self.losses: list[dict[Trial, Floats]] = []
+        self.sums, self.converged = np.zeros((len(rounds), 0)), np.zeros(0, bool)
+        for candidate, step in enumerate(learner(tasks)):
+            found = {
+                t: Predictions(step.outputs[at][rows], true[t]) for t, (at, rows) in places.items()
+            }
+            with np.errstate(all="ignore"):  # a probe that diverged is recorded as such
+                losses = {trial: objective.losses(found[trial], found[trial]) for trial in inner}
+            sums = np.array([sum(losses[trial].sum() for trial in each.inner) for each in rounds])
+            self.losses.append(losses)
+            self.sums = np.column_stack([self.sums, np.where(np.isfinite(sums), sums, np.inf)])
+            self.converged = np.append(self.converged, step.converged)
+            self.found[candidate] = found
+            self.found = {at: self.found[at] for at in {0, *self.choices.tolist()}}
+            if step.may_end and self._rises():
+                break
+
+    @property
+    def choices(self) -> Ints:
+        """The candidate that each round prefers. If none has a finite loss, it is the first."""
+        sound = self.converged
+        return np.asarray(np.where(sound | ~sound.any(), self.sums, np.inf).argmin(1))
+
+    def _rises(self) -> bool:
+        steps = np.diff(self.sums)[:, -_RISES:]
+        return steps.shape[1] == _RISES and bool((steps > 0).all())
+
+
 def validate(learner: Learner, design: Design, objective: Objective) -> Validation:
-    """Run every trial. Each training set is learnt once, though two rounds' trials may share it."""
-    rounds = (*design.rounds, design.final)
-    trials = [*(each.outer for each in design.rounds), *(t for each in rounds for t in each.inner)]
-    parts, labels = design.examples.parts(), design.examples.labels
-    found: dict[Trial, Predictions] = {}
-    converged = []
-    for train, own in group_by(dict.fromkeys(trials), lambda trial: trial.train).items():
-        scored = design.rows(*(trial.held_out for trial in own))
-        outputs, finished = learner(design.rows(*train), scored)
-        converged.append(finished)
-        for trial in own:
-            rows = parts[scored] == trial.held_out
-            found[trial] = Predictions(outputs[:, rows], labels[scored][rows])
-    with np.errstate(all="ignore"):  # a probe that diverged is recorded as such
-        inner = {t: objective.losses(found[t], found[t]) for each in rounds for t in each.inner}
-    sums = np.array([sum(inner[trial].sum(-1) for trial in each.inner) for each in rounds])
-    sums = np.where(np.isfinite(sums), sums, np.inf)
-    sound = np.all(converged, axis=0)
-    choices = np.where(sound | ~sound.any(), sums, np.inf).argmin(1)
+    """Run every trial, and keep the predictions of the candidate that each round prefers."""
+    trials, labels = _Trials(learner, design, objective), design.examples.labels
+    found, inner, choices = trials.found, trials.losses, trials.choices
 
     def on_dev(each: Round, choice: int) -> Predictions:
-        outputs = _in_order(design, each.inner, [found[t].outputs[choice] for t in each.inner])
+        outputs = _in_order(design, each.inner, [found[choice][t].outputs for t in each.inner])
         return Predictions(outputs, labels[design.rows(*(t.held_out for t in each.inner))])
-
-    def losses_of(trial: Trial, choice: int, dev: Predictions) -> Floats:
-        own = Predictions(found[trial].outputs[choice], found[trial].labels)
-        return objective.losses(own, dev)
 
     outer, tested, losses, shorter = [each.outer for each in design.rounds], [], [], []
     for each, choice in zip(design.rounds, choices, strict=False):
         dev = on_dev(each, choice)
-        tested.append(found[each.outer].outputs[choice])
-        losses.append(losses_of(each.outer, choice, dev))
-        fewer = [t for t in inner if t.held_out == each.outer.held_out and t != each.outer]
-        shorter.append(np.mean([losses_of(t, choice, dev) for t in fewer or [each.outer]], 0))
+        tested.append(found[choice][each.outer].outputs)
+        losses.append(objective.losses(found[choice][each.outer], dev))
+        fewer = [t for t in inner[0] if t.held_out == each.outer.held_out and t != each.outer]
+        own = [objective.losses(found[choice][trial], dev) for trial in fewer]
+        shorter.append(np.mean(own or losses[-1:], 0))
     replicates = defaultdict(list)  # a fold is predicted by an inner trial of each other round
     for each, choice in zip(design.rounds, choices, strict=False):
         for trial in each.inner if len(outer) > 1 else ():
-            replicates[trial.held_out].append(inner[trial][choice])
+            replicates[trial.held_out].append(inner[choice][trial])
     by_trial = zip(*(replicates[each.held_out] for each in outer), strict=True)
     final = design.final
     return Validation(
-        *(sums, choices, sound, _in_order(design, outer, tested), _in_order(design, outer, losses)),
+        *(trials.sums, choices, trials.converged),
+        outputs=_in_order(design, outer, tested),
+        losses=_in_order(design, outer, losses),
         dev_outputs=on_dev(final, choices[-1]).outputs,
-        dev_losses=_in_order(design, final.inner, [inner[t][choices[-1]] for t in final.inner]),
+        dev_losses=_in_order(design, final.inner, [inner[choices[-1]][t] for t in final.inner]),
         replicates=np.array([_in_order(design, outer, r) for r in by_trial]),
         shorter=_in_order(design, outer, shorter),
     )

@@ -14,6 +14,8 @@ from probing.core.spec import Result, Scores, Statistic, Summary
 from probing.findings.intervals import SIGNIFICANT, Estimate, Tally, estimate, reversible, within
 
 HeldOut = Literal["dev", "test"]
+# The probe that a scan keeps differs from its folds' probes in confidence, but hardly in these.
+_OF_GUESSES = "acc", "balanced_acc", "micro_f1", "macro_f1"
 
 
 def scores_of(result: Result, split: HeldOut) -> Scores:
@@ -61,7 +63,10 @@ def result_tally(results: Sequence[Result], seeds: tuple[int, ...], name: str) -
     """Tally a test score. Format 1 kept no prior by block, so there its noise is added apart."""
     runs = [scores_of(result, "test") for result in results]
     if name != "information" or all(run.prior_sums for run in runs):
-        return tally(runs, seeds, name).inflated(runs[0].inflation)
+        inflation = runs[0].inflation
+        if name in _OF_GUESSES:  # so the training noise counts once, and not twice
+            inflation = sqrt((1 + inflation**2) / 2)
+        return tally(runs, seeds, name).inflated(inflation)
     prior, error = counted_prior(results[0].summary, "test")
     loss = tally(runs, seeds, "loss")
     return Tally(seeds, prior - loss.by_seed, prior - loss.left_out, unpaired_error=error)

@@ -184,7 +184,7 @@ def _about_tuning(layer: Group) -> str | None:
             "every setting has a seed that diverged, so the recommended one is not to be trusted."
         )
     if fit.probe.path:
-        losses = zip(fit.probe.path, leader.setting.any_result.path_losses, strict=True)
+        losses = zip(fit.probe.path, leader.setting.any_result.path_losses, strict=False)
         return path_end(fit.probe.solver, dict(losses), leader.dev["information"])
     if not fit.probe.strength:
         return None

@@ -163,8 +163,12 @@ def standardised(table: Table, train: Tensor, *, centred: bool = True) -> Standa
     if not centred:
         mean, variance = torch.zeros_like(mean), variance + mean.cpu().double().square()
     spread = variance.sqrt().to(mean)
-    varies = spread > (_ROUNDING * mean.abs()).clamp(min=torch.finfo().tiny)
-    return Standardised(table, mean, torch.where(varies, 1 / spread, 0))
+    return Standardised(table, mean, torch.where(varying(mean, spread), 1 / spread, 0))
+
+
+def varying(mean: Tensor, spread: Tensor) -> Tensor:
+    """Return whether each column varies by more than float32's rounding."""
+    return spread > (_ROUNDING * mean.abs()).clamp(min=torch.finfo(torch.float32).tiny)
 
 
 def _moments(table: Table, train: Tensor) -> tuple[Tensor, Tensor]:

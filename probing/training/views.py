@@ -12,7 +12,7 @@ from probing.core.controls.random_vectors import RandomVectors
 from probing.core.examples import Floats, Ints, Labels
 from probing.core.objectives import OBJECTIVES, Objective, Outputs
 from probing.core.objectives.trees import PLACE
-from probing.core.permutation import Shuffling, VectorTest
+from probing.core.permutation import Decomposed, Shuffling, VectorTest
 from probing.core.spec import Fit, Limit, Representation
 from probing.core.tasks import TASKS, reads
 from probing.encoders.vectors import Tokens
@@ -109,12 +109,18 @@ class Views:
             self._views[name] = self._view(fit)
         return self._views[name]
 
-    def vector_test(self, fit: Fit, shuffles: int) -> VectorTest:
+    def vector_test(self, fit: Fit, shuffles: int, known: Decomposed | None = None) -> VectorTest:
         """Return the test of a fit's vectors on all examples. Scaling and erasure saw no label."""
         examples, view = self.examples, self[fit]
         plan = Shuffling.of(examples, np.arange(len(view.labels)), shuffles, fit.data.split_seed)
         columns = view.objective.as_columns(view.labels, len(examples.classes))
-        return VectorTest(lambda rows: view.inputs[self.tensor(rows)].cpu().numpy(), columns, plan)
+        if view.objective.exclusive and columns.shape[1] == 2:  # one class tells the other
+            columns = columns[:, 1:]
+
+        def vectors(rows: Ints) -> Floats:
+            return view.inputs[self.tensor(rows)].cpu().numpy()
+
+        return VectorTest(vectors, columns, plan, known)
 
     def limit(self, fit: Fit) -> Limit:
         """Return the most that a linear probe could find in a probing fit's vectors."""

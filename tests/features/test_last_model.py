@@ -33,8 +33,7 @@ def loads(monkeypatch):
 
 
 def test_transfer_sets_reuse_the_model_which_is_then_freed(folder, loads):
-    with last_model_kept():
-        probing.scan(TEXTS, LABELS, model=folder, layers=1, probe="means", also_test=OTHERS)
+    probing.scan(TEXTS, LABELS, model=folder, layers=1, probe="means", also_test=OTHERS)
     assert [each() for each in loads] == [None]
 
 

@@ -3,6 +3,7 @@
 import numpy as np
 import pandas as pd
 import pytest
+from scipy import stats
 
 import probing
 
@@ -52,4 +53,8 @@ def test_places_and_what_layer_0_already_gives(data):
 
     held_out = places.country.isin(sorted(set(places.country))[4::5]).rename("is_test")
     new = probing.scan(vectors[6], labels, splits=held_out, groups=places.country, **as_the_script)
-    assert (new.best.test["r2"].value, new.decodable) == (pytest.approx(-0.634, abs=0.002), False)
+    assert new.best.test["r2"].value == pytest.approx(-0.634, abs=0.002)
+    # The probe misplaces new countries, yet it ranks them far better than chance.
+    means = new.predictions.groupby("group").mean(numeric_only=True)
+    assert stats.spearmanr(means.label_latitude, means.prediction_latitude).pvalue < 1e-4
+    assert new.decodable and "does not clearly beat the prior" in str(new).splitlines()[0]

@@ -1,8 +1,8 @@
-"""The log loss's derivatives by the logits [L, K, n], for L label sets at once."""
+"""A loss's derivatives by the logits [L, K, n], for L label sets at once."""
 
 import math
 from dataclasses import dataclass
-from typing import Self
+from typing import Any, Self
 
 import torch
 from torch import Tensor
@@ -23,8 +23,8 @@ class Binary:
     def __getitem__(self, label_sets: Tensor) -> Self:
         return type(self)(self.signs[label_sets])
 
-    def prior_logits(self) -> Tensor:
-        return ((1 - self.signs.mean(2)) / 2).logit()
+    def prior_logits(self, counted: Tensor | None = None) -> Tensor:
+        return ((1 - _mean(self.signs, counted)) / 2).logit()
 
     def derivatives(self, logits: Tensor) -> tuple[Tensor, Tensor]:
         """Return the first derivative (probability less label), and what `curvature` needs."""
@@ -60,8 +60,10 @@ class Multinomial:
     def __getitem__(self, label_sets: Tensor) -> Self:
         return type(self)(self.labels[label_sets], self.classes)
 
-    def prior_logits(self) -> Tensor:
-        logs = torch.stack([labels[0].bincount() for labels in self.labels]).float().log()
+    def prior_logits(self, counted: Tensor | None = None) -> Tensor:
+        counted = torch.ones_like(self.labels).float() if counted is None else counted
+        counts = counted.new_zeros(len(counted), self.classes)
+        logs = counts.scatter_add_(1, self.labels[:, 0], counted[:, 0]).log()
         return logs - logs.mean(1, keepdim=True)
 
     def derivatives(self, logits: Tensor) -> tuple[Tensor, Tensor]:
@@ -90,4 +92,41 @@ class Multinomial:
         return weights - weights.mean(0)
 
 
-Link = Binary | Multinomial
+@dataclass(frozen=True)
+class Squares(Binary):
+    """Half the squared error of one number. Its `signs` are the targets."""
+
+    def prior_logits(self, counted: Tensor | None = None) -> Tensor:
+        return _mean(self.signs, counted)
+
+    def derivatives(self, logits: Tensor) -> tuple[Tensor, Tensor]:
+        return logits - self.signs, torch.ones_like(logits)
+
+
+@dataclass(frozen=True)
+class Masked:
+    """Another loss, in which each label set counts only some of the rows."""
+
+    link: Binary | Multinomial
+    counted: Tensor  # [L, 1, n]: 1 or 0
+
+    def __getitem__(self, label_sets: Tensor) -> Self:
+        return type(self)(self.link[label_sets], self.counted[label_sets])
+
+    def __getattr__(self, name: str) -> Any:
+        """Leave the curvatures to the link, since they are linear in the masked `second`."""
+        return getattr(self.link, name)
+
+    def prior_logits(self) -> Tensor:
+        return self.link.prior_logits(self.counted)
+
+    def derivatives(self, logits: Tensor) -> tuple[Tensor, Tensor]:
+        errors, second = self.link.derivatives(logits)
+        return errors.mul_(self.counted), second.mul_(self.counted)
+
+
+def _mean(values: Tensor, counted: Tensor | None) -> Tensor:
+    return values.mean(2) if counted is None else (values * counted).sum(2) / counted.sum(2)
+
+
+Link = Binary | Multinomial | Masked

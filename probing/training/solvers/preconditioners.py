@@ -213,9 +213,9 @@ class Schedule:
         at_step, at_spending = self._due.get(label_set, (0, 0))
         return label_set in self._hard and step >= at_step and self._spent >= at_spending
 
-    def precondition(self, gradient: Tensor) -> Tensor:
+    def precondition(self, gradient: Tensor) -> tuple[Tensor, Tensor]:
         newton = self._cheap(gradient) if self._cheap else gradient.clone()
         for at, own in enumerate(self.live):
             if own in self._hessians:
                 newton[at] = self._link.centred(self._hessians[own](gradient[at]))
-        return newton
+        return newton, (newton.square() @ self.rows.scatter).amax(1) / len(self.rows)

@@ -54,7 +54,10 @@ def products(parts: Iterator[Tensor]) -> Tensor:
         for end in bands:
             band = slice(max(0, end - _BAND), end)
             sums[band, :end].addmm_(part[:, band].T, part[:, :end])
-    return sums.tril_() + sums.tril(-1).T
+    for end in bands:  # mirrored in place, since a copy may take as much memory as the rows
+        start = max(0, end - _BAND)
+        sums[:start, start:end] = sums[start:end, :start].T
+    return sums
 
 
 class Copied:

@@ -8,7 +8,7 @@ choice among them.
 """
 
 from collections.abc import Callable, Iterable, Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property, lru_cache
 from math import inf, log, sqrt
 from typing import Any, NamedTuple, Self
@@ -71,6 +71,24 @@ class Decomposed(NamedTuple):
     variances: Floats  # [r]: the sum of squares along each
 
 
+class Algebra:
+    """The large products of a test, by NumPy. A subclass does them on a GPU."""
+
+    def hold(self, table: Floats) -> Any:
+        """Return a table in the form in which it is best multiplied many times."""
+        return table
+
+    def product(self, left: Any, right: Any) -> Floats:
+        return np.asarray(left @ right)
+
+    def gram_axes(self, table: Any) -> tuple[Floats, Floats]:
+        """Return the rising eigenvalues of table' table, and its eigenvectors as columns."""
+        return np.linalg.eigh(table.T @ table)
+
+
+NUMPY = Algebra()
+
+
 @dataclass(frozen=True, eq=False)
 class _Part:
     """Centred inputs and labels: the groups' means or, with `groups`, the deviations from those."""
@@ -80,6 +98,7 @@ class _Part:
     groups: Ints | None = None
     share: float = 1.0  # of the labels' variance
     known: Decomposed | None = None  # the inputs' axes, if a solver has found them already
+    algebra: Algebra = NUMPY
 
     @property
     def units(self) -> int:
@@ -89,8 +108,18 @@ class _Part:
     @cached_property
     def axes(self) -> tuple[Floats, Floats]:
         if self.known is None:
-            return _principal_axes(self.inputs)
-        return _left_axes(self.inputs, self.known.directions.T, self.known.variances)
+            return _principal_axes(self.inputs, self.algebra)
+        return _left_axes(self.inputs, self.known.directions.T, self.known.variances, self.algebra)
+
+    @cached_property
+    def _held_axes(self) -> Any:
+        return self.algebra.hold(self.axes[0])
+
+    def explained(self, sets: Floats) -> Floats:
+        """Return how much ridge explains [penalties, sets] of these label sets [sets, n, K]."""
+        columns = sets.transpose(1, 0, 2).reshape(sets.shape[1], -1)
+        along = self.algebra.product(self._held_axes.T, columns)
+        return np.asarray(self.kept @ np.square(along.reshape(len(along), len(sets), -1)).sum(2))
 
     @cached_property
     def kept(self) -> Floats:
@@ -185,8 +214,9 @@ class VectorTest:
 
     def __init__(
         self, vectors: Callable[[Ints], Any], labels: Any, plan: Shuffling,
-        known: Decomposed | None = None,
+        known: Decomposed | None = None, algebra: Algebra = NUMPY,
     ) -> None:  # fmt: skip
+        self._algebra = algebra
         self._plan, self._generator = plan, Stream.PERMUTED.generator(plan.seed)
         places = plan.sample(MOST_ROWS, self._generator)
         self._rows, self._groups = plan.rows[places], plan.groups[places]
@@ -203,11 +233,13 @@ class VectorTest:
 
     def _parts_with(self, labels: Floats) -> list[_Part]:
         if self._known is None or self._plan.in_runs or (np.diff(self._groups) == 0).any():
-            return list(_parts(self._inputs, labels, self._groups, self._plan.in_runs))
+            parts = _parts(self._inputs, labels, self._groups, self._plan.in_runs)
+            return [replace(part, algebra=self._algebra) for part in parts]
         centred = labels - labels.mean(0)
         if not (self._known.variances.any() and _varies(centred, labels)):
             return []
-        return [_Part(self._inputs, centred.astype(np.float32), known=self._known)]
+        centred = centred.astype(np.float32)
+        return [_Part(self._inputs, centred, known=self._known, algebra=self._algebra)]
 
     @property
     def has_many_groups(self) -> bool:
@@ -223,7 +255,7 @@ class VectorTest:
             # the share of the next run, whose likeness may be due to the order alone.
             own = np.hstack([kept @ np.square(some).T for some in _in_batches(axes)])
             explained = [
-                kept @ np.square(np.tensordot(axes, sets, (0, 1))).sum(2)
+                part.explained(sets)
                 - own @ np.square(sets).sum(2).T
                 - (part.between_neighbours(sets) if plan.in_runs else 0)
                 for sets in part.shuffled(plan, self._generator)
@@ -250,10 +282,12 @@ class VectorTest:
         if not (_varies(inputs, sides[0]) and _varies(labels, sides[1])):
             return _largest([], self._plan.shuffles)
         groups = groups if self.has_many_groups else np.arange(len(groups))
-        part = _Part(inputs.astype(np.float32), labels.astype(np.float32), groups)
+        part = _Part(
+            inputs.astype(np.float32), labels.astype(np.float32), groups, algebra=self._algebra
+        )
         explained = []
         for sets in part.shuffled(plan, self._generator):
-            found = part.kept @ np.square(np.tensordot(part.axes[0], sets, (0, 1))).sum(2)
+            found = part.explained(sets)
             found -= part.between_neighbours(sets) if plan.in_runs else 0
             known_part = np.square(np.tensordot(basis, sets, (0, 1))).sum((0, 2))
             explained.append(found / (np.square(labels).sum() - known_part))
@@ -404,20 +438,22 @@ def _group_weights(means: Floats, sizes: Ints) -> Floats:
     return np.asarray(np.sqrt(variances.mean() / variances))
 
 
-def _principal_axes(inputs: Floats) -> tuple[Floats, Floats]:
+def _principal_axes(inputs: Floats, algebra: Algebra = NUMPY) -> tuple[Floats, Floats]:
     """Return the left singular vectors [n, r] and the squared singular values."""
     wide = inputs.shape[1] > len(inputs)
-    variances, axes = np.linalg.eigh(inputs @ inputs.T if wide else inputs.T @ inputs)
+    variances, axes = algebra.gram_axes(inputs.T if wide else inputs)
     if not wide:
-        return _left_axes(inputs, axes, variances)
+        return _left_axes(inputs, axes, variances, algebra)
     first = _rounding_axes(inputs, variances)
     return axes[:, first:], variances[first:]
 
 
-def _left_axes(inputs: Floats, right: Floats, variances: Floats) -> tuple[Floats, Floats]:
+def _left_axes(
+    inputs: Floats, right: Floats, variances: Floats, algebra: Algebra
+) -> tuple[Floats, Floats]:
     """Return the same from the right singular vectors [width, r]."""
     first = _rounding_axes(inputs, variances)
-    left = inputs @ right[:, first:]
+    left = algebra.product(inputs, right[:, first:])
     left /= np.sqrt(variances[first:])
     return left, variances[first:]
 

@@ -2,6 +2,7 @@
 
 from dataclasses import dataclass
 from functools import cached_property
+from typing import Any
 
 import numpy as np
 import torch
@@ -12,7 +13,7 @@ from probing.core.controls.random_vectors import RandomVectors
 from probing.core.examples import Floats, Ints, Labels
 from probing.core.objectives import OBJECTIVES, Objective, Outputs
 from probing.core.objectives.trees import PLACE
-from probing.core.permutation import Decomposed, Shuffling, VectorTest
+from probing.core.permutation import NUMPY, Algebra, Decomposed, Shuffling, VectorTest
 from probing.core.spec import Fit, Limit, Representation
 from probing.core.tasks import TASKS, reads
 from probing.encoders.vectors import Tokens
@@ -84,6 +85,24 @@ class View:
         return found
 
 
+@dataclass(frozen=True)
+class _CardAlgebra(Algebra):
+    """The permutation test's large products, on a GPU."""
+
+    device: torch.device
+
+    def hold(self, table: Any) -> Tensor:
+        return torch.as_tensor(table, device=self.device)
+
+    def product(self, left: Any, right: Any) -> Floats:
+        return (self.hold(left) @ self.hold(right)).cpu().numpy()
+
+    def gram_axes(self, table: Any) -> tuple[Floats, Floats]:
+        held = self.hold(table)
+        variances, axes = torch.linalg.eigh(held.T @ held)
+        return variances.cpu().numpy(), axes.cpu().numpy()
+
+
 class Views:
     """Each fit's view of one stage. Fits that see the same thing share one object, and its work."""
 
@@ -120,7 +139,8 @@ class Views:
         def vectors(rows: Ints) -> Floats:
             return view.inputs[self.tensor(rows)].cpu().numpy()
 
-        return VectorTest(vectors, columns, plan, known)
+        algebra = NUMPY if self.device.type != "cuda" else _CardAlgebra(self.device)
+        return VectorTest(vectors, columns, plan, known, algebra)
 
     def limit(self, fit: Fit) -> Limit:
         """Return the most that a linear probe could find in a probing fit's vectors."""

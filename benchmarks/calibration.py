@@ -32,6 +32,7 @@ class Case(NamedTuple):
     true: bool
     compared: bool = False  # with the simple test
     covered: bool = False  # whether the world can give new rows, to check the intervals
+    by_means: bool = False  # the simple test reads the groups' means, though labels vary within
 
 
 def decodable(scan: Any) -> bool:
@@ -85,6 +86,7 @@ CASES = [
     *both_ways("one of six layers", worlds.many_layers, 1.0, **_SIMPLE),
     *both_ways("ten groups", worlds.ten_groups, 2),
     *both_ways("groups of mixed labels", worlds.mixed_groups, 0.8, **_SIMPLE),
+    *both_ways("only between groups", worlds.only_between_groups, 2.5, by_means=True, **_SIMPLE),
     *both_ways("copies", worlds.copies, 2, **_SIMPLE),
     *both_ways("near copies", partial(worlds.copies, jitter=0.3), 2, **_SIMPLE),
     *both_ways("copies across given splits", worlds.copies_across_splits, 4),
@@ -153,7 +155,7 @@ CASES = [
 ]
 
 
-def simple_test(world: worlds.World, groups: Any) -> bool:
+def simple_test(world: worlds.World, groups: Any, by_means: bool = False) -> bool:
     """Wilks's test, which for two classes is Hotelling's. Numbers go by rank.
 
     It reads the groups' means or, if labels vary within groups, the deviations from those. Several
@@ -168,7 +170,7 @@ def simple_test(world: worlds.World, groups: Any) -> bool:
         table = pd.DataFrame(np.column_stack([layer, columns]))
         by_group = table.groupby(np.arange(len(table)) if groups is None else groups)
         within = table - by_group.transform("mean")
-        varies = within.iloc[:, -1].abs().max() > 1e-9
+        varies = not by_means and within.iloc[:, -1].abs().max() > 1e-9
         table = (within if varies else by_group.mean() - by_group.mean().mean()).to_numpy()
         freedom = len(table) - (by_group.ngroups if varies else 1)
         x, y = (np.linalg.qr(part)[0] for part in np.split(table, [layer.shape[1]], axis=1))
@@ -199,7 +201,7 @@ def measure(case: Case, draws: int) -> dict[str, float]:
         scan = probing.scan(**world, seed=seed)
         found["said"].append(case.said(scan))
         if case.compared:
-            found["simple test"].append(simple_test(world, groups))
+            found["simple test"].append(simple_test(world, groups, case.by_means))
         if case.covered:
             new = case.world(np.random.default_rng([26, seed]), rows=NEW_ROWS)
             for name, value in true_scores(scan, world, new).items():

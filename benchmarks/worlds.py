@@ -132,6 +132,14 @@ def mixed_groups(random: Generator, size: float) -> World:
     return {"inputs": inputs, "labels": labels, "groups": groups}
 
 
+def only_between_groups(random: Generator, size: float) -> World:
+    """Labels vary within groups, but the vectors show only each group's share of them."""
+    groups, shares = np.arange(480) // 12, random.beta(0.5, 0.5, 40)
+    labels = (random.random(480) < shares[groups]) * 1
+    inputs = shifted(random, shares, size, 8)[groups] + random.normal(size=(480, 8))
+    return {"inputs": inputs, "labels": labels, "groups": groups}
+
+
 def own_directions(random: Generator, count: int) -> World:
     """Each group holds the label in a direction of its own, so none holds for a new group."""
     groups, labels = np.arange(240) * count // 240, np.arange(240) % 2

@@ -32,6 +32,7 @@ _FEWEST_GROUPS = 200  # that a sample keeps, if there are as many
 _CELLS_AT_ONCE = 2**20
 _PENALTIES = np.array([0.1, 1, 10, 100])  # of ridge, in units of the mean eigenvalue
 _EXTREME = 5  # times the usual distance of a row from the middle
+_MOST_HANDICAP = 1  # standard deviations; more would hide an effect that only one part has
 _ONE_SIDED = 1.645  # standard errors, for 95%
 
 
@@ -104,6 +105,12 @@ class _Part:
     def units(self) -> int:
         """The degrees of freedom that centring leaves."""
         return len(self.labels) - (1 if self.groups is None else len(np.unique(self.groups)))
+
+    @property
+    def sensitivity(self) -> float:
+        """How clearly an effect of a given size would show here. No shuffle changes this."""
+        noise = np.einsum("nk,nk->n", self.inputs, self.inputs).sum() / max(self.units, 1)
+        return float(np.square(self.labels).sum() / noise)
 
     @cached_property
     def axes(self) -> tuple[Floats, Floats]:
@@ -248,7 +255,7 @@ class VectorTest:
 
     def evidence(self) -> Floats:
         """Return the standardised statistic: for the true labels, and then for each shuffle."""
-        statistics, plan = [], self._plan
+        by_part, plan = {}, self._plan
         for part in (each for each in self._parts if each.groups is not None or not plan.drifts):
             axes, kept = part.axes[0], part.kept
             # A row's share in its own fit shows only how extreme it is, and so is left out. So is
@@ -262,8 +269,8 @@ class VectorTest:
             ]
             # If no row resembles another, the rounding of that difference is all that is left.
             by_penalty, rounding = np.hstack(explained), 1e-5 * own @ np.square(part.labels).sum(1)
-            statistics += list(by_penalty[by_penalty.std(1) > rounding])
-        return _largest(statistics, plan.shuffles)
+            by_part[part] = list(by_penalty[by_penalty.std(1) > rounding])
+        return _over_parts(by_part, plan.shuffles)
 
     def evidence_beyond(self, confound: Floats) -> Floats:
         """Return the same for what is left of vectors and labels once a confound is regressed out.
@@ -343,12 +350,12 @@ def prediction_evidence(objective: Objective, scored: Predictions, plan: Shuffli
     rows = plan.sample(min(MOST_ROWS, _MOST_CELLS // projection.shape[1]), generator)
     guesses = objective.bounded(scored.ranked[rows]) @ projection
     labels = objective.as_columns(scored.labels[rows], outputs) @ projection
-    statistics = [
-        part.products(plan)
+    by_part = {
+        part: [part.products(plan)]
         for part in _parts(guesses, labels, plan.groups[rows], plan.in_runs)
         if part.groups is not None or not plan.drifts
-    ]
-    return _largest(statistics, plan.shuffles)
+    }
+    return _over_parts(by_part, plan.shuffles)
 
 
 def p_value(by_site: Iterable[Floats]) -> float:
@@ -461,6 +468,20 @@ def _left_axes(
 def _rounding_axes(inputs: Floats, variances: Floats) -> int:
     """Return how many of these rising variances are mere rounding."""
     return int(np.sum(variances <= (1e-6 if inputs.dtype == np.float32 else 1e-12) * variances[-1]))
+
+
+def _over_parts(statistics: dict[_Part, list[Floats]], shuffles: int) -> Floats:
+    """Return each label set's largest statistic, with a handicap for the less sensitive part.
+
+    Otherwise a part that could hardly show an effect would use up half of the test's 5%.
+    """
+    found = {part: _largest(own, shuffles) for part, own in statistics.items()}
+    usable = {part: own for part, own in found.items() if np.isfinite(own[0])}
+    if len(usable) < 2:
+        return next(iter(usable.values()), _largest([], shuffles))
+    logs = np.log([part.sensitivity for part in usable])
+    handicaps = np.minimum((logs.max() - logs) / 2, _MOST_HANDICAP)
+    return np.asarray((np.array([*usable.values()]) - handicaps[:, None]).max(0))
 
 
 def _largest(statistics: list[Floats], shuffles: int) -> Floats:

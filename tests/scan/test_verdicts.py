@@ -13,6 +13,8 @@ from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import StandardScaler
 
 import probing
+from probing.core import permutation
+from probing.core.permutation import SHUFFLES, Shuffling, VectorTest, p_value
 from probing.errors import InputError
 from tests.tiny_model import make_tiny_model
 
@@ -48,6 +50,27 @@ def test_a_quick_calibration():
     compared = found.dropna(subset="simple test")
     assert compared.said.mean() >= compared["simple test"].mean() - 0.1
     assert np.nanmean(found[["information", "auroc", "acc", "r2"]]) > 0.85
+
+
+def found_in(drawn, seed):
+    plan = Shuffling(np.arange(len(drawn["groups"])), drawn["groups"], SHUFFLES, seed)
+    test = VectorTest(drawn["inputs"].__getitem__, drawn["labels"][:, None] * 1.0, plan)
+    return p_value([test.evidence()]) <= 0.05
+
+
+def test_the_handicap_gains_power_where_only_groups_insides_can_show_an_effect(monkeypatch):
+    draws = [world(worlds.mixed_groups, 0.8, seed=seed) for seed in range(200)]
+    with_it = np.array([*map(found_in, draws, range(200))])
+    monkeypatch.setattr(permutation, "_MOST_HANDICAP", 0)
+    without = np.array([*map(found_in, draws, range(200))])
+    gained, changed = (with_it & ~without).sum(), (with_it != without).sum()
+    assert stats.binomtest(gained, changed, alternative="greater").pvalue < 0.05
+
+
+def test_an_effect_between_groups_is_found_despite_its_handicap():
+    draws = [world(worlds.only_between_groups, 2.5, seed=seed) for seed in range(200)]
+    simple = np.mean([calibration.simple_test(each, each["groups"], True) for each in draws])
+    assert np.mean([*map(found_in, draws, range(200))]) >= simple - 0.05
 
 
 @pytest.mark.parametrize(

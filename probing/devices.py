@@ -1,12 +1,15 @@
-"""Resolving the device that a user names to the one that torch runs on."""
+"""The device that a user names: which one torch runs on, and whether work can fit there."""
 
 import multiprocessing
 import re
+from functools import cache
 from typing import TYPE_CHECKING, Annotated, TypeAlias
 
+import psutil
 from pydantic import BeforeValidator
 
 from probing.errors import InputError
+from probing.progress import say
 
 if TYPE_CHECKING:
     import torch
@@ -50,6 +53,34 @@ def resolve_device(device: Device) -> str:
         found = ", ".join(f"{kind}:{each}" for each in range(count))
         raise InputError(f'"{word}" was asked for, but torch sees only {found} here')
     return f"{kind}:{number or 0}"
+
+
+@cache  # once a process
+def tell_of_idle_gpu() -> None:
+    """Say that there is a GPU, if there is. It is for work that is about to run on the CPU."""
+    import torch
+
+    if torch.cuda.device_count():  # which, unlike `is_available`, leaves CUDA usable after a fork
+        say('This runs on the CPU. To use your GPU, give device="gpu", --device gpu or trainer=gpu')
+
+
+def total_memory(device: str) -> int:
+    """Return all the bytes that a device has, whether or not they are free now."""
+    if not device.startswith("cuda"):
+        return int(psutil.virtual_memory().total + psutil.swap_memory().total)
+    import torch
+
+    return torch.cuda.mem_get_info(device)[1]
+
+
+def check_memory(needed: int, what: str, way_out: str, device: str = "cpu") -> None:
+    """Refuse work that cannot fit. The system would kill the process for it, without a word."""
+    if needed > (total := total_memory(device)):
+        holder = device if device.startswith("cuda") else "this machine"
+        raise InputError(
+            f"{what} would take at least {needed / 1e9:,.1f} GB of memory, but {holder} has "
+            f"{total / 1e9:,.1f} GB. {way_out}"
+        )
 
 
 def _worker_number() -> int:

@@ -1,9 +1,27 @@
-"""Progress bars for work that a person waits for."""
+"""Progress bars for work that a person waits for, and word of how long it will take."""
 
 import sys
 from typing import Any
 
 from tqdm import tqdm
+
+LONG_SECONDS = 120  # work that takes less is not announced
+_PACE_SECONDS = 5  # of work, from which the rest is judged
+
+
+class _Bar(tqdm):  # type: ignore[type-arg]
+    """A bar that says once, after its first seconds, if the rest of the work is long."""
+
+    _judged = False
+
+    def update(self, n: float | None = 1) -> bool | None:
+        shown = super().update(n)
+        if not (self._judged or self.disable) and (done := self.n - self.initial):
+            spent, total = self.format_dict["elapsed"], self.total or 0
+            self._judged, left = spent >= _PACE_SECONDS, spent * (total - self.n) / done
+            if self._judged and left >= LONG_SECONDS:
+                say(f"{self.desc}: about {in_words(left)} to go, at the pace so far")
+        return shown
 
 
 def progress_bar(description: str, total: int, unit: str, **options: Any) -> "tqdm[Any]":
@@ -11,4 +29,17 @@ def progress_bar(description: str, total: int, unit: str, **options: Any) -> "tq
     watched = sys.stderr.isatty() or "ipykernel" in sys.modules
     pause = 0.5 if watched else 60
     timing: dict[str, Any] = {"delay": 1, "mininterval": pause, "maxinterval": 10 * pause}
-    return tqdm(desc=description, total=total, unit=unit, **timing | options)
+    return _Bar(desc=description, total=total, unit=unit, **timing | options)
+
+
+def say(line: str) -> None:
+    """Show a line above any bar. Unlike the log's news, it is seen in a notebook too."""
+    tqdm.write(line, file=sys.stderr)
+
+
+def in_words(seconds: float) -> str:
+    """Return a duration in the largest unit of which it has at least two."""
+    for unit, size in ("days", 86_400), ("hours", 3600), ("minutes", 60):
+        if seconds >= 2 * size:
+            return f"{seconds / size:,.0f} {unit}"
+    return f"{seconds:.0f} seconds"

@@ -9,18 +9,20 @@ from datetime import timedelta
 from pathlib import Path
 from typing import Protocol
 
+import numpy as np
+
 from probing.core.solvers import is_stepped
 from probing.core.spec import Result, trajectories
-from probing.engine.execute import Plan, pending
+from probing.engine.estimate import STEP_OVERHEAD, UNLIMITED_STEPS, training_seconds
+from probing.engine.execute import Plan, pending, representations
+from probing.progress import LONG_SECONDS, in_words
 from probing.store import Store
-from probing.training.packing import weight_count
+from probing.training.packing import USUAL_OUTPUTS, weight_count
 
 log = logging.getLogger(__name__)
 
 POLL_SECONDS = 5
-STEP_OVERHEAD = 10_000  # a step's fixed cost, in weights
-UNLIMITED_STEPS = 200_000  # a guess at when patience ends a fit
-SOLVED_STEPS = 5_000  # and at what a solved probe costs
+SOLVED_STEPS = 5_000  # a guess at what a solved probe costs
 
 
 def distinct(plans: Sequence[Plan]) -> list[int]:
@@ -41,11 +43,31 @@ def outline(plans: Sequence[Plan]) -> str:
     files = {each for plan in plans for each in plan.files(plan.fits)}
     total = sum(size for _, _, size, _ in files)
     missing = sum(size for _, _, size, cached in files if not cached)
+    wait = ""
+    if (seconds := _stepped_seconds(plans)) >= LONG_SECONDS:
+        wait = f"\nTraining the MLPs: roughly {in_words(seconds)} on this machine"
     return (
         f"Jobs: {len(plans):,}\n"
         f"Fits: {len(fits):,} ({len(fits) - len(todo):,} finished, {len(todo):,} to train)\n"
-        f"Feature cache: {total / 1e6:,.0f} MB ({missing / 1e6:,.0f} MB still to extract)"
+        f"Feature cache: {total / 1e6:,.0f} MB ({missing / 1e6:,.0f} MB still to extract){wait}"
     )
+
+
+def _stepped_seconds(plans: Sequence[Plan]) -> float:
+    """Estimate the training of the MLPs that are left, on the CPU.
+
+    A solved probe's time depends on its classes. Finding those may take a tagger minutes, so its
+    job gives the estimate.
+    """
+    seconds, counted = 0.0, set[str]()
+    for plan in (each for each in plans if each.trainer.accelerator == "cpu"):
+        own = [fit for fit in plan.fits if is_stepped(fit) and fit.key not in counted]
+        counted |= {fit.key for fit in own}
+        if (todo := pending(plan, own)) and (read := representations(plan.fits)):
+            size = plan.source_of(todo[0]).disk(read[0])[1]
+            rows = size // (read[0].width * np.dtype(read[0].storage).itemsize)
+            seconds += training_seconds(todo, rows, USUAL_OUTPUTS)
+    return seconds
 
 
 class SweepProgress:

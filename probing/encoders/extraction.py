@@ -14,10 +14,12 @@ import numpy as np
 from filelock import FileLock
 
 from probing.core.spec import Representation
+from probing.devices import check_memory
 from probing.encoders.cache import (
     Entry,
     Features,
     bytes_to_go,
+    cache_bytes,
     drafted_storage,
     one_pass,
     open_draft,
@@ -236,6 +238,11 @@ def extract(
     where: Where | None = None,
 ) -> tuple[Features, ...]:
     """Return what `load_features` does, but in memory and without the cache."""
+    check_memory(
+        sum(cache_bytes(each, sum(map(len, words))) for each in representations),
+        f"the vectors of {representations[0].encoder}",
+        'Give cache="a/folder" where the call takes one, or fewer layers, or storage="float16"',
+    )
     run = Pass(spec, representations, words, device, where)
 
     def fill() -> tuple[Features, ...]:

@@ -12,10 +12,13 @@ from typing import TYPE_CHECKING
 from probing.core.objectives.numbering import left_out_of_f1
 from probing.core.spec import Data, Fit, Representation, Result
 from probing.core.tasks import TASKS, reads
+from probing.devices import tell_of_idle_gpu
 from probing.engine.checkpoints import claimed, clear_up
+from probing.engine.estimate import check_room, training_seconds
 from probing.engine.sources import Source
 from probing.errors import InputError
 from probing.grouping import group_by
+from probing.progress import LONG_SECONDS, in_words, say
 from probing.store import Store
 from probing.training.options import TrainerOptions, device_name
 from probing.training.packing import pack
@@ -99,6 +102,8 @@ def _train_pending(plan: Plan, watcher: "DevWatcher | None") -> Iterator["Traine
     if plan.root:
         finished = len(plan.fits) - len(todo)
         log.info("%d fits: %d finished, %d to train", len(plan.fits), finished, len(todo))
+    if todo and not plan.trainer.trial:
+        _look_ahead(plan, todo)
     ablations = [] if plan.trainer.trial else [fit for fit in todo if TASKS[fit.task].ablates]
     probes = [fit for fit in todo if not TASKS[fit.task].ablates]
     training = _validations(plan.scanner, probes) if plan.scanner else _banks(plan, probes, watcher)
@@ -115,6 +120,22 @@ def _train_pending(plan: Plan, watcher: "DevWatcher | None") -> Iterator["Traine
             log.warning("This is a trial run, so nothing is stored")
             return
         yield from trained
+
+
+def _look_ahead(plan: Plan, todo: Sequence[Fit]) -> None:
+    """Refuse fits that cannot fit in memory, and say how long they take if that is long."""
+    from probing.training.run import threads
+
+    device = device_name(plan.trainer)
+    with threads(plan.trainer.threads):
+        examples = plan.source_of(todo[0]).load([], device).examples
+    rows = len(examples.numbers("train"))
+    check_room(todo, rows, device)
+    if device != "cpu":
+        return
+    if (seconds := training_seconds(todo, rows, len(examples.classes))) >= LONG_SECONDS:
+        say(f"Training these probes will take roughly {in_words(seconds)}")
+        tell_of_idle_gpu()
 
 
 def _validations(scanner: "Scanner", todo: Sequence[Fit]) -> Iterator[Work]:

@@ -1,9 +1,13 @@
+import re
+
+import pytest
 from hydra import compose, initialize_config_dir
 
 from probing.cli.entry import CONFIG_PATH
 from probing.cli.job import check_job
 from probing.cli.plan import plan
 from probing.cli.sweep_progress import SweepProgress
+from probing.engine import estimate
 from probing.engine.execute import execute, representations
 
 
@@ -24,3 +28,15 @@ def test_the_time_left_follows_the_steps_and_leaves_out_the_first_extraction(tin
     assert progress.news(1070) is None
     execute(long)
     assert progress.news(1240) is None
+
+
+def test_a_sweep_says_up_front_how_long_its_training_takes(run, tiny, monkeypatch, capsys):
+    def minutes(*overrides):
+        run("-m", *tiny, *overrides, "dry_run=true")
+        found = re.search(r"Training the MLPs: roughly (\d+) minutes", capsys.readouterr().out)
+        return found and int(found[1])
+
+    assert minutes("seed=1") is None
+    monkeypatch.setattr(estimate, "_BRIEF", 0)
+    monkeypatch.setattr(estimate, "_operations_a_second", lambda: 1e5)
+    assert minutes("seed=1,2,3") == pytest.approx(3 * minutes("seed=1"), abs=2)

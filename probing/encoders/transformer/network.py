@@ -13,6 +13,7 @@ from typing import Any
 import torch
 import transformers
 
+from probing.devices import check_memory
 from probing.encoders.transformer import hub
 from probing.encoders.transformer.configs import UPGRADE, is_newer, text_config
 from probing.encoders.transformer.loaded import LoadedModel, check_in_place
@@ -47,8 +48,11 @@ def load_model(files: ModelFiles, dtype: str, device_map: Any = None, whole: boo
     """Load the model and its adapter in eval mode. Unless `whole`, its heads may lack weights."""
     with _quiet(), torch.random.fork_rng(devices=[]), without_adapter(files) as base:
         config = _config_to_build(files)
+        kind = _class_with_head(config, files.trust_remote_code) if whole else _saved_class(config)
+        if device_map is None:
+            _check_room(files, config, dtype)
         model, report = base.load(
-            _class_with_head(config, files.trust_remote_code) if whole else _saved_class(config),
+            kind,
             config=config,
             dtype=getattr(torch, dtype),
             device_map=device_map,
@@ -134,6 +138,26 @@ def _config_to_build(source: Model) -> Any:
         # It alone takes flash-attn unasked, which needs a GPU and rounds float32 to bfloat16.
         config._attn_implementation = "sdpa"
     return config
+
+
+def _check_room(files: ModelFiles, config: Any, dtype: str) -> None:
+    """Refuse a model that is too large for memory, before its weights are downloaded.
+
+    Weights that keep their saved dtype are mapped from their files, and so need not fit at once.
+    """
+    wanted, saved = getattr(torch, dtype), config.dtype
+    if saved in (None, wanted) or hasattr(config, "quantization_config"):
+        return
+    if type(config) not in transformers.MODEL_MAPPING:  # only its own code could count its weights
+        return
+    with files.explained_errors(), torch.device("meta"):
+        shapes = transformers.AutoModel.from_config(copy.deepcopy(config), trust_remote_code=False)
+    check_memory(
+        shapes.num_parameters() * wanted.itemsize,
+        f"the weights of {files.name} in {dtype}",
+        f"Set dtype=auto, which keeps them in {str(saved).removeprefix('torch.')}, or "
+        "device_map=auto, or use a quantized checkpoint",
+    )
 
 
 def _class_with_head(config: Any, trust_remote_code: bool) -> Any:

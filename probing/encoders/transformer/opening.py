@@ -11,6 +11,7 @@ import torch
 from torch import Tensor
 
 from probing.core.spec import Representation
+from probing.devices import tell_of_idle_gpu
 from probing.encoders import last_model
 from probing.encoders.encoder_spec import DeviceMap, EncoderSpec
 from probing.encoders.reading import parts_of
@@ -259,6 +260,8 @@ class Runner:
             self._source, self._spec, self.tokenizer, wanted.dtype, wanted.untrained_seed,
             self._device, whole=self._whole,
         )  # fmt: skip
+        if opened.device.type == "cpu" and not self._spec.device_map:
+            tell_of_idle_gpu()
         stack = opened.stack
         self.taps = [
             sites.tap_at(stack, r.site, r.layer or 0, final_norm=r.final_norm, model=opened.model)

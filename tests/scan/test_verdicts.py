@@ -59,10 +59,10 @@ def found_in(drawn, seed):
 
 
 def test_the_handicap_gains_power_where_only_groups_insides_can_show_an_effect(monkeypatch):
-    draws = [world(worlds.mixed_groups, 0.8, seed=seed) for seed in range(200)]
-    with_it = np.array([*map(found_in, draws, range(200))])
+    draws = [world(worlds.mixed_groups, 0.8, seed=seed) for seed in range(600)]
+    with_it = np.array([*map(found_in, draws, range(600))])
     monkeypatch.setattr(permutation, "_MOST_HANDICAP", 0)
-    without = np.array([*map(found_in, draws, range(200))])
+    without = np.array([*map(found_in, draws, range(600))])
     gained, changed = (with_it & ~without).sum(), (with_it != without).sum()
     assert stats.binomtest(gained, changed, alternative="greater").pvalue < 0.05
 

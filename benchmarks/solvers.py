@@ -8,6 +8,7 @@ from collections.abc import Callable
 from functools import partial
 from pathlib import Path
 from typing import Any
+from unittest import mock
 
 import numpy as np
 import psutil
@@ -23,6 +24,8 @@ from worlds import power_law
 
 import probing
 from probing.core.solvers import C_PATH
+from probing.engine import execute
+from probing.engine.estimate import training_seconds
 from probing.training.inputs import Gathered
 from probing.training.solvers import logistic
 from probing.training.solvers.linear import Problem
@@ -196,8 +199,12 @@ def scan(name: str, vectors: np.ndarray, labels: np.ndarray, groups: Any = None)
         result = probing.scan(vectors, labels, groups=groups)
         return result if str(result) else None
 
-    ours, result = timed(answered)
-    theirs, _ = timed(partial(notebook_loop, vectors, labels, result.predictions.fold.to_numpy()))
+    turns = []  # so that a slow spell of the machine hits both alike
+    for _ in range(5 if labels.max() == 1 else 1):  # scikit-learn takes minutes for many classes
+        seconds, result = timed(answered)
+        folds = result.predictions.fold.to_numpy()
+        turns.append((seconds, timed(partial(notebook_loop, vectors, labels, folds))[0]))
+    ours, theirs = np.median(turns, axis=0)
     rows, strength = StandardScaler().fit_transform(vectors.astype(float)), result.layers.C[0]
     exact = LogisticRegression(C=strength, solver="newton-cg", tol=1e-9).fit(rows, labels)
     gap = np.abs(exact.predict_proba(rows) - result.best.probe.predict_proba(vectors)).max()
@@ -208,11 +215,19 @@ def scan(name: str, vectors: np.ndarray, labels: np.ndarray, groups: Any = None)
 def wide_layer() -> Figures:
     """Set a scan of one layer of a large model against the decomposition that it must make."""
     vectors, labels = power_law(10_000, 4096)
-    seconds, (peak, _) = timed(partial(with_peak, lambda: str(probing.scan(vectors, labels))))
+    estimates = []
+
+    def estimated(*work: Any) -> float:
+        estimates.append(training_seconds(*work))
+        return estimates[-1]
+
+    with mock.patch.object(execute, "training_seconds", estimated):
+        seconds, (peak, _) = timed(partial(with_peak, lambda: str(probing.scan(vectors, labels))))
     table = torch.from_numpy(vectors)
     limit, _ = timed(lambda: torch.linalg.eigh(table.T @ table))
     return {
         "wide_seconds": seconds,
+        "wide_seconds_estimated": estimates[0],
         "wide_seconds_gram_and_eigh": limit,
         "wide_ratio": seconds / limit,
         "wide_extra_layers": peak / vectors.nbytes,

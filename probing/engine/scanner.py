@@ -14,7 +14,17 @@ from probing.core import permutation
 from probing.core.controls import CONTROLS
 from probing.core.objectives import OBJECTIVES, Predictions
 from probing.core.solvers import is_stepped
-from probing.core.spec import Baseline, Conditioned, Fit, OtherRows, Procedure, Result, Scores, Stop
+from probing.core.spec import (
+    Baseline,
+    Conditioned,
+    Fit,
+    OtherRows,
+    Procedure,
+    Representation,
+    Result,
+    Scores,
+    Stop,
+)
 from probing.core.tasks import counterpart, reads
 from probing.corpus.spans import Spanned
 from probing.encoders.vectors import Held
@@ -53,6 +63,7 @@ class Scanner:
         self._sites = {fit: at for sites in question.kinds.values() for fit, at in sites.items()}
         self._validations: dict[Fit, Validation] = {}
         self._last_probes: dict[Fit, learners.Probes] = {}
+        self._facts: dict[Representation, dict[str, float]] = {}
 
     @cached_property
     def design(self) -> Design:
@@ -189,12 +200,13 @@ class Scanner:
     def _result(self, fit: Fit, chosen: Fit, found: Validation, members: Sequence[Fit]) -> Result:
         """Score the predictions of a choice among `members`, of which `chosen` is the final one."""
         scorer, workload, choice = self.scorer, self._workload(chosen), found.candidates[-1]
-        vectors = reads(chosen)[-1]
+        if (vectors := reads(chosen)[-1]) not in self._facts:
+            self._facts[vectors] = input_facts(workload, vectors)
         result = Result(
             *(fit, "diverged", 0, 0, (), None, None, scorer.summary),
             provenance=provenance(device_name(self._options)),
             unknown_words=workload.unknown_words.get(vectors, 0),
-            facts=input_facts(workload, vectors),
+            facts=self._facts[vectors],
         )
         if not np.isfinite(found.best_losses[-1]):
             return result

@@ -194,7 +194,10 @@ def input_facts(workload: Workload, representation: Representation) -> dict[str,
     some = vectors[words[:: max(1, len(words) // SAMPLE)]]
     sample = (some.last() if isinstance(some, Tokens) else some).astype(np.float64)
     facts = {**examples.facts, "scale": float(np.sqrt(np.mean(sample**2)))}
-    lengths = np.linalg.norm(sample - np.median(sample, axis=0), axis=1)
+    # The columns' medians. Sorting is several times as fast as `np.median` along this axis.
+    ordered = np.sort(np.ascontiguousarray(sample.T, np.float32))
+    middle = ordered[:, [(len(sample) - 1) // 2, len(sample) // 2]].mean(1, np.float64)
+    lengths = np.linalg.norm(sample - middle, axis=1)
     if (usual := np.median(lengths)) and (extreme := np.mean(lengths > 20 * usual)):
         facts["extreme"] = float(extreme)
     return {name: _rounded(value) for name, value in facts.items()}

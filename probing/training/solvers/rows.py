@@ -14,6 +14,7 @@ from torch.nn.functional import pad
 from probing.training.inputs import BATCH_ROWS, Table, batches, distinct, mean_of
 
 MOST_COPIED = 2**25  # numbers
+_NUMBERS_AT_ONCE = 2**21  # the allocator keeps what a batch took, beside the decomposition
 _BAND = 128  # rows of a Gram matrix that are summed at once
 
 
@@ -40,7 +41,8 @@ def principal_axes(table: Table, examples: Tensor, dtype: torch.dtype) -> Axes:
         kept = scatter > scatter[-1] * 1e-13
         directions = (left[:, kept] / scatter[kept].sqrt()).T @ rows
         return Axes(mean, directions.to(dtype), scatter[kept].to(dtype))
-    centred = (part.sub_(mean).to(dtype) for part in batches(table, examples))
+    parts = examples.split(min(BATCH_ROWS, max(_BAND, _NUMBERS_AT_ONCE // table.width)))
+    centred = (table[some].sub_(mean).to(dtype) for some in parts)
     scatter, right = torch.linalg.eigh(products(centred))
     return Axes(mean, right.T, scatter.clamp(min=0))
 

@@ -153,8 +153,10 @@ def distinct(table: Table, examples: Tensor) -> tuple[Tensor, Tensor]:
 def mean_of(table: Table, examples: Tensor) -> Tensor:
     """Return the mean row. It sums differences from one row, so a constant column's is exact."""
     first = table[examples[:1]]
-    sums = [part.sub_(first).sum(0).cpu().double() for part in batches(table, examples)]
-    return (first[0].cpu() + torch.stack(sums).sum(0) / len(examples)).to(first)
+    total = torch.zeros(table.width, dtype=torch.float64)
+    for part in batches(table, examples):
+        total += part.sub_(first).sum(0).cpu()
+    return (first[0].cpu() + total / len(examples)).to(first)
 
 
 def standardised(table: Table, train: Tensor, *, centred: bool = True) -> Standardised:
@@ -172,10 +174,12 @@ def varying(mean: Tensor, spread: Tensor) -> Tensor:
 
 
 def _moments(table: Table, train: Tensor) -> tuple[Tensor, Tensor]:
-    mean = mean_of(table, train)
-    # On the CPU, since not every device has float64.
-    squares = [part.sub_(mean).cpu().double().square_().sum(0) for part in batches(table, train)]
-    return mean, torch.stack(squares).sum(0) / len(train)
+    # A list of each batch's sums would pin the freed batches in the heap, a whole table's worth.
+    mean, squares = mean_of(table, train), torch.zeros(table.width, dtype=torch.float64)
+    for part in batches(table, train):
+        centred = part.sub_(mean).cpu() if part.is_mps else part.sub_(mean)  # mps lacks float64
+        squares += centred.double().square_().sum(0).cpu()
+    return mean, squares / len(train)
 
 
 def _token_moments(table: Table, train: Tensor) -> tuple[Tensor, Tensor]:

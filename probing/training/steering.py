@@ -40,8 +40,10 @@ def spread_along(probe: "TrainedProbe", raw: Table, train: Tensor) -> Tensor:
     """Return the standard deviation [K] of the training vectors along each direction."""
     mean = mean_of(raw, train)
     units = torch.from_numpy(unit_directions(probe)).to(mean)
-    squares = [(part.sub_(mean) @ units.T).square().sum(0) for part in batches(raw, train)]
-    return (torch.stack(squares).sum(0) / len(train)).sqrt().cpu()
+    squares = units.new_zeros(len(units))
+    for part in batches(raw, train):
+        squares += (part.sub_(mean) @ units.T).square().sum(0)
+    return (squares / len(train)).sqrt().cpu()
 
 
 def step_of(probe: "TrainedProbe", label: Any) -> Floats:

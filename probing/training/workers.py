@@ -2,10 +2,13 @@
 
 from collections.abc import Sequence
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import AbstractContextManager
+from functools import cache
 from itertools import pairwise
 from typing import TypeVar
 
 import torch
+from threadpoolctl import ThreadpoolController
 
 Item = TypeVar("Item")
 
@@ -29,6 +32,17 @@ class Workers(ThreadPoolExecutor):
     def __init__(self, device: torch.device) -> None:
         self.count = min(torch.get_num_threads(), MAX_WORKERS) if device.type == "cpu" else 1
         super().__init__(self.count, initializer=_prepare)
+
+
+def numpy_on_one_thread() -> AbstractContextManager[object]:
+    """Keep NumPy's own threads asleep. After a product they spin, and take the workers' cores."""
+    limit: AbstractContextManager[object] = _thread_pools().limit(limits=1, user_api="blas")
+    return limit
+
+
+@cache  # finding them takes longer than training a small bank
+def _thread_pools() -> ThreadpoolController:
+    return ThreadpoolController()
 
 
 def split_evenly(items: Sequence[Item], count: int) -> list[Sequence[Item]]:

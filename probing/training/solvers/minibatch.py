@@ -29,7 +29,7 @@ from probing.training.options import TrainerOptions
 from probing.training.outcome import Outcome, Session
 from probing.training.stopping import Snapshot, Stopping
 from probing.training.views import Views
-from probing.training.workers import Workers
+from probing.training.workers import Workers, numpy_on_one_thread
 
 log = logging.getLogger(__name__)
 
@@ -157,7 +157,12 @@ class Progress(Callback):
 
 def train(fits: Sequence[Fit], views: Views, session: Session) -> list[Outcome] | None:
     options, data = session.options, ProbeData(views, fits)
-    with _contained(), _on_card(views.device), Workers(views.device) as workers:
+    with (
+        _contained(),
+        _on_card(views.device),
+        numpy_on_one_thread(),
+        Workers(views.device) as workers,
+    ):
         bank = Bank(fits, data, workers, keep_weights=session.keep_weights, watcher=session.watcher)
         checkpoint = None
         if session.checkpoints and not options.trial:

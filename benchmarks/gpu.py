@@ -148,6 +148,12 @@ def interventions(device: str, folder: Path) -> Iterator[Any]:
     yield response.changes
 
 
+@mock.patch.multiple(logging.root, handlers=[], level=logging.WARNING)  # Hydra sets its own
+def run_train(*overrides: str) -> None:
+    with mock.patch.object(sys, "argv", ["train", *overrides]):
+        train_command.main()
+
+
 def commands(device: str, folder: Path) -> Iterator[Any]:
     statements().to_csv(table := folder / "statements.csv", index=False)
     arguments = ["--text", "text", "--label", "label", "--model", tiny_decoder(), "--no-grouping"]
@@ -159,10 +165,7 @@ def commands(device: str, folder: Path) -> Iterator[Any]:
         ("tags", ["target=upos"]),
         ("trees", ["target=tree_depth", "probe=structural"]),
     ):
-        with mock.patch.object(
-            sys, "argv", ["train", *common, *own, f"paths.root='{folder / root}'"]
-        ):
-            train_command.main()
+        run_train(*common, *own, f"paths.root='{folder / root}'")
         yield probing.load_results(folder / root).fits.sort_values("task").test_loss
 
 

@@ -11,7 +11,15 @@ from scipy.special import ndtri
 from probing.core.measures import Measure
 from probing.core.objectives.classes import log_prior
 from probing.core.spec import Result, Scores, Statistic, Summary
-from probing.findings.intervals import SIGNIFICANT, Estimate, Tally, estimate, reversible, within
+from probing.findings.intervals import (
+    SIGNIFICANT,
+    Estimate,
+    Tally,
+    contrast,
+    estimate,
+    reversible,
+    within,
+)
 
 HeldOut = Literal["dev", "test"]
 # The probe that a scan keeps differs from its folds' probes in confidence, but hardly in these.
@@ -152,7 +160,9 @@ class Evidence:
     def _interval(
         self, measure: Measure, found: Tally, scores: Scores, information: float
     ) -> Estimate:
-        own, plain = statistic(scores, measure.name), estimate(found)
+        own = statistic(scores, measure.name)
+        # A gap from a control sets two trainings against each other, so other seeds must agree.
+        plain = contrast([found], []) if measure.less else estimate(found)
         if own and own.interval:
             return Estimate(plain.value, *(end + plain.value - own.value for end in own.interval))
         if own and isnan(plain.low) and len(scores.words) > 1:  # one block holds a whole class

@@ -52,9 +52,10 @@ def test_an_old_checkpoint_goes_unless_it_is_in_use_and_other_files_stay(run, in
     assert [path.exists() for path in (old, held, theirs)] == [False, True, True]
 
 
-def test_the_first_releases_temporary_files_go(run):
+def test_only_our_own_abandoned_temporary_files_go(run):
     Path("outputs/results").mkdir(parents=True)
-    ours, theirs, new = (Path(f"outputs/results/.{name}.tmp") for name in ("a" * 32, "b", "c" * 32))
+    names = f"{'a' * 32}.probing", "b" * 32, f"{'c' * 32}.probing"
+    ours, theirs, new = (Path(f"outputs/results/.{name}.tmp") for name in names)
     for path in ours, theirs, new:
         path.touch()
     for path in ours, theirs:

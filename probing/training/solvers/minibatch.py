@@ -21,7 +21,7 @@ from pytorch_lightning.utilities.exceptions import SIGTERMException
 from pytorch_lightning.utilities.seed import isolate_rng
 from tqdm import tqdm
 
-from probing.core.spec import Fit, Parse, Scores, Statistic, Truth
+from probing.core.spec import Fit, Limit, Parse, Scores, Statistic, Truth
 from probing.files import publish
 from probing.training.bank import Bank
 from probing.training.data import ProbeData
@@ -33,7 +33,7 @@ from probing.training.workers import Workers, numpy_on_one_thread
 
 log = logging.getLogger(__name__)
 
-_SCORES = Parse, Scores, Statistic, Truth
+_SCORES = Limit, Parse, Scores, Statistic, Truth
 _STORED: list[Any] = [Outcome, Snapshot, Stopping, *_SCORES]
 # A pickle names each class by its module, which for these may be the package itself.
 _STORED += [(kind, f"probing.core.spec.{kind.__name__}") for kind in _SCORES]

@@ -21,8 +21,9 @@ def one_at_a_time() -> Iterator[None]:
     torch's defaults and generators are global. So are the patches by which transformers builds a
     model on the `meta` device, and two loads that overlap leave those patches in place for good.
 
-    Take the turn before any file lock, and never in a thread that its holder waits for, such as a
-    bank's workers.
+    Take the turn before a thread's first use of torch, which adopts the count of threads that was
+    set last, and a bank's workers set 1. Take it before any file lock, and never in a thread that
+    its holder waits for, such as those workers.
     """
     with _lock:
         outside, _turn.taken = has_turn(), True

@@ -36,6 +36,7 @@ from probing.findings import analyse
 from probing.findings.names import CALLERS
 from probing.interventions.behaviour import Behaviour
 from probing.interventions.subject import Subject
+from probing.torch_state import one_at_a_time
 from probing.training.options import TrainerOptions
 
 _USUAL_DRAWS, _USUAL_DIRECTIONS = 5, 19  # at least, and at least this many directions in all
@@ -49,6 +50,7 @@ class _Settings(BaseModel, title="ablate"):
     alpha: Several[Strength] | None
 
 
+@one_at_a_time()
 def ablate(
     inputs: Any,
     labels: Any,

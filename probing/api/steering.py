@@ -24,6 +24,7 @@ from probing.findings.text import lines
 from probing.interventions.behaviour import Behaviour, responses, with_random_ones
 from probing.report.dose_response import Doses
 from probing.report.folder import write_alone, write_files
+from probing.torch_state import one_at_a_time
 from probing.training.steering import layer_for, step_of
 from probing.training.trained import TrainedProbe, reader_of
 
@@ -57,6 +58,7 @@ class DoseResponse(Doses):
         return f"{lines(self.sentences())}\n{self.sheet()}"
 
 
+@one_at_a_time()
 def dose_response(
     probe: TrainedProbe,
     texts: Column,

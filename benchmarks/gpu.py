@@ -157,10 +157,12 @@ def run_train(*overrides: str) -> None:
 def commands(device: str, folder: Path) -> Iterator[Any]:
     statements().to_csv(table := folder / "statements.csv", index=False)
     arguments = ["--text", "text", "--label", "label", "--model", tiny_decoder(), "--no-grouping"]
+    arguments += ["--cache", str(folder / "cache")]
     scan_command.main([str(table), *arguments, "--device", device, "--out", str(folder / "scan")])
     yield from of_scan(probing.load_results(folder / "scan"))
     common = [f"encoder.name='{tiny_decoder()}'", "corpus=sample", "corpus.max_sentences=60"]
     common += [f"trainer.accelerator={device}", "logger=none", "seed=73", "stopping.max_steps=50"]
+    common += [f"paths.cache='{folder / 'cache'}'"]
     for root, own in (
         ("tags", ["target=upos"]),
         ("trees", ["target=tree_depth", "probe=structural"]),

@@ -49,10 +49,10 @@ Check = Callable[[str, Path], Iterator[Any]]
 @cache
 def statements() -> pd.DataFrame:
     rows = [
-        (f"{OPENING} {subject} {verb} {thing}", int(subject in SUBJECTS[:3]), verb)
+        (f"{OPENING} {subject} {verb} {thing}", int(subject in SUBJECTS[:3]))
         for subject, verb, thing in product(SUBJECTS, VERBS, SUBJECTS)
     ]
-    return pd.DataFrame(rows, columns=["text", "label", "verb"]).sample(frac=1, random_state=0)
+    return pd.DataFrame(rows, columns=["text", "label"]).sample(frac=1, random_state=0)
 
 
 @cache
@@ -218,7 +218,7 @@ def main() -> None:
     if not (arguments.simulate or torch.cuda.is_available()):
         parser.error("torch sees no CUDA device here. Add --simulate to run the checks without one")
     logging.disable(logging.WARNING)
-    for check in (each for each in CHECKS if each.__name__ in (arguments.only or [each.__name__])):
+    for check in (each for each in CHECKS if not arguments.only or each.__name__ in arguments.only):
         try:
             gap = largest_gap(check, simulated_card() if arguments.simulate else nullcontext())
         except (Exception, SystemExit):  # a card's time is dear, so one run shows every failure

@@ -30,7 +30,7 @@ from probing.engine.values import Wanted, chosen_keys, listed
 from probing.errors import InputError
 from probing.files import expand_home
 from probing.findings.models import natural
-from probing.torch_state import one_at_a_time, plain_torch
+from probing.torch_state import plain_torch
 
 Sentences = Iterable[Sequence[str]]
 Spec = TypeVar("Spec", bound=EncoderSpec)
@@ -168,7 +168,6 @@ def compared_encoders(models: Any, options: Mapping[str, Any]) -> list[Encoder]:
 
 
 @plain_torch()
-@one_at_a_time()
 def activations(
     texts: Column, model: Any, layers: Wanted = "all", *, spans: Any = None, **reading: Any
 ) -> dict[int, Vectors]:

@@ -140,7 +140,7 @@ class Scan(Answer):
 
     @property
     def transfer_predictions(self) -> dict[str, pd.DataFrame]:
-        """For each set of `also_test`, a table like `predictions`."""
+        """The probe's predictions on each set of `also_test`, in tables like `predictions`."""
         found = self._findings.predictions
         return {name: found[transfer_key(self.key, name)].copy() for name in self._scanned.transfer}
 

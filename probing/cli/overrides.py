@@ -1,4 +1,4 @@
-"""From a sweep's overrides to each job's. Its size is known before anything is composed."""
+"""Expands a sweep's overrides into each job's, and counts the jobs before any is composed."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass

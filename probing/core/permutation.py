@@ -10,12 +10,14 @@ choice among them.
 from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass, replace
 from functools import cached_property, lru_cache
-from math import inf, log, sqrt
-from typing import Any, NamedTuple, Self
+from math import inf
+from typing import Any, Self
 
 import numpy as np
 
+from probing.core.algebra import NUMPY, Algebra, Decomposed, left_axes, principal_axes
 from probing.core.examples import Examples, Floats, Ints
+from probing.core.information_bound import most_nats, units_needed
 from probing.core.measures import SMALL
 from probing.core.objectives import Objective, Predictions
 from probing.core.objectives.base import spread
@@ -33,7 +35,6 @@ _CELLS_AT_ONCE = 2**20
 _PENALTIES = np.array([0.1, 1, 10, 100])  # of ridge, in units of the mean eigenvalue
 _EXTREME = 5  # times the usual distance of a row from the middle
 _MOST_HANDICAP = 1  # standard deviations; more would hide an effect that only one part has
-_ONE_SIDED = 1.645  # standard errors, for 95%
 
 
 @dataclass(frozen=True, eq=False)
@@ -64,32 +65,6 @@ class Shuffling:
         return np.sort(generator.permutation(chosen)[:most])
 
 
-class Decomposed(NamedTuple):
-    """The centred vectors of the first n examples, with their principal axes, the largest last."""
-
-    rows: Floats  # [n, width]
-    directions: Floats  # [r, width]
-    variances: Floats  # [r]: the sum of squares along each
-
-
-class Algebra:
-    """The large products of a test, by NumPy. A subclass does them on a GPU."""
-
-    def hold(self, table: Floats) -> Any:
-        """Return a table in the form in which it is best multiplied many times."""
-        return table
-
-    def product(self, left: Any, right: Any) -> Floats:
-        return np.asarray(left @ right)
-
-    def gram_axes(self, table: Any) -> tuple[Floats, Floats]:
-        """Return the rising eigenvalues of table' table, and its eigenvectors as columns."""
-        return np.linalg.eigh(table.T @ table)
-
-
-NUMPY = Algebra()
-
-
 @dataclass(frozen=True, eq=False)
 class _Part:
     """Centred inputs and labels: the groups' means or, with `groups`, the deviations from those."""
@@ -115,8 +90,8 @@ class _Part:
     @cached_property
     def axes(self) -> tuple[Floats, Floats]:
         if self.known is None:
-            return _principal_axes(self.inputs, self.algebra)
-        return _left_axes(self.inputs, self.known.directions.T, self.known.variances, self.algebra)
+            return principal_axes(self.inputs, self.algebra)
+        return left_axes(self.inputs, self.known.directions.T, self.known.variances, self.algebra)
 
     @cached_property
     def _held_axes(self) -> Any:
@@ -283,7 +258,7 @@ class VectorTest:
             return _largest([], plan.shuffles)
         levels = np.eye(groups[-1] + 1)[groups] if plan.drifts else np.ones(len(groups))
         known = np.column_stack([levels, confound[self._rows]])
-        basis = _principal_axes(known)[0]
+        basis = principal_axes(known)[0]
         sides = [np.asarray(each, np.float64) for each in (self._inputs, self._labels)]
         inputs, labels = (each - basis @ (basis.T @ each) for each in sides)
         if not (_varies(inputs, sides[0]) and _varies(labels, sides[1])):
@@ -324,12 +299,12 @@ class VectorTest:
         nats, needed, known = 0.0, 0.0, {part.groups is None: part for part in self._parts}
         for part in parts:
             axes = known.get(part.groups is None, part).axes[0]  # whatever the labels
-            labels = _principal_axes(part.labels)[0]
+            labels = principal_axes(part.labels)[0]
             trace, columns, rank = np.square(axes.T @ labels).sum(), labels.shape[1], axes.shape[1]
-            nats += part.share * self._unread * _most_nats(trace, columns, rank, part.units)
+            nats += part.share * self._unread * most_nats(trace, columns, rank, part.units)
             width = self._inputs.shape[1] if rank >= part.units else rank
             if part.share > SMALL:
-                needed = max(needed, _units_needed(columns * self._unread, width) / part.units)
+                needed = max(needed, units_needed(columns * self._unread, width) / part.units)
         return nats, needed
 
 
@@ -445,31 +420,6 @@ def _group_weights(means: Floats, sizes: Ints) -> Floats:
     return np.asarray(np.sqrt(variances.mean() / variances))
 
 
-def _principal_axes(inputs: Floats, algebra: Algebra = NUMPY) -> tuple[Floats, Floats]:
-    """Return the left singular vectors [n, r] and the squared singular values."""
-    wide = inputs.shape[1] > len(inputs)
-    variances, axes = algebra.gram_axes(inputs.T if wide else inputs)
-    if not wide:
-        return _left_axes(inputs, axes, variances, algebra)
-    first = _rounding_axes(inputs, variances)
-    return axes[:, first:], variances[first:]
-
-
-def _left_axes(
-    inputs: Floats, right: Floats, variances: Floats, algebra: Algebra
-) -> tuple[Floats, Floats]:
-    """Return the same from the right singular vectors [width, r]."""
-    first = _rounding_axes(inputs, variances)
-    left = algebra.product(inputs, right[:, first:])
-    left /= np.sqrt(variances[first:])
-    return left, variances[first:]
-
-
-def _rounding_axes(inputs: Floats, variances: Floats) -> int:
-    """Return how many of these rising variances are mere rounding."""
-    return int(np.sum(variances <= (1e-6 if inputs.dtype == np.float32 else 1e-12) * variances[-1]))
-
-
 def _over_parts(statistics: dict[_Part, list[Floats]], shuffles: int) -> Floats:
     """Return each label set's largest statistic, with a handicap for the less sensitive part.
 
@@ -489,27 +439,3 @@ def _largest(statistics: list[Floats], shuffles: int) -> Floats:
     varied = [each for each in statistics if each.std() > 1e-5 * np.abs(each).max()]
     standardised = [(each - each.mean()) / each.std() for each in varied]
     return np.max(standardised, axis=0) if varied else np.full(1 + shuffles, -np.inf)
-
-
-def _most_nats(trace: float, columns: float, rank: int, units: float) -> float:
-    """Return the upper 95% bound of the information, from Pillai's trace in a sample.
-
-    With the share f = rank / units and the true trace t, the sample's has the mean
-    columns * f + (1 - f) * t, and about the variance (2 columns f (1 - f) + 4 t (1 - f)^2) / units.
-    """
-    if (free := 1 - rank / units) < 0.1:
-        return inf
-    excess = max(trace - columns * (1 - free), 0) / free
-    at_zero, growth = 2 * columns * (1 - free) / free / units, 4 / units
-    half = _ONE_SIDED**2 * growth / 2
-    most = excess + half + sqrt(half**2 + _ONE_SIDED**2 * (at_zero + growth * excess))
-    return -columns / 2 * log(1 - most / columns) if most < columns else inf
-
-
-def _units_needed(columns: float, rank: int) -> float:
-    """Return how many independent rows bring a usual sample's bound down to a small effect."""
-    units = 1.2 * rank + 10
-    by_chance = columns * rank + sqrt(2 * columns * rank)  # one standard deviation above its mean
-    while _most_nats(by_chance / units, columns, rank, units) > SMALL:
-        units *= 1.1
-    return units

@@ -213,6 +213,10 @@ class Fit:
     def validated(self) -> bool:
         return bool(self.shuffles)
 
+    def without_strength(self) -> "Fit":
+        """Return what all the fits of one solved path have in common."""
+        return replace(self, probe=replace(self.probe, strength=None))
+
     def with_budget(self, max_steps: int | None) -> "Fit":
         """Return the fit that this one's trajectory gives when nothing but `max_steps` cuts it."""
         return replace(self, max_steps=max_steps, least_gain=0.0)

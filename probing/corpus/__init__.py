@@ -1,4 +1,4 @@
-"""From the `lang`, `corpus` and `target` settings to labelled words. Imports nothing heavy."""
+"""Reads the labelled words that `lang`, `corpus` and `target` name. Imports nothing heavy."""
 
 from probing.core.examples import Examples
 from probing.corpus.treebanks.corpus import Corpus

@@ -238,8 +238,9 @@ def extract(
     where: Where | None = None,
 ) -> tuple[Features, ...]:
     """Return what `load_features` does, but in memory and without the cache."""
+    n_words = sum(map(len, words))
     check_memory(
-        sum(cache_bytes(each, sum(map(len, words))) for each in representations),
+        sum(cache_bytes(each, n_words) for each in representations),
         f"the vectors of {representations[0].encoder}",
         'Give cache="a/folder" where the call takes one, or fewer layers, or storage="float16"',
     )

@@ -6,7 +6,6 @@ How many steps a fit needs depends on its data, so an estimate may be off by a f
 
 import time
 from collections.abc import Sequence
-from dataclasses import replace
 from functools import cache
 
 import numpy as np
@@ -32,7 +31,7 @@ def training_seconds(fits: Sequence[Fit], rows: int, outputs: int) -> float:
     probes = [fit for fit in fits if not (fit.among or TASKS[fit.task].ablates)]
     probes = [fit for fit in probes if fit.data == probes[0].data]  # further test sets reuse them
     stepped = trajectories(filter(is_stepped, probes))
-    paths = {_any_strength(fit) for fit in probes if not is_stepped(fit)}
+    paths = {fit.without_strength() for fit in probes if not is_stepped(fit)}
     work = sum(_of_steps(own, rows, outputs) for own in stepped)
     work += sum(_of_path(fit, rows, outputs) for fit in paths)
     return work / _operations_a_second() if work > _BRIEF else 0.0
@@ -49,10 +48,6 @@ def check_room(fits: Sequence[Fit], rows: int, device: str) -> None:
         "Give fewer rows or columns, or use an MLP probe",
         device,
     )
-
-
-def _any_strength(fit: Fit) -> Fit:
-    return replace(fit, probe=replace(fit.probe, strength=None))
 
 
 def _training_sets(fit: Fit) -> int:

@@ -84,7 +84,7 @@ class Question:
         """Return a site's validated fits. The strengths of a solved probe make one fit."""
         grid = replace(self.grid, tasks=["probing"], erasure=None, seeds=self.grid.seeds[:1])
         fits = grid.fits(self.data, [replace(site.representation, erased=erasure)])
-        alike = group_by(fits, lambda fit: replace(fit, probe=replace(fit.probe, strength=None)))
+        alike = group_by(fits, Fit.without_strength)
         return [
             replace(fit, probe=replace(fit.probe, path=path), shuffles=self.shuffles)
             for fit, own in alike.items()

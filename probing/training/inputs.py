@@ -177,7 +177,8 @@ def _moments(table: Table, train: Tensor) -> tuple[Tensor, Tensor]:
     # A list of each batch's sums would pin the freed batches in the heap, a whole table's worth.
     mean, squares = mean_of(table, train), torch.zeros(table.width, dtype=torch.float64)
     for part in batches(table, train):
-        centred = part.sub_(mean).cpu() if part.is_mps else part.sub_(mean)  # mps lacks float64
+        part.sub_(mean)
+        centred = part.cpu() if part.is_mps else part  # mps lacks float64
         squares += centred.double().square_().sum(0).cpu()
     return mean, squares / len(train)
 

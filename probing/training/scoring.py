@@ -1,4 +1,4 @@
-"""From probes to their outputs, and from those to scores, kept by block for the intervals."""
+"""Runs probes and scores their outputs. Scores are kept by block, for the intervals."""
 
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import replace

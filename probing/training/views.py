@@ -8,12 +8,13 @@ import numpy as np
 import torch
 from torch import Tensor
 
+from probing.core.algebra import NUMPY, Algebra, Decomposed
 from probing.core.controls import CONTROLS
 from probing.core.controls.random_vectors import RandomVectors
 from probing.core.examples import Floats, Ints, Labels
 from probing.core.objectives import OBJECTIVES, Objective, Outputs
 from probing.core.objectives.trees import PLACE
-from probing.core.permutation import NUMPY, Algebra, Decomposed, Shuffling, VectorTest
+from probing.core.permutation import Shuffling, VectorTest
 from probing.core.spec import Fit, Limit, Representation
 from probing.core.tasks import TASKS, reads
 from probing.encoders.vectors import Tokens

@@ -48,11 +48,10 @@ def load_model(files: ModelFiles, dtype: str, device_map: Any = None, whole: boo
     """Load the model and its adapter in eval mode. Unless `whole`, its heads may lack weights."""
     with _quiet(), torch.random.fork_rng(devices=[]), without_adapter(files) as base:
         config = _config_to_build(files)
-        kind = _class_with_head(config, files.trust_remote_code) if whole else _saved_class(config)
         if device_map is None:
             _check_room(files, config, dtype)
         model, report = base.load(
-            kind,
+            _class_with_head(config, files.trust_remote_code) if whole else _saved_class(config),
             config=config,
             dtype=getattr(torch, dtype),
             device_map=device_map,

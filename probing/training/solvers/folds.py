@@ -14,7 +14,7 @@ import torch
 from torch import Tensor
 from torch.nn.functional import one_hot, pad
 
-from probing.core.permutation import Decomposed
+from probing.core.algebra import Decomposed
 from probing.grouping import group_by
 from probing.training.inputs import BATCH_ROWS, Gathered, Standardised, varying
 from probing.training.solvers.descent import TOLERANCE, descend

@@ -1,16 +1,20 @@
 """How often each verdict is given where it is false, and where it is true.
 
 For "decodable", a true world's power stands beside that of a simple test that knows the groups.
+With --models, real models are erased, steered and interchanged instead.
 """
 
 import argparse
 import json
 import logging
+import sys
 from collections import defaultdict
 from collections.abc import Callable
 from functools import partial
+from itertools import product
 from typing import Any, NamedTuple
 
+import model_worlds
 import numpy as np
 import pandas as pd
 import worlds
@@ -154,6 +158,20 @@ CASES = [
     Case("fails", partial(worlds.elsewhere, sign=0), transfers("fails"), True),
 ]
 
+# Each gives an intervention's result, for a model's name and a random generator.
+MODEL_CASES: dict[str, tuple[Callable[..., Any], bool]] = {
+    "used: a label for each word form": (model_worlds.labels_by_form, False),
+    "used: a hyperplane in the middle": (partial(model_worlds.hyperplane, pooling="mean"), False),
+    "used: a hyperplane at the last layer": (
+        partial(model_worlds.hyperplane, pooling="mean", layer=6),
+        False,
+    ),
+    "steers: coin flips": (model_worlds.coin_flips, False),
+    "interchanged: a hyperplane": (model_worlds.swapped_hyperplane, False),
+    "used: part of speech": (model_worlds.part_of_speech, True),
+    "interchanged: number": (model_worlds.swapped_number, True),
+}
+
 
 def simple_test(world: worlds.World, groups: Any, by_means: bool = False) -> bool:
     """Wilks's test, which for two classes is Hotelling's. Numbers go by rank.
@@ -198,7 +216,7 @@ def measure(case: Case, draws: int) -> dict[str, float]:
     for seed in range(draws):
         world = case.world(np.random.default_rng([25, seed]))
         groups = world.pop("hidden", world.get("groups"))
-        scan = probing.scan(**world, seed=seed)
+        scan = probing.scan(**world, seed=seed, steering_controls=0)
         found["said"].append(case.said(scan))
         if case.compared:
             found["simple test"].append(simple_test(world, groups, case.by_means))
@@ -209,14 +227,34 @@ def measure(case: Case, draws: int) -> dict[str, float]:
     return {name: float(np.mean(each)) for name, each in found.items()}
 
 
+def measure_model(world: Callable[..., Any], model: str, draws: int) -> dict[str, float]:
+    """Return the share of draws with the verdict, and with p <= 0.05, which is one part of it."""
+    found = defaultdict(list)
+    for seed in range(draws):
+        result = world(model, np.random.default_rng([27, seed]))
+        steered = isinstance(result, probing.DoseResponse)
+        p_value = result.p_value if steered else result.layers.p_value.min()
+        found["said"].append(bool(result.steers if steered else result.used))
+        found["p <= 0.05"].append(p_value <= 0.05)
+        found["mean p"].append(p_value)
+        print(f"{model}, draw {seed}: p = {p_value:.2f}, said {found['said'][-1]}", file=sys.stderr)
+    return {name: float(np.mean(each)) for name, each in found.items()}
+
+
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--draws", type=int, default=200)
     parser.add_argument("--only", nargs="+", default=[""], help="parts of the cases' names")
+    parser.add_argument("--models", nargs="+", choices=model_worlds.LAYERS)
     arguments = parser.parse_args()
     logging.disable(logging.WARNING)
     scanner.SHUFFLED_RUNS = 1  # that baseline takes a third of the time, and no verdict reads it
-    for case in (c for c in CASES if any(part in c.name for part in arguments.only)):
+    for model, (name, (world, true)) in product(arguments.models or (), MODEL_CASES.items()):
+        if any(part in name for part in arguments.only):
+            shares = measure_model(world, model, arguments.draws)
+            print(json.dumps({"case": name, "model": model, "true": true} | shares), flush=True)
+    wanted = (case for case in CASES if any(part in case.name for part in arguments.only))
+    for case in () if arguments.models else wanted:
         shares = measure(case, arguments.draws)
         print(json.dumps({"case": case.name, "true": case.true} | shares), flush=True)
 

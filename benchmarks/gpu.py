@@ -145,7 +145,17 @@ def interventions(device: str, folder: Path) -> Iterator[Any]:
     response = probing.dose_response(
         probe, table.text[:20], lambda logits, _: logits[-1, 3], device=device
     )
-    yield response.changes
+    yield response.curve[["change", "random_mean", "cost"]]
+    others = [text.replace(" wild ", " wild the ") for text in table.text]
+    swaps = probing.interchange(
+        table.text,
+        others,
+        answers=("see", "eat"),
+        position=-1,
+        direction=["probe", "trained"],
+        **model,
+    )
+    yield swaps.layers[["shift", "gap"]]
 
 
 @mock.patch.multiple(logging.root, handlers=[], level=logging.WARNING)  # Hydra sets its own

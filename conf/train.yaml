@@ -29,7 +29,7 @@ f1_without: null # labels that F1 leaves out, such as Other
 also_train: null # further data to train on: a list of en, fr, es, treebanks' names or paths
 test_on: null # such names or paths, whose test splits are scored instead
 folds: null # cross-validate in this many folds, with the test and the baselines of a scan
-beyond: null # columns of a table: ask what the vectors add to each. The job is then a scan
+beyond: null # columns of a table: ask what the vectors add to each, or spare them in an ablation
 positive: null # the class to detect, of the two that a table has
 save_probes: false
 mistakes: null # list this many test examples that each job's best probe gets most wrong

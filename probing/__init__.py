@@ -15,24 +15,27 @@ if TYPE_CHECKING:
     from probing.api.estimators import ProbeClassifier as ProbeClassifier
     from probing.api.estimators import ProbeRegressor as ProbeRegressor
     from probing.api.evaluation import evaluate as evaluate
+    from probing.api.interchange import interchange as interchange
+    from probing.api.intervention_results import Ablation as Ablation
+    from probing.api.intervention_results import DoseResponse as DoseResponse
+    from probing.api.intervention_results import Interchange as Interchange
     from probing.api.loading import load_results as load_results
-    from probing.api.results import Ablation as Ablation
     from probing.api.results import Evaluation as Evaluation
     from probing.api.scan_result import Scan as Scan
     from probing.api.scan_result import Scans as Scans
     from probing.api.scanning import scan as scan
-    from probing.api.steering import DoseResponse as DoseResponse
     from probing.api.steering import dose_response as dose_response
     from probing.training.probes import MLP as MLP
     from probing.training.saved import load_probe as load_probe
 
 # Imported on first use: torch takes seconds, and reading results must do without it.
 _HOMES = {
-    "Ablation": "api.results",
+    "Ablation": "api.intervention_results",
     "DataSet": "api.data_sets",
-    "DoseResponse": "api.steering",
+    "DoseResponse": "api.intervention_results",
     "Encoder": "api.encoder",
     "Evaluation": "api.results",
+    "Interchange": "api.intervention_results",
     "MLP": "training.probes",
     "ProbeClassifier": "api.estimators",
     "ProbeRegressor": "api.estimators",
@@ -43,6 +46,7 @@ _HOMES = {
     "dose_response": "api.steering",
     "embed": "api.encoder",
     "evaluate": "api.evaluation",
+    "interchange": "api.interchange",
     "load_probe": "training.saved",
     "load_results": "api.loading",
     "scan": "api.scanning",

@@ -3,22 +3,22 @@
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from itertools import chain
-from math import ceil
 from pathlib import Path
 from tempfile import TemporaryDirectory
-from typing import Annotated, Any
+from typing import Annotated, Any, NamedTuple
 
 import numpy as np
 from pydantic import BaseModel, Field
 
 from probing.api.encoder import Encoder
-from probing.api.results import Ablation
-from probing.core.objectives import OBJECTIVES
+from probing.api.intervention_results import Ablation
+from probing.core.interventions import FEWEST_CONTROLS
 from probing.core.solvers import default_solver
 from probing.core.spec import Data, digest
 from probing.core.tasks import ABLATION, LEAST_DRAWS
 from probing.corpus.cells import Splits, cells, named_columns, shared_index, split_of_each
 from probing.corpus.chats import is_chat
+from probing.corpus.confounds import Confound
 from probing.corpus.dataset import Dataset, Groups
 from probing.corpus.repeats import identities, with_repeats
 from probing.encoders.description import all_layers, describe, spaced_for
@@ -39,8 +39,6 @@ from probing.interventions.subject import Subject
 from probing.torch_state import one_at_a_time
 from probing.training.options import TrainerOptions
 
-_USUAL_DRAWS, _USUAL_DIRECTIONS = 5, 19  # at least, and at least this many directions in all
-
 
 class _Settings(BaseModel, title="ablate"):
     objective: ObjectiveName | None
@@ -58,6 +56,7 @@ def ablate(
     model: Any,
     layers: Wanted = "all",
     behaviour: Behaviour | None = None,
+    beyond: Mapping[str, Any] | None = None,
     groups: Groups = None,
     splits: Splits | None = None,
     objective: str | None = None,
@@ -75,9 +74,11 @@ def ablate(
         model: a Hugging Face name or folder, an `Encoder`, or a loaded model with its `tokenizer`.
         behaviour: a loss, as a function of the model's logits for one input and that input's
             position. By default the next-token loss of a decoder, or a masked model's token loss.
+        beyond: confounds by name, each given as the labels are. Only the part of the labels that
+            they together do not predict is erased.
         groups, splits: one value for each input. As for `scan`; without splits, 70/15/15.
         C, alpha: of the probes that show what is decodable. On many words, a few save much time.
-        draws: of the random erasures: by default 19 for two classes, down to 5 for many.
+        draws: of the controls, which erase meaningless labels. A verdict takes 19, the default.
         seed: draws those, and the split.
         reading: any options of `Encoder`. By default the label is sought in the vectors that
             `scan` reads. `cache` keeps results too, so that a call carries on where it stopped;
@@ -86,7 +87,9 @@ def ablate(
     settings = _Settings(objective=objective, draws=draws, seed=seed, C=C, alpha=alpha)
     if behaviour is not None and not callable(behaviour):
         raise InputError(f"behaviour must be a function of (logits, row), not {behaviour!r:.60}")
-    columns = named_columns(inputs=inputs, labels=labels, groups=groups, splits=splits)
+    columns = named_columns(
+        inputs=inputs, labels=labels, groups=groups, splits=splits, beyond=beyond
+    )
     index = shared_index(dict(columns))
     if isinstance(inputs, str | Mapping) or not hasattr(inputs, "__len__"):
         raise InputError(f"inputs must be a list of texts or of sentences, not {inputs!r:.60}")
@@ -94,16 +97,16 @@ def ablate(
     listed, encoder = (list, tuple, np.ndarray), Encoder.of(model, reading)
     of_words = any(isinstance(each, listed) and not is_chat(each) for each in inputs)
     read = _sentences if of_words else _texts
-    data, source, positions = read(inputs, labels, groups, parts, settings, encoder)
+    data, source, positions, confounds = read(
+        inputs, labels, groups, parts, beyond, settings, encoder
+    )
     data = replace(data, lang=CALLERS, target=str(getattr(labels, "name", None) or "labels"))
 
-    spec, examples = source.subject.encoder, source.subject.examples
+    spec = source.subject.encoder
     vectors = describe(spec, chosen_keys(encoder.layers(layers), all_layers(spec), spec.name))
     if spec.untrained or vectors[0].pooling in ("max", "ends"):
         raise InputError("ablate needs a trained model, and the pooling mean, first, last or reply")
-    rank = len(examples.classes) - OBJECTIVES[data.objective].exclusive
-    first = settings.seed * DRAWS_A_SEED
-    count = settings.draws or max(_USUAL_DRAWS, ceil(_USUAL_DIRECTIONS / rank))
+    first, count = settings.seed * DRAWS_A_SEED, settings.draws or FEWEST_CONTROLS
     strengths = {"C": settings.C, "alpha": settings.alpha}
     probes = named_probes([default_solver(data.objective)], strengths, [])
     grid = Grid(probes, tasks=[*ABLATION, "probing"], task_seeds=range(first, first + count))
@@ -116,36 +119,43 @@ def ablate(
         source = replace(source, cache=root or Path(scratch))
         options = TrainerOptions(accelerator=spec.device)
         plan = Plan(source, grid.fits(data, vectors), options, None if behaviour else root)
-        return Ablation(analyse(execute(plan)))
+        return Ablation(analyse(execute(plan.sparing(confounds))))
+
+
+class _Read(NamedTuple):
+    data: Data
+    source: ModelSource
+    positions: Sequence[int]  # of the source's texts or sentences, among the caller's inputs
+    confounds: Sequence[Confound]
 
 
 def _texts(
-    inputs: Any, labels: Any, groups: Any, splits: Any, settings: _Settings, encoder: Encoder
-) -> tuple[Data, ModelSource, Sequence[int]]:
-    """Return the data of labelled texts, their source, and each one's place among the inputs."""
+    inputs: Any, labels: Any, groups: Any, splits: Any, beyond: Any, settings: _Settings,
+    encoder: Encoder,
+) -> _Read:  # fmt: skip
+    """Read labelled texts."""
     dataset = Dataset.of(
         labels, groups=groups, splits=splits, objective=settings.objective, seed=settings.seed,
         texts=cells("inputs", inputs, len(cells("labels", labels, wide=True))),
     )  # fmt: skip
     texts = as_texts("inputs", inputs, dataset.rows.total, dataset.rows.kept)
     source = TextSource.of(dataset, texts, encoder.spec(TextEncoderSpec), None, lang="", target="")
-    return source.data, source.reading, dataset.rows.kept.tolist()
+    return _Read(source.data, source.reading, dataset.rows.kept.tolist(), dataset.confounds(beyond))
 
 
 def _sentences(
-    inputs: Any, labels: Any, groups: Any, splits: Any, settings: _Settings, encoder: Encoder
-) -> tuple[Data, ModelSource, Sequence[int]]:
-    """Return the data of sentences whose words are labelled, their source, and their places."""
+    inputs: Any, labels: Any, groups: Any, splits: Any, beyond: Any, settings: _Settings,
+    encoder: Encoder,
+) -> _Read:  # fmt: skip
+    """Read sentences whose words are labelled."""
     check_words(list(inputs))
-    words, tags = [list(map(str, each)) for each in inputs], list(labels)
-    if len(tags) != len(words):
-        raise InputError(f"there are {len(words):,} sentences, so labels needs as many lists")
-    for at, (sentence, own) in enumerate(zip(words, tags, strict=True)):
-        if isinstance(own, str) or not hasattr(own, "__len__") or len(own) != len(sentence):
-            raise InputError(
-                f"row {at} of inputs has {len(sentence)} words, so it needs a list of as many "
-                f"labels, not {own!r:.60}. For one label a sentence, give it as a text"
-            )
+    words = [list(map(str, each)) for each in inputs]
+    tags = _by_word("labels", labels, words, "For one label a sentence, give it as a text")
+    if isinstance(beyond, Mapping):
+        hint = "A sentence's own value is repeated for each of its words"
+        beyond = {
+            name: _by_word(f"beyond[{name!r}]", own, words, hint) for name, own in beyond.items()
+        }
     owner = np.repeat(np.arange(len(words)), list(map(len, words)))
     group = (
         range(len(words))
@@ -153,7 +163,7 @@ def _sentences(
         else cells("groups", groups, len(words))
     )
     dataset = Dataset.of(
-        list(chain.from_iterable(tags)),
+        tags,
         groups=[group[at] for at in owner],
         splits=splits and [splits[at] for at in owner],
         objective=settings.objective,
@@ -165,4 +175,18 @@ def _sentences(
     subject = Subject(spec, words, examples, lambda at: f"row {at} of inputs")
     content = digest([dataset.data.digest, digest(words), examples.classes])
     data = replace(dataset.data, corpus="sentences", digest=content)
-    return data, ModelSource(subject, digest(words), None), range(len(words))
+    source = ModelSource(subject, digest(words), None)
+    return _Read(data, source, range(len(words)), dataset.confounds(beyond))
+
+
+def _by_word(name: str, given: Any, words: Sequence[Sequence[str]], hint: str) -> list[Any]:
+    """Return the values of all words in a row, from a list of them for each sentence."""
+    if len(lists := list(given)) != len(words):
+        raise InputError(f"there are {len(words):,} sentences, so {name} needs as many lists")
+    for at, (sentence, own) in enumerate(zip(words, lists, strict=True)):
+        if isinstance(own, str) or not hasattr(own, "__len__") or len(own) != len(sentence):
+            raise InputError(
+                f"row {at} of inputs has {len(sentence)} words, so {name} needs a list of as many "
+                f"there, not {own!r:.60}. {hint}"
+            )
+    return list(chain.from_iterable(lists))

@@ -4,7 +4,8 @@ from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
-from probing.api.results import Ablation, Evaluation
+from probing.api.intervention_results import Ablation, DoseResponse, Interchange
+from probing.api.results import Evaluation
 from probing.api.scan_result import RECORD, open_report
 from probing.core.spec import Fit
 from probing.errors import InputError
@@ -19,8 +20,9 @@ from probing.training.workload import OnDemand
 def load_results(folder: str | Path) -> Any:
     """Open stored results, without the model or the data.
 
-    A scan's report folder gives its `Scan`. A sweep's `paths.root`, or a call's `cache`, gives an
-    `Evaluation` of all that is stored there, or an `Ablation` if it holds one.
+    The report folder of a scan or an intervention gives what its call returned. A sweep's
+    `paths.root`, or a call's `cache`, gives an `Evaluation` of all that is stored there, or an
+    `Ablation` if it holds one.
     """
     root = expand_home(folder)
     if (root / RECORD).exists():
@@ -41,7 +43,13 @@ def load_results(folder: str | Path) -> Any:
         requests=store.requests(),
         mistakes=read_mistakes(root),
     )
-    return Ablation(findings) if findings.profiles else Evaluation(findings)
+    if findings.profiles:
+        return Ablation(findings)
+    if findings.interchanges and not findings.results:
+        return Interchange(findings)
+    return (
+        DoseResponse(findings) if findings.responses and not results[1:] else Evaluation(findings)
+    )
 
 
 def _load_probe(path: Path) -> Any:

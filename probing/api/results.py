@@ -123,20 +123,3 @@ class Evaluation(Answer):
 
     def __repr__(self) -> str:
         return summary(self._findings)
-
-
-class Ablation(Answer):
-    """What `ablate` found. Print it for the answer."""
-
-    @property
-    def layers(self) -> pd.DataFrame:
-        """A row for each layer: `decodable`, `used`, and the figures behind them."""
-        return self._findings.ablation.copy()
-
-    @property
-    def used(self) -> list[int]:
-        """The layers where erasing the labels hurts clearly more than random erasure does."""
-        return [int(layer) for layer in self.layers.layer[self.layers.used]]
-
-    def __repr__(self) -> str:
-        return summary(self._findings, tabled=False)

@@ -20,6 +20,7 @@ from probing.api.data_sets import (
 )
 from probing.api.scan_result import Scan, ScanRecord, Scans, SiteRecord
 from probing.api.sites import array_sites, text_sites, transfer_set
+from probing.core.interventions import FEWEST_CONTROLS
 from probing.core.objectives import OBJECTIVES, Predictions
 from probing.core.objectives.numbering import left_out_of_f1
 from probing.core.permutation import SHUFFLES
@@ -33,7 +34,7 @@ from probing.encoders.vectors import dense
 from probing.engine import values
 from probing.engine.execute import Plan, execute
 from probing.engine.grid import Grid, named_probes
-from probing.engine.question import Question, Site, procedure_of
+from probing.engine.question import DRAWS_A_SEED, Question, Site, procedure_of
 from probing.engine.scanner import Scanner
 from probing.engine.sources.texts import TextSource
 from probing.engine.sources.vectors import InMemory
@@ -64,6 +65,7 @@ class _Settings(BaseModel, title="scan"):
     untrained: StrictBool
     folds: values.Folds | None
     shuffles: Annotated[values.Whole, Field(ge=19, le=100_000)]  # fewer could not give p <= 0.05
+    steering_controls: Annotated[values.Whole, Field(ge=0, le=DRAWS_A_SEED)]
     seed: values.Seed
     f1_without: values.LabelNames | None
 
@@ -92,6 +94,7 @@ def scan(
     standardize: bool = True,
     folds: int | None = None,
     shuffles: int = SHUFFLES,
+    steering_controls: int = FEWEST_CONTROLS,
     seed: int = 0,
     cache: str | Path | None = None,
     device: Device = "cpu",
@@ -132,12 +135,15 @@ def scan(
         untrained: also scan each model with random weights.
         C, alpha: the strengths to choose from, as in scikit-learn. By default, a wide path.
         shuffles: of the labels, for the p-value. `seed` draws them and the folds.
+        steering_controls: how many directions from shuffled labels the best probe keeps, for
+            `dose_response` to set its own against.
         cache: a folder that keeps vectors and results, so that a scan carries on where it stopped.
         reading: any options of `Encoder`, such as `pooling`, `revision`, `site` or `dtype`.
     """
     settings = _Settings(
         probe=probe, objective=objective, C=C, alpha=alpha, standardize=standardize,
         untrained=untrained, folds=folds, shuffles=shuffles, seed=seed, f1_without=f1_without,
+        steering_controls=steering_controls,
     )  # fmt: skip
     options = TrainerOptions(accelerator=resolve_device(device))
     encoders = _encoders(model, reading, cache, device)
@@ -160,7 +166,16 @@ def scan(
     loaded = any(not isinstance(each.model, str | Path) for each in encoders)
     root = None if cache is None or loaded else expand_home(cache)
     with last_model_kept() if also_test else nullcontext():
-        answers = {name: _answer(*each, options, root) for name, each in asked.items()}
+        answers = {
+            name: _answer(
+                Scanner(question, options, root, settings.steering_controls),
+                dataset,
+                index,
+                options,
+                root,
+            )
+            for name, (question, dataset, index) in asked.items()
+        }
     return Scans.of(answers) if isinstance(labels, Mapping) else answers[None]
 
 
@@ -244,9 +259,9 @@ class _Asking:
 
 
 def _answer(
-    question: Question, dataset: Dataset, index: Any, options: TrainerOptions, root: Path | None
+    scanner: Scanner, dataset: Dataset, index: Any, options: TrainerOptions, root: Path | None
 ) -> Scan:
-    scanner = Scanner(question, options, root)
+    question = scanner.question
     results = execute(Plan(question.sites[0].source, question.fits, options, root, scanner=scanner))
     probe, best = scanner.probe, scanner.best_site
     probe.classes = dataset.rows.classes
@@ -270,7 +285,9 @@ def _answer(
         predictions={key: predictions_table(scanner, dataset, index)}
         | dict(_transfer_predictions(scanner, dataset)),
     )
-    return Scan(findings, record, probe)
+    scan = Scan(findings, record, probe)
+    probe.p_value = scan.p_value
+    return scan
 
 
 def _transfer_predictions(scanner: Scanner, dataset: Dataset) -> Iterator[tuple[str, pd.DataFrame]]:

@@ -1,115 +1,165 @@
-"""`probing.dose_response` and its result."""
+"""`probing.dose_response`: adding a probe's direction to a running model, in doses."""
 
-from collections.abc import Sequence
+import logging
+from collections.abc import Mapping, Sequence
 from dataclasses import replace
+from functools import partial
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated, Any
+from typing import Annotated, Any
 
 import numpy as np
 from pydantic import BaseModel, Field
 
 from probing.api.encoder import Encoder, changed_options
+from probing.api.intervention_results import DoseResponse
+from probing.core.examples import Floats
+from probing.core.interventions import FEWEST_CONTROLS, Intervention
 from probing.core.objectives.numbering import number
+from probing.core.spec import Data, Fit, Representation, content_hash, digest
 from probing.corpus.cells import Column, cells, complete
 from probing.devices import Device, resolve_device
 from probing.encoders.description import describe
 from probing.encoders.encoder_spec import TextEncoderSpec
 from probing.encoders.reading import parts_of
-from probing.encoders.texts import as_texts
+from probing.encoders.texts import as_texts, lay_out
+from probing.engine.execute import Plan, execute
 from probing.engine.values import Real, Seed, Several, Whole
 from probing.errors import InputError
 from probing.files import expand_home
-from probing.findings.names import at_revision
-from probing.findings.text import lines
-from probing.interventions.behaviour import Behaviour, responses, with_random_ones
-from probing.report.dose_response import Doses
-from probing.report.folder import write_alone, write_files
+from probing.findings import analyse
+from probing.findings.names import CALLERS
+from probing.interventions.answers import Answer, as_answers
+from probing.interventions.behaviour import Behaviour
+from probing.interventions.doses import NEUTRAL, Doser, Dosing
 from probing.torch_state import one_at_a_time
-from probing.training.steering import layer_for, step_of
+from probing.training.options import TrainerOptions
+from probing.training.steering import label_for, layer_for, step_of
 from probing.training.trained import TrainedProbe, reader_of
 
-if TYPE_CHECKING:  # matplotlib is slow to import
-    from matplotlib.figure import Figure
+_OF_THE_MACHINE = {"dtype", "device_map", "batch_size", "trust_remote_code"}
+
+log = logging.getLogger(__name__)
 
 
 class _Settings(BaseModel, title="dose_response"):
     strengths: Several[Real]
-    draws: Annotated[Whole, Field(ge=19, le=1000)]  # fewer could not give p <= 0.05
+    draws: Annotated[Whole, Field(ge=FEWEST_CONTROLS)] | None
+    generations: Annotated[Whole, Field(ge=0)]
     seed: Seed
-
-
-class DoseResponse(Doses):
-    """What `dose_response` found. Print it, or see `steers`, `slope`, `p_value` and `curve`."""
-
-    def plot(self) -> "Figure":
-        from probing.report.drawing import draw
-
-        return draw(self.chart())
-
-    def report(self, path: str | Path) -> Path:
-        """Write the page and its files into a folder, or the page alone to a .html file."""
-        from probing.report.page import with_files
-
-        if (path := expand_home(path)).suffix == ".html":
-            return write_alone(self.document(), path)
-        return write_files(path, with_files(self.document(), {}))
-
-    def __repr__(self) -> str:
-        return f"{lines(self.sentences())}\n{self.sheet()}"
 
 
 @one_at_a_time()
 def dose_response(
     probe: TrainedProbe,
     texts: Column,
-    behaviour: Behaviour,
+    behaviour: Behaviour | tuple[Answer, Answer],
     *,
     model: Any = None,
     strengths: Sequence[float] = (-2, -1, 1, 2),
-    draws: int = 19,
     label: Any = None,
     layer: int | None = None,
     groups: Column | None = None,
+    neutral: Column = NEUTRAL,
+    generations: int = 3,
+    draws: int | None = None,
     seed: int = 0,
+    cache: str | Path | None = None,
     device: Device = "cpu",
     **reading: Any,
 ) -> DoseResponse:
-    """Measure how a behaviour changes as a probe's direction is added, beside random directions.
+    """Measure what adding a probe's direction does to a behaviour, and what it costs the model.
 
     Args:
-        probe: a solved probe, such as `scan(...).best.probe`.
+        probe: a solved probe, such as `scan(...).best.probe`. Only a scan's has controls.
         texts: or chats, for the model to read. Use others than the probe was trained on.
-        behaviour: a function of the model's logits for one text, and that text's position.
+        behaviour: two answers, for the log odds of the first over the second; or a function of
+            the model's logits for one text, and that text's position.
         model: by default the probe's own. `reading` holds its options, as for `Encoder`.
         strengths: in units of the training vectors' spread along the direction.
         label, layer: as for the probe's `steering`.
         groups: related texts, which the intervals keep together.
+        neutral: texts that steering should leave alone, on which its cost is measured. By
+            default, six English sentences.
+        generations: how many of the texts a decoder continues at each strength.
+        draws: use only so many of the probe's control directions. `seed` chooses them.
+        cache: a folder that keeps the result, unless the model is loaded or `behaviour` a function.
     """
-    settings = _Settings(strengths=strengths, draws=draws, seed=seed)
-    if not isinstance(probe, TrainedProbe) or not callable(behaviour):
-        raise InputError("dose_response needs a probe such as result.best.probe, and a function")
+    settings = _Settings(strengths=strengths, draws=draws, generations=generations, seed=seed)
+    if not isinstance(probe, TrainedProbe):
+        raise InputError(
+            f"dose_response needs a probe such as result.best.probe, not {probe!r:.60}"
+        )
+    if not callable(behaviour):
+        behaviour = as_answers("behaviour, unless it is a function,", behaviour)
     if not any(settings.strengths):
         raise InputError(f"strengths={strengths!r} has no dose but 0")
-    step, place = step_of(probe, label), probe.recipe.representation
-    if model is None and (layer is not None or changed_options(reading)):
-        raise InputError("layer=, revision=, tokenizer= and the like go with model=")
+    step = step_of(probe, label)
+    spec, place = _place(probe, model, layer, device, reading)
+    inputs, related = as_texts("texts", texts), np.arange(len(cells("texts", texts)))
+    if groups is not None:
+        related = number("groups", complete("groups", cells("groups", groups, len(inputs))))[0]
+    dosing = Dosing(
+        spec, inputs, related, behaviour, as_texts("neutral", neutral),
+        str(label_for(probe, label)), step, _controls(probe, settings), probe.p_value,
+        sorted({0.0, *settings.strengths}), settings.generations,
+    )  # fmt: skip
+    cache = cache or getattr(model, "cache", None) if isinstance(model, Encoder) else cache
+    root = None if cache is None or spec.loaded or callable(behaviour) else expand_home(cache)
+    fit, options = _recipe(dosing, place, probe), TrainerOptions(accelerator=spec.device)
+    plan = Plan(None, (fit,), options, root, intervener=partial(Doser, dosing))
+    return DoseResponse(analyse(execute(plan)))
+
+
+def _place(
+    probe: TrainedProbe, model: Any, layer: int | None, device: Device, reading: Mapping[str, Any]
+) -> tuple[TextEncoderSpec, Representation]:
+    """Return the model to steer, and the place in it."""
+    place, changed = probe.recipe.representation, changed_options(reading)
     if model is None:
+        if layer is not None or changed.keys() - _OF_THE_MACHINE:
+            raise InputError("layer=, revision=, tokenizer= and the like go with model=")
         spec = reader_of(probe, "give model=")
+        if spec.loaded and changed.keys() & {"dtype", "device_map"}:
+            raise InputError("this probe's model is loaded already, in its own dtype and devices")
+        spec = TextEncoderSpec(**dict(spec) | changed | {"device": resolve_device(device)})
+        if "dtype" in changed:
+            pinned = spec.model_copy(
+                update={"revision": None if Path(spec.name).is_dir() else place.revision}
+            )
+            place = replace(place, dtype=describe(pinned, [0])[0].dtype)
     else:
         same = {key: getattr(place, key) for key in ("site", "final_norm", "truncate")}
         same |= {"bos": place.bos or None, "template_options": place.template_options or None}
-        encoder = Encoder.of(model, same | reading | {"pooling": "last", "device": device})
-        spec, device = encoder.spec(TextEncoderSpec), encoder.device
-        layer = encoder.layer if layer is None else layer
+        encoder = Encoder.of(model, {**same, **reading, "pooling": "last", "device": device})
+        spec, layer = encoder.spec(TextEncoderSpec), encoder.layer if layer is None else layer
         (place,) = describe(spec, [layer_for(probe, spec.name, layer)])
     # Nothing is pooled, so no text needs a reply.
-    place = replace(place, pooling="last", width=place.width // parts_of(place.pooling))
-    inputs = as_texts("texts", texts)
-    related = np.arange(len(inputs))
-    if groups is not None:
-        related = number("groups", complete("groups", cells("groups", groups, len(inputs))))[0]
-    doses = sorted({0.0, *settings.strengths})
-    steps = with_random_ones(step, settings.draws, settings.seed)
-    changes = responses(spec, place, inputs, behaviour, steps, doses, resolve_device(device))
-    name = at_revision(place.encoder.rsplit("/", 1)[-1], place.revision_name)
-    return DoseResponse(f"layer {place.layer} of {name}", doses, changes, related)
+    width = place.width // parts_of(place.pooling)
+    return spec, replace(place.untouched(), pooling="last", width=width)
+
+
+def _controls(probe: TrainedProbe, settings: _Settings) -> Floats:
+    """Return the control directions [draws, width] to use, of those that the probe holds."""
+    if probe.control_directions is None:
+        return np.zeros((0, probe.features))
+    held = probe.control_directions.double().cpu().numpy()
+    if settings.draws and settings.draws < len(held):
+        return held[np.random.default_rng(settings.seed).permutation(len(held))[: settings.draws]]
+    if settings.draws and settings.draws > len(held):
+        log.warning(
+            "This probe holds %d control directions. For more, scan with steering_controls=%d",
+            len(held), settings.draws,
+        )  # fmt: skip
+    return held
+
+
+def _recipe(dosing: Dosing, place: Representation, probe: TrainedProbe) -> Fit:
+    texts = digest([lay_out(dosing.texts).digest, content_hash(dosing.groups)])
+    data = Data(CALLERS, "table", probe.recipe.data.target, texts)
+    given = [
+        *(None if callable(dosing.behaviour) else dosing.behaviour, lay_out(dosing.neutral).digest),
+        *(dosing.label, content_hash(dosing.step), content_hash(dosing.controls.ravel())),
+        *(dosing.probe_p_value, dosing.strengths, dosing.generations),
+    ]
+    recipe = Intervention(draws=len(dosing.controls), digest=digest(given))
+    return Fit(data, place, seed=0, task="steering", intervention=recipe)

@@ -44,7 +44,8 @@ def list_mistakes(plan: Plan, results: Sequence[Result], most: int) -> str:
     runs = (setting.runs["probing"][seed] for seed in setting.seeds)
     fit = min(runs, key=lambda run: scores_of(run, "dev").loss).fit
     if scanner := plan.scanner:
-        source = plan.source.source if isinstance(plan.source, FoldedSource) else plan.source
+        source = plan.source_of(plan.fits[0])
+        source = source.source if isinstance(source, FoldedSource) else source
         texts = _texts(source, scanner.design.examples, scanner.design.tested)
         fit, found = scanner.question.answer, scanner.mistakes(texts, most)
     else:
@@ -62,7 +63,7 @@ def _mistakes(plan: Plan, fit: Fit, most: int) -> list[Mistake]:
     """Find a fit's errors. Results hold no weights, so its recipe is trained again."""
     trained: list[Trained] = []
     execute(replace(plan, fits=(fit,), root=None, keep_probes=True), receive=trained.append)
-    workload = plan.source.load(reads(fit), "cpu")
+    workload = plan.source_of(fit).load(reads(fit), "cpu")
     examples = workload.examples
     views = Views(workload, Stage.of(examples), torch.device("cpu"))
     kept, view = trained[0].probe(), views[fit]
@@ -72,7 +73,7 @@ def _mistakes(plan: Plan, fit: Fit, most: int) -> list[Mistake]:
         for rows in (views.stage.test, views.stage.dev)
     )
     losses = view.objective.losses(test, dev)
-    texts = _texts(plan.source, examples, views.stage.test)
+    texts = _texts(plan.source_of(fit), examples, views.stage.test)
     held = [workload.vectors[name] for name in reads(fit)]
     if tokens := [
         each[examples.rows[views.stage.test]] for each in held if isinstance(each, Tokens)

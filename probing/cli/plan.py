@@ -33,7 +33,11 @@ def plan(job: Job) -> Plan:
         _check_ablation(job)
     if job.target.of_trees:
         _check_trees(job)
-    if job.folds or job.beyond:
+    if job.beyond and getattr(job.corpus, "kind", "") != "table":
+        raise InputError(
+            "beyond names columns of a table; for words, use task=extended or probing.ablate"
+        )
+    if _scans(job):
         _check_scan(job)
     if job.positive is not None and not isinstance(job.corpus, TableSpec):
         raise InputError("positive names a class of a table's labels, so it needs corpus=table")
@@ -59,17 +63,18 @@ def plan(job: Job) -> Plan:
     for name, source in sources.items():
         data, baseline = replace(source.data, f1_without=job.f1_without or ()), None
         _check_names(data.lang, data.target, vectors[name][0].encoder, *origin(job, name).values())
-        if job.folds or job.beyond:
+        if _scans(job):
             return _as_scan(job, source, data, vectors[name], grid)
         if grid.needs_baseline:
             (baseline,) = source.describe([job.task.baseline_layer], residual=True)
         if data not in by_data:
             fits += grid.fits(data, vectors[name], baseline)
             by_data[data], origins[data] = source, origin(job, name)
+    confounds = first.dataset.confounds(first.beyond) if isinstance(first, TextSource) else ()
     return Plan(
         *(first, tuple(fits), job.trainer, job.paths.root, job.save_probes, origins, _reader(job)),
         tested_on=by_data if len(by_data) > 1 else {},
-    )
+    ).sparing(confounds)
 
 
 def _vectors(job: Job, source: AnySource) -> tuple[Representation, ...]:
@@ -117,9 +122,11 @@ def _as_scan(
     return Plan(reading, question.fits, job.trainer, job.paths.root, False, origins, None, scanner)
 
 
+def _scans(job: Job) -> bool:
+    return bool(job.folds or (job.beyond and not _ablates(job)))
+
+
 def _check_scan(job: Job) -> None:
-    if job.beyond and getattr(job.corpus, "kind", "") != "table":
-        raise InputError("beyond names columns of a table; for words, use task=extended")
     if job.also_train or job.test_on:
         raise InputError("folds and beyond take one data set; for more, use probing-scan")
     if job.target.of_trees or {*job.task.names} - {*TRIPLE}:
@@ -144,7 +151,7 @@ def _check_ablation(job: Job) -> None:
     if _encoder(job).pooling in ("max", "ends", TOKENS):
         raise InputError("task=ablation needs encoder.pooling=mean, first or last")
     if "ablation_control" in job.task.names and len(job.task.seed) < LEAST_DRAWS:
-        raise InputError(f"task.seed draws the random erasures, so give {LEAST_DRAWS} or more")
+        raise InputError(f"task.seed draws the control erasures, so give {LEAST_DRAWS} or more")
 
 
 def _check_trees(job: Job) -> None:

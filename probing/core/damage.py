@@ -21,9 +21,10 @@ def check_possible(result: Result) -> None:
     for split in SPLITS:
         _check_summary(f"summary.{split}", getattr(summary, split), classes)
 
-    held = [name for name in ("dev", "test", "code", "ablated") if getattr(result, name)]
+    outcomes = "dev", "test", "code", "ablated", "steered", "swapped"
+    held = [name for name in outcomes if getattr(result, name)]
     task = TASKS.get(fit.task, Task())
-    due = ["code"] if task.online else ["ablated"] if task.ablates else ["dev", "test"]
+    due = ["code"] if task.online else [task.intervenes] if task.intervenes else ["dev", "test"]
     _need(held == ([] if result.stop == "diverged" else due), f"it has the scores {held}")
     for name, scores, part in ("dev", result.dev, summary.dev), ("test", result.test, summary.test):
         if scores:

@@ -8,6 +8,8 @@ from functools import cache, cached_property
 from math import nan
 from typing import Any, Literal, TypeVar
 
+from probing.core.interventions import Intervention, Steered, Swapped
+
 Default = TypeVar("Default")
 Split = Literal["train", "dev", "test"]
 
@@ -15,6 +17,7 @@ SPLITS: tuple[Split, ...] = ("train", "dev", "test")
 MLP = "probing.MLP"
 ADAM = "torch.optim.Adam"
 TOKENS = "tokens"  # as a pooling
+MATCHED = "matched"  # a control erasure of a meaningless label; one of shuffled labels has no unit
 OWN_BEHAVIOUR = "behaviour"  # what results call a function of the user's
 # An "unconverged" solver ran out of steps: the scores are those of the weights that it had reached.
 Stop = Literal["patience", "budget", "diverged", "solved", "unconverged"]
@@ -196,7 +199,7 @@ class Fit:
     batch_size: int = 32
     seed: int = 73
     task: str = "probing"  # a key of TASKS
-    unit: str | None = None  # a key of CONTROLS
+    unit: str | None = None  # a key of CONTROLS; or MATCHED, for an ablation's control
     task_seed: int | None = None  # draws a control, or the order of the online code
     baseline: Representation | None = None  # of a conditional fit
     standardize: bool = added(False)
@@ -208,6 +211,7 @@ class Fit:
     # A procedure is a fit that chooses, in each round, among the validated fits with these keys.
     among: tuple[str, ...] = added(())
     rivals: str = added("")  # a digest of the baselines and test sets that a procedure is given
+    intervention: Intervention | None = added(None)
 
     @property
     def validated(self) -> bool:
@@ -339,6 +343,10 @@ class Ablated:
     # Of a linear probe that is trained on dev, before the labels are erased and after.
     before: Scores | None = None
     after: Scores | None = None
+    # Of a control: the factor on its change, and how far its classes' frequencies are off.
+    stretch: float = added(1.0)
+    frequency_gap: float = added(0.0)
+    of_forms: bool = added(False)  # its label is one for each word form, and not a random readout
 
 
 @dataclass(frozen=True)
@@ -409,7 +417,7 @@ class Procedure:
 
 @dataclass(frozen=True)
 class Result:
-    """A finished fit. One that diverged has no scores; some tasks have only `code` or `ablated`."""
+    """A finished fit. One that diverged has no scores; some tasks have another outcome."""
 
     fit: Fit
     stop: Stop
@@ -428,3 +436,5 @@ class Result:
     path_losses: tuple[float, ...] = added(())  # the dev loss along `Probe.path`, until it ended
     strength: float | None = added(None)  # the one of them that was chosen
     procedure: Procedure | None = added(None)
+    steered: Steered | None = added(None)
+    swapped: Swapped | None = added(None)

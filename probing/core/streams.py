@@ -15,9 +15,10 @@ class Stream(IntEnum):
     BLOCKS = 5
     FOLDS = 6
     ERASED = 7
-    STEERED = 8
-    PERMUTED = 9
+    PERMUTED = 9  # 8 is retired
     SKETCH = 10
+    MEANINGLESS = 11
+    ALIGNED = 12
 
     def generator(self, *seeds: int) -> np.random.Generator:
         return np.random.default_rng([self.value, *seeds])

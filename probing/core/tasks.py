@@ -4,12 +4,12 @@ from dataclasses import dataclass, replace
 from typing import Literal
 
 from probing.core.controls import CONTROLS
-from probing.core.spec import Fit, Representation
+from probing.core.spec import MATCHED, Fit, Representation
 
 TRIPLE = ("probing", "control_task", "control_function")
 CONDITIONAL = ("baseline", "conditional")
 ABLATION = ("ablation", "ablation_control")
-LEAST_DRAWS = 3  # of the random erasures, for their spread to mean anything
+LEAST_DRAWS = 3  # of the control erasures, for their spread to mean anything
 
 
 @dataclass(frozen=True)
@@ -18,9 +18,13 @@ class Task:
     vectors: Literal["layer", "random", "baseline", "both"] = "layer"
     random_labels: bool = False
     online: bool = False  # trained on growing parts of train, each scored on the next
-    # Trains no probe, but runs the model with the labels or with random directions erased.
-    ablates: Literal["labels", "random", ""] = ""
+    # A task that runs a changed model trains no probe. This names the field of its result.
+    intervenes: Literal["ablated", "steered", "swapped", ""] = ""
     partners: tuple[str, ...] = ()  # the tasks that its measures need, itself included
+
+    @property
+    def ablates(self) -> bool:
+        return self.intervenes == "ablated"
 
     @property
     def random_vectors(self) -> bool:
@@ -47,9 +51,13 @@ TASKS = {
     "codelength": Task(online=True, partners=("codelength",)),
     "conditional": Task("both", partners=CONDITIONAL),
     "baseline": Task("baseline", partners=CONDITIONAL),
-    "ablation": Task(ablates="labels"),
-    "ablation_control": Task(ablates="random"),
+    "ablation": Task(intervenes="ablated"),
+    "ablation_control": Task(intervenes="ablated"),
+    "steering": Task(intervenes="steered"),
+    "interchange": Task(intervenes="swapped"),
 }
+# The others need a trained probe or pairs of inputs, which only their own functions are given.
+GRID_TASKS = tuple(name for name, task in TASKS.items() if task.ablates or not task.intervenes)
 CONTROL_TASKS = tuple(name for name, task in TASKS.items() if task.is_control)
 
 
@@ -67,8 +75,10 @@ def counterpart(
     """
     task, representation = TASKS[name], fit.representation
     if task.ablates:
-        drawn = task_seed if task.ablates == "random" else None
-        return Fit(fit.data, representation.untouched(), seed=0, task=name, task_seed=drawn)
+        erasure = Fit(fit.data, representation.untouched(), seed=0, task=name)
+        return (
+            erasure if name == "ablation" else replace(erasure, unit=MATCHED, task_seed=task_seed)
+        )
     baseline = baseline and replace(baseline, erased=representation.erased)
     if task.random_vectors:
         representation, unit = representation.randomised(), unit and CONTROLS[unit].function
@@ -86,7 +96,7 @@ def counterpart(
 
 def reads(fit: Fit) -> list[Representation]:
     """Return the real vectors that a fit reads, in the order in which they are joined."""
-    if TASKS[fit.task].random_vectors or TASKS[fit.task].ablates or fit.among:
+    if TASKS[fit.task].random_vectors or TASKS[fit.task].intervenes or fit.among:
         return []
     if fit.representation.mix:
         return list(fit.representation.mix)

@@ -28,7 +28,7 @@ _BRIEF = 1e12  # operations, which are not worth measuring the machine for
 
 def training_seconds(fits: Sequence[Fit], rows: int, outputs: int) -> float:
     """Return roughly how long these fits take on `rows` examples, or 0 if that is only moments."""
-    probes = [fit for fit in fits if not (fit.among or TASKS[fit.task].ablates)]
+    probes = [fit for fit in fits if not (fit.among or TASKS[fit.task].intervenes)]
     probes = [fit for fit in probes if fit.data == probes[0].data]  # further test sets reuse them
     stepped = trajectories(filter(is_stepped, probes))
     paths = {fit.without_strength() for fit in probes if not is_stepped(fit)}

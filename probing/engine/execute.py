@@ -7,10 +7,13 @@ from dataclasses import dataclass, field, replace
 from functools import cache, partial
 from itertools import chain
 from pathlib import Path
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Protocol
 
+import numpy as np
+
+from probing.core.interventions import Intervention
 from probing.core.objectives.numbering import left_out_of_f1
-from probing.core.spec import Data, Fit, Representation, Result
+from probing.core.spec import Data, Fit, Representation, Result, digest
 from probing.core.tasks import TASKS, reads
 from probing.devices import tell_of_idle_gpu
 from probing.engine.checkpoints import claimed, clear_up
@@ -24,7 +27,8 @@ from probing.training.options import TrainerOptions, device_name
 from probing.training.packing import pack
 from probing.training.probe_file import holds_probe, probe_path
 
-if TYPE_CHECKING:  # these import torch
+if TYPE_CHECKING:  # these import pandas or torch
+    from probing.corpus.confounds import Confound
     from probing.engine.scanner import Scanner
     from probing.training.outcome import DevWatcher
     from probing.training.run import Trained
@@ -37,11 +41,19 @@ Work = tuple[Sequence[Fit], Callable[[Path | None], list["Trained"]]]
 open_store = cache(Store)  # the jobs of one process read each result file once
 
 
+class Intervener(Protocol):
+    """A loaded model that is changed as it runs."""
+
+    def run(self, fits: Sequence[Fit]) -> list[Result]:
+        """Return the results of fits that all change one layer."""
+        ...
+
+
 @dataclass(frozen=True)
 class Plan:
     """The fits of one job or call, with all that it takes to train and store them."""
 
-    source: Source
+    source: Source | None  # None if the fits read no stored vectors
     fits: tuple[Fit, ...]
     trainer: TrainerOptions = field(default_factory=TrainerOptions)
     root: Path | None = None  # of the store; with none, nothing is read or written
@@ -50,9 +62,24 @@ class Plan:
     reader: str | None = None  # the model with which its saved probes read texts
     scanner: "Scanner | None" = None  # gives the results, if the fits are validated
     tested_on: Mapping[Data, Source] = field(default_factory=dict)  # for further test sets
+    # Loads the model for these fits on a device. By default, it erases the source's labels.
+    intervener: Callable[[Sequence[Fit], str], Intervener] | None = None
+    spared: Sequence["Confound"] = ()  # what these predict of the labels is not erased
+
+    def sparing(self, confounds: Sequence["Confound"]) -> "Plan":
+        """Return the plan with ablations that erase only what the confounds do not predict."""
+        if not confounds:
+            return self
+        given = sorted(confounds, key=lambda each: each.name)
+        names, content = tuple(each.name for each in given), digest([c.digest for c in given])
+        recipe = Intervention(beyond=names, digest=content)
+        fits = (replace(f, intervention=recipe) if TASKS[f.task].ablates else f for f in self.fits)
+        return replace(self, fits=tuple(fits), spared=given)
 
     def source_of(self, fit: Fit) -> Source:
-        return self.tested_on.get(fit.data, self.source)
+        source = self.tested_on.get(fit.data, self.source)
+        assert source is not None
+        return source
 
     def files(self, fits: Iterable[Fit]) -> set[tuple[Representation, str, int, bool]]:
         """Return the vectors that these fits read, each with what its source's `disk` says."""
@@ -102,12 +129,12 @@ def _train_pending(plan: Plan, watcher: "DevWatcher | None") -> Iterator["Traine
     if plan.root:
         finished = len(plan.fits) - len(todo)
         log.info("%d fits: %d finished, %d to train", len(plan.fits), finished, len(todo))
-    if todo and not plan.trainer.trial:
-        _look_ahead(plan, todo)
-    ablations = [] if plan.trainer.trial else [fit for fit in todo if TASKS[fit.task].ablates]
-    probes = [fit for fit in todo if not TASKS[fit.task].ablates]
+    changes = [] if plan.trainer.trial else [fit for fit in todo if TASKS[fit.task].intervenes]
+    probes = [fit for fit in todo if not TASKS[fit.task].intervenes]
+    if probes and not plan.trainer.trial:
+        _look_ahead(plan, probes)
     training = _validations(plan.scanner, probes) if plan.scanner else _banks(plan, probes, watcher)
-    for bank, run in chain(_ablations(plan, ablations), training):
+    for bank, run in chain(_interventions(plan, changes), training):
         with _claimed(plan, bank) as checkpoints:
             if not pending(plan, bank):  # another process trained them while this one waited
                 continue
@@ -183,20 +210,26 @@ def _banks(plan: Plan, todo: Sequence[Fit], watcher: "DevWatcher | None") -> Ite
     yield from ((bank, partial(train, bank)) for own in alike.values() for bank in own)
 
 
-def _ablations(plan: Plan, todo: Sequence[Fit]) -> Iterator[Work]:
-    """Yield one layer's erasures at a time, on a model that is loaded once."""
+def _interventions(plan: Plan, todo: Sequence[Fit]) -> Iterator[Work]:
+    """Yield one layer's changes at a time, on a model that is loaded once."""
     if not todo:
         return
     from probing.interventions.ablation import Ablator
     from probing.training.run import Trained, threads
 
-    banks, subject = group_by(todo, lambda fit: fit.representation), plan.source.subject
-    assert subject is not None
-    ablator = Ablator(subject, todo, device_name(plan.trainer))
+    banks, device = group_by(todo, lambda fit: fit.representation), device_name(plan.trainer)
+    intervener: Intervener
+    if plan.intervener:
+        intervener = plan.intervener(todo, device)
+    else:
+        subject = plan.source_of(todo[0]).subject
+        assert subject is not None
+        features = np.hstack([each.features for each in plan.spared]) if plan.spared else None
+        intervener = Ablator(subject, features, todo, device)
 
     def run(bank: Sequence[Fit], _: Path | None) -> list[Trained]:
         with threads(plan.trainer.threads):
-            return list(map(Trained, ablator.run(bank)))
+            return list(map(Trained, intervener.run(bank)))
 
     yield from ((bank, partial(run, bank)) for bank in banks.values())
 

@@ -28,6 +28,7 @@ from probing.training.scoring import Candidate, forward_of, predict
 from probing.training.solvers import train_stage
 from probing.training.solvers.descent import TOLERANCE
 from probing.training.solvers.folds import MOST_NUMBERS, SharedTable
+from probing.training.steering import unit_directions
 from probing.training.trained import TrainedProbe, kept_beside
 from probing.training.views import Views
 from probing.training.workload import Stage, Workload
@@ -106,6 +107,22 @@ class Probes:
             weights = outcome.weights
         beside = kept_beside(fit, weights, views)
         return TrainedProbe.of(fit, views[fit].inputs.width, classes, weights, beside)
+
+    def directions(self, controls: Sequence[Fit], train: Ints) -> Iterator[Floats]:
+        """Yield the unit directions [K, width] of solved probes that differ only in labels."""
+        views, solved = self.views, None
+        if self.shared and len(train) == len(self.shared):
+            solved = next(self._solutions([train], [controls], [controls[:1]], _ROUGHLY), None)
+        if self.shared and solved is not None:
+            found = [self.shared.uncentred(each) for each in solved]
+        else:
+            views, outcomes = replace(self, fits=controls)._train(train)
+            found = [outcome.weights for outcome in outcomes]
+        for fit, weights in zip(controls, found, strict=True):
+            view, classes = views[fit], self.workload.examples.classes
+            yield unit_directions(
+                TrainedProbe.of(fit, view.inputs.width, classes, weights, view.scaling)
+            )
 
     def of_controls(self, tasks: Sequence[Task], fits: Sequence[Sequence[Fit]]) -> list[Outputs]:
         """Return the outputs [controls, scored, K] of each task's `fits`, at its one strength."""

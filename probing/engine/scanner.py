@@ -4,14 +4,17 @@ from collections import Counter, defaultdict
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import replace
 from functools import cached_property
-from math import inf
+from math import ceil, inf
 from pathlib import Path
 from typing import Any
 
 import numpy as np
+import torch
 
 from probing.core import permutation
 from probing.core.controls import CONTROLS
+from probing.core.examples import are_classes
+from probing.core.interventions import FEWEST_CONTROLS
 from probing.core.objectives import OBJECTIVES, Predictions
 from probing.core.solvers import is_stepped
 from probing.core.spec import (
@@ -57,8 +60,12 @@ _ATTENDED = 5  # tokens that an answer names
 class Scanner:
     """Gives the results of a question's fits. With a `root`, each validation is made only once."""
 
-    def __init__(self, question: Question, options: TrainerOptions, root: Path | None) -> None:
+    def __init__(
+        self, question: Question, options: TrainerOptions, root: Path | None,
+        steering_controls: int = FEWEST_CONTROLS,
+    ) -> None:  # fmt: skip
         self.question, self._options, self._root = question, options, root
+        self._steering_controls = steering_controls
         self._objective = OBJECTIVES[question.data.objective]
         self._sites = {fit: at for sites in question.kinds.values() for fit, at in sites.items()}
         self._validations: dict[Fit, Validation] = {}
@@ -120,12 +127,30 @@ class Scanner:
         # Under its own key, a plain fit's file would hold the probe of that fit's result.
         path = self._root and probe_path(self._root, self.question.answer)
         if path and holds_probe(path, recipe):
-            return load_probe(path, trust_code=True)  # the job itself names this class
+            probe = load_probe(path, trust_code=True)  # the job itself names this class
+            held = 0 if probe.control_directions is None else len(probe.control_directions)
+            if probe.spread is None or held == self._steering_controls:
+                return probe
         probe = self._probes(fit).trained(choice, self.design.training)
         probe.reader = self.best_site.reader
+        if probe.spread is not None and self._steering_controls:
+            probe.control_directions = self._control_directions(fit, choice)
         if path:
             probe.save(path)
         return probe
+
+    def _control_directions(self, fit: Fit, candidate: int) -> torch.Tensor:
+        """Return directions of the final probe as shuffled labels give them, to steer beside it.
+
+        A probe of many classes has many directions that are all but independent, and gives several.
+        """
+        examples, count = self.design.examples, self._steering_controls
+        labels, each = examples.labels[self.design.training], max(1, len(examples.classes) // 3)
+        sizes = np.bincount(labels) if are_classes(labels) else labels.std(0) > 0
+        commonest = np.argsort(-sizes.astype(int), kind="stable")[:each]
+        shuffled = self._shuffled(fit, candidate, ceil(count / len(commonest)))
+        found = self._probes(fit).directions(shuffled, self.design.training)
+        return torch.from_numpy(np.vstack([own[commonest] for own in found])[:count]).float()
 
     @cached_property
     @plain_torch()

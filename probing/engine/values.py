@@ -11,7 +11,7 @@ from pydantic import AfterValidator, BeforeValidator, Field, StrictBool
 from probing.core.controls import CONTROLS
 from probing.core.objectives import OBJECTIVES
 from probing.core.solvers import SOLVERS
-from probing.core.tasks import TASKS
+from probing.core.tasks import GRID_TASKS
 from probing.errors import InputError
 
 MAX_FITS = 100_000  # of one job
@@ -84,7 +84,7 @@ Strength = Annotated[Real, Field(ge=1e-20, le=1e20)]  # float32 holds its invers
 LabelNames = Annotated[
     Several[Annotated[str, BeforeValidator(str)]], AfterValidator(lambda own: tuple(sorted(own)))
 ]
-TaskName = Annotated[str, _among(TASKS)]
+TaskName = Annotated[str, _among(GRID_TASKS)]
 ControlName = Annotated[str, _among(CONTROLS)]
 SolverName = Annotated[str, _among(SOLVERS)]
 ObjectiveName = Annotated[str, _among(OBJECTIVES)]

@@ -1,15 +1,25 @@
-"""What erasing the labels inside a model does to its behaviour, beside random erasures."""
+"""What erasing the labels inside a model does to its behaviour, beside control erasures."""
 
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
 from math import nan
+from statistics import fmean
 
 import numpy as np
-from scipy.special import fdtrc
 
+from probing.core.interventions import FEWEST_CONTROLS
 from probing.core.measures import LossUnit, per_nat
-from probing.core.spec import OWN_BEHAVIOUR, Ablated, Data, Fit, Representation, Result, Scores
+from probing.core.spec import (
+    MATCHED,
+    OWN_BEHAVIOUR,
+    Ablated,
+    Data,
+    Fit,
+    Representation,
+    Result,
+    Scores,
+)
 from probing.core.tasks import LEAST_DRAWS
 from probing.findings import scores
 from probing.findings.intervals import (
@@ -22,11 +32,14 @@ from probing.findings.intervals import (
     reversible,
 )
 from probing.findings.names import Names
+from probing.findings.ranks import corrected_p_values
 from probing.findings.standings import Standing
 from probing.findings.text import layer_runs
 from probing.grouping import group_by
 
 LEAKY = 0.25  # the share of a probe's information that an erasure may leave without a warning
+# What the controls erased. Only results of format 2 have shuffled labels, which are too weak.
+BY_FORM, BY_READOUT, SHUFFLED = "word forms", "readouts", "shuffled labels"
 
 
 @dataclass(frozen=True, eq=False)
@@ -55,33 +68,35 @@ class Effect:
 
     @cached_property
     def at_random(self) -> Estimate:
-        """The mean over the draws."""
+        """The mean rise under the controls."""
         return estimate(_rises(self.controls)) if self.controls else UNKNOWN
 
     @cached_property
     def excess(self) -> Estimate:
-        """Directions that the model ignores are one more random draw, and vary as much."""
+        """The rise beyond that. A meaningless label is one more control, and varies as much."""
         if len(self.controls) < LEAST_DRAWS:
             return UNKNOWN
         draws = _rises(self.controls)
         return self._cautious(contrast([replace(_rises([self.result]), draws=draws)], [draws]))
 
     @cached_property
-    def p_value(self) -> float:
-        """The p-value of the rise in loss, against the rises under random erasures.
-
-        Each erased direction adds about a square. At its most skewed that is a chi-square with one
-        degree of freedom, so the ratio of the rise to the random ones' mean is held against F.
-        """
-        if len(self.controls) < LEAST_DRAWS or not (rank := self.ablated.rank):
-            return nan
-        usual = float(np.abs(_rises(self.controls).by_seed).mean())
-        ratio = max(self.rise.value, 0) / max(usual, 1e-300)
-        return float(fdtrc(rank, rank * len(self.controls), ratio))
+    def control_rises(self) -> list[float]:
+        return _rises(self.controls).by_seed.tolist() if self.controls else []
 
     @property
-    def harms(self) -> bool:
-        return self.rise.low > 0 and self.excess.low > 0 and self.p_value <= SIGNIFICANT
+    def kind_of_controls(self) -> str:
+        if not self.controls:
+            return ""
+        if self.controls[0].fit.unit != MATCHED:
+            return SHUFFLED
+        return BY_FORM if self.of_controls("of_forms") else BY_READOUT
+
+    def of_controls(self, field: str) -> float:
+        """Return the controls' mean of a field of `Ablated`. Shuffled labels matched nothing."""
+        unmatched = field in ("stretch", "frequency_gap") and self.kind_of_controls == SHUFFLED
+        if unmatched or not self.controls:
+            return nan
+        return fmean(getattr(each.ablated, field) for each in self.controls)
 
     @cached_property
     def before(self) -> Estimate:
@@ -120,6 +135,28 @@ class Profile:
     standing: Standing | None  # its probes, if any were trained
 
     @property
+    def beyond(self) -> tuple[str, ...]:
+        """The confounds whose part of the labels was spared."""
+        recipe = self.effects[0].fit.intervention
+        return recipe.beyond if recipe else ()
+
+    @cached_property
+    def ranked(self) -> list[Effect]:
+        """The effects that have enough controls of their own strength to be ranked among them."""
+        matched = (effect for effect in self.effects if effect.kind_of_controls != SHUFFLED)
+        return [effect for effect in matched if len(effect.controls) >= FEWEST_CONTROLS]
+
+    @cached_property
+    def p_values(self) -> dict[Effect, float]:
+        """The p-value of each layer's rise, allowing for all layers; NaN if it is not `ranked`."""
+        found = dict.fromkeys(self.effects, nan)
+        if not self.ranked:
+            return found
+        draws = min(len(effect.controls) for effect in self.ranked)
+        rises = np.array([[e.rise.value, *e.control_rises[:draws]] for e in self.ranked])
+        return found | dict(zip(self.ranked, corrected_p_values(rises).tolist(), strict=True))
+
+    @property
     def behaviour(self) -> str:
         return self.effects[0].ablated.behaviour
 
@@ -138,23 +175,42 @@ class Profile:
         known = self.standing.decodable_at(effect.fit.representation) if self.standing else None
         return effect.before.low > 0 if known is None else known
 
+    def judged(self, effect: Effect) -> bool:
+        return effect in self.ranked and self.decodable(effect)
+
     def used(self, effect: Effect) -> bool:
-        """Return whether the labels are decodable at a layer, and erasing them there does harm."""
-        return effect.harms and self.decodable(effect)
+        """Return whether erasing decodable labels does harm, and more than its controls do."""
+        return self.judged(effect) and effect.rise.low > 0 and self.p_values[effect] <= SIGNIFICANT
+
+    def verdict(self, effect: Effect) -> str:
+        return "used" if self.used(effect) else "not shown" if self.judged(effect) else "no verdict"
 
 
 def profiles_of(
     results: Iterable[Result], standings: Sequence[Standing], names: Names
 ) -> list[Profile]:
+    alike = group_by(results, lambda r: (r.fit.data, r.fit.representation, r.fit.intervention))
     effects = [
-        Effect(result, [each for each in own if each is not result])
-        for own in group_by(results, lambda r: (r.fit.data, r.fit.representation)).values()
+        Effect(result, _controls(own))
+        for own in alike.values()
         for result in own
         if result.fit.task_seed is None
     ]
     probed = {(row.data, row.model): row for row in standings}
-    by_model = group_by(effects, lambda e: (e.fit.data, names.model_of[e.fit.representation]))
-    return [Profile(*key, own, probed.get(key)) for key, own in by_model.items()]
+    by_model = group_by(
+        effects, lambda e: (e.fit.data, names.model_of[e.fit.representation], e.fit.intervention)
+    )
+    return [
+        Profile(data, model, own, probed.get((data, model)))
+        for (data, model, _), own in by_model.items()
+    ]
+
+
+def _controls(results: Sequence[Result]) -> list[Result]:
+    """Return one layer's controls in the order of their seeds: the matched ones, if it has any."""
+    drawn = [result for result in results if result.fit.task_seed is not None]
+    matched = [result for result in drawn if result.fit.unit == MATCHED]
+    return sorted(matched or drawn, key=lambda result: result.fit.task_seed or 0)
 
 
 def _rises(results: Sequence[Result]) -> Tally:

@@ -8,12 +8,15 @@ import pandas as pd
 
 from probing.core.measures import LossUnit
 from probing.core.spec import Data, Fit, Representation, Result
+from probing.core.tasks import TASKS
 from probing.errors import InputError
-from probing.findings import tables
-from probing.findings.ablations import Profile, profiles_of
+from probing.findings import intervention_tables, tables
+from probing.findings.ablations import Effect, Profile, profiles_of
 from probing.findings.choice import Recommendation, recommend
+from probing.findings.doses import Doses
 from probing.findings.erasures import Erased, erasures_of
 from probing.findings.groups import Group, best, by_model, compared_pairs, groups_of, main_layer
+from probing.findings.interchanges import Swaps, swaps_of
 from probing.findings.measured import Measured
 from probing.findings.missing_fits import Gap, gaps
 from probing.findings.mistakes import Mistakes
@@ -38,9 +41,11 @@ class Findings:
         # One order whatever the files' order, so that the same results give the same report.
         unique = {result.fit.key: result for result in results}
         self.all = sorted(unique.values(), key=lambda result: order(result.fit))
-        self.results = [r for r in self.all if not (r.ablated or r.procedure)]  # of single probes
+        self.interventions = [result for result in self.all if TASKS[result.fit.task].intervenes]
+        self.results = [  # of single probes
+            r for r in self.all if not (TASKS[r.fit.task].intervenes or r.procedure)
+        ]
         self.scans = scans_of(unique)
-        self.ablations = [result for result in self.all if result.ablated]
         self.units, self._models = units, models
         self.unfinished = unfinished(requests or {}, self.all)
         self.mistakes, self.predictions = mistakes or {}, predictions or {}
@@ -127,12 +132,44 @@ class Findings:
 
     @cached_property
     def profiles(self) -> list[Profile]:
-        return profiles_of(self.ablations, self.standings, self.names)
+        return profiles_of((r for r in self.interventions if r.ablated), self.standings, self.names)
 
     @cached_property
     def ablation(self) -> pd.DataFrame:
         """A table with a row for each layer whose labels were erased inside its model."""
-        return tables.ablation_table(self.profiles, self.names, self.units)
+        return intervention_tables.ablation_table(self.profiles, self.names, self.units)
+
+    @cached_property
+    def interchanges(self) -> list[Swaps]:
+        return swaps_of((result for result in self.interventions if result.swapped), self.names)
+
+    @cached_property
+    def interchange(self) -> pd.DataFrame:
+        """A table with a row for each position, direction and layer that was swapped."""
+        return intervention_tables.interchange_table(self.interchanges, self.names)
+
+    @cached_property
+    def responses(self) -> list[Doses]:
+        return [Doses(result) for result in self.interventions if result.steered]
+
+    @cached_property
+    def doses(self) -> pd.DataFrame:
+        """A table with a row for each strength at which a model was steered."""
+        return intervention_tables.dose_table(self.responses, self.names)
+
+    @cached_property
+    def generations(self) -> pd.DataFrame:
+        """A table of what steered models wrote."""
+        return intervention_tables.generations_table(self.responses)
+
+    @cached_property
+    def only_intervenes(self) -> bool:
+        """Whether a model was changed, and any probes only say where the labels are decodable."""
+        return bool(self.interventions) and all(map(self._serves_ablation, self.attempts))
+
+    def _serves_ablation(self, setting: Setting) -> bool:
+        erased = {source_of(effect) for profile in self.profiles for effect in profile.effects}
+        return [*setting.runs] == ["probing"] and source_of(setting) in erased
 
     @cached_property
     def cautions(self) -> list[Caution]:
@@ -146,8 +183,8 @@ class Findings:
 
     @property
     def has_grid(self) -> bool:
-        """Whether some fits are a grid's, with its tasks and settings, and not a scan's."""
-        return not all(result.fit.validated for result in self.results)
+        """Whether some fits are a grid's, with settings to compare: no scan's or ablation's."""
+        return not (self.only_intervenes or all(result.fit.validated for result in self.results))
 
     def measured(self, key: str) -> Measured | None:
         """Return the scores of the probing fit with this key, unless it diverged."""
@@ -190,7 +227,11 @@ class Findings:
 
     @cached_property
     def gaps(self) -> list[Gap]:
-        return list(gaps(self.attempts))
+        return [
+            gap
+            for gap in gaps(self.attempts)
+            if not (TASKS[gap.task].is_control and self._serves_ablation(gap.setting))
+        ]
 
     @cached_property
     def attempts(self) -> list[Setting]:
@@ -206,7 +247,7 @@ class Findings:
         return {setting.id: Measured(setting) for setting in scored(self.attempts)}
 
 
-def source_of(member: Measured | Setting) -> Source:
+def source_of(member: Measured | Setting | Effect) -> Source:
     return member.fit.data, member.fit.representation
 
 

@@ -13,7 +13,6 @@ from probing.core.measures import CRITERIA, MEASURES, LossUnit, per_nat
 from probing.core.solvers import SOLVERS, STRENGTHS, is_stepped
 from probing.core.spec import Fit, Representation, Result, Scores
 from probing.core.tasks import CONTROL_TASKS, TASKS
-from probing.findings.ablations import Effect, Profile
 from probing.findings.groups import is_comparable
 from probing.findings.intervals import Estimate
 from probing.findings.measured import Measured
@@ -266,30 +265,6 @@ def _detail_columns(fit: Fit, chosen_strength: float | None = None) -> Row:
         "rank": fit.probe.rank,
         "erased": vectors.erased and str(vectors.erased),
     }
-
-
-def ablation_table(profiles: Sequence[Profile], names: Names, units: LossUnit) -> pd.DataFrame:
-    def row(profile: Profile, effect: Effect) -> Row:
-        scale, nat = profile.scale(units), per_nat(units)
-        moved = [each.ablated.moved for each in effect.controls if each.ablated]
-        return (
-            source_columns(effect.fit)
-            | {"decodable": profile.decodable(effect), "used": profile.used(effect)}
-            | estimate_columns("information", profile.information(effect) * nat)
-            | {"behaviour": profile.behaviour, "intact": effect.intact * scale}
-            | estimate_columns("rise", effect.rise * scale)
-            | estimate_columns("random_rise", effect.at_random * scale)
-            | estimate_columns("excess", effect.excess * scale)
-            | {"p_value": effect.p_value}
-            | {"rank": effect.ablated.rank, "draws": len(moved), "moved": effect.ablated.moved}
-            | {"random_moved": sum(moved) / len(moved) if moved else nan}
-            | estimate_columns("information_before", effect.before * nat)
-            | estimate_columns("information_after", effect.after * nat)
-            | {"loss_unit": units, "key": effect.fit.key}
-            | name_columns(effect.fit, names)
-        )
-
-    return frame(row(profile, effect) for profile in profiles for effect in profile.effects)
 
 
 def beyond_table(scanned: Scanned | None) -> pd.DataFrame:

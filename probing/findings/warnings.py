@@ -6,11 +6,12 @@ from itertools import pairwise
 from math import isfinite
 from typing import NamedTuple
 
+from probing.core.interventions import FEWEST_CONTROLS
 from probing.core.measures import MEASURES, LossUnit, per_nat
 from probing.core.solvers import SOLVERS
 from probing.core.spec import OWN_BEHAVIOUR, Data, Representation, Result
-from probing.core.tasks import LEAST_DRAWS, TASKS
-from probing.findings.ablations import Profile, layers_of, subject
+from probing.core.tasks import TASKS
+from probing.findings.ablations import SHUFFLED, Profile, layers_of, subject
 from probing.findings.groups import Group, best
 from probing.findings.measured import Measured
 from probing.findings.missing_fits import Gap
@@ -250,8 +251,9 @@ def about_ablation(profile: Profile, names: Names) -> Iterator[str]:
             f"{model}: at {layers_of(leaky)} the erasure leaves much of the labels in held-out "
             "text, so the model may use them more than this shows. More training text helps."
         )
-    if few := [effect for effect in effects if len(effect.controls) < LEAST_DRAWS]:
-        yield f"{model}: {layers_of(few)} had under {LEAST_DRAWS} random erasures, so no verdict."
+    few = [e for e in effects if e not in profile.ranked and e.kind_of_controls != SHUFFLED]
+    if few and profile.ranked:  # if no layer has enough, the verdict says so
+        yield f"{model}: {layers_of(few)} had under {FEWEST_CONTROLS} controls, so no verdict."
     if (spared := effects[0].ablated.spared) > 0.01:
         yield (
             f"{model}: {spared:.0%} of what is labelled lies at the first position, which is never "

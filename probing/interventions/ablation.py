@@ -2,13 +2,12 @@
 
 from collections import Counter
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import NamedTuple
 
 import numpy as np
 import torch
-from concept_erasure import LeaceEraser
 from torch import Tensor
 
 from probing.core.examples import Examples, Floats, Ints
@@ -19,14 +18,14 @@ from probing.encoders.reading import ModelReading, Words
 from probing.encoders.transformer.lower_blocks import LowerBlocks, blocks_to_skip
 from probing.encoders.transformer.opening import Runner
 from probing.encoders.transformer.sites import Change, Tap, editable
-from probing.encoders.transformer.stack import Batch, by_piece
 from probing.errors import InputError
-from probing.interventions.behaviour import Numbered, Observer
+from probing.interventions.behaviour import Numbered, Observer, check_finite
+from probing.interventions.control_erasers import Concept, Control, ControlErasers, UnitSums
 from probing.interventions.erasure_check import HeldOutVectors
 from probing.interventions.subject import Subject
 from probing.progress import progress_bar
 from probing.torch_state import plain_torch
-from probing.training.erasure import EraserFit, on_device, shuffled
+from probing.training.erasure import EraserFit, on_device
 from probing.training.run import provenance
 
 _SENTENCES_AT_ONCE = 512  # sorted by length together
@@ -99,29 +98,44 @@ class Marks:
 class _Erasure:
     """An eraser, and what it has done to the test batches so far."""
 
-    eraser: LeaceEraser
+    control: Control  # of the real labels too, which match themselves
     measures: list[Floats] = field(default_factory=list)
     # Two sums of squares: of what it changes, and of the vectors about their mean.
     change: float = 0.0
     total: float = 0.0
 
 
+class _Fitted(NamedTuple):
+    """What one pass over the corpus leaves of one layer."""
+
+    real: EraserFit
+    units: UnitSums
+    held_out: HeldOutVectors
+
+
 class Ablator:
-    """A runner of ablations. It fits all layers' erasers in one pass, then tests each layer."""
+    """A runner of ablations. It fits all layers' erasers in one pass, then tests each layer.
+
+    What the features [examples, q] of `confounds` predict of the labels is not erased.
+    """
 
     @plain_torch()
-    def __init__(self, subject: Subject, fits: Sequence[Fit], device: str) -> None:
+    def __init__(
+        self, subject: Subject, confounds: Floats | None, fits: Sequence[Fit], device: str
+    ) -> None:
         if subject.examples.rows.shape[1] > 1:
             raise InputError(
                 "a label of two words or spans lies in no one token, to be erased there"
             )
         layers = list(dict.fromkeys(fit.representation for fit in fits))
-        self._draws = list(dict.fromkeys(fit.task_seed for fit in fits))  # None for the labels
+        self._concept = Concept.of(subject.examples, confounds)
+        self._is_partial = confounds is not None
         self._subject, self._layers, self._device = subject, layers, device
         self._runner = runner = Runner(subject.encoder, layers, device, whole=True)
         reading = model_reading(subject.encoder, runner, subject.words, subject.where)
         self._unknown_words = reading.unknown_words
         self._observer = Observer(runner, subject.behaviour)
+        self._observer.need_tokens("ablate")
         with runner.opened.running():
             taps = [editable(runner.opened.stack, tap) for tap in runner.taps]
         self._taps = dict(zip(layers, taps, strict=True))
@@ -133,8 +147,11 @@ class Ablator:
         layer, examples = fits[0].representation, self._subject.examples
         summary = OBJECTIVES[fits[0].data.objective].summary(examples)
         about = summary, provenance(self._device), self._unknown_words
-        sums, _ = self._fitted[layer]
-        erasures = [_Erasure(sums.eraser(self._draws.index(fit.task_seed))) for fit in fits]
+        fitted, labels = self._fitted[layer], examples.labels[examples.splits["train"]]
+        real = fitted.real.eraser()
+        controls = ControlErasers(real, fitted.real, fitted.units, labels)
+        seeds = (fit.task_seed for fit in fits)  # None for the real labels
+        erasures = [_Erasure(Control(real) if s is None else controls.draw(s)) for s in seeds]
         self._measure(layer, erasures)
         return [
             Result(fit, "solved", 0, 0, (), None, None, *about, ablated=self._ablated(fit, each))
@@ -154,16 +171,14 @@ class Ablator:
                     bar.update(len(marked.inputs))
 
     def _ablated(self, fit: Fit, erasure: _Erasure) -> Ablated:
-        (_, held_out), (blocks, counts, intact) = self._fitted[fit.representation], self._intact
-        eraser, erased = erasure.eraser, np.concatenate(erasure.measures)
-        if not np.isfinite(erased).all():
-            raise InputError(
-                f"with layer {fit.representation.layer} erased, the model gives NaN or infinity. "
-                "Run it in float32 or bfloat16"
-            )
+        fitted, (blocks, counts, intact) = self._fitted[fit.representation], self._intact
+        eraser, erased = erasure.control.eraser, np.concatenate(erasure.measures)
+        check_finite(erased, f"layer {fit.representation.layer} erased")
         totals = np.bincount(blocks, counts).astype(int)
         intact_sums, erased_sums = (np.bincount(blocks, of)[totals > 0] for of in (intact, erased))
-        checked = fit.task_seed is None
+        checked, data = fit.task_seed is None, fit.data
+        if self._is_partial:  # what is left of the labels is numbers
+            data = replace(data, objective="numbers", f1_without=())
         return Ablated(
             behaviour=self._observer.name,
             counts=tuple(totals[totals > 0].tolist()),
@@ -172,19 +187,19 @@ class Ablator:
             rank=len(eraser.proj_right),
             moved=erasure.change / erasure.total if erasure.total else 0.0,
             spared=self._marks.spared_share(),
-            before=held_out.scores(fit.data, None) if checked else None,
-            after=held_out.scores(fit.data, eraser) if checked else None,
+            before=fitted.held_out.scores(data, None) if checked else None,
+            after=fitted.held_out.scores(data, eraser) if checked else None,
+            stretch=erasure.control.stretch,
+            frequency_gap=erasure.control.frequency_gap,
+            of_forms=not checked and fitted.units.of_forms,
         )
 
     def _erasing(self, tap: Tap, erasure: _Erasure, marked: Marked) -> Change:
-        time_first = self._runner.opened.stack.time_first and tap.in_block
-
         def change(states: Tensor) -> Tensor:
             changed = states.clone(memory_format=torch.contiguous_format)
-            shape = Batch(marked.open, marked.open)
-            view = by_piece(changed, shape, time_first=time_first)
-            assert view is not None
-            own, opened = on_device(erasure.eraser, states.device), marked.open.to(states.device)
+            view = self._observer.by_token(changed, tap, marked.inputs)
+            own = on_device(erasure.control.eraser, states.device)
+            opened = marked.open.to(states.device)
             before = view[opened].float()
             view[opened] = (after := own(before)).to(states.dtype)
             erasure.change += float((after - before).square().sum())
@@ -194,24 +209,30 @@ class Ablator:
         return change
 
     @cached_property
-    def _fitted(self) -> dict[Representation, tuple[EraserFit, HeldOutVectors]]:
-        examples = self._subject.examples
-        train = examples.numbers("train")
-        concepts = [shuffled(examples.labels, examples.sentences, train, d) for d in self._draws]
+    def _fitted(self) -> dict[Representation, _Fitted]:
+        examples, concept = self._subject.examples, self._concept
+        checked = examples
+        if self._is_partial:
+            names = tuple(map(str, range(concept.values.shape[1])))
+            checked = replace(examples, labels=concept.values, classes=names)
         found = {
-            layer: (EraserFit(layer.width, concepts), HeldOutVectors(examples, layer.width))
+            layer: _Fitted(
+                EraserFit(layer.width, concept.values),
+                UnitSums(examples, concept, layer.width),
+                HeldOutVectors(checked, layer.width),
+            )
             for layer in self._layers
         }
         total = len(np.unique(self._marks.sentence_of))
         with progress_bar("Fitting erasers", total, "input", leave=False) as bar:
             for split, marked, by_layer in self._states():
-                for (sums, held_out), tokens in zip(found.values(), by_layer, strict=True):
+                for (real, units, held_out), tokens in zip(found.values(), by_layer, strict=True):
+                    pooled = tokens[marked.tokens], marked.examples, marked.weights
+                    (units if split == "train" else held_out).add(*pooled)
                     if split == "train":
-                        columns = sums.columns(marked.examples) * marked.weights[:, None]
+                        columns = real.columns(marked.examples) * marked.weights[:, None]
                         by_token = columns.new_zeros(len(tokens), columns.shape[1])
-                        sums.add(tokens, by_token.index_add_(0, marked.tokens, columns))
-                    else:
-                        held_out.add(tokens[marked.tokens], marked.examples, marked.weights)
+                        real.add(tokens, by_token.index_add_(0, marked.tokens, columns))
                 bar.update(len(marked.inputs))
         return found
 

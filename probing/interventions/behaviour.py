@@ -1,7 +1,8 @@
-"""Measuring what a whole model does with each input, alone or as a direction is added in doses."""
+"""Running a whole model, alone or with its states changed, and measuring what it gives."""
 
+import threading
 from collections.abc import Callable, Iterator, Sequence
-from contextlib import nullcontext
+from contextlib import ExitStack
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -10,24 +11,19 @@ from torch import Tensor
 from torch.nn.functional import cross_entropy
 
 from probing.core.examples import Floats
-from probing.core.spec import OWN_BEHAVIOUR, Representation
-from probing.core.streams import Stream
-from probing.encoders.encoder_spec import TextEncoderSpec
-from probing.encoders.extraction import model_reading
+from probing.core.spec import OWN_BEHAVIOUR
 from probing.encoders.reading import Input
-from probing.encoders.texts import lay_out
 from probing.encoders.transformer.configs import is_decoder
-from probing.encoders.transformer.lower_blocks import LowerBlocks, blocks_to_skip
+from probing.encoders.transformer.lower_blocks import LowerBlocks
 from probing.encoders.transformer.model_files import first_line
 from probing.encoders.transformer.opening import Runner
-from probing.encoders.transformer.sites import Change, Tap, adding, editable, edited
-from probing.encoders.transformer.stack import first_tensor, forward
+from probing.encoders.transformer.sites import Change, Tap, edited
+from probing.encoders.transformer.stack import Batch, by_piece, first_tensor, forward
 from probing.errors import InputError
-from probing.progress import progress_bar
-from probing.torch_state import plain_torch
 
 # Is given the model's output for one input, without padding, and that input's number.
 Behaviour = Callable[[Tensor, int], Any]
+Edit = tuple[Tap, Change]
 
 
 class Numbered(NamedTuple):
@@ -40,25 +36,33 @@ class Observer:
 
     def __init__(self, runner: Runner, behaviour: Behaviour | None) -> None:
         self._runner, self._opened, self._behaviour = runner, runner.opened, behaviour
-        model, name = self._opened.model, runner.wanted.encoder
+        model, self._model_name = self._opened.model, runner.wanted.encoder
         if model.config.is_encoder_decoder:
-            raise InputError(f"{name} needs a second text for its decoder. Choose another model")
+            raise InputError(
+                f"{self._model_name} needs a second text for its decoder. Choose another model"
+            )
         self.causal = is_decoder(model.config)
-        if behaviour is None and model.get_output_embeddings() is None:
-            raise InputError(
-                f"{name} is a {type(model).__name__}, which predicts no tokens. Use a language "
-                "model with its head, or give probing.ablate a behaviour="
-            )
-        if behaviour is None and model.config.model_type == "xlnet":
-            raise InputError(
-                f"{name} has no loss on a plain text. Give probing.ablate a behaviour="
-            )
+        self._head = model.get_output_embeddings()
         usual = "next-token loss" if self.causal else "token loss"
         self.name = OWN_BEHAVIOUR if behaviour else usual
 
+    @property
+    def predicts_tokens(self) -> bool:
+        """Whether the model gives a distribution over its vocabulary at each token of a text."""
+        return self._head is not None and self._opened.model.config.model_type != "xlnet"
+
+    def need_tokens(self, function: str) -> None:
+        """Refuse a model that predicts no tokens, unless the caller says what to measure."""
+        if self._behaviour is None and not self.predicts_tokens:
+            raise InputError(
+                f"{self._model_name} is a {type(self._opened.model).__name__}, which predicts no "
+                "tokens of a plain text. Use a language model with its head, or give "
+                f"probing.{function} a function as behaviour="
+            )
+
     def batches(self, inputs: Sequence[Numbered]) -> Iterator[list[Numbered]]:
         batches = self._runner.batches([len(each.input.ids) for each in inputs])
-        if self.causal and self._opened.model.get_output_embeddings() is None:
+        if self.causal and self._head is None:
             batches = [[at] for at in range(len(inputs))]  # a classifier would read the padding
         for batch in batches:
             yield [inputs[at] for at in batch]
@@ -68,32 +72,65 @@ class Observer:
         return [1 if self._behaviour else len(self._scored(each.input)) for each in inputs]
 
     def measure(
-        self,
-        inputs: Sequence[Numbered],
-        edit: tuple[Tap, Change] | None = None,
-        lower: LowerBlocks | None = None,
+        self, inputs: Sequence[Numbered], edit: Edit | None = None, lower: LowerBlocks | None = None
     ) -> Floats:
         """Return each input's measure. Calls on the same inputs may share the `lower` blocks."""
-        opened = self._opened
-        batch = opened.batch([each.input.ids for each in inputs])
-        with opened.running(), edited(opened.stack, *edit) if edit else nullcontext():
-            with lower.run_once() if lower else nullcontext():
-                outputs = first_tensor(forward(opened.model, batch))
-            assert outputs is not None
-            by_token = outputs.ndim == 3 and outputs.shape[1] == batch.ids.shape[1]
+        outputs = self.outputs(inputs, edit, lower)
+        by_token = outputs.ndim == 3 and outputs.shape[1] == _longest(inputs)
+        with torch.no_grad():
             return np.array([
-                self._of(output[: len(each.input.ids)] if by_token else output, ids, each)
-                for output, ids, each in zip(outputs, batch.ids, inputs, strict=True)
+                self._of(output[: len(each.input.ids)] if by_token else output, each)
+                for output, each in zip(outputs, inputs, strict=True)
             ])  # fmt: skip
+
+    def outputs(
+        self, inputs: Sequence[Numbered], edit: Edit | None = None,
+        lower: LowerBlocks | None = None, *, at: Sequence[int] | None = None,
+        with_gradient: bool = False,
+    ) -> Tensor:  # fmt: skip
+        """Return the model's first output, or only its logits `at` one position of each input."""
+        opened, rows = self._opened, list(range(len(inputs)))
+        batch = opened.batch([each.input.ids for each in inputs])
+
+        def keep_answers(_: Any, arguments: tuple[Tensor, ...]) -> tuple[Tensor, ...] | None:
+            # In a small model the head is most of the work, and only one token needs it.
+            if not arguments or arguments[0].shape[:2] != batch.ids.shape:
+                return None
+            return arguments[0][rows, at][:, None], *arguments[1:]
+
+        with opened.running(), torch.set_grad_enabled(with_gradient), ExitStack() as hooks:
+            if edit:
+                hooks.enter_context(edited(opened.stack, *edit))
+            if lower:
+                hooks.enter_context(lower.run_once())
+            if at is not None:
+                hooks.enter_context(self._head.register_forward_pre_hook(_only_here(keep_answers)))
+            outputs = first_tensor(forward(opened.model, batch))
+            assert outputs is not None
+            if at is None:
+                return outputs
+            return outputs[:, 0] if outputs.shape[1] == 1 else outputs[rows, at]
+
+    def by_token(self, states: Tensor, tap: Tap, inputs: Sequence[Numbered]) -> Tensor:
+        """Return a view [inputs, longest, width] of contiguous states at a tap."""
+        shape = torch.empty(len(inputs), _longest(inputs))
+        time_first = self._opened.stack.time_first and tap.in_block
+        view = by_piece(states, Batch(shape, shape), time_first=time_first)
+        assert view is not None
+        return view
 
     def _scored(self, given: Input) -> range:
         return range(max(given.kept.start, self.causal), given.kept.stop)
 
-    def _of(self, output: Tensor, ids: Tensor, given: Numbered) -> float:
+    def _of(self, output: Tensor, given: Numbered) -> float:
         if self._behaviour is None:
             at, back = self._scored(given.input), int(self.causal)
-            logits, tokens = output[at.start - back : at.stop - back], ids[at.start : at.stop]
-            return float(cross_entropy(logits.float(), tokens.to(logits.device), reduction="sum"))
+            logits, tokens = (
+                output[at.start - back : at.stop - back],
+                given.input.ids[at.start : at.stop],
+            )
+            targets = torch.tensor(tokens, dtype=torch.long, device=logits.device)
+            return float(cross_entropy(logits.float(), targets, reduction="sum"))
         found = self._behaviour(output.float(), given.number)
         try:
             value = float(found)
@@ -104,34 +141,18 @@ class Observer:
         return value
 
 
-def with_random_ones(step: Floats, draws: int, seed: int) -> Floats:
-    """Return [1 + draws, width]: the step, and uniformly random steps of its norm."""
-    noise = Stream.STEERED.generator(seed).standard_normal((draws, len(step)))
-    return np.vstack([step, noise / np.linalg.norm(noise, axis=1)[:, None] * np.linalg.norm(step)])
+def _only_here(hook: Callable[..., Any]) -> Callable[..., Any]:
+    """Return a hook that acts only in this thread, since the caller's may run the model too."""
+    thread = threading.get_ident()
+    return lambda *given: hook(*given) if threading.get_ident() == thread else None
 
 
-@plain_torch()
-def responses(
-    spec: TextEncoderSpec, layer: Representation, texts: Sequence[str], behaviour: Behaviour,
-    steps: Floats, strengths: Sequence[float], device: str,
-) -> Floats:  # fmt: skip
-    """Return [steps, strengths, texts]: the behaviour, less that of the model left alone."""
-    runner = Runner(spec, [layer], device, whole=True)
-    reading = model_reading(spec, runner, *lay_out(texts)[:2])
-    observer = Observer(runner, behaviour)
-    found = np.zeros((len(steps), len(strengths), len(texts)))
-    with runner.opened.running():
-        tap = editable(runner.opened.stack, runner.taps[0])
-    below = blocks_to_skip(runner.opened, tap)
-    inputs = [Numbered(*each) for each in enumerate(reading.inputs(range(len(texts))))]
-    with progress_bar("Steering", len(steps) * len(texts), "text", leave=False) as bar:
-        for batch in observer.batches(inputs):
-            numbers, lower = [each.number for each in batch], LowerBlocks(below)
-            alone = observer.measure(batch, lower=lower)
-            for step, by_strength in zip(torch.from_numpy(steps), found, strict=True):
-                for strength, values in zip(strengths, by_strength, strict=True):
-                    if strength:
-                        edit = tap, adding(strength * step)
-                        values[numbers] = observer.measure(batch, edit, lower) - alone
-                bar.update(len(batch))
-    return found
+def check_finite(measured: Floats, change: str) -> None:
+    if not np.isfinite(measured).all():
+        raise InputError(
+            f"with {change}, the model gives NaN or infinity. Run it in float32 or bfloat16"
+        )
+
+
+def _longest(inputs: Sequence[Numbered]) -> int:
+    return max(len(each.input.ids) for each in inputs)

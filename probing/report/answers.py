@@ -25,9 +25,10 @@ from probing.findings.text import (
     with_interval,
 )
 from probing.grouping import group_by
-from probing.report import scan_sentences, usage
+from probing.report import scan_sentences
 from probing.report.overview import row_name
 from probing.report.paper.equations import true_information, truth_of
+from probing.report.sections.use import accounts
 
 NO_ANSWER = "No probing fit has scores, so nothing can be said of the labels."
 INCOMPLETE = "Incomplete sweep: some results are missing. See the warnings."
@@ -44,6 +45,8 @@ def sentences(findings: Findings) -> list[str]:
     """Return the verdict first; then how much, where, beyond what, and by which probe."""
     if not (rows := trained(findings.standings)):
         return [*_used(findings), *_further(findings)] or [NO_ANSWER]
+    if findings.only_intervenes:
+        return list(_used(findings))
     rivals = list(by_data(findings.standings).values())
     scanned = [row for row in map(answering, rivals) if row.scanned and row.scanned.baselines]
     # A scan asks about its erased vectors, even if the untouched ones do better.
@@ -67,7 +70,7 @@ def sentences(findings: Findings) -> list[str]:
         lead = f"{row_name(row, findings)}: " if len(scanned) > 1 else ""
         found += [lead + line for line in scan_sentences.sentences(row)]
     return [
-        *_used(findings),  # where a model was ablated, that was the question
+        *_used(findings),  # where a model was changed, that was the question
         _opening(rows, headline, findings),
         *found,
         *_further(findings),
@@ -274,8 +277,8 @@ def _against(rivals: Sequence[Standing], findings: Findings) -> Iterator[str]:
 
 def _used(findings: Findings) -> Iterator[str]:
     """Say whether the model uses the labels: in full for the first, and briefly for the next."""
-    for at, profile in enumerate(findings.profiles[:SPELT_OUT]):
-        yield from usage.sentences(profile, findings.names, findings.units)[: 1 if at else None]
+    for at, each in enumerate(accounts(findings)[:SPELT_OUT]):
+        yield from each.sentences[: 1 if at else None]
 
 
 def _erased(findings: Findings) -> Iterator[str]:

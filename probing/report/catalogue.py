@@ -15,13 +15,16 @@ from probing.report.sheet import as_frame
 
 
 def all_tables(findings: Findings) -> dict[str, pd.DataFrame]:
-    """Return the CSV tables by name. Three are always there, and the others if they have rows."""
+    """Return the CSV tables by name: those that have rows, and three that every sweep has."""
     groups, names, units = findings.groups, findings.names, findings.units
     further = {
         "overview": overview_table(findings),
         "recommendations": frame(_recommendation_rows(findings)),
         "comparisons": findings.comparisons,
         "ablation": findings.ablation,
+        "interchange": findings.interchange,
+        "dose_response": findings.doses,
+        "generations": findings.generations,
         "erasure": findings.erasure,
         "agreement": table_1.agreement_table(groups, names),
         "id_lists": table_1.id_lists_table(groups, names),
@@ -34,11 +37,11 @@ def all_tables(findings: Findings) -> dict[str, pd.DataFrame]:
         "warnings": frame({"warning": line} for line in findings.warnings),
         "missing": tables.missing_table(findings.gaps, names),
     }
-    return {
-        "fits": findings.fits,
-        "criteria": findings.criteria,
-        "correlations": table_1.correlations_table(groups, names),
-    } | {name: table for name, table in further.items() if not table.empty}
+    usual = {"fits": findings.fits} if findings.results else {}
+    if not findings.only_intervenes:
+        usual = {"fits": findings.fits, "criteria": findings.criteria}
+        usual["correlations"] = table_1.correlations_table(groups, names)
+    return usual | {name: table for name, table in further.items() if not table.empty}
 
 
 def overview_table(findings: Findings) -> pd.DataFrame:

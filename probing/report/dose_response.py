@@ -1,107 +1,158 @@
-"""A dose-response curve, beside those of random directions."""
+"""A dose-response as it is told: what steering does to a behaviour, and what it costs."""
 
-from collections.abc import Sequence
-from dataclasses import dataclass
-from functools import cached_property
+from collections.abc import Iterator, Sequence
+from math import isnan
 
-import numpy as np
-import pandas as pd
-
-from probing.core.examples import Floats, Ints, dealt_blocks
-from probing.findings.intervals import SIGNIFICANT, Estimate, Tally, estimate
-from probing.findings.tables import estimate_columns
-from probing.findings.text import number, with_interval
+from probing.core.spec import OWN_BEHAVIOUR
+from probing.findings.doses import COSTLY, Doses
+from probing.findings.names import Names
+from probing.findings.text import clipped, count, joined, number, span, with_interval
+from probing.report.account import Account
 from probing.report.chart import GREY, Chart, Look, Panel, Series
-from probing.report.document import Answer, Document
 from probing.report.sheet import Cell, Sheet, Value
 
 
-@dataclass(frozen=True, eq=False, repr=False)
-class Doses:
-    """The changes in a behaviour under each dose of a probe's direction, and of random ones."""
+def account(doses: Doses, names: Names) -> Account:
+    vectors = doses.result.fit.representation
+    place = f"layer {vectors.layer} of {names.model[names.model_of[vectors]]}"
+    generations = _generations(doses)
+    return Account(
+        place, [_verdict(doses, place), *_findings(doses)], _sheet(doses), _chart(doses, place),
+        [generations], _method(doses, place), [generations],
+    )  # fmt: skip
 
-    place: str  # the model and its layer
-    strengths: Sequence[float]
-    changes: Floats  # [1 + draws, strengths, texts]; the probe's direction comes first
-    groups: Ints  # of the texts
 
-    @cached_property
-    def _slopes(self) -> Floats:
-        """The least-squares slopes [1 + draws, texts]. With doses on both sides, damage cancels."""
-        centred = np.array(self.strengths) - np.mean(self.strengths)
-        slopes: Floats = np.einsum("dst,s->dt", self.changes, centred / (centred @ centred))
-        return slopes
+def _behaviour(doses: Doses) -> str:
+    return f"the {doses.steered.behaviour}"
 
-    @property
-    def slope(self) -> Estimate:
-        """The change in the behaviour for each unit of strength."""
-        return self._mean(self._slopes[0])
 
-    @property
-    def p_value(self) -> float:
-        """The share of all directions, the probe's included, whose slope is as steep as its own."""
-        sizes = np.abs(self._slopes.mean(1))
-        return float(np.mean(sizes >= sizes[0]))
+def _matched(doses: Doses) -> str:
+    return "at equal cost" if doses.steered.own.costs else "of equal length"
 
-    @property
-    def steers(self) -> bool:
-        """Whether the slope is clearly not 0, and steeper than those of random directions."""
-        return self.p_value <= SIGNIFICANT and (self.slope.low > 0 or self.slope.high < 0)
 
-    def sentences(self) -> list[str]:
-        sizes = np.abs(self._slopes[1:].mean(1))
-        rivals = round(self.p_value * (len(sizes) + 1)) - 1
-        does = "steers" if self.steers else "is not shown to steer"
-        said = [
-            f"The probe's direction {does} the behaviour at {self.place} (p = {self.p_value:.2g}: "
-            f"{rivals or 'none'} of {len(sizes)} random directions of its norm did as much).",
-            f"Each unit of strength changes the behaviour by {with_interval(self.slope)}. Random "
-            f"directions change it by {number(sizes.mean())} on average, and at most by "
-            f"{number(sizes.max())}, up or down.",
-        ]
-        if min(self.strengths) * max(self.strengths) >= 0:
-            said.append("Doses on one side of 0 cannot tell steering from damage.")
-        return said
+def _verdict(doses: Doses, place: str) -> str:
+    none = f"No verdict on whether the probe's direction steers {_behaviour(doses)} at {place}"
+    if not doses.has_controls:
+        return f"{none}: this probe holds no control directions. One that scan trains does."
+    if not doses.decodable:
+        return f"{none}: its labels are not decodable (p = {doses.steered.probe_p_value:.2g})."
+    does = "steers" if doses.steers else "is not shown to steer"
+    return (
+        f"The probe's direction {does} {_behaviour(doses)} at {place} (p = {doses.p_value:.2g}: "
+        f"{doses.rivals or 'none'} of {len(doses.steered.controls)} controls did as much "
+        f"{_matched(doses).replace('of', 'at')})."
+    )
 
-    @property
-    def curve(self) -> pd.DataFrame:
-        """A row for each strength: the mean `change`, and the range of the random directions."""
-        return pd.DataFrame(
-            {"strength": strength}
-            | estimate_columns("change", ours)
-            | {"random_mean": rivals.value, "random_least": rivals.low, "random_most": rivals.high}
-            for strength, ours, rivals in zip(self.strengths, *self._curves, strict=True)
+
+def _findings(doses: Doses) -> Iterator[str]:
+    slopes, label = doses.control_slopes, doses.result.summary.classes[0]
+    yield f"Each unit of strength towards “{label}” changes it by {with_interval(doses.slope)}." + (
+        f" Probes of shuffled labels change it by {number(slopes.mean())} on average, and at most "
+        f"by {number(slopes.max())}, up or down."
+        if len(slopes)
+        else ""
+    )
+    if min(doses.strengths) * max(doses.strengths) >= 0:
+        yield "Doses on one side of 0 cannot tell steering from damage."
+    if not doses.steered.own.costs:
+        yield "This model predicts no tokens, so the cost of steering it is not known."
+        return
+    paid = [at for at, strength in enumerate(doses.strengths) if strength]
+    shares = [
+        100 * cost / doses.costs[at]
+        for at in paid
+        for cost in (doses.control_costs[at].low, doses.control_costs[at].high)
+        if doses.costs[at] and not isnan(cost)
+    ]
+    yield (
+        f"On neutral text these doses cost {span(doses.costs[at] for at in paid)} nats of KL "
+        "divergence a token."
+    ) + (f" The controls' doses cost {span(shares, 0)}% of that." if shares else "")
+    if doses.costly:
+        yield (
+            f"At {_strengths(doses, doses.costly)}, that is over {COSTLY:g} nats, which damages "
+            "the model's predictions in general."
         )
+    if doses.looping:
+        worst = max(doses.looping, key=doses.repeated.__getitem__)
+        example = clipped(max(doses.steered.generations[worst], key=_sameness).strip(), 80)
+        yield f"At {_strengths(doses, doses.looping)}, the model repeats itself, as in “{example}”."
 
-    def sheet(self) -> Sheet:
-        rows: list[list[Cell]] = [
-            [f"{strength:g}", Value.of(ours), Value.of(rivals)]
-            for strength, ours, rivals in zip(self.strengths, *self._curves, strict=True)
-        ]
-        header = ["strength", "the probe's direction [95% interval]", "random directions [range]"]
-        caption = "The mean change in the behaviour. Strength is in units of the data's spread."
-        return Sheet(header, rows, 1, caption, "dose_response")
 
-    def chart(self) -> Chart:
-        x, grey = list(self.strengths), Look(GREY, "", (1, 1.5))
-        series = [Series.exact("random directions", grey, x, y) for y in self.changes[1:].mean(2)]
-        series.append(Series("the probe's direction", Look.of(1), x, self._curves[0]))
-        ticks = {at: f"{at:g}" for at in x}
-        panel = Panel("", "strength (standard deviations)", "change in behaviour", ticks, series)
-        caption = "The behaviour as a direction is added to every token."
-        return Chart("dose_response", self.place, caption, [panel])
+def _sameness(text: str) -> float:
+    """Return a measure that is highest for a text which says the same few things again."""
+    return len(text) / max(1, len({text[at : at + 4] for at in range(len(text))}))
 
-    def document(self) -> Document:
-        verdict, *findings = self.sentences()
-        return Document(Answer(verdict, findings, self.sheet(), self.chart(), [], limit=""), [])
 
-    @cached_property
-    def _curves(self) -> tuple[list[Estimate], list[Estimate]]:
-        random = self.changes[1:].mean(2).T
-        ranges = [Estimate(*map(float, (each.mean(), each.min(), each.max()))) for each in random]
-        return list(map(self._mean, self.changes[0])), ranges
+def _strengths(doses: Doses, places: Sequence[int]) -> str:
+    noun = "strengths" if places[1:] else "strength"
+    return f"{noun} {joined(f'{doses.strengths[at]:g}' for at in places)}"
 
-    def _mean(self, by_text: Floats) -> Estimate:
-        blocks = dealt_blocks(self.groups)
-        sums, counts = np.bincount(blocks, by_text).astype(float), np.bincount(blocks).astype(float)
-        return estimate(Tally.of_sums((0,), sums[None], counts))
+
+def _sheet(doses: Doses) -> Sheet:
+    rows: list[dict[str, Cell]] = [
+        {
+            "strength": f"{strength:g}",
+            "change [95% interval]": Value.of(doses.changes[at]),
+            "controls [range]": Value.of(doses.control_ranges[at]),
+            "cost (nats)": Value(doses.costs[at]),
+            "controls' cost": Value(doses.control_costs[at].value),
+            "% repeated": Value(100 * doses.repeated[at], digits=0),
+        }
+        for at, strength in enumerate(doses.strengths)
+    ]
+    caption = (
+        f"The mean change in {_behaviour(doses)}. Strength is in standard deviations of the "
+        "probe's training vectors."
+    )
+    if doses.steered.own.costs:
+        caption += " The cost is the KL divergence for each token of neutral text."
+    return Sheet.of(rows, 1, caption, "dose_response").trimmed()
+
+
+def _generations(doses: Doses) -> Sheet:
+    steered = doses.steered
+    rows = [
+        [clipped(prompt, 60), f"{strength:g}", texts[at].strip()]
+        for at, prompt in enumerate(steered.prompts)
+        for strength, texts in zip(steered.strengths, steered.generations, strict=True)
+    ]
+    caption = "What the model writes under each dose, always taking its likeliest token."
+    return Sheet(["prompt", "strength", "continuation"], rows, 2, caption, "generations")
+
+
+def _chart(doses: Doses, place: str) -> Chart:
+    x, grey, ours = list(doses.strengths), Look(GREY, "", (1, 1.5)), "the probe's direction"
+    series = [
+        Series.exact(f"controls {_matched(doses)}", grey, x, y) for y in doses.control_changes
+    ]
+    series.append(Series(ours, Look.of(1), x, doses.changes))
+    ticks, across = {at: f"{at:g}" for at in x}, "strength (standard deviations)"
+    measure = "behaviour" if doses.steered.behaviour == OWN_BEHAVIOUR else "log odds"
+    panels = [Panel("Effect", across, f"change in {measure}", ticks, series)]
+    if doses.steered.own.costs:
+        costs = [Series.exact(ours, Look.of(1), x, doses.costs)]
+        panels.append(Panel("Cost", across, "KL on neutral text (nats)", ticks, costs))
+    caption = f"What adding the direction to every token does to {_behaviour(doses)}."
+    return Chart("dose_response", place, caption, panels)
+
+
+def _method(doses: Doses, place: str) -> str:
+    steered = doses.steered
+    said = (
+        f"At {place}, we added a linear probe's direction to every token, in units of the "
+        "standard deviation of its training vectors along it, and measured the change in "
+        f"{_behaviour(doses)} on {count(sum(steered.counts), 'text')}."
+    )
+    if not steered.controls:
+        return said
+    scaled = "were scaled to its length"
+    if steered.own.costs:
+        scaled = (
+            "were scaled, at each strength, to cause about the same KL divergence on neutral text"
+        )
+    return (
+        f"{said} The {len(steered.controls)} controls were the directions of probes trained in the "
+        f"same way on shuffled labels, and {scaled}. The p-value ranks the size of the "
+        "least-squares slope among theirs."
+    )

@@ -28,17 +28,20 @@ class Report:
     figures: dict[str, Path]  # PNG files, in the page's order; each has a PDF beside it
 
 
-def write_report(findings: Findings, folder: Path, *, source: str = "") -> Report:
+def write_report(
+    findings: Findings, folder: Path, *, source: str = "", stored: Mapping[str, bytes] | None = None
+) -> Report:
     """Write the page, tables and figures, replacing any earlier report in `folder`.
 
     `source` completes the page's sentence "Read ...", which says what the report covers.
+    `stored` are further files, which the page does not list.
     """
     from probing.report import page  # slow: matplotlib and jinja2
 
     content, tables = document(findings, source), all_tables(findings)
     files = page.with_files(content, csv_files(tables))
     figures = {Path(name).stem: folder / name for name in files if name.endswith(".png")}
-    return Report(write_files(folder, files), tables, figures)
+    return Report(write_files(folder, {**files, **(stored or {})}), tables, figures)
 
 
 def write_alone(content: Document, path: Path) -> Path:

@@ -30,6 +30,10 @@ TERMS = {
     r", length \d": ("Length", "a probe on how long the text is"),
     r"layer 0": ("Layer 0", "the embeddings, which know each token but not its context"),
     r"untrained": ("Untrained", "the same architecture with random weights"),
+    r"arbitrary tokens": (
+        "Control task",
+        "the same training of a direction, with each answer replaced by an arbitrary token",
+    ),
     r"control task": (
         "Control task",
         "the same probe's accuracy on random labels, which is what it can memorise",
@@ -72,7 +76,14 @@ TERMS = {
         "Compression",
         "how many times shorter the training labels are when a probe learns as they are sent",
     ),
-    r"\bKL\b": ("KL", "how far the probe's probabilities are from the true ones"),
+    r"\bKL\b(?! (divergence|on neutral))": (
+        "KL",
+        "how far the probe's probabilities are from the true ones",
+    ),
+    r"KL divergence": (
+        "KL divergence",
+        "how far steering moves the model's predictions; 0 is not at all",
+    ),
 }
 
 
@@ -84,4 +95,7 @@ class Glossary:
 
     def new_in(self, text: str) -> list[tuple[str, str]]:
         found = [pattern for pattern in self._left if re.search(pattern, text, re.I)]
-        return [self._left.pop(pattern) for pattern in found]
+        meanings: dict[str, str] = {}
+        for term, meaning in map(self._left.pop, found):
+            meanings.setdefault(term, meaning)  # of two senses, the narrower is listed first
+        return list(meanings.items())

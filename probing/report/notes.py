@@ -1,6 +1,7 @@
 """What a reader is told beside the numbers, though nothing is wrong: notes, and the methods."""
 
 from collections.abc import Collection, Iterable, Sequence
+from dataclasses import replace
 
 from probing.core.objectives import OBJECTIVES
 from probing.core.solvers import SOLVERS, is_stepped
@@ -45,26 +46,14 @@ def methods(results: Sequence[Result], names: Names, units: str) -> str:
     """Write a paragraph for a paper's methods section."""
     fits = [result.fit for result in results]
     corpora = [_corpus(own, names) for own in group_by(results, lambda r: r.fit.data).values()]
-    layers = {f.representation: place(f.data, f.representation).layer for f in fits}
-    encoders = [
-        encoder_in_words(
-            model, [layer for vectors in own if (layer := layers[vectors]) is not None]
-        )
-        for model, own in group_by(layers, names.model_of.__getitem__).items()
-        if model.encoder
-    ]
-    used = {item for r in results for item in r.provenance.items() if item[0] != "corpus"}
-    versions = group_by(used, lambda item: item[0])
-    software = "; ".join(
-        f"{name} {values(value for _, value in found)}" for name, found in sorted(versions.items())
-    )
+    encoders, software = _encoders(fits, names), _software(results)
     draws = {(fit.unit, fit.task_seed) for fit in fits if fit.unit}
     controls = values(f"per {unit} from seed {seed}" for unit, seed in draws)
     erased = [each.name for fit in fits if (each := fit.representation.erased)]
     sentences = [
         f"We trained {count(len(fits), 'probe')} with probe-select, which implements Zhu and "
         f"Rudzicz (2020). Data: {', '.join(corpora)}.",
-        encoders and f"Representations: {'; '.join(encoders)}.",
+        encoders and f"Representations: {encoders}.",
         *(
             _stepped([each.fit for each in own]) if is_stepped(own[0].fit) else _solved(solver, own)
             for solver, own in group_by(results, lambda result: result.fit.probe.solver).items()
@@ -82,6 +71,32 @@ def methods(results: Sequence[Result], names: Names, units: str) -> str:
         software and f"Run with: {software}.",
     ]
     return " ".join(sentence for sentence in sentences if isinstance(sentence, str) and sentence)
+
+
+def without_probes(results: Sequence[Result], names: Names) -> str:
+    """Name the models and the software of results that changed a model, and trained no probe."""
+    fits = [result.fit for result in results]
+    return f"Models: {_encoders(fits, names, pooled=False)}. Run with: {_software(results)}."
+
+
+def _encoders(fits: Sequence[Fit], names: Names, *, pooled: bool = True) -> str:
+    layers = {f.representation: place(f.data, f.representation).layer for f in fits}
+    return "; ".join(
+        encoder_in_words(
+            model if pooled else replace(model, pooling="", skips_first=False),
+            [layer for vectors in own if (layer := layers[vectors]) is not None],
+        )
+        for model, own in group_by(layers, names.model_of.__getitem__).items()
+        if model.encoder
+    )
+
+
+def _software(results: Sequence[Result]) -> str:
+    used = {item for r in results for item in r.provenance.items() if item[0] != "corpus"}
+    versions = group_by(used, lambda item: item[0])
+    return "; ".join(
+        f"{name} {values(value for _, value in found)}" for name, found in sorted(versions.items())
+    )
 
 
 def _corpus(results: Sequence[Result], names: Names) -> str:

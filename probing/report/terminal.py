@@ -18,10 +18,11 @@ from probing.findings.standings import has_layers, main_score
 from probing.findings.text import BLANK, lines
 from probing.grouping import group_by
 from probing.printable import visible
-from probing.report import answers, notes, usage
+from probing.report import answers, notes
 from probing.report.notes import model_labelled
 from probing.report.overview import overview
 from probing.report.paper.table_1 import ENOUGH_SETTINGS, ranked_groups, table_1
+from probing.report.sections.use import accounts
 from probing.report.sheet import INFLATED, Cell, Sheet, Value
 
 MAX_ROWS = 20
@@ -30,10 +31,8 @@ MAX_ROWS = 20
 def summary(findings: Findings, *, tabled: bool = True) -> str:
     """Return what is printed after training: the answer, its settings, and the warnings."""
     parts = [answer(findings) if tabled else lines(answers.sentences(findings))]
-    for profile in findings.profiles:
-        table = usage.sheet(profile, findings.names, findings.units)
-        parts.append(f"{lines([table.caption])}\n{table}")
-    if findings.has_grid and not findings.profiles:
+    parts += _intervention_tables(findings)
+    if findings.has_grid and not findings.interventions:
         parts.append(settings_table(findings.results, findings.units))
     return "\n\n".join(filter(None, [*parts, warning_lines(findings.warnings)]))
 
@@ -41,8 +40,19 @@ def summary(findings: Findings, *, tabled: bool = True) -> str:
 def answer(findings: Findings) -> str:
     sentences, table = [answers.flag(findings), *answers.sentences(findings)], overview(findings)
     labelled = lines([model_labelled(findings.names)])
-    shown = f"\n{lines([table.caption])}\n{table}" if table.rows else ""
+    shown = f"\n{_captioned(table)}" if table.rows and not findings.only_intervenes else ""
     return "\n".join(filter(None, [lines(sentences), shown, labelled]))
+
+
+def _intervention_tables(findings: Findings) -> list[str]:
+    tables = (
+        table for each in accounts(findings) for table in (each.sheet, *each.shown_in_terminal)
+    )
+    return [_captioned(table) for table in tables if table.rows]
+
+
+def _captioned(table: Sheet) -> str:
+    return f"{lines([table.caption])}\n{table}"
 
 
 def warning_lines(warnings: Sequence[str]) -> str:
@@ -123,8 +133,9 @@ def analysis(findings: Findings) -> str:
     wanted = bool(table.rows) and (enough or not has_layers(findings.standings))
     parts = [
         answer(findings),
+        *(_intervention_tables(findings) if findings.only_intervenes else ()),
         warning_lines(findings.warnings),
-        f"{lines([table.caption])}\n{table}" if wanted else "",
+        _captioned(table) if wanted and not findings.only_intervenes else "",
         lines(notes.cut_short(findings.results)),
     ]
     return "\n\n".join(filter(None, parts))

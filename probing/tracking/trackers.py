@@ -173,7 +173,7 @@ def _summary(findings: "Findings") -> dict[str, Any]:
     from probing.findings.tables import still_improving
 
     summary: dict[str, Any] = {
-        "fits": len(findings.results) + len(findings.ablations),
+        "fits": len(findings.results) + len(findings.interventions),
         "diverged": sum(result.stop == "diverged" for result in findings.results),
         "still_improving": sum(map(still_improving, findings.results)),
     }

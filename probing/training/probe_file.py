@@ -27,6 +27,7 @@ class Header:
     features: int
     classes: tuple[str | StrictBool | StrictInt | StrictFloat, ...]
     reader: str | None = None
+    p_value: float | None = None
     checksum: str | None = None  # the first release wrote none
 
 

@@ -16,6 +16,7 @@ from probing.torch_state import plain_torch
 from probing.training.probe_file import Header, read_header
 from probing.training.probes import make_network
 from probing.training.trained import (
+    CONTROL_DIRECTIONS,
     ERASER,
     INPUT_SCALING,
     OUTPUT_SCALING,
@@ -52,7 +53,7 @@ def load_probe(
     weights = {name: tensor for name, tensor in tensors.items() if not name.startswith(SCALING)}
     _check_shapes(path, header, weights, scaling)
     probe = TrainedProbe.of(header.fit, header.features, header.classes, weights, scaling)
-    probe.reader = header.reader
+    probe.reader, probe.p_value = header.reader, header.p_value
     return probe
 
 
@@ -72,6 +73,8 @@ def _check_shapes(
         wanted |= dict.fromkeys(OUTPUT_SCALING, (outputs,))
     if SPREAD in scaling:
         wanted[SPREAD] = (outputs,)
+    if CONTROL_DIRECTIONS in scaling:
+        wanted[CONTROL_DIRECTIONS] = (*scaling[CONTROL_DIRECTIONS].shape[:1], header.features)
     if fit.representation.erased:
         width, rank = header.features, scaling[ERASER[1]].shape[:1] if ERASER[1] in scaling else ()
         wanted |= dict(zip(ERASER, [(width, *rank), (*rank, width), (width,)], strict=True))

@@ -46,21 +46,26 @@ def spread_along(probe: "TrainedProbe", raw: Table, train: Tensor) -> Tensor:
     return (squares / len(train)).sqrt().cpu()
 
 
-def step_of(probe: "TrainedProbe", label: Any) -> Floats:
-    """Return the vector that steering towards `label` adds at a strength of 1."""
+def label_for(probe: "TrainedProbe", label: Any) -> Any:
+    """Return the class or column to steer towards: by default the second of two, or the one."""
     classes = probe.classes
-    if probe.spread is None:
-        raise InputError('only a solved probe can steer: use probe="means", "logistic" or "ridge"')
     if label is None and len(classes) == (2 if probe.exclusive else 1):
         label = classes[-1]
     if label not in classes:
         raise InputError(f"label={label!r} must say what to steer towards: one of {classes!r:.200}")
+    return label
+
+
+def step_of(probe: "TrainedProbe", label: Any) -> Floats:
+    """Return the vector that steering towards `label` adds at a strength of 1."""
+    if probe.spread is None:
+        raise InputError('only a solved probe can steer: use probe="means", "logistic" or "ridge"')
+    at = probe.classes.index(label_for(probe, label))
     if probe.recipe.probe.solver == "means" and probe.recipe.standardize:
         log.warning(
             "This probe's direction is the difference of the means over each column's variance. "
             "To steer along the difference itself, train it with standardize=False"
         )
-    at = classes.index(label)
     if not probe.spread[at]:
         raise InputError("this probe has no direction along which its training vectors vary")
     step: Floats = unit_directions(probe)[at] * float(probe.spread[at])

@@ -34,7 +34,7 @@ from probing.training.views import Views
 SCALING = "scaling/"  # starts the names of the tensors that are not the network's
 INPUT_SCALING, OUTPUT_SCALING = ("input_mean", "input_factor"), ("output_shift", "output_scale")
 ERASER = ("eraser_proj_left", "eraser_proj_right", "eraser_bias")
-SPREAD = "spread"
+SPREAD, CONTROL_DIRECTIONS = "spread", "control_directions"
 
 log = logging.getLogger(__name__)
 
@@ -50,6 +50,8 @@ class TrainedProbe(nn.Module):
     output_shift: Tensor | None
     output_scale: Tensor | None
     spread: Tensor | None  # of the training vectors along each direction, if it can steer
+    control_directions: Tensor | None  # [draws, features]: those of probes of shuffled labels
+    p_value: float | None = None  # of the scan that trained it
 
     # How a scan ran the model that reads texts. These suit one machine, so no file holds them.
     reader_device = "cpu"  # until the probe is moved: then the model goes where the probe is
@@ -65,7 +67,7 @@ class TrainedProbe(nn.Module):
         self.network = network
         self.reader: str | LoadedModel | None = None  # turns texts into its vectors, if known
         self.trust_remote_code = False  # of that model; never saved
-        for name in (*INPUT_SCALING, *OUTPUT_SCALING, *ERASER, SPREAD):
+        for name in (*INPUT_SCALING, *OUTPUT_SCALING, *ERASER, SPREAD, CONTROL_DIRECTIONS):
             self.register_buffer(name, scaling[name].cpu() if name in scaling else None)
         self.eval()
 
@@ -165,7 +167,7 @@ class TrainedProbe(nn.Module):
         ]
         reader = self.reader if isinstance(self.reader, str) else None
         header = {"format": FORMAT, "fit": plain(self.recipe), "features": self.features}
-        header |= {"classes": classes, "reader": reader}
+        header |= {"classes": classes, "reader": reader, "p_value": self.p_value}
         tensors = self.network.state_dict()
         tensors |= {SCALING + name: tensor for name, tensor in self.named_buffers(recurse=False)}
         tensors = {name: tensor.cpu().contiguous().clone() for name, tensor in tensors.items()}

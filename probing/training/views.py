@@ -208,7 +208,7 @@ class Views:
 
         assert self.examples.concept is not None
         concept = shuffled(self.examples.concept, self.examples.sentences, self.stage.train, seed)
-        sums = EraserFit(table.width, [concept])
+        sums = EraserFit(table.width, concept)
         for some in self.tensor(self.stage.train).split(BATCH_ROWS):
             sums.add(table[some], sums.columns(some))
         return Erased(table, on_device(sums.eraser(), self.device))

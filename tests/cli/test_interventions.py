@@ -65,7 +65,7 @@ def test_ablations_are_stored_logged_reported_and_not_run_twice(
     assert "rise in token loss (nats)" in capsys.readouterr().out
     assert sorted(each.fit.task for each in found.values()) == [
         *["ablation"] * 2,
-        *["ablation_control"] * 20,
+        *["ablation_control"] * 38,
         *["probing"] * 2,
     ]
     analysis = analyse(found.values())
@@ -83,8 +83,10 @@ def test_ablations_are_stored_logged_reported_and_not_run_twice(
 def test_a_tables_texts_can_be_ablated(run, masked, table):
     found = run(*of_encoder(masked), *table, *SOLVED, "task=ablation")
     assert analyse(found.values()).ablation[["layer", "rank", "draws"]].values.tolist() == [
-        [3, 1, 10]
+        [3, 1, 19]
     ]
+    found = run(*of_encoder(masked), *table, *SOLVED, "task=ablation", "beyond=[other]")
+    assert sorted(analyse(found.values()).ablation.beyond) == ["", "other"]
 
 
 @pytest.mark.parametrize(
@@ -92,6 +94,7 @@ def test_a_tables_texts_can_be_ablated(run, masked, table):
     [
         (["task=ablation"], "predicts no tokens"),
         (["task=ablation", "target=deprel"], "lies in no one token"),
+        (["task.names=[steering]"], "should be one of"),
         (["task=ablation", "task.seed=0"], "give 3 or more"),
         (["task=ablation", "encoder.untrained=true"], "a trained language model"),
         (["erase=feature", "erase.feature=Nothing"], "erase takes the keys of target"),

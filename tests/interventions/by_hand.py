@@ -43,3 +43,22 @@ def sentences(count=200, length=6):
     for letters in (string.ascii_lowercase, string.ascii_uppercase):
         pools += [list(letters[:13]), list(letters[13:])]
     return [random.choice(pools[at % 4], length).tolist() for at in range(count)]
+
+
+def confounded(seed, count=300):
+    """Return sentences whose half agrees with their case 80% of the time, with both labels."""
+    random = np.random.default_rng(seed)
+    upper = random.random(count) < 0.5
+    early = upper ^ (random.random(count) < 0.2)
+    letters = random.integers(13, size=(count, 6)) + np.where(early, 0, 13)[:, None]
+    codes = letters + np.where(upper, ord("A"), ord("a"))[:, None]
+    return [[*map(chr, own)] for own in codes], upper, early
+
+
+def with_other_habits(built):
+    """Let the head read the letters' own axes too, so that steering can cost something else."""
+    head, tokenizer = built["model"].lm_head.weight, built["tokenizer"]
+    habits = torch.randn(26, WIDTH - 3, generator=torch.Generator().manual_seed(0))
+    for letters in (string.ascii_lowercase, string.ascii_uppercase):
+        head[tokenizer.convert_tokens_to_ids([*letters]), 3:] = 2 * habits
+    return built

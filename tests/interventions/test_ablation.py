@@ -1,7 +1,6 @@
 """Erasing inside a running model, against a hand-built network and a plain loop."""
 
 import copy
-from types import SimpleNamespace
 
 import numpy as np
 import pytest
@@ -11,12 +10,11 @@ from tokenizers.processors import TemplateProcessing
 from torch.nn.functional import cross_entropy
 
 import probing
-from probing.core.spec import Ablated, Representation
+from probing.core.spec import Representation
 from probing.encoders.transformer.opening import loaded_place
 from probing.encoders.transformer.sites import editable, edited
 from probing.errors import InputError
 from probing.findings import analyse
-from probing.findings.ablations import Effect
 from probing.interventions.ablation import Ablator
 from probing.report.folder import write_report
 from probing.store import Store
@@ -49,16 +47,53 @@ def test_scan_finds_both_labels_and_ablate_only_the_one_that_is_read(built, tmp_
     # The case of the next letter is one bit, in five of a sentence's six predictions.
     assert read.layers.rise.tolist() == pytest.approx([5 / 6 * np.log(2)] * 2, abs=0.05)
     assert unread.layers.rise.abs().max() < 0.01
-    assert "uses the labels at layers 0-1" in repr(read)
-    assert "decodable, but not shown to be used, at layers 0-1" in repr(unread)
+    assert "uses the labels, or something that goes with them, at layers 0-1" in repr(read)
+    assert "allowing for 2 layers" in repr(read) and "for each word form" in repr(read)
+    assert "is not shown to use the labels" in repr(unread)
+    assert read.layers.random_moved.tolist() == pytest.approx(read.layers.moved.tolist(), rel=0.15)
     assert "nonlinear" in repr(read)
     assert (read.layers.information_after < 0.1 * read.layers.information_before).all()
     assert [axes.get_title(loc="left") or axes.get_title() for axes in read.plot().axes] == [
-        "Decodable",
         "Used",
+        "Decodable",
     ]
-    assert "Does the model use the labels?" in read.report(tmp_path).read_text()
-    assert (tmp_path / "ablation.csv").exists()
+    first_screen, rest = read.report(tmp_path).read_text().split("</section>", 1)
+    assert "rise in next-token loss" in first_screen and "best layer" not in first_screen
+    assert "erased the labels from the running model with LEACE" in rest
+    assert (tmp_path / "ablation.csv").exists() and not (tmp_path / "missing.csv").exists()
+    assert probing.load_results(tmp_path).layers.equals(read.layers)
+
+
+@pytest.mark.parametrize("seed", range(3))
+def test_beyond_clears_a_label_that_only_goes_with_the_one_that_is_read(built, seed):
+    words, upper, early = by_hand.confounded(seed)
+    read, unread = ([[label] * 6 for label in labels] for labels in (upper, early))
+    options = built | {"layers": 0, "C": 1, "seed": seed}
+    plain = probing.ablate(words, unread, **options).layers
+    cleared = probing.ablate(words, unread, beyond={"case": read}, **options)
+    found = probing.ablate(words, read, beyond={"half": unread}, **options)
+    assert plain.rise[0] > 0.05 and abs(cleared.layers.rise[0]) < 1e-3
+    assert (cleared.layers.verdict[0], found.layers.verdict[0]) == ("not shown", "used")
+    assert "uses the labels beyond half" in repr(found)
+    assert not any("erasure leaves" in line for line in found.warnings)
+
+
+@pytest.mark.slow
+def test_random_labels_of_letters_are_seldom_used(built):
+    """Each goes a little with the case, so erasing it does harm. So do its controls."""
+    found = []
+    for seed in range(20):
+        coins = np.random.default_rng(seed).integers(2, size=128)
+        labels = [[coins[ord(letter)] for letter in words] for words in SENTENCES]
+        found.append(probing.ablate(SENTENCES, labels, **built, layers=0, C=1, seed=seed).layers)
+    assert all(each.decodable[0] for each in found) and sum(each.used[0] for each in found) <= 3
+    assert 0.3 < np.mean([each.p_value[0] for each in found]) < 0.7
+
+
+def test_too_few_controls_give_no_verdict(built):
+    found = probing.ablate(SENTENCES, CASE, **built, layers=0, C=1, draws=5)
+    assert found.layers.verdict.tolist() == ["no verdict"] and found.layers.p_value.isna().all()
+    assert "takes 19 control erasures" in repr(found) and found.layers.rise[0] > 0.5
 
 
 def test_text_labels_and_a_behaviour_of_ones_own(built):
@@ -79,38 +114,11 @@ def test_text_labels_and_a_behaviour_of_ones_own(built):
     assert any("must be a loss" in line for line in upside_down.warnings)
 
 
-def test_coin_flips_are_not_used_and_harm_no_more_than_their_controls(built):
-    texts, random = [" ".join(s) for s in by_hand.sentences(100, 30)], np.random.default_rng(0)
-    found = [
-        probing.ablate(
-            texts,
-            random.integers(2, size=100),
-            **built,
-            layers=0,
-            draws=5,
-            seed=seed,
-            pooling="mean",
-        ).layers
-        for seed in range(8)
-    ]
-    assert not any(each.used[0] for each in found)
-    # Controls that were drawn among tokens, not texts, did a tenth of this harm.
-    assert 1 / 3 < sum(f.rise[0] for f in found) / sum(f.random_rise[0] for f in found) < 3
-
-
-def test_skewed_random_rises_are_seldom_significant():
-    def result(rise, seed=None):
-        ablated = Ablated("loss", (1, 1), (0, 0), (rise, rise), 1, 0, 0)
-        return SimpleNamespace(
-            ablated=ablated, fit=SimpleNamespace(task_seed=seed), summary=summary
-        )
-
-    summary = SimpleNamespace(test=SimpleNamespace(sentences=1000))
-    effects = [
-        Effect(result(first), [result(each, at) for at, each in enumerate(rest)])
-        for first, *rest in np.random.default_rng(0).chisquare(1, (2000, 6))
-    ]
-    assert np.mean([each.harms for each in effects]) == pytest.approx(0.05, abs=0.015)
+def test_a_label_that_is_not_decodable_gets_no_verdict(built):
+    coins = np.random.default_rng(0).integers(2, size=len(TEXTS))
+    found = probing.ablate(TEXTS, coins, **built, layers=0, pooling="mean", groups=False)
+    assert found.layers.verdict.tolist() == ["no verdict"] and found.used == []
+    assert repr(found).startswith("No verdict on whether")
 
 
 def test_what_the_erasure_cannot_reach_is_named(built):
@@ -202,7 +210,7 @@ def test_an_empty_erasure_leaves_the_output_exactly_as_it_was(tiny_folder, tmp_p
     before = model(ids)[0]
     for layer in range(DEPTH + 1):
         width = 8 if (family, layer) == ("opt-350m", DEPTH) else 16
-        sums = EraserFit(width, [np.zeros(30, int)])
+        sums = EraserFit(width, np.zeros(30, int))
         sums.add(torch.randn(30, width), sums.columns(torch.arange(30)))
         with loaded_place(model, Representation("", "", width), layer) as (stack, tap):
             tap = editable(stack, tap)
@@ -232,7 +240,7 @@ def test_results_are_stored_and_a_second_call_carries_on(built, tmp_path, monkey
         probing.ablate(SENTENCES, CASE, **options)
     alone = analyse(Store(tmp_path / "kept").read().values())
     assert alone.ablation.layer.tolist() == [0]
-    assert "uses the labels at layer 0" in write_report(alone, tmp_path / "r").page.read_text()
+    assert "goes with them, at layer 0" in write_report(alone, tmp_path / "r").page.read_text()
     resumed = probing.ablate(SENTENCES, CASE, **options)
     assert probing.ablate(SENTENCES, CASE, **options).layers.equals(resumed.layers)
     assert layers == [0, 1, 1]
@@ -260,6 +268,9 @@ def test_a_model_that_cannot_show_its_behaviour_is_refused(tiny_folder, tmp_path
         (first(CASE), {}, "row 0 of inputs has 6 words"),
         (CASE[1:], {}, "200 sentences"),
         (CASE, {"draws": 2}, "draws"),
+        (CASE, {"beyond": {"case": CASE}}, "predicts the labels entirely"),
+        (CASE, {"beyond": {"half": first(HALF)}}, "so beyond\\['half'\\] needs a list"),
+        (CASE, {"beyond": HALF}, "beyond must be a dict"),
         (CASE, {"behaviour": lambda logits, row: logits}, "one number"),
         (CASE, {"behaviour": lambda logits, row: np.nan}, "gave nan"),
         (CASE, {"splits": ["train"] * 200}, "no test rows"),

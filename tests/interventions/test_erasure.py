@@ -26,7 +26,7 @@ def planted(rows=900, width=12, seed=0):
 
 
 def fitted(x, concept, chunk=100):
-    sums = EraserFit(x.shape[1], [concept])
+    sums = EraserFit(x.shape[1], concept)
     for some in torch.arange(len(x)).split(chunk):
         sums.add(torch.from_numpy(x)[some], sums.columns(some))
     return sums

@@ -8,9 +8,10 @@ import pytest
 import transformers
 
 import probing
+from probing.core.spec import Fit
 from probing.encoders.description import describe
 from probing.encoders.encoder_spec import TextEncoderSpec
-from probing.interventions import ablation, behaviour
+from probing.interventions import ablation, doses
 from tests.features.families import DEPTH, FAMILIES, save_family
 from tests.features.test_loaded import state_of
 from tests.interventions import by_hand
@@ -40,13 +41,20 @@ def counted(blocks):
 
 
 def steered(loaded, layer, **options):
+    """Return the changes under 3 directions at 2 strengths: with no cost to match, in 7 passes."""
     spec = TextEncoderSpec.of(**loaded, **options)
     (read,) = describe(spec, [layer])
-    return behaviour.responses(spec, read, TEXTS, lambda out, _: out.max(), STEPS, [-1, 2], "cpu")
+    dosing = doses.Dosing(
+        spec, TEXTS, np.arange(len(TEXTS)), lambda out, _: out.max(), [], "", STEPS[0], STEPS[1:],
+        None, [-1, 0, 2], 0,
+    )  # fmt: skip
+    fits = [Fit(None, read)]
+    found = doses.Doser(dosing, fits, "cpu").run(fits)[0].steered
+    return np.array([each.change_sums for each in (found.own, *found.controls)])
 
 
 def without_skipping(monkeypatch):
-    for module in (ablation, behaviour):
+    for module in (ablation, doses):
         monkeypatch.setattr(module, "blocks_to_skip", lambda *_: ())
 
 

@@ -98,6 +98,6 @@ def test_the_callers_current_card_is_given_back(monkeypatch):
 
 def test_an_erasers_sums_stay_on_the_vectors_device():
     """A meta tensor has no values, so copying it to the CPU would fail."""
-    sums = EraserFit(8, [np.arange(30) % 3])
+    sums = EraserFit(8, np.arange(30) % 3)
     sums.add(torch.empty(30, 8, device="meta"), sums.columns(torch.arange(30)))
     assert sums._sums.sigma_xx_.is_meta

@@ -19,7 +19,7 @@ from probing.report.sections.layers import layers, mix, models
 from probing.report.sections.lead import main_chart
 from probing.report.sections.settings import methods, settings
 from probing.report.sections.transfer import transfer
-from probing.report.sections.use import use
+from probing.report.sections.use import accounts, use
 
 SECTIONS: list[Callable[[Findings], Section]] = [
     *(
@@ -42,20 +42,24 @@ _OF_GRIDS = {criteria, training, settings}  # these compare settings, of which a
 
 
 def document(findings: Findings, source: str = "") -> Document:
-    if not ((ablated := findings.profiles) or findings.results):
+    if not ((told := accounts(findings)) or findings.results):
         raise InputError("there are no results to report")
     verdict, *details = answers.sentences(findings)
     wanted = (each for each in SECTIONS if findings.has_grid or each not in _OF_GRIDS)
-    sections = sorted((section(findings) for section in wanted), key=lambda each: not each.leads)
+    shown = [use] if findings.only_intervenes else wanted
+    sections = sorted((section(findings) for section in shown), key=lambda each: not each.leads)
+    if told:  # its table takes the place of the probes' on the first screen
+        probes = Section("Probes", "Where are the labels decodable?", "", [overview(findings)])
+        sections.insert(1, probes)
     answer = Answer(
         verdict=verdict,
         findings=[*details, *(section.takeaway for section in sections if section.takeaway)],
-        table=overview(findings),
+        table=told[0].sheet if told else overview(findings),
         chart=main_chart(findings),
         warnings=findings.warnings,
         small_print=model_labelled(findings.names),
         flag=answers.flag(findings),
-        limit="" if ablated else DECODABLE_ONLY,
+        limit="" if told else DECODABLE_ONLY,
     )
     read = source or f"{count(len(findings.all), 'fit')}."
     return Document(answer, [*sections, methods(findings, read)])

@@ -13,15 +13,15 @@ from probing.report.chart import Chart
 from probing.report.exhibits import Curve, Scores, curve_looks, curves_panel, dots_panel
 from probing.report.notes import model_labelled
 from probing.report.overview import baselines, easiest_control, row_name
-from probing.report.sections.use import use_chart
+from probing.report.sections.use import accounts
 
 MOST_PANELS = 2  # on the first screen
 BY_LAYER = "Test scores by layer, each with the probe that has its lowest dev loss."
 
 
 def main_chart(findings: Findings) -> Chart | None:
-    if findings.profiles:
-        return use_chart(findings, findings.profiles[0])
+    if told := accounts(findings):
+        return told[0].chart
     if not findings.standings:
         return None
     rivals, units = list(by_data(findings.standings).values()), findings.units
@@ -52,7 +52,7 @@ def _labels_chart(findings: Findings) -> Chart:
 def leads_by_layer(findings: Findings) -> bool:
     """Return whether the first screen shows the one data set's curves by layer in full."""
     rows = findings.standings
-    return len(by_data(rows)) == 1 and has_layers(rows) and not findings.profiles
+    return len(by_data(rows)) == 1 and has_layers(rows) and not accounts(findings)
 
 
 def layer_chart(findings: Findings, rivals: Sequence[Standing]) -> Chart:

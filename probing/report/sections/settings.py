@@ -13,6 +13,7 @@ from probing.grouping import group_by
 from probing.report import notes
 from probing.report.document import Advice, Block, Listing, Section
 from probing.report.sections.common import score_cells
+from probing.report.sections.use import accounts
 from probing.report.sheet import Cell, Sheet, Value
 
 _UNSCALED = re.compile("(, )?not standardised")
@@ -36,8 +37,11 @@ def settings(findings: Findings) -> Section:
 
 
 def methods(findings: Findings, read: str) -> Section:
-    results = findings.results  # an ablation alone has none
-    blocks = [notes.methods(results, findings.names, findings.units)] if results else []
+    results, blocks = findings.results, [*dict.fromkeys(each.method for each in accounts(findings))]
+    if results:
+        blocks.append(notes.methods(results, findings.names, findings.units))
+    else:
+        blocks.append(notes.without_probes(findings.interventions, findings.names))
     blocks += notes.cut_short(results)
     bests = [row.best for row in findings.standings]
     seeds = {len(member.setting.seeds) for member in bests if is_stepped(member.fit)}

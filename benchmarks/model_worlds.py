@@ -21,10 +21,18 @@ PROMPTS = [
     for start in ("The", "I thought the", "Honestly, the", "In the end, the")
     for thing in ("film", "acting", "ending", "food", "hotel", "book")
 ]
-NOUNS = (
-    *("author", "pilot", "farmer", "doctor", "teacher", "singer", "driver", "student"),
-    *("officer", "manager", "lawyer", "dancer", "soldier", "artist", "guard", "actor"),
-)
+NOUNS = [
+    *("author", "pilot", "farmer", "doctor", "teacher", "singer", "driver", "student", "officer"),
+    *("manager", "lawyer", "dancer", "soldier", "artist", "guard", "actor", "nurse", "judge"),
+    *("baker", "writer", "painter", "sailor", "hunter", "worker", "player", "banker", "priest"),
+    *("king", "queen", "poet", "clerk", "tourist", "neighbor", "friend", "girl", "boy", "editor"),
+    *("senator", "customer", "visitor", "engineer", "scientist", "musician", "reporter", "owner"),
+    *("captain", "architect", "surgeon", "professor", "athlete", "merchant", "servant", "uncle"),
+    *("sister", "brother", "cousin", "leader", "member", "guest", "stranger", "parent", "agent"),
+    *("miner", "monk", "chef", "waiter", "runner", "speaker", "reader", "trader", "citizen"),
+    *("prisoner", "passenger", "patient", "pupil", "scholar", "designer", "director", "minister"),
+    "expert",
+]
 PLACES = "near the park", "behind the cars", "by the window", "with the dogs", "from the city"
 
 
@@ -48,12 +56,11 @@ def sample() -> tuple[list[list[str]], list[list[str]]]:
 
 
 def agreement_pairs() -> pd.DataFrame:
-    """Return prompts that differ only in their subject's number, both ways round."""
+    """Return three pairs of prompts for each noun, which differ only in their subject's number."""
     rows = []
-    for opening, noun, place in product(("The", "Today the", "I know that the"), NOUNS, PLACES):
-        one, many = (f"{opening} {noun}{ending} {place}" for ending in ("", "s"))
-        both = [(one, many, "is", "are"), (many, one, "are", "is")]
-        rows.append((*both[len(rows) % 2], noun))
+    for at, (noun, opening) in enumerate(product(NOUNS, ("The", "Today the", "I know that the"))):
+        one, many = (f"{opening} {noun}{ending} {PLACES[at % len(PLACES)]}" for ending in ("", "s"))
+        rows.append((one, many, "is", "are", noun) if at % 2 else (many, one, "are", "is", noun))
     return pd.DataFrame(rows, columns=["base", "source", "base_verb", "source_verb", "noun"])
 
 
@@ -131,6 +138,5 @@ def swapped_number(name: str, random: np.random.Generator) -> Any:
     pairs = agreement_pairs()
     return probing.interchange(
         pairs.base, pairs.source, answers=pairs[["base_verb", "source_verb"]], **loaded(name),
-        layers=1, position="difference", groups=pairs.noun.astype(str) + pairs.base.str[:3],
-        seed=_seed(random),
+        layers=1, position="difference", groups=pairs.noun, seed=_seed(random),
     )  # fmt: skip

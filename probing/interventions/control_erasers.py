@@ -6,6 +6,7 @@ scaled to move just as much.
 """
 
 from dataclasses import dataclass
+from functools import partial
 from tempfile import TemporaryFile
 from typing import NamedTuple
 
@@ -18,13 +19,18 @@ from probing.core.algebra import principal_axes
 from probing.core.examples import Examples, Floats, Labels
 from probing.core.streams import Stream
 from probing.errors import InputError
-from probing.interventions.meaningless import as_columns, frequency_gap, labels_like, likeness
+from probing.interventions.meaningless import (
+    as_columns,
+    frequency_gap,
+    labels_like,
+    likeness,
+    unlike,
+)
 from probing.training.erasure import EraserFit
 
 # A candidate readout weighs each principal axis by its variance to the power of minus one of these.
 # At 0 it is a uniformly random hyperplane, and at 0.5 one through the whitened vectors.
 _FLATTENINGS = (0, 0, 0, 0.1, 0.2, 0.3, 0.4, 0.5)
-_REDRAWS = 5  # of a candidate that is too like the real labels
 _COMPARED = 5000  # units
 _ROUNDING = 1e-10  # a variance that is this share of the largest
 
@@ -129,11 +135,8 @@ class ControlErasers:
             return Control(self._real)
         candidates = []
         for at, flattening in enumerate(_FLATTENINGS):
-            generator = Stream.MEANINGLESS.generator(seed, at)
-            for _ in range(_REDRAWS):
-                labels = self._meaningless(generator, flattening)
-                if not (too_like := self._units.likeness(labels)):
-                    break
+            draw = partial(self._meaningless, Stream.MEANINGLESS.generator(seed, at), flattening)
+            labels, too_like = unlike(draw, self._units.likeness)
             left, right = self.factors(labels)
             if moved := self._moved(left, right):
                 mismatch = self._rank - len(right), too_like, abs(np.log(moved / self._wanted))

@@ -1,6 +1,6 @@
 """The directions along which pairs of inputs differ in a label, and those of meaningless labels."""
 
-from functools import cached_property
+from functools import cached_property, partial
 
 import numpy as np
 import torch
@@ -10,7 +10,7 @@ from probing.core.examples import Examples, Floats, Ints
 from probing.core.solvers import SOLVERS
 from probing.core.spec import Data, Fit, Probe, Representation, Scores
 from probing.core.streams import Stream
-from probing.interventions.meaningless import labels_like
+from probing.interventions.meaningless import labels_like, likeness, unlike
 from probing.training.options import TrainerOptions
 from probing.training.outcome import Session
 from probing.training.solvers import logistic, train_stage
@@ -58,16 +58,23 @@ class Directions:
 
     def meaningless(self, seeds: range, *, by_means: bool) -> list[list[Tensor]]:
         """Return, for each seed, such directions of some labels that random readouts give."""
-        labels = np.stack([self._readout(seed, at) for seed in seeds for at in range(CANDIDATES)])
-        found = self._of(labels, by_means)
-        return [found[start : start + CANDIDATES] for start in range(0, len(found), CANDIDATES)]
+        by_seed = [self._candidates(seed) for seed in seeds]
+        found = iter(self._of(np.concatenate(by_seed), by_means))
+        return [[next(found) for _ in own] for own in by_seed]
+
+    def _candidates(self, seed: int) -> Ints:
+        """Return some labels [candidates, n], leaving out any that are too like the real ones."""
+        draw = partial(self._readout, Stream.MEANINGLESS.generator(seed))
+        drawn = [unlike(draw, partial(likeness, self._labels)) for _ in range(CANDIDATES)]
+        least = min(excess for _, excess in drawn)
+        return np.stack([labels for labels, excess in drawn if excess == least])
 
     @cached_property
     def _centred(self) -> Floats:
         return np.asarray(self._vectors - self._vectors.mean(0))
 
-    def _readout(self, *seeds: int) -> Ints:
-        generator, width = Stream.MEANINGLESS.generator(*seeds), self._vectors.shape[1]
+    def _readout(self, generator: np.random.Generator) -> Ints:
+        width = self._vectors.shape[1]
         return labels_like(
             self._labels,
             np.ones(len(self._labels)),

@@ -13,6 +13,7 @@ from probing.core.examples import Floats, Ints, Labels, are_classes
 
 # Gives each unit a score in each of so many columns.
 Scorer = Callable[[int], Floats]
+_REDRAWS = 5
 _MOST_SHARED = 0.25**2  # of their variance, by a control and the real labels
 
 
@@ -31,6 +32,14 @@ def frequency_gap(real: Labels, drawn: Labels, sizes: Floats) -> float:
         return 0.0
     shares = np.bincount(real) / len(real)
     return float(np.abs(np.bincount(drawn, sizes, len(shares)) / sizes.sum() - shares).sum() / 2)
+
+
+def unlike(draw: Callable[[], Labels], too_like: Callable[[Labels], float]) -> tuple[Labels, float]:
+    """Draw labels, a few times if need be, until they are not too like the real ones."""
+    for _ in range(_REDRAWS):
+        if not (excess := too_like(labels := draw())):
+            break
+    return labels, excess
 
 
 def likeness(real: Labels, drawn: Labels) -> float:

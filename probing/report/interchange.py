@@ -42,6 +42,11 @@ def _layers(cells: Sequence[Cell]) -> str:
     return layer_runs(sorted({cell.layer for cell in cells}))
 
 
+def _where(cells: Sequence[Cell]) -> str:
+    by_token = group_by(cells, _token).items()
+    return ", and ".join(f"at {token} in {_layers(own)}" for token, own in by_token)
+
+
 def _percent(share: Estimate) -> str:
     return f"{100 * share.value:z.0f}% [{100 * share.low:z.0f}, {100 * share.high:z.0f}]"
 
@@ -49,12 +54,11 @@ def _percent(share: Estimate) -> str:
 def _verdict(swaps: Swaps, model: str) -> str:
     cells = swaps.cells
     if used := [cell for cell in cells if swaps.used(cell)]:
-        where = (f"at {token} in {_layers(own)}" for token, own in group_by(used, _token).items())
         p = max(swaps.p_values[cell] for cell in used)
         allowing = f", allowing for all {len(cells)} tried" if cells[1:] else ""
         return (
             f"{model} uses what the pairs differ in: swapping it moves the answer towards the "
-            f"source's {', and '.join(where)} (p {'≤' if used[1:] else '='} {p:.2g}{allowing})."
+            f"source's {_where(used)} (p {'≤' if used[1:] else '='} {p:.2g}{allowing})."
         )
     if not any(cell.decodable for cell in cells):
         return (
@@ -92,14 +96,14 @@ def _findings(swaps: Swaps) -> Iterator[str]:
         yield f"Trained to move arbitrary tokens, a direction gets up to {most:z.0%} as far."
     if strays := [cell for cell in judged if cell.strays and cell.moves]:
         yield (
-            f"At {_layers(strays)}, the trained direction moves the answer but tells the labels "
-            "apart much worse than a probe does. It may be that of something else."
+            f"{capital(_where(strays))}, the trained direction moves the answer but tells the "
+            "labels apart much worse than a probe does. It may be that of something else."
         )
     used = [cell for cell in cells if swaps.used(cell)]
     if beyond := [cell for cell in used if cell.share.low > cell.ceiling.high + 0.1]:
         yield (
-            f"At {_layers(beyond)}, a direction moves the answer further than the whole vector "
-            "does. It may then act through a path that these inputs leave idle."
+            f"{capital(_where(beyond))}, a direction moves the answer further than the whole "
+            "vector does. It may then act through a path that these inputs leave idle."
         )
     if used:
         yield "That is the label only if the pairs differ in nothing else that goes with it."
@@ -121,7 +125,10 @@ def _sheet(swaps: Swaps) -> Sheet:
             "p": Value(swaps.p_values[cell]),
         }
 
-    caption = "How far a swap moves the base's answer towards the source's, on test [95% interval]."
+    caption = (
+        "How far a swap moves the base's answer towards the source's, on test [95% interval]. "
+        "“Used” takes p of at most 0.05, and a clear shift by the direction and the whole vector."
+    )
     if any(cell.swapped.flipped is not None for cell in swaps.cells):
         caption += (
             " “% flipped” is the share that then prefer the source's answer, of the pairs that the "

@@ -87,7 +87,8 @@ def test_ones_own_probe_behaviour_or_no_answers_at_all_serve(built):
     for options in ({"direction": probe, "layers": "all"}, {"behaviour": towards_source}, {}):
         found = probing.interchange(TEXTS, OTHER_CASE, labels=UPPER, **built | options)
         assert found.layers.layer.tolist() == found.used == [0]
-        assert found.layers.share[0] == pytest.approx(1, abs=0.1)
+        # The pairs differ along the first axis, which alone is read.
+        assert found.layers.share[0] == pytest.approx(found.directions[0][0, 0] ** 2, abs=0.05)
 
 
 def test_what_cannot_be_judged_says_why(built):
@@ -222,10 +223,10 @@ def test_a_masked_model_needs_its_mask(tiny_folder, tmp_path):
 @pytest.mark.slow
 def test_pythia_carries_number_at_the_subject_and_later_at_the_last_token():
     pairs, loaded = (
-        model_worlds.agreement_pairs()[::2],
+        model_worlds.agreement_pairs()[::3],
         model_worlds.loaded("EleutherAI/pythia-70m"),
     )
-    splits = np.resize(["train", "train", "train", "dev", "train", "test", "train"], len(pairs))
+    splits = np.resize(["train", "train", "dev", "train", "test"], len(pairs))
     found = probing.interchange(
         pairs.base, pairs.source, answers=pairs[["base_verb", "source_verb"]], **loaded,
         layers=[1, 6], splits=splits,

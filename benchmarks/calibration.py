@@ -158,6 +158,18 @@ CASES = [
     Case("fails", partial(worlds.elsewhere, sign=0), transfers("fails"), True),
 ]
 
+MAP_CASES = {
+    f"map: {kind}, {name}": partial(worlds.many_sites, size=size, **options)
+    for kind, size in (("heads", 4), ("neurons", 1))
+    for name, options in {
+        "correlated": {},
+        "a label for each group": {"grouping": "between"},
+        "pairs": {"grouping": "within"},
+        "beyond a confound": {"confounded": True},
+        "sparse, with a rare class": {"sparse": True},
+    }.items()
+}
+
 # Each gives an intervention's result, for a model's name and a random generator.
 MODEL_CASES: dict[str, tuple[Callable[..., Any], bool]] = {
     "used: a label for each word form": (model_worlds.labels_by_form, False),
@@ -227,6 +239,19 @@ def measure(case: Case, draws: int) -> dict[str, float]:
     return {name: float(np.mean(each)) for name, each in found.items()}
 
 
+def measure_map(world: Callable[..., worlds.World], draws: int) -> dict[str, float]:
+    """Return the share of null maps with any finding, and of planted sites that come first."""
+    found = defaultdict(list)
+    for seed, signal in product(range(draws), (0, 1.5)):
+        if not signal or seed < draws // 4:
+            given = world(np.random.default_rng([28, seed]), signal=signal)
+            sites = probing.locate(**given, C=1, seed=seed, steering_controls=0).sites
+            is_planted = sites.iloc[0, :2].tolist() == [1, 2]
+            said = sites.significant.any() and (is_planted or not signal)
+            found["planted" if signal else "null"].append(said)
+    return {name: float(np.mean(each)) for name, each in found.items()}
+
+
 def measure_model(world: Callable[..., Any], model: str, draws: int) -> dict[str, float]:
     """Return the share of draws with the verdict, and with p <= 0.05, which is one part of it."""
     found = defaultdict(list)
@@ -257,6 +282,9 @@ def main() -> None:
     for case in () if arguments.models else wanted:
         shares = measure(case, arguments.draws)
         print(json.dumps({"case": case.name, "true": case.true} | shares), flush=True)
+    for name, world in () if arguments.models else MAP_CASES.items():
+        if any(part in name for part in arguments.only):
+            print(json.dumps({"case": name} | measure_map(world, arguments.draws)), flush=True)
 
 
 if __name__ == "__main__":

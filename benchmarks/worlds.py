@@ -229,3 +229,25 @@ def elsewhere(random: Generator, sign: int, offset: float = 0, size: float = 2) 
     sets = [on_axis(0, sign * size)] if sign else [on_axis(axis, 6) for axis in range(1, 5)]
     others = {f"set {at}": (x + offset * np.eye(20)[0], y) for at, (x, y) in enumerate(sets)}
     return {"inputs": inputs, "labels": labels, "also_test": others}
+
+
+def many_sites(
+    random: np.random.Generator, size: int, signal: float = 0, grouping: str = "",
+    *, confounded: bool = False, sparse: bool = False, rows: int = 200,
+) -> World:  # fmt: skip
+    """Return 2 layers of 24 sites that share factors. The signal is in site 2 of layer 1."""
+    groups = {"between": np.sort(random.integers(50, size=rows)), "within": np.arange(rows) // 2}
+    group = groups.get(grouping, np.arange(rows))
+    labels = (random.random(rows) < (0.1 if sparse else 0.5))[group].astype(int)
+    labels = (labels + np.arange(rows)) % 2 if grouping == "within" else labels
+    shape, known = (2, rows, 24 * size), random.normal(size=rows)
+    factors = random.normal(size=(rows, 3)) + random.normal(size=(rows, 3))[group]
+    vectors = factors @ random.normal(0, 0.3, (2, 3, shape[2])) + random.normal(0, 0.7, shape)
+    vectors += random.normal(0, 0.5, shape)[:, group]
+    if confounded:
+        labels = (known + random.normal(size=rows) > 0).astype(int)
+        vectors += known[:, None] * random.normal(size=(2, 1, shape[2]))
+    vectors[1, :, 2 * size] += signal * labels
+    world = {"inputs": (vectors - 1.5).clip(min=0) if sparse else vectors, "labels": labels}
+    world |= {"groups": group} | ({"heads": 24} if size > 1 else {})
+    return world | ({"beyond": {"known": known}} if confounded else {})

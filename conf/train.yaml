@@ -30,6 +30,8 @@ also_train: null # further data to train on: a list of en, fr, es, treebanks' na
 test_on: null # such names or paths, whose test splits are scored instead
 folds: null # cross-validate in this many folds, with the test and the baselines of a scan
 beyond: null # columns of a table: ask what the vectors add to each, or spare them in an ablation
+by: null # head, neuron or position: map those, as probing.locate does
+positions: null # for by=position, tokens from 0 or from the end; by default the last 8
 positive: null # the class to detect, of the two that a table has
 save_probes: false
 mistakes: null # list this many test examples that each job's best probe gets most wrong

@@ -20,6 +20,8 @@ if TYPE_CHECKING:
     from probing.api.intervention_results import DoseResponse as DoseResponse
     from probing.api.intervention_results import Interchange as Interchange
     from probing.api.loading import load_results as load_results
+    from probing.api.locating import locate as locate
+    from probing.api.map_result import Locations as Locations
     from probing.api.results import Evaluation as Evaluation
     from probing.api.scan_result import Scan as Scan
     from probing.api.scan_result import Scans as Scans
@@ -36,6 +38,7 @@ _HOMES = {
     "Encoder": "api.encoder",
     "Evaluation": "api.results",
     "Interchange": "api.intervention_results",
+    "Locations": "api.map_result",
     "MLP": "training.probes",
     "ProbeClassifier": "api.estimators",
     "ProbeRegressor": "api.estimators",
@@ -49,6 +52,7 @@ _HOMES = {
     "interchange": "api.interchange",
     "load_probe": "training.saved",
     "load_results": "api.loading",
+    "locate": "api.locating",
     "scan": "api.scanning",
 }
 __all__ = list(_HOMES)

@@ -2,7 +2,7 @@ kind: transformer
 name: google-bert/bert-base-multilingual-cased # a Hugging Face model or adapter: a hub name or a folder
 revision: null # a branch, tag or commit on the hub; null is the main branch
 layer: -1 # 0 is the embeddings and -1 the last; all takes each, and mix learns a mean of them. A list is extracted in one pass
-site: residual # or attention, mlp, or the name of a module
+site: residual # or attention, mlp, heads, neurons, or the name of a module
 final_norm: true # false takes the last block's own output as the last layer
 pooling: null # mean, first, last, max or ends; for chats also reply. null is mean; for texts, what the model declares, or a decoder's last
 bos: null # null keeps a decoder's first position out of every vector. true always puts a start token first, false never

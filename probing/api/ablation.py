@@ -8,32 +8,38 @@ from tempfile import TemporaryDirectory
 from typing import Annotated, Any, NamedTuple
 
 import numpy as np
+import pandas as pd
+from pandas.api.types import is_integer_dtype
 from pydantic import BaseModel, Field
 
 from probing.api.encoder import Encoder
 from probing.api.intervention_results import Ablation
 from probing.core.interventions import FEWEST_CONTROLS
+from probing.core.maps import By
 from probing.core.solvers import default_solver
-from probing.core.spec import Data, digest
+from probing.core.spec import Data, Part, Representation, digest
 from probing.core.tasks import ABLATION, LEAST_DRAWS
 from probing.corpus.cells import Splits, cells, named_columns, shared_index, split_of_each
 from probing.corpus.chats import is_chat
 from probing.corpus.confounds import Confound
 from probing.corpus.dataset import Dataset, Groups
 from probing.corpus.repeats import identities, with_repeats
-from probing.encoders.description import all_layers, describe, spaced_for
+from probing.encoders.description import all_layers, describe, site_size, spaced_for
 from probing.encoders.encoder_spec import EncoderSpec, TextEncoderSpec
 from probing.encoders.extraction import check_words
 from probing.encoders.texts import as_texts
 from probing.engine.execute import Plan, execute
 from probing.engine.grid import Grid, named_probes
+from probing.engine.map_question import site_for
 from probing.engine.question import DRAWS_A_SEED
+from probing.engine.sources.parts import PartSource
 from probing.engine.sources.texts import TextSource
 from probing.engine.sources.vectors import ModelSource
 from probing.engine.values import ObjectiveName, Seed, Several, Strength, Wanted, Whole, chosen_keys
 from probing.errors import InputError
 from probing.findings import analyse
 from probing.findings.names import CALLERS
+from probing.grouping import group_by
 from probing.interventions.behaviour import Behaviour
 from probing.interventions.subject import Subject
 from probing.torch_state import one_at_a_time
@@ -55,6 +61,7 @@ def ablate(
     *,
     model: Any,
     layers: Wanted = "all",
+    sites: Any = None,
     behaviour: Behaviour | None = None,
     beyond: Mapping[str, Any] | None = None,
     groups: Groups = None,
@@ -72,6 +79,8 @@ def ablate(
         inputs: texts or chats, or sentences as lists of words.
         labels: one for each text; for sentences, a list with one for each word. None is no label.
         model: a Hugging Face name or folder, an `Encoder`, or a loaded model with its `tokenizer`.
+        sites: erase only in these heads or neurons, a layer at a time: rows of `locate`'s `.sites`,
+            or any table with the columns `layer` and either `head` or `neuron`.
         behaviour: a loss, as a function of the model's logits for one input and that input's
             position. By default the next-token loss of a decoder, or a masked model's token loss.
         beyond: confounds by name, each given as the labels are. Only the part of the labels that
@@ -95,6 +104,8 @@ def ablate(
         raise InputError(f"inputs must be a list of texts or of sentences, not {inputs!r:.60}")
     parts = None if splits is None else split_of_each(splits, len(inputs), index)
     listed, encoder = (list, tuple, np.ndarray), Encoder.of(model, reading)
+    by, chosen = _chosen_sites(sites, layers)
+    encoder = replace(encoder, site=site_for(by, encoder.site)) if by else encoder
     of_words = any(isinstance(each, listed) and not is_chat(each) for each in inputs)
     read = _sentences if of_words else _texts
     data, source, positions, confounds = read(
@@ -103,7 +114,13 @@ def ablate(
     data = replace(data, lang=CALLERS, target=str(getattr(labels, "name", None) or "labels"))
 
     spec = source.subject.encoder
-    vectors = describe(spec, chosen_keys(encoder.layers(layers), all_layers(spec), spec.name))
+    vectors = describe(
+        spec, chosen_keys([*chosen] or encoder.layers(layers), all_layers(spec), spec.name)
+    )
+    if by:
+        vectors = tuple(
+            _only(each, chosen, site_size(spec, each) if by == "head" else 1) for each in vectors
+        )
     if spec.untrained or vectors[0].pooling in ("max", "ends"):
         raise InputError("ablate needs a trained model, and the pooling mean, first, last or reply")
     first, count = settings.seed * DRAWS_A_SEED, settings.draws or FEWEST_CONTROLS
@@ -118,8 +135,32 @@ def ablate(
     with TemporaryDirectory(ignore_cleanup_errors=True) as scratch:
         source = replace(source, cache=root or Path(scratch))
         options = TrainerOptions(accelerator=spec.device)
-        plan = Plan(source, grid.fits(data, vectors), options, None if behaviour else root)
+        plan = Plan(
+            PartSource(source), grid.fits(data, vectors), options, None if behaviour else root
+        )
         return Ablation(analyse(execute(plan.sparing(confounds))))
+
+
+def _chosen_sites(sites: Any, layers: Wanted) -> tuple[By | None, dict[int, set[int]]]:
+    """Return whether some sites are heads or neurons, and their numbers in each layer."""
+    if sites is None:
+        return None, {}
+    table = pd.DataFrame(sites) if isinstance(sites, pd.DataFrame | Mapping) else pd.DataFrame()
+    kinds: list[By] = [kind for kind in ("head", "neuron") if kind in table]
+    columns = table.reindex(columns=["layer", *kinds])
+    if len(kinds) != 1 or table.empty or not all(map(is_integer_dtype, columns.dtypes)):
+        raise InputError("sites needs rows of whole numbers, under layer and either head or neuron")
+    if not isinstance(layers, str):
+        raise InputError("sites names its own layers, so leave out layers=")
+    by_layer = group_by(columns.to_numpy().tolist(), lambda row: int(row[0]))
+    return kinds[0], {layer: {number for _, number in own} for layer, own in by_layer.items()}
+
+
+def _only(whole: Representation, chosen: Mapping[int, set[int]], size: int) -> Representation:
+    numbers, count = sorted(chosen.get(whole.layer or 0, {-1})), whole.width // size
+    if not 0 <= numbers[0] <= numbers[-1] < count:
+        raise InputError(f"sites must be numbered from 0 to {count - 1} in layer {whole.layer}")
+    return Representation.of_parts((Part(whole, size, tuple(numbers)),))
 
 
 class _Read(NamedTuple):

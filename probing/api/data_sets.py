@@ -93,7 +93,7 @@ def other_sets(argument: str, given: Any, spans: Any, label: Any) -> dict[str, D
 def own_arrays(name: str, inputs: Any, rows: int) -> dict[Hashable, tuple[Representation, Any]]:
     """Check and name an array, a dict of arrays, or [layers, rows, width], in the keys' order."""
     if isinstance(inputs, Mapping):
-        arrays = {key: inputs[key] for key in sorted(inputs, key=_in_order)}
+        arrays = {key: inputs[key] for key in sorted(inputs, key=in_key_order)}
     elif (depth := _dimensions(inputs)) == 3:
         if len(inputs[0]) != rows:
             raise InputError(
@@ -200,5 +200,5 @@ def _dimensions(values: Any) -> int:
     return int(getattr(values, "ndim", 0))
 
 
-def _in_order(key: Hashable) -> tuple[str | float, ...]:
+def in_key_order(key: Hashable) -> tuple[str | float, ...]:
     return ("", float(key)) if isinstance(key, int | float | np.number) else natural(str(key))

@@ -52,7 +52,8 @@ class Encoder(TransformerMixin, BaseEstimator):  # type: ignore[misc]
             else "last" for decoders and "mean" for encoders. "reply" is the mean over a chat's last
             reply. Words and spans take the mean of their pieces by default, and may take "ends".
         revision: a branch, tag or commit on the hub.
-        site: "residual", "attention", "mlp", or the name of a module.
+        site: "residual", "attention", "mlp", "heads" (side by side, before their projection),
+            "neurons" (the MLP's hidden units), or the name of a module.
         final_norm: False takes the last block's own output as the last layer.
         bos: by default a decoder's first position is never read: where it would be, a start token
             takes it. True puts one before every text. False reads `tokenizer(text)` whole.

@@ -39,7 +39,7 @@ from probing.interventions.directions import span_of
 from probing.interventions.interchange import Interchanger, Pairs
 from probing.torch_state import one_at_a_time
 from probing.training.options import TrainerOptions
-from probing.training.steering import layer_for, unit_directions
+from probing.training.steering import layers_for, unit_directions
 from probing.training.trained import TrainedProbe
 
 Position = int | Literal["difference"]
@@ -114,7 +114,7 @@ def interchange(
     )
     spec, layers = encoder.spec(TextEncoderSpec), encoder.layers(layers)
     if probe and isinstance(layers, str):
-        layers = layer_for(probe, spec.name, None)
+        layers = layers_for(probe, spec.name, None)
     places = describe(spec, chosen_keys(layers, all_layers(spec), spec.name))
     if given is not None and given.shape[1] != places[0].width:
         raise InputError(
@@ -195,7 +195,9 @@ def _groups(texts: Sequence[str], groups: Any, splits: Sequence[Any] | None) -> 
 def _encoder(model: Any, probe: TrainedProbe | None, reading: dict[str, Any]) -> Encoder:
     if reading.get("pooling"):
         raise InputError("interchange pools nothing; choose a token with position=")
-    read = probe and probe.recipe.representation
+    read = probe.recipe.representation if probe else None
+    if read and read.parts:
+        raise InputError("interchange swaps in a whole layer, and this probe reads only some sites")
     same = {key: getattr(read, key) for key in ("site", "final_norm")} if read else {}
     encoder = Encoder.of(model, same | reading | {"pooling": "last"})
     if encoder.untrained:

@@ -5,6 +5,7 @@ from pathlib import Path
 from typing import Any
 
 from probing.api.intervention_results import Ablation, DoseResponse, Interchange
+from probing.api.map_result import Locations
 from probing.api.results import Evaluation
 from probing.api.scan_result import RECORD, open_report
 from probing.core.spec import Fit
@@ -20,7 +21,7 @@ from probing.training.workload import OnDemand
 def load_results(folder: str | Path) -> Any:
     """Open stored results, without the model or the data.
 
-    The report folder of a scan or an intervention gives what its call returned. A sweep's
+    The report folder of a scan, map or intervention gives what its call returned. A sweep's
     `paths.root`, or a call's `cache`, gives an `Evaluation` of all that is stored there, or an
     `Ablation` if it holds one.
     """
@@ -45,6 +46,8 @@ def load_results(folder: str | Path) -> Any:
     )
     if findings.profiles:
         return Ablation(findings)
+    if len(findings.maps) == 1 and not (findings.results or findings.interventions):
+        return Locations.opened(findings, root)
     if findings.interchanges and not findings.results:
         return Interchange(findings)
     return (

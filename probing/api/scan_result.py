@@ -122,11 +122,7 @@ class Scan(Answer):
     @property
     def baselines(self) -> pd.DataFrame:
         """A row for each baseline: its scores, and the best layer's paired `difference` from it."""
-        return pd.DataFrame(
-            {"baseline": name, **_columns(theirs), **_differences(self._scanned.measured, theirs)}
-            | {"clearly_worse": self._scanned.beats(theirs)}
-            for name, theirs in self._scanned.baselines.items()
-        )
+        return baselines_table(self._scanned)
 
     @property
     def transfer(self) -> pd.DataFrame:
@@ -215,6 +211,14 @@ class Scans(Answer, Mapping[str, Scan]):
         return _write(folder, self._findings, self._scans)
 
 
+def baselines_table(scanned: Scanned) -> pd.DataFrame:
+    return pd.DataFrame(
+        {"baseline": name, **_columns(theirs), **_differences(scanned.measured, theirs)}
+        | {"clearly_worse": scanned.beats(theirs)}
+        for name, theirs in scanned.baselines.items()
+    )
+
+
 def open_report(folder: Path) -> Scan | Scans:
     """Open what `report` wrote for a scan. Only its probe needs torch, once it is asked for."""
     stored, mistakes, scans = Store(folder).read(), read_mistakes(folder), {}
@@ -244,7 +248,7 @@ def _write(folder: Path, findings: Findings, scans: Mapping[str, Scan]) -> Path:
         shown[own + PROBE] = scan.best.probe.as_bytes()
         predicted = scan._findings.predictions
         paths = {key: f"predictions/{number}_{at}.parquet" for at, key in enumerate(predicted)}
-        stored |= {paths[key]: _as_parquet(table) for key, table in predicted.items()}
+        stored |= {paths[key]: as_parquet(table) for key, table in predicted.items()}
         keys = [result.fit.key for result in scan._findings.all]
         parts = {"name": name, "folder": own, "results": keys, "tables": paths}
         records.append(parts | asdict(scan._record))
@@ -256,7 +260,7 @@ def _write(folder: Path, findings: Findings, scans: Mapping[str, Scan]) -> Path:
     return write_files(folder, files | stored)
 
 
-def _as_parquet(table: pd.DataFrame) -> bytes:
+def as_parquet(table: pd.DataFrame) -> bytes:
     """Serialise a table. Values that Parquet cannot hold, such as mixed types, are kept as text."""
 
     def storable(values: Any) -> Any:

@@ -36,6 +36,7 @@ from probing.engine.execute import Plan, execute
 from probing.engine.grid import Grid, named_probes
 from probing.engine.question import DRAWS_A_SEED, Question, Site, procedure_of
 from probing.engine.scanner import Scanner
+from probing.engine.sources import Source
 from probing.engine.sources.texts import TextSource
 from probing.engine.sources.vectors import InMemory
 from probing.engine.values import Several, Wanted, chosen_keys
@@ -46,6 +47,7 @@ from probing.findings.mistakes import Mistake, heaviest
 from probing.findings.scans import PROBED, transfer_key
 from probing.torch_state import plain_torch
 from probing.training.options import TrainerOptions
+from probing.training.trained import TrainedProbe
 
 if TYPE_CHECKING:  # imports scikit-learn
     from probing.api.encoder import Encoder
@@ -146,7 +148,7 @@ def scan(
         steering_controls=steering_controls,
     )  # fmt: skip
     options = TrainerOptions(accelerator=resolve_device(device))
-    encoders = _encoders(model, reading, cache, device)
+    encoders = encoders_of(model, reading, cache, device)
     if not encoders and spans is not None:
         raise InputError("spans: only for texts and a model, not for vectors")
     if not encoders and untrained:
@@ -179,7 +181,7 @@ def scan(
     return Scans.of(answers) if isinstance(labels, Mapping) else answers[None]
 
 
-def _encoders(model: Any, reading: dict[str, Any], cache: Any, device: Device) -> list["Encoder"]:
+def encoders_of(model: Any, reading: dict[str, Any], cache: Any, device: Device) -> list["Encoder"]:
     if model is None and not reading:
         return []
     from probing.api.encoder import changed_options, compared_encoders
@@ -265,10 +267,7 @@ def _answer(
     results = execute(Plan(question.sites[0].source, question.fits, options, root, scanner=scanner))
     probe, best = scanner.probe, scanner.best_site
     probe.classes = dataset.rows.classes
-    if isinstance(best.source, TextSource):
-        spec = best.source.encoder
-        probe.trust_remote_code, probe.reader_device = spec.trust_remote_code, spec.device
-        probe.reader_options = spec.model_dump(include={"device_map", "batch_size"})
+    ready_for_texts(probe, best.source)
 
     def keys_at(site: Site) -> dict[str, str]:
         kinds = question.kinds.items()
@@ -288,6 +287,14 @@ def _answer(
     scan = Scan(findings, record, probe)
     probe.p_value = scan.p_value
     return scan
+
+
+def ready_for_texts(probe: TrainedProbe, source: Source) -> None:
+    """Let a probe read new texts on the devices, and with the consent, that its source had."""
+    if isinstance(source, TextSource):
+        spec = source.encoder
+        probe.trust_remote_code, probe.reader_device = spec.trust_remote_code, spec.device
+        probe.reader_options = spec.model_dump(include={"device_map", "batch_size"})
 
 
 def _transfer_predictions(scanner: Scanner, dataset: Dataset) -> Iterator[tuple[str, pd.DataFrame]]:

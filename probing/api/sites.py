@@ -3,6 +3,7 @@
 import logging
 from collections.abc import Callable, Hashable, Mapping, Sequence
 from dataclasses import replace
+from pathlib import Path
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
@@ -55,11 +56,15 @@ class Sites(NamedTuple):
 
 def array_sites(
     dataset: Dataset, arrays: Mapping[Hashable, tuple[Representation, Any]], keys: Sequence[Any],
-    target: str,
+    target: str, *, seen_as: Callable[[Any], Any] = dense,
 ) -> Sites:  # fmt: skip
-    """Return the sites of a caller's arrays with these keys."""
-    same = (vector_identities(dense(arrays[key][1])) for key in reversed(keys))
-    source = ArraySource(with_repeats(dataset.examples, same), dict(arrays.values()))
+    """Return the sites of a caller's arrays with these keys.
+
+    Repeats are sought in what `seen_as` makes of an array. Unless that is dense, none is made so.
+    """
+    same = (vector_identities(seen_as(arrays[key][1])) for key in reversed(keys))
+    examples = with_repeats(dataset.examples, same)
+    source = ArraySource(examples, dict(arrays.values()), keeps_sparse=seen_as is not dense)
     sites = {key: Site(None, key, named, source) for key, (named, _) in arrays.items()}
 
     def elsewhere(subject: str, other: Any, rows: Rows) -> tuple[str, Read]:
@@ -87,9 +92,13 @@ def array_sites(
 
 def text_sites(
     dataset: Dataset, inputs: Any, wanted: Wanted, target: str, encoders: Sequence["Encoder"],
-    in_memory: InMemory, *, untrained: bool, unpooled: bool,
+    in_memory: InMemory, *, untrained: bool = False, unpooled: bool = False,
+    spill: Path | None = None,
 ) -> Sites:  # fmt: skip
-    """Return the sites of these models. With `unpooled`, they give tokens for a probe to pool."""
+    """Return the sites of these models. With `unpooled`, they give tokens for a probe to pool.
+
+    Vectors that no cache keeps go into the folder `spill`, or else stay in memory.
+    """
     texts = as_texts("inputs", inputs, dataset.rows.total, dataset.rows.kept)
     if len(spans := _span_counts([texts[row] for row in dataset.rows.kept])) > 1:
         raise InputError(f"also_train {_SAME_SPANS}")
@@ -101,7 +110,7 @@ def text_sites(
             log.warning("A loaded model can change unseen, so its vectors are not cached")
         source = replace(
             first, encoder=spec.unpooled() if unpooled else spec, in_memory=in_memory,
-            cache=None if spec.loaded else encoder.folder,
+            cache=(None if spec.loaded else encoder.folder) or (spill and spill / str(len(zeros))),
         )  # fmt: skip
         keys = chosen_keys(encoder.layers(wanted), all_layers(spec), spec.name)
         probed += _sites(name, source, keys)

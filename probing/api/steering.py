@@ -18,10 +18,11 @@ from probing.core.objectives.numbering import number
 from probing.core.spec import Data, Fit, Representation, content_hash, digest
 from probing.corpus.cells import Column, cells, complete
 from probing.devices import Device, resolve_device
-from probing.encoders.description import describe
+from probing.encoders.description import describe, dtype_of
 from probing.encoders.encoder_spec import TextEncoderSpec
 from probing.encoders.reading import parts_of
 from probing.encoders.texts import as_texts, lay_out
+from probing.encoders.transformer.model_files import locate
 from probing.engine.execute import Plan, execute
 from probing.engine.values import Real, Seed, Several, Whole
 from probing.errors import InputError
@@ -33,7 +34,7 @@ from probing.interventions.behaviour import Behaviour
 from probing.interventions.doses import NEUTRAL, Doser, Dosing
 from probing.torch_state import one_at_a_time
 from probing.training.options import TrainerOptions
-from probing.training.steering import label_for, layer_for, step_of
+from probing.training.steering import label_for, layers_for, step_of
 from probing.training.trained import TrainedProbe, reader_of
 
 _OF_THE_MACHINE = {"dtype", "device_map", "batch_size", "trust_remote_code"}
@@ -114,7 +115,8 @@ def _place(
     probe: TrainedProbe, model: Any, layer: int | None, device: Device, reading: Mapping[str, Any]
 ) -> tuple[TextEncoderSpec, Representation]:
     """Return the model to steer, and the place in it."""
-    place, changed = probe.recipe.representation, changed_options(reading)
+    read, changed = probe.recipe.representation, changed_options(reading)
+    wholes = read.wholes
     if model is None:
         if layer is not None or changed.keys() - _OF_THE_MACHINE:
             raise InputError("layer=, revision=, tokenizer= and the like go with model=")
@@ -123,19 +125,32 @@ def _place(
             raise InputError("this probe's model is loaded already, in its own dtype and devices")
         spec = TextEncoderSpec(**dict(spec) | changed | {"device": resolve_device(device)})
         if "dtype" in changed:
-            pinned = spec.model_copy(
-                update={"revision": None if Path(spec.name).is_dir() else place.revision}
-            )
-            place = replace(place, dtype=describe(pinned, [0])[0].dtype)
+            dtype = dtype_of(spec, locate(spec, read.revision, read.base_revision or None))
+            wholes = [replace(each, dtype=dtype) for each in wholes]
     else:
-        same = {key: getattr(place, key) for key in ("site", "final_norm", "truncate")}
-        same |= {"bos": place.bos or None, "template_options": place.template_options or None}
+        same = {key: getattr(read, key) for key in ("site", "final_norm", "truncate")}
+        same |= {"bos": read.bos or None, "template_options": read.template_options or None}
         encoder = Encoder.of(model, {**same, **reading, "pooling": "last", "device": device})
         spec, layer = encoder.spec(TextEncoderSpec), encoder.layer if layer is None else layer
-        (place,) = describe(spec, [layer_for(probe, spec.name, layer)])
+        wholes = list(describe(spec, layers_for(probe, spec.name, layer)))
     # Nothing is pooled, so no text needs a reply.
-    width = place.width // parts_of(place.pooling)
-    return spec, replace(place.untouched(), pooling="last", width=width)
+    wholes = [
+        replace(
+            each.untouched(),
+            pooling="last",
+            position=None,
+            width=each.width // parts_of(each.pooling),
+        )
+        for each in wholes
+    ]
+    if not read.parts:
+        return spec, wholes[0]
+    if [each.width for each in wholes] != [each.width for each in read.wholes]:
+        raise InputError(
+            "this model's layers are not as wide as those that the probe was trained on"
+        )
+    parts = (replace(part, vectors=each) for part, each in zip(read.parts, wholes, strict=True))
+    return spec, Representation.of_parts(tuple(parts))
 
 
 def _controls(probe: TrainedProbe, settings: _Settings) -> Floats:

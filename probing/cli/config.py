@@ -162,6 +162,8 @@ class Job(_Group):
     test_on: Several[DataName] | None = None
     folds: values.Folds | None = None
     beyond: Several[DataName] | None = None
+    by: Literal["head", "neuron", "position"] | None = None
+    positions: Several[values.Whole] | None = None
     positive: Annotated[str, BeforeValidator(str)] | None = None
     task: TaskGroup
     probe: Annotated[AnyProbeGroup, BeforeValidator(_probe)]

@@ -14,6 +14,7 @@ from probing.corpus.spans import Spanned
 from probing.corpus.written import Written
 from probing.encoders.vectors import Tokens
 from probing.engine.execute import Plan, execute
+from probing.engine.scanner import Scanner
 from probing.engine.sources import Source
 from probing.engine.sources.folded import FoldedSource
 from probing.engine.sources.texts import TextSource
@@ -43,7 +44,7 @@ def list_mistakes(plan: Plan, results: Sequence[Result], most: int) -> str:
     setting = findings.headline.setting
     runs = (setting.runs["probing"][seed] for seed in setting.seeds)
     fit = min(runs, key=lambda run: scores_of(run, "dev").loss).fit
-    if scanner := plan.scanner:
+    if isinstance(scanner := plan.scanner, Scanner):
         source = plan.source_of(plan.fits[0])
         source = source.source if isinstance(source, FoldedSource) else source
         texts = _texts(source, scanner.design.examples, scanner.design.tested)

@@ -17,6 +17,7 @@ from probing.encoders.encoder_spec import EncoderSpec, SpanEncoderSpec
 from probing.encoders.transformer.model_files import ModelFiles, locate
 from probing.engine.execute import Plan
 from probing.engine.grid import Grid, optimizers
+from probing.engine.map_question import MapQuestion, model_bands, site_for
 from probing.engine.sources import Source
 from probing.engine.sources.joined import JoinedSource, Single
 from probing.engine.sources.synthetic import SyntheticSource, SyntheticSpec
@@ -37,6 +38,8 @@ def plan(job: Job) -> Plan:
         raise InputError(
             "beyond names columns of a table; for words, use task=extended or probing.ablate"
         )
+    if job.positions and job.by != "position":
+        raise InputError("positions goes with by=position")
     if _scans(job):
         _check_scan(job)
     if job.positive is not None and not isinstance(job.corpus, TableSpec):
@@ -99,6 +102,7 @@ def _as_scan(
     job: Job, source: AnySource, data: Data, vectors: Sequence[Representation], grid: Grid
 ) -> Plan:
     """Plan the job as a scan, whose test and baselines take the place of the controls."""
+    from probing.engine.locator import Locator
     from probing.engine.question import Question, Site
     from probing.engine.scanner import Scanner  # imports torch
     from probing.engine.sources.folded import FoldedSource
@@ -118,19 +122,27 @@ def _as_scan(
         texts=table.texts if table else None,
         beyond=table.dataset.confounds(table.beyond) if table else (),
     )  # fmt: skip
-    scanner, origins = Scanner(question, job.trainer, job.paths.root), {data: origin(job, None)}
-    return Plan(reading, question.fits, job.trainer, job.paths.root, False, origins, None, scanner)
+    about = job.trainer, job.paths.root
+    plan = Plan(reading, (), *about, provenance={data: origin(job, None)})
+    if not job.by:
+        return replace(plan, fits=question.fits, scanner=Scanner(question, *about))
+    spec, texts = (table.encoder, table.texts) if table else (_encoder(job), None)
+    mapped = MapQuestion(job.by, model_bands(job.by, sites, spec, texts, job.positions), question)
+    return replace(plan, fits=mapped.fits, scanner=Locator(mapped, *about))
 
 
 def _scans(job: Job) -> bool:
-    return bool(job.folds or (job.beyond and not _ablates(job)))
+    return bool(job.folds or job.by or (job.beyond and not _ablates(job)))
 
 
 def _check_scan(job: Job) -> None:
+    has_model = job.encoder.spec.kind == "transformer" and not isinstance(job.corpus, SyntheticSpec)
+    if job.by and (job.mistakes or job.encoder.mix or not has_model):
+        raise InputError("by maps a transformer's layers, with neither mistakes nor a mix of them")
     if job.also_train or job.test_on:
-        raise InputError("folds and beyond take one data set; for more, use probing-scan")
+        raise InputError("folds, by and beyond take one data set; for more, use probing-scan")
     if job.target.of_trees or {*job.task.names} - {*TRIPLE}:
-        raise InputError("folds and beyond go with the task probing, and not with trees")
+        raise InputError("folds, by and beyond go with the task probing, and not with trees")
 
 
 def _check_names(*names: str) -> None:
@@ -172,6 +184,7 @@ def _check_mix(job: Job) -> None:
 def _encoder(job: Job) -> EncoderSpec:
     pools = SOLVERS[getattr(job.probe, "solver", "mlp")].pools
     spec = job.encoder.spec.model_copy(update={"device": job.trainer.accelerator})
+    spec = spec.model_copy(update={"site": site_for(job.by, spec.site)}) if job.by else spec
     return spec.unpooled() if pools else spec
 
 

@@ -2,17 +2,20 @@
 
 import argparse
 import sys
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import replace
 from pathlib import Path
 from typing import Any, get_args
 
 from probing.cli.entry import friendly_errors, prepare_output, spin_briefly
+from probing.core.maps import By
 from probing.encoders.encoder_spec import Dtype, Storage
 from probing.errors import InputError
 from probing.files import expand_home
 
 _LONGEST_PART = 40  # characters of a label's or a model's name in a folder's name
+_OF_SCANS = "also_test", "also_train", "erase", "f1_without", "untrained", "standardize"
+_OF_MAPS = "by", "positions", "top"
 
 
 def parser() -> argparse.ArgumentParser:
@@ -47,6 +50,9 @@ def parser() -> argparse.ArgumentParser:
     add("--beyond", **several, metavar="COLUMN", help="confounds: what do the vectors add to each?")
     add("--positive", metavar="LABEL", help="the class to detect, of two")
     add("--no-grouping", action="store_true", help="without --group, take all rows as independent")
+    add("--by", choices=get_args(By), help="map those, with a p-value for each (probing.locate)")
+    add("--positions", **several, type=int, help="for --by position: from 0, or from the end as -1")
+    add("--top", type=int, help="with --by: how many sites the probe reads (default: enough)")
     add("--out", type=Path, metavar="DIR", help="default: a folder under outputs/scan/<file>")
     add("--layers", **several, type=_layers, help="such as 0 6 12, or 0,6,12 (default: all)")
     add(
@@ -82,7 +88,11 @@ def parser() -> argparse.ArgumentParser:
         help="keeps vectors and results, so that a scan carries on (default: outputs/cache)",
     )
     add("--device", default="cpu", help="cpu (the default), gpu, cuda:1 or mps")
-    add("--site", default="residual", help="residual (the default), attention, mlp or a module")
+    add(
+        "--site",
+        default="residual",
+        help="residual (the default), attention, mlp, heads, neurons or a module",
+    )
     add("--no-final-norm", dest="final_norm", action="store_false", help="for the last layer")
     add("--dtype", choices=get_args(Dtype), default="float32", help="in which the model runs")
     add("--storage", choices=get_args(Storage), default="float32", help="of the vectors")
@@ -143,14 +153,12 @@ def _run(
             splits = own.splits if argument == "also_train" and table.splits else None
             options[argument][name] = DataSet(own.texts, own.labels, own.groups, splits=splits)
 
-    from probing.api.scan_result import FILES
-    from probing.api.scanning import scan  # slower: torch
-
+    call, files = _preset(options)
     # The folder's digest covers the models' revisions, which are known only once they are read.
     stem = _folder_stem(labels, options["model"])
-    check_writable(expand_home(out) if out else parent / stem, FILES)
+    check_writable(expand_home(out) if out else parent / stem, files)
     try:
-        result = scan(table.texts, table.labels, groups=groups, splits=table.splits, **options)
+        result = call(table.texts, table.labels, groups=groups, splits=table.splits, **options)
     except InputError as error:
         raise InputError(f"{file}: {error}") from None
     try:
@@ -158,6 +166,20 @@ def _run(
     finally:  # printed last, so that a closed pipe cannot cost the report, and whatever befell that
         print(result)
     print(f"Report: {page}\nPredictions and probe: predictions.csv and probe.safetensors beside it")
+
+
+def _preset(options: dict[str, Any]) -> tuple[Callable[..., Any], Sequence[str]]:
+    """Return the function to call and the files of its report, and drop the options it lacks."""
+    from probing.api import map_result, scan_result
+    from probing.api.locating import locate  # slower: torch
+    from probing.api.scanning import scan
+
+    mapping, defaults = bool(options["by"]), parser()
+    for name in _OF_SCANS if mapping else _OF_MAPS:
+        if bool(options.pop(name)) != bool(defaults.get_default(name)):
+            flag = "--no-standardize" if name == "standardize" else f"--{name.replace('_', '-')}"
+            raise InputError(f"{flag} {'does not go with' if mapping else 'needs'} --by")
+    return (locate, map_result.FILES) if mapping else (scan, scan_result.FILES)
 
 
 def _folder_stem(labels: Sequence[str], models: Sequence[str]) -> str:

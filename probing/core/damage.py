@@ -21,10 +21,11 @@ def check_possible(result: Result) -> None:
     for split in SPLITS:
         _check_summary(f"summary.{split}", getattr(summary, split), classes)
 
-    outcomes = "dev", "test", "code", "ablated", "steered", "swapped"
+    outcomes = "dev", "test", "code", "ablated", "steered", "swapped", "mapped"
     held = [name for name in outcomes if getattr(result, name)]
     task = TASKS.get(fit.task, Task())
     due = ["code"] if task.online else [task.intervenes] if task.intervenes else ["dev", "test"]
+    due = ["mapped"] if task.maps and not fit.among else due
     _need(held == ([] if result.stop == "diverged" else due), f"it has the scores {held}")
     for name, scores, part in ("dev", result.dev, summary.dev), ("test", result.test, summary.test):
         if scores:

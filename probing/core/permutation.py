@@ -32,7 +32,7 @@ _MOST_COLUMNS = 16  # wider labels are projected at random
 _MOST_CELLS = 40_000  # rows times columns in a test of predictions, which every fit is given
 _FEWEST_GROUPS = 200  # that a sample keeps, if there are as many
 _CELLS_AT_ONCE = 2**20
-_PENALTIES = np.array([0.1, 1, 10, 100])  # of ridge, in units of the mean eigenvalue
+PENALTIES = np.array([0.1, 1, 10, 100])  # of ridge, in units of the mean eigenvalue
 _EXTREME = 5  # times the usual distance of a row from the middle
 _MOST_HANDICAP = 1  # standard deviations; more would hide an effect that only one part has
 
@@ -66,7 +66,7 @@ class Shuffling:
 
 
 @dataclass(frozen=True, eq=False)
-class _Part:
+class Part:
     """Centred inputs and labels: the groups' means or, with `groups`, the deviations from those."""
 
     inputs: Floats
@@ -107,7 +107,7 @@ class _Part:
     def kept(self) -> Floats:
         """The share v / (v + penalty) of the labels that ridge keeps on an axis of variance v."""
         variances = self.axes[1]
-        return np.asarray(variances / (variances + _PENALTIES[:, None] * variances.mean()))
+        return np.asarray(variances / (variances + PENALTIES[:, None] * variances.mean()))
 
     def between_neighbours(self, sets: Floats) -> Floats:
         """Return the part [penalties, sets] of what ridge explains that pairs adjacent groups."""
@@ -129,17 +129,28 @@ class _Part:
     def shuffled(self, plan: Shuffling, generator: np.random.Generator) -> Iterator[Floats]:
         """Yield label sets [some, n, K]: the true labels first, and then the shuffles."""
         yield self.labels[None]
-        groups, by_signs = self._strata, self._changes_signs(plan)
+        groups, by_signs = self._strata, self.changes_signs(plan)
         for count in self._batches(plan):
             if by_signs:
                 yield _signs(generator, count, groups[-1] + 1)[:, groups, None] * self.labels
             else:
                 yield self.labels.take(_orders(generator, count, groups), 0)
 
+    def shuffled_alike(self, plan: Shuffling) -> Iterator[Floats]:
+        """Yield the same, by shuffles that any other part of these rows and groups gets too."""
+        if self.changes_signs(plan):
+            yield from self.shuffled(plan, Stream.PERMUTED.generator(plan.seed, 1))
+            return
+        yield self.labels[None]
+        for batch, count in enumerate(self._batches(plan)):
+            yield self.labels.take(
+                _shared_orders(self._strata.tobytes(), count, plan.seed, batch), 0
+            )
+
     def products(self, plan: Shuffling) -> Floats:
         """Return the inner product of the inputs with the true labels, and with each shuffle."""
         own, groups = np.einsum("nk,nk->n", self.inputs, self.labels), self._strata
-        if self._changes_signs(plan):
+        if self.changes_signs(plan):
             sums = np.bincount(groups, own)
             signs = _signs(Stream.PERMUTED.generator(plan.seed, 1), plan.shuffles, len(sums))
             return np.append(own.sum(), signs @ sums)
@@ -153,7 +164,7 @@ class _Part:
     def _strata(self) -> Ints:
         return np.zeros(len(self.labels), np.int64) if self.groups is None else self.groups
 
-    def _changes_signs(self, plan: Shuffling) -> bool:
+    def changes_signs(self, plan: Shuffling) -> bool:
         """Return whether a shuffle draws a sign for each group, or else an order for its rows."""
         varied = np.abs(self.labels).max(1) > 1e-6 * self.labels.max()
         # The rows of a run are in order, and so may not be swapped however few runs there are.
@@ -210,10 +221,10 @@ class VectorTest:
         self._known = known if known and self._inputs is known.rows else None
 
     @cached_property
-    def _parts(self) -> list[_Part]:
+    def _parts(self) -> list[Part]:
         return self._parts_with(self._labels)
 
-    def _parts_with(self, labels: Floats) -> list[_Part]:
+    def _parts_with(self, labels: Floats) -> list[Part]:
         if self._known is None or self._plan.in_runs or (np.diff(self._groups) == 0).any():
             parts = _parts(self._inputs, labels, self._groups, self._plan.in_runs)
             return [replace(part, algebra=self._algebra) for part in parts]
@@ -221,7 +232,7 @@ class VectorTest:
         if not (self._known.variances.any() and _varies(centred, labels)):
             return []
         centred = centred.astype(np.float32)
-        return [_Part(self._inputs, centred, known=self._known, algebra=self._algebra)]
+        return [Part(self._inputs, centred, known=self._known, algebra=self._algebra)]
 
     @property
     def has_many_groups(self) -> bool:
@@ -253,27 +264,30 @@ class VectorTest:
         The signs of whole groups are drawn, which allows the residuals to differ in size. Each draw
         is regressed on the confound again, as in Freedman and Lane's test.
         """
-        groups, plan = np.unique(self._groups, return_inverse=True)[1], self._plan
-        if len(groups) < 2:
-            return _largest([], plan.shuffles)
-        levels = np.eye(groups[-1] + 1)[groups] if plan.drifts else np.ones(len(groups))
-        known = np.column_stack([levels, confound[self._rows]])
-        basis = principal_axes(known)[0]
-        sides = [np.asarray(each, np.float64) for each in (self._inputs, self._labels)]
-        inputs, labels = (each - basis @ (basis.T @ each) for each in sides)
-        if not (_varies(inputs, sides[0]) and _varies(labels, sides[1])):
+        if (beyond := self._part_beyond(confound)) is None:
             return _largest([], self._plan.shuffles)
-        groups = groups if self.has_many_groups else np.arange(len(groups))
-        part = _Part(
-            inputs.astype(np.float32), labels.astype(np.float32), groups, algebra=self._algebra
-        )
-        explained = []
+        (part, basis), plan, explained = beyond, self._plan, []
         for sets in part.shuffled(plan, self._generator):
             found = part.explained(sets)
             found -= part.between_neighbours(sets) if plan.in_runs else 0
             known_part = np.square(np.tensordot(basis, sets, (0, 1))).sum((0, 2))
-            explained.append(found / (np.square(labels).sum() - known_part))
+            explained.append(found / (np.square(part.labels, dtype=float).sum() - known_part))
         return _largest(list(np.hstack(explained)), plan.shuffles)
+
+    def _part_beyond(self, confound: Floats) -> tuple[Part, Floats] | None:
+        """Return what a confound leaves of both sides, if anything, and that confound's basis."""
+        groups = np.unique(self._groups, return_inverse=True)[1]
+        if len(groups) < 2:
+            return None
+        levels = np.eye(groups[-1] + 1)[groups] if self._plan.drifts else np.ones(len(groups))
+        basis = principal_axes(np.column_stack([levels, confound[self._rows]]))[0]
+        sides = [np.asarray(each, np.float64) for each in (self._inputs, self._labels)]
+        inputs, labels = (each - basis @ (basis.T @ each) for each in sides)
+        if not (_varies(inputs, sides[0]) and _varies(labels, sides[1])):
+            return None
+        groups = groups if self.has_many_groups else np.arange(len(groups))
+        single: tuple[Any, Any] = inputs.astype(np.float32), labels.astype(np.float32)
+        return Part(*single, groups, algebra=self._algebra), basis
 
     def limit(self, values: Floats | None = None) -> Limit:
         """Return the most information that any linear probe could find, at 95% confidence.
@@ -294,7 +308,7 @@ class VectorTest:
         nats, needed = np.max(found, axis=0).tolist()
         return Limit(nats if nats < inf else None, round(max(needed, 2) * len(self._plan.rows)))
 
-    def _bound(self, parts: Iterable[_Part]) -> tuple[float, float]:
+    def _bound(self, parts: Iterable[Part]) -> tuple[float, float]:
         """Return the limit in nats, and how many times these rows a small one would take."""
         nats, needed, known = 0.0, 0.0, {part.groups is None: part for part in self._parts}
         for part in parts:
@@ -361,7 +375,7 @@ def _projection(columns: int, generator: np.random.Generator) -> Floats:
     return generator.standard_normal((columns, _MOST_COLUMNS))
 
 
-def _parts(inputs: Any, labels: Any, groups: Ints, in_runs: bool) -> Iterator[_Part]:
+def _parts(inputs: Any, labels: Any, groups: Ints, in_runs: bool) -> Iterator[Part]:
     """Yield the parts between and within groups, where both inputs and labels vary."""
     if len(groups) < 2:
         return
@@ -377,7 +391,7 @@ def _parts(inputs: Any, labels: Any, groups: Ints, in_runs: bool) -> Iterator[_P
     inside = float(np.square(within[1]).mean(0).sum() / (sides[1].var(0).sum() or 1))
     for own, strata, share in (between, None, 1 - inside), (within, group, inside):
         if all(map(_varies, own, sides)):
-            yield _Part(own[0].astype(np.float32), own[1].astype(np.float32), strata, share)
+            yield Part(own[0].astype(np.float32), own[1].astype(np.float32), strata, share)
 
 
 def _varies(part: Floats, whole: Floats) -> bool:
@@ -420,7 +434,7 @@ def _group_weights(means: Floats, sizes: Ints) -> Floats:
     return np.asarray(np.sqrt(variances.mean() / variances))
 
 
-def _over_parts(statistics: dict[_Part, list[Floats]], shuffles: int) -> Floats:
+def _over_parts(statistics: dict[Part, list[Floats]], shuffles: int) -> Floats:
     """Return each label set's largest statistic, with a handicap for the less sensitive part.
 
     Otherwise a part that could hardly show an effect would use up half of the test's 5%.

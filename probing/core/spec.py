@@ -9,6 +9,7 @@ from math import nan
 from typing import Any, Literal, TypeVar
 
 from probing.core.interventions import Intervention, Steered, Swapped
+from probing.core.maps import Located, Mapped
 
 Default = TypeVar("Default")
 Split = Literal["train", "dev", "test"]
@@ -16,7 +17,7 @@ Split = Literal["train", "dev", "test"]
 SPLITS: tuple[Split, ...] = ("train", "dev", "test")
 MLP = "probing.MLP"
 ADAM = "torch.optim.Adam"
-TOKENS = "tokens"  # as a pooling
+TOKENS, POSITION = "tokens", "position"  # as poolings: all tokens, or the one at a `position`
 MATCHED = "matched"  # a control erasure of a meaningless label; one of shuffled labels has no unit
 OWN_BEHAVIOUR = "behaviour"  # what results call a function of the user's
 # An "unconverged" solver ran out of steps: the scores are those of the weights that it had reached.
@@ -105,6 +106,19 @@ class Erasure:
 
 
 @dataclass(frozen=True)
+class Part:
+    """Some heads or neurons of one layer."""
+
+    vectors: "Representation"  # of them all
+    size: int  # the columns of each
+    numbers: tuple[int, ...]
+
+    @property
+    def columns(self) -> list[int]:
+        return [number * self.size + at for number in self.numbers for at in range(self.size)]
+
+
+@dataclass(frozen=True)
 class Representation:
     """The vectors that a fit reads."""
 
@@ -116,7 +130,7 @@ class Representation:
     untrained_seed: int | None = None  # set if the weights are random
     bos: bool = added(False)  # a start token was put before each sentence
     truncate: bool = added(False)  # texts were cut to the model's window
-    site: str = added("residual")  # or "attention", "mlp", or the name of a module
+    site: str = added("residual")  # or "attention", "mlp", "heads", "neurons", or a module's name
     final_norm: bool = added(True)  # False: the last layer is the last block's own output
     dtype: str = added("float32")  # in which the model ran
     storage: str = added("float32")  # to which the vectors were rounded, where they fit it
@@ -128,8 +142,21 @@ class Representation:
     # A decoder's texts: position 0 holds one start token, or is not pooled anyway, and is left out.
     skips_first: bool = added(False)
     template_options: str = added("")  # given to a chat's template, as JSON
+    position: int | str | None = added(None)  # a token's, from 0 or from the end; a region's name
+    parts: tuple[Part, ...] = added(())  # if any, the vector is only these, side by side
     # The branch or tag that the user asked for. Files keep it for reports, but it is in no key.
     revision_name: str = field(default="", compare=False, metadata={"added": True})
+
+    @staticmethod
+    def of_parts(parts: tuple[Part, ...]) -> "Representation":
+        width = sum(len(part.columns) for part in parts)
+        layer = None if parts[1:] else parts[0].vectors.layer
+        return replace(parts[0].vectors, width=width, layer=layer, parts=parts)
+
+    @property
+    def wholes(self) -> list["Representation"]:
+        """The vectors that a model must give, for these to be taken from them."""
+        return [part.vectors for part in self.parts] or [self]
 
     @property
     def by_token(self) -> bool:
@@ -144,11 +171,13 @@ class Representation:
         """Return what keys are made of: the commit, whatever name it was asked for by."""
         if not self.revision_name:
             return self
-        return replace(self, revision_name="", mix=tuple(layer.keyed() for layer in self.mix))
+        parts = tuple(replace(part, vectors=part.vectors.keyed()) for part in self.parts)
+        mix = tuple(layer.keyed() for layer in self.mix)
+        return replace(self, revision_name="", mix=mix, parts=parts)
 
     def without_layer(self) -> "Representation":
         """Return what all layers of one model share. Their width and `library` may differ."""
-        return replace(self, layer=None, width=0, library=0)
+        return replace(self, layer=None, width=0, library=0, parts=())
 
     def randomised(self) -> "Representation":
         """Return what a control function keeps of these vectors: their width alone."""
@@ -210,7 +239,7 @@ class Fit:
     shuffles: int = added(0)
     # A procedure is a fit that chooses, in each round, among the validated fits with these keys.
     among: tuple[str, ...] = added(())
-    rivals: str = added("")  # a digest of the baselines and test sets that a procedure is given
+    rivals: str = added("")  # a digest of what else it is given: baselines, test sets, confounds
     intervention: Intervention | None = added(None)
 
     @property
@@ -438,3 +467,5 @@ class Result:
     procedure: Procedure | None = added(None)
     steered: Steered | None = added(None)
     swapped: Swapped | None = added(None)
+    mapped: Mapped | None = added(None)
+    located: Located | None = added(None)

@@ -19,6 +19,7 @@ class Stream(IntEnum):
     SKETCH = 10
     MEANINGLESS = 11
     ALIGNED = 12
+    SITES = 13
 
     def generator(self, *seeds: int) -> np.random.Generator:
         return np.random.default_rng([self.value, *seeds])

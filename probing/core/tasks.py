@@ -20,6 +20,7 @@ class Task:
     online: bool = False  # trained on growing parts of train, each scored on the next
     # A task that runs a changed model trains no probe. This names the field of its result.
     intervenes: Literal["ablated", "steered", "swapped", ""] = ""
+    maps: bool = False  # it scores every head, neuron or position, or chooses among them
     partners: tuple[str, ...] = ()  # the tasks that its measures need, itself included
 
     @property
@@ -55,9 +56,13 @@ TASKS = {
     "ablation_control": Task(intervenes="ablated"),
     "steering": Task(intervenes="steered"),
     "interchange": Task(intervenes="swapped"),
+    "map": Task(maps=True),
+    "locate": Task(maps=True),
 }
-# The others need a trained probe or pairs of inputs, which only their own functions are given.
-GRID_TASKS = tuple(name for name, task in TASKS.items() if task.ablates or not task.intervenes)
+# Those that a grid can list. The others need a trained probe, pairs of inputs, or a map's sites.
+GRID_TASKS = tuple(
+    n for n, task in TASKS.items() if task.ablates or not (task.intervenes or task.maps)
+)
 CONTROL_TASKS = tuple(name for name, task in TASKS.items() if task.is_control)
 
 

@@ -49,7 +49,8 @@ class Entry:
 
     def lock_file(self) -> Path:
         """Return the lock that all layers of one width share, since one pass gives them all."""
-        return replace(self, representation=replace(self.representation, layer=None)).file(".lock")
+        shared = replace(self.representation, layer=None, position=None)
+        return replace(self, representation=shared).file(".lock")
 
     def exists(self) -> bool:
         return self.file(".json").is_file() and self.file(".npy").is_file()
@@ -86,7 +87,7 @@ class Entry:
 
 def one_pass(representation: Representation) -> Representation:
     """Return what all the representations share that one pass of a model can give."""
-    return replace(representation.without_layer(), site=Representation.site)
+    return replace(representation.without_layer(), site=Representation.site, position=None)
 
 
 def cache_bytes(representation: Representation, n_words: int, storage: str | None = None) -> int:

@@ -11,6 +11,7 @@ from probing.corpus.written import if_unspaced
 from probing.devices import resolve_device
 from probing.encoders.encoder_spec import (
     BY_SCRIPT,
+    HEADS,
     RESIDUAL,
     SPANS,
     SUBLAYERS,
@@ -20,7 +21,13 @@ from probing.encoders.encoder_spec import (
 )
 from probing.encoders.fasttext import describe_fasttext
 from probing.encoders.reading import Words, parts_of
-from probing.encoders.transformer.configs import depth_of, is_decoder, library_in_key, width_of
+from probing.encoders.transformer.configs import (
+    depth_of,
+    heads_of,
+    is_decoder,
+    library_in_key,
+    width_of,
+)
 from probing.encoders.transformer.declared_pooling import declared_pooling
 from probing.encoders.transformer.loaded import LoadedModel
 from probing.encoders.transformer.model_files import Model, locate
@@ -47,6 +54,13 @@ def mix_of(layers: Sequence[Representation]) -> Representation:
 
 def all_layers(spec: EncoderSpec) -> list[int]:
     return list(_widths(spec, locate(spec)))
+
+
+def site_size(spec: EncoderSpec, vectors: Representation) -> int:
+    """Return how many columns of these vectors make one head, or else one neuron."""
+    if vectors.site != HEADS:
+        return 1
+    return vectors.width // heads_of(locate(spec).config, spec.name, vectors.width)
 
 
 def spaced_for(spec: EncoderSpec, sentences: Words) -> EncoderSpec:
@@ -105,7 +119,7 @@ def _transformer_layers(spec: EncoderSpec, layers: Sequence[int]) -> tuple[Repre
             truncate=spec.truncate,
             site=spec.site,
             final_norm=spec.final_norm,
-            dtype=_dtype(spec, model),
+            dtype=dtype_of(spec, model),
             storage=spec.storage,
             spacing=_spacing(spec),
             base_revision=model.base.revision if model.base else "",
@@ -169,7 +183,10 @@ _read_traits_once = cache(_read_traits)
 def _widths(spec: EncoderSpec, model: Model) -> dict[int, int]:
     """Return the width of the site in each layer that has it."""
     if spec.site not in (RESIDUAL, *SUBLAYERS):
-        return (_measured if spec.loaded else _measured_once)(spec, model)
+        widths = (_measured if spec.loaded else _measured_once)(spec, model)
+        for width in widths.values() if spec.site == HEADS else ():
+            heads_of(model.config, model.name, width)  # which refuses what is not all heads
+        return widths
     depth, width = depth_of(model.config, model.name), width_of(model.config, model.name)
     if spec.site != RESIDUAL:
         return dict.fromkeys(range(1, depth + 1), width)
@@ -184,13 +201,13 @@ def _measured(spec: EncoderSpec, model: Model) -> dict[int, int]:
         device = resolve_device(spec.device)
     except InputError:  # a login node plans for cards that only its jobs will have
         device = "cpu"
-    return site_widths(model, spec, _dtype(spec, model), device)
+    return site_widths(model, spec, dtype_of(spec, model), device)
 
 
 _measured_once = cache(_measured)
 
 
-def _dtype(spec: EncoderSpec, model: Model) -> str:
+def dtype_of(spec: EncoderSpec, model: Model) -> str:
     if isinstance(model, LoadedModel):
         return str(model.unwrapped().dtype).removeprefix("torch.")
     if spec.dtype == "auto":

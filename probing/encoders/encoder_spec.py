@@ -12,7 +12,8 @@ from probing.devices import DeviceWord
 from probing.encoders.transformer.loaded import LoadedModel
 from probing.errors import InputError
 
-RESIDUAL, SUBLAYERS = "residual", ("attention", "mlp")  # sites; any other is a module's name
+RESIDUAL, SUBLAYERS = "residual", ("attention", "mlp")  # sites that are as wide as the model
+HEADS, NEURONS = "heads", "neurons"  # sites inside those; any other is a module's name
 SPANS, BY_SCRIPT = "spans", "by script"  # as a representation's `spacing`
 
 Dtype = Literal["float32", "bfloat16", "float16", "auto"]

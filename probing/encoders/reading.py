@@ -15,7 +15,7 @@ MAX_CHARACTERS = 1_000_000
 
 # Which pieces each part of a vector is pooled over. The parts are joined.
 POOLED = {
-    **{name: (slice(None),) for name in ("mean", "max", "reply", "tokens")},
+    **{name: (slice(None),) for name in ("mean", "max", "reply", "tokens", "position")},
     "first": (slice(1),),
     "last": (slice(-1, None),),
     "ends": (slice(1), slice(-1, None)),

@@ -89,6 +89,15 @@ def dense(values: Any) -> Vectors:
     return vectors
 
 
+def is_sparse(values: Any) -> bool:
+    return hasattr(values, "tocsc")
+
+
+def columns_of(table: Any, columns: Any) -> Vectors:
+    """Return some columns of a dense or sparse table, as a dense one."""
+    return dense(table[:, columns])
+
+
 def widened(vectors: Vectors) -> Iterator[Vectors]:
     """Yield the rows in float32, some at a time. They may be read-only."""
     size = max(1, PART_VALUES // vectors.shape[1])

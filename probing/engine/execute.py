@@ -29,6 +29,7 @@ from probing.training.probe_file import holds_probe, probe_path
 
 if TYPE_CHECKING:  # these import pandas or torch
     from probing.corpus.confounds import Confound
+    from probing.engine.locator import Locator
     from probing.engine.scanner import Scanner
     from probing.training.outcome import DevWatcher
     from probing.training.run import Trained
@@ -60,7 +61,7 @@ class Plan:
     keep_probes: bool = False
     provenance: Mapping[Data, Mapping[str, str]] = field(default_factory=dict)  # added to results
     reader: str | None = None  # the model with which its saved probes read texts
-    scanner: "Scanner | None" = None  # gives the results, if the fits are validated
+    scanner: "Scanner | Locator | None" = None  # gives the results, if the fits are validated
     tested_on: Mapping[Data, Source] = field(default_factory=dict)  # for further test sets
     # Loads the model for these fits on a device. By default, it erases the source's labels.
     intervener: Callable[[Sequence[Fit], str], Intervener] | None = None
@@ -131,7 +132,7 @@ def _train_pending(plan: Plan, watcher: "DevWatcher | None") -> Iterator["Traine
         log.info("%d fits: %d finished, %d to train", len(plan.fits), finished, len(todo))
     changes = [] if plan.trainer.trial else [fit for fit in todo if TASKS[fit.task].intervenes]
     probes = [fit for fit in todo if not TASKS[fit.task].intervenes]
-    if probes and not plan.trainer.trial:
+    if probes and not (plan.trainer.trial or TASKS[probes[0].task].maps):
         _look_ahead(plan, probes)
     training = _validations(plan.scanner, probes) if plan.scanner else _banks(plan, probes, watcher)
     for bank, run in chain(_interventions(plan, changes), training):
@@ -165,7 +166,7 @@ def _look_ahead(plan: Plan, todo: Sequence[Fit]) -> None:
         tell_of_idle_gpu()
 
 
-def _validations(scanner: "Scanner", todo: Sequence[Fit]) -> Iterator[Work]:
+def _validations(scanner: "Scanner | Locator", todo: Sequence[Fit]) -> Iterator[Work]:
     """Yield one site at a time, so that each is stored when it is done."""
     from probing.training.run import Trained
 

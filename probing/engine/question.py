@@ -14,6 +14,7 @@ from probing.encoders.transformer.model_files import locate
 from probing.encoders.vectors import Held
 from probing.engine.grid import Grid
 from probing.engine.sources import Source
+from probing.engine.sources.parts import PartSource
 from probing.engine.sources.texts import TextSource
 from probing.errors import InputError
 from probing.findings.erasures import RANDOM, UNTOUCHED
@@ -36,10 +37,11 @@ class Site:
     @property
     def reader(self) -> str | LoadedModel | None:
         """The model by which a probe of texts reads new ones: its hub name, full path or itself."""
-        if not isinstance(self.source, TextSource):
+        source = self.source.source if isinstance(self.source, PartSource) else self.source
+        if not isinstance(source, TextSource):
             return None
         read = self.representation
-        model = locate(self.source.encoder, read.revision, read.base_revision or None)
+        model = locate(source.encoder, read.revision, read.base_revision or None)
         return model if isinstance(model, LoadedModel) else model.source
 
 
@@ -75,6 +77,7 @@ class Question:
     parts: Sequence[str] | None = None  # each example's data set, if several were joined
     transfer: Sequence[TransferSet] = ()
     beyond: Sequence[Confound] = ()
+    picks: Sequence[Site] = ()  # if a map has chosen already: each round's site, and the final one
 
     def __post_init__(self) -> None:
         if self.beyond and any(SOLVERS[probe.solver].stepped for probe in self.grid.probes):

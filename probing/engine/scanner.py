@@ -30,6 +30,7 @@ from probing.core.spec import (
 )
 from probing.core.tasks import counterpart, reads
 from probing.corpus.spans import Spanned
+from probing.encoders.cache import one_pass
 from probing.encoders.vectors import Held
 from probing.engine import learners
 from probing.engine.design import Design
@@ -39,7 +40,7 @@ from probing.engine.sources.texts import TextSource
 from probing.engine.validation import Validation, choose, joined, validate
 from probing.errors import InputError
 from probing.findings.mistakes import Mistake, heaviest, worst
-from probing.findings.scans import UNTRAINED
+from probing.findings.scans import PROBED, UNTRAINED
 from probing.grouping import group_by
 from probing.progress import progress_bar
 from probing.torch_state import plain_torch
@@ -84,9 +85,7 @@ class Scanner:
     def announced(self, todo: Sequence[Fit]) -> Iterator[Fit]:
         """Yield these fits, with their progress shown. Each model first reads all their layers."""
         sites = [self._sites[fit] for fit in todo if not fit.among]
-        wanted = [*sites, *self.question.embeddings] if sites else []
-        for own in group_by(wanted, _network_of).values():
-            self._read(own)
+        read_sites([*sites, *self.question.embeddings] if sites else [], device_name(self._options))
         with progress_bar("Probing", len(todo), "fit", leave=False) as progress:
             for fit in todo:
                 yield fit
@@ -206,19 +205,10 @@ class Scanner:
             self._validations[fit] = found
         return self._validations[fit]
 
-    def _read(self, sites: Sequence[Site]) -> None:
-        """Read the vectors of these sites of one model, which is loaded once for them all."""
-        first, device = sites[0], device_name(self._options)
-        by_source, _kept_loaded = group_by(sites, lambda site: site.source), None
-        if isinstance(first.source, TextSource) and len(by_source) > 1:
-            from probing.encoders.transformer.opening import keep_open  # slow to import
-
-            _kept_loaded = keep_open(first.source.encoder, first.representation, device)
-        for source, own in by_source.items():
-            layers = (each for at in own for each in at.representation.mix or [at.representation])
-            source.load(list(dict.fromkeys(layers)), device)
-
     def _choice(self, fits: Sequence[Fit]) -> tuple[list[Fit], Validation]:
+        if (picks := self.question.picks) and [*fits] == [*self.question.kinds[PROBED]]:
+            chosen = [self.question.fits_at(site, None)[0] for site in picks]
+            return chosen, joined([*map(self._validation, chosen)], self.design)
         numbers, found = choose([self._validation(fit) for fit in fits], self.design)
         return [fits[number] for number in numbers], found
 
@@ -290,7 +280,7 @@ class Scanner:
 
     def _conditioned(self, chosen: Sequence[Fit]) -> Iterator[Conditioned]:
         """Score each confound alone, and with the vectors of the site that each round chose."""
-        if not (confounds := self.question.beyond):
+        if not (confounds := self.question.beyond) or self.question.picks:  # a map has its own test
             return
         data, design, objective = self.question.data, self.design, self._objective
         evidence, together = defaultdict(list), {}
@@ -354,6 +344,20 @@ class Scanner:
             labels = CONTROLS[_SHUFFLE].labels(design.examples, self._objective, seed)
             shuffled = replace(design, examples=replace(design.examples, labels=labels))
             yield Scorer(self.question.data, shuffled).untuned(own)
+
+
+def read_sites(sites: Sequence[Site], device: str) -> None:
+    """Read the vectors of these sites, with each model loaded once for all of its own."""
+    for of_model in group_by(sites, _network_of).values():
+        first, by_source, _kept_loaded = of_model[0], group_by(of_model, lambda s: s.source), None
+        if isinstance(first.source, TextSource) and len(by_source) > 1:
+            from probing.encoders.transformer.opening import keep_open  # slow to import
+
+            _kept_loaded = keep_open(first.source.encoder, first.representation, device)
+        for source, own in by_source.items():
+            layers = (each for at in own for each in at.representation.mix or [at.representation])
+            for some in group_by(dict.fromkeys(layers), one_pass).values():
+                source.load(some, device)
 
 
 def _network_of(site: Site) -> object:

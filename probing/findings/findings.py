@@ -17,6 +17,7 @@ from probing.findings.doses import Doses
 from probing.findings.erasures import Erased, erasures_of
 from probing.findings.groups import Group, best, by_model, compared_pairs, groups_of, main_layer
 from probing.findings.interchanges import Swaps, swaps_of
+from probing.findings.maps import maps_of
 from probing.findings.measured import Measured
 from probing.findings.missing_fits import Gap, gaps
 from probing.findings.mistakes import Mistakes
@@ -42,10 +43,14 @@ class Findings:
         unique = {result.fit.key: result for result in results}
         self.all = sorted(unique.values(), key=lambda result: order(result.fit))
         self.interventions = [result for result in self.all if TASKS[result.fit.task].intervenes]
-        self.results = [  # of single probes
-            r for r in self.all if not (TASKS[r.fit.task].intervenes or r.procedure)
-        ]
-        self.scans = scans_of(unique)
+        probes = {
+            r.fit.key: r
+            for r in self.all
+            if not (TASKS[r.fit.task].intervenes or TASKS[r.fit.task].maps)
+        }
+        self.results = [r for r in probes.values() if not r.procedure]  # of single probes
+        self.scans = scans_of({key: result for key, result in unique.items() if key in probes})
+        self.maps = maps_of({result.fit.key: result for result in self.all})
         self.units, self._models = units, models
         self.unfinished = unfinished(requests or {}, self.all)
         self.mistakes, self.predictions = mistakes or {}, predictions or {}
@@ -163,9 +168,11 @@ class Findings:
         return intervention_tables.generations_table(self.responses)
 
     @cached_property
-    def only_intervenes(self) -> bool:
-        """Whether a model was changed, and any probes only say where the labels are decodable."""
-        return bool(self.interventions) and all(map(self._serves_ablation, self.attempts))
+    def has_own_lead(self) -> bool:
+        """Whether these are maps or interventions, with no probes but those that ablations need."""
+        return bool(self.interventions or self.maps) and all(
+            map(self._serves_ablation, self.attempts)
+        )
 
     def _serves_ablation(self, setting: Setting) -> bool:
         erased = {source_of(effect) for profile in self.profiles for effect in profile.effects}
@@ -173,7 +180,8 @@ class Findings:
 
     @cached_property
     def cautions(self) -> list[Caution]:
-        found = cautions(self.results, self.standings, self.gaps, self.names, self.units)
+        results = [*self.results, *(each.result for each in self.maps)]
+        found = cautions(results, self.standings, self.gaps, self.names, self.units)
         found += [Caution(line) for p in self.profiles for line in about_ablation(p, self.names)]
         return [Caution(self.unfinished), *found] if self.unfinished else found
 
@@ -184,7 +192,7 @@ class Findings:
     @property
     def has_grid(self) -> bool:
         """Whether some fits are a grid's, with settings to compare: no scan's or ablation's."""
-        return not (self.only_intervenes or all(result.fit.validated for result in self.results))
+        return not (self.has_own_lead or all(result.fit.validated for result in self.results))
 
     def measured(self, key: str) -> Measured | None:
         """Return the scores of the probing fit with this key, unless it diverged."""

@@ -4,7 +4,7 @@ from collections import Counter
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 import torch
@@ -131,7 +131,9 @@ class Ablator:
         self._concept = Concept.of(subject.examples, confounds)
         self._is_partial = confounds is not None
         self._subject, self._layers, self._device = subject, layers, device
-        self._runner = runner = Runner(subject.encoder, layers, device, whole=True)
+        self._runner = runner = Runner(
+            subject.encoder, [each.wholes[0] for each in layers], device, whole=True
+        )
         reading = model_reading(subject.encoder, runner, subject.words, subject.where)
         self._unknown_words = reading.unknown_words
         self._observer = Observer(runner, subject.behaviour)
@@ -166,7 +168,7 @@ class Ablator:
             for marked in self._marks.batches("test"):
                 lower = LowerBlocks(below)
                 for each in erasures:
-                    edit = tap, self._erasing(tap, each, marked)
+                    edit = [(tap, self._erasing(tap, _columns(layer), each, marked))]
                     each.measures.append(self._observer.measure(marked.inputs, edit, lower))
                     bar.update(len(marked.inputs))
 
@@ -194,14 +196,16 @@ class Ablator:
             of_forms=not checked and fitted.units.of_forms,
         )
 
-    def _erasing(self, tap: Tap, erasure: _Erasure, marked: Marked) -> Change:
+    def _erasing(self, tap: Tap, columns: Any, erasure: _Erasure, marked: Marked) -> Change:
         def change(states: Tensor) -> Tensor:
             changed = states.clone(memory_format=torch.contiguous_format)
             view = self._observer.by_token(changed, tap, marked.inputs)
             own = on_device(erasure.control.eraser, states.device)
             opened = marked.open.to(states.device)
-            before = view[opened].float()
-            view[opened] = (after := own(before)).to(states.dtype)
+            tokens = view[opened]
+            before = tokens[:, columns].to(torch.float32, copy=True)
+            tokens[:, columns] = (after := own(before)).to(states.dtype)
+            view[opened] = tokens
             erasure.change += float((after - before).square().sum())
             erasure.total += float((before - own.bias).square().sum())
             return changed
@@ -241,7 +245,12 @@ class Ablator:
         for split in self._subject.examples.splits:
             for marked in self._marks.batches(split):
                 by_layer = self._runner.states([each.input.ids for each in marked.inputs])
-                yield split, marked, [each[marked.open].float() for each in by_layer]
+                pairs = zip(by_layer, self._layers, strict=True)
+                yield (
+                    split,
+                    marked,
+                    [own[marked.open][:, _columns(at)].float() for own, at in pairs],
+                )
 
     @cached_property
     def _intact(self) -> tuple[Ints, list[int], Floats]:
@@ -254,3 +263,8 @@ class Ablator:
             raise InputError("no test input has a second token to predict. Set bos=True")
         measured = np.concatenate([self._observer.measure(batch.inputs) for batch in batches])
         return np.array([block_of[each.number] for each in inputs]), counts, measured
+
+
+def _columns(layer: Representation) -> Any:
+    """Return the index of the columns to erase in: those of some heads or neurons, or all."""
+    return layer.parts[0].columns if layer.parts else slice(None)

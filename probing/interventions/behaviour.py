@@ -23,7 +23,7 @@ from probing.errors import InputError
 
 # Is given the model's output for one input, without padding, and that input's number.
 Behaviour = Callable[[Tensor, int], Any]
-Edit = tuple[Tap, Change]
+Edit = Sequence[tuple[Tap, Change]]
 
 
 class Numbered(NamedTuple):
@@ -99,8 +99,8 @@ class Observer:
             return arguments[0][rows, at][:, None], *arguments[1:]
 
         with opened.running(), torch.set_grad_enabled(with_gradient), ExitStack() as hooks:
-            if edit:
-                hooks.enter_context(edited(opened.stack, *edit))
+            for tap, change in edit or ():
+                hooks.enter_context(edited(opened.stack, tap, change))
             if lower:
                 hooks.enter_context(lower.run_once())
             if at is not None:

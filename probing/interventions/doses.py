@@ -1,6 +1,7 @@
 """Adding a direction to a model in doses: what that does to a behaviour, and what it costs."""
 
 from collections.abc import Sequence
+from contextlib import ExitStack
 from dataclasses import dataclass
 from itertools import pairwise
 from math import log
@@ -24,6 +25,7 @@ from probing.interventions.behaviour import Behaviour, Edit, Numbered, Observer,
 from probing.progress import progress_bar
 from probing.torch_state import plain_torch
 from probing.training.run import provenance
+from probing.training.steering import in_whole_layers
 
 NEUTRAL = (
     "The train leaves from the second platform at a quarter past nine.",
@@ -63,7 +65,8 @@ class Doser:
     @plain_torch()
     def __init__(self, dosing: Dosing, fits: Sequence[Fit], device: str) -> None:
         self._dosing, self._device, texts = dosing, device, [*dosing.texts, *dosing.neutral]
-        self._runner = runner = Runner(dosing.encoder, [fits[0].representation], device, whole=True)
+        self._read = fits[0].representation
+        self._runner = runner = Runner(dosing.encoder, self._read.wholes, device, whole=True)
         reading = model_reading(dosing.encoder, runner, *lay_out(texts)[:2])
         inputs = [Numbered(*each) for each in enumerate(reading.inputs(range(len(texts))))]
         self._inputs, neutral = inputs[: len(dosing.texts)], inputs[len(dosing.texts) :]
@@ -79,8 +82,8 @@ class Doser:
                 *map(self._answering.spelt, self._odds.tokens[0])
             )
         with runner.opened.running():
-            self._tap = editable(runner.opened.stack, runner.taps[0])
-        self._below = blocks_to_skip(runner.opened, self._tap)
+            self._taps = [editable(runner.opened.stack, tap) for tap in runner.taps]
+        self._below = blocks_to_skip(runner.opened, min(self._taps, key=lambda tap: tap.layer))
         self._neutral = self._left_alone(neutral) if observer.predicts_tokens else []
 
     @plain_torch()
@@ -102,7 +105,7 @@ class Doser:
         return [Result(fits[0], "solved", 0, 0, (), None, None, *about, steered=steered)]
 
     def _edit(self, step: Floats) -> Edit:
-        return self._tap, adding(torch.from_numpy(step))
+        return [*zip(self._taps, map(adding, in_whole_layers(self._read, step)), strict=True)]
 
     def _doses(self) -> tuple[Floats, list[list[float]]]:
         """Return the steps [1 + draws, strengths, width], and their costs if the model has any."""
@@ -204,7 +207,9 @@ class Doser:
             return (), (), ()
         texts, repeated = [], []
         for step in steps:
-            with opened.running(), edited(opened.stack, *self._edit(step)):
+            with opened.running(), ExitStack() as hooks:
+                for edit in self._edit(step):
+                    hooks.enter_context(edited(opened.stack, *edit))
                 new = [self._continued(each.input.ids[: each.input.text.stop]) for each in chosen]
             texts.append(tuple(map(self._runner.tokenizer.decode, new)))
             repeated.append(sum(map(_repeats, new)) / max(1, sum(map(len, new))))

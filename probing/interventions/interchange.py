@@ -261,7 +261,7 @@ class _Cell:
             view[rows, places] += swap(self._differences[pairs]).to(states)
             return changed
 
-        return self._tap, change
+        return [(self._tap, change)]
 
     def _shifts(self, swaps: Sequence[Swap], other: Contrast | None) -> list[Floats]:
         """Return how far each swap moves the answer of each test pair."""

@@ -8,7 +8,7 @@ from probing.core.measures import LossUnit, per_nat
 from probing.core.spec import OWN_BEHAVIOUR
 from probing.findings.ablations import BY_FORM, SHUFFLED, Effect, Profile, layers_of, subject
 from probing.findings.names import Names
-from probing.findings.text import count, heading, joined, number, span, with_interval
+from probing.findings.text import count, heading, joined, number, runs, span, with_interval
 from probing.report.account import Account
 from probing.report.chart import GREY, Chart, Look, Panel, Series
 from probing.report.notes import model_labelled
@@ -35,9 +35,15 @@ def _erased(profile: Profile) -> str:
     return "the labels" + (f" beyond {joined(profile.beyond)}" if profile.beyond else "")
 
 
+def _kind(profile: Profile) -> str:
+    """Return "heads" or "neurons" if the erasure was confined to some of those."""
+    vectors = profile.effects[0].fit.representation
+    return "" if not vectors.parts else "heads" if vectors.parts[0].size > 1 else "neurons"
+
+
 def _verdict(profile: Profile, names: Names) -> str:
     model, effects, labels = names.model[profile.model], profile.effects, _erased(profile)
-    on = names.on(profile.data)
+    on = names.on(profile.data) + (f" in the chosen {_kind(profile)}" if _kind(profile) else "")
     if used := [effect for effect in effects if profile.used(effect)]:
         p = max(profile.p_values[effect] for effect in used)
         allowing = f", allowing for {len(profile.ranked)} layers" if profile.ranked[1:] else ""
@@ -146,6 +152,9 @@ def _sheet(profile: Profile, names: Names, units: LossUnit) -> Sheet:
         verdict = profile.verdict(effect) if profile.decodable(effect) else "not decodable"
         return {
             "layer": str(effect.fit.representation.layer),
+            _kind(profile) or "sites": runs(
+                [n for p in effect.fit.representation.parts for n in p.numbers]
+            ),
             "verdict": verdict,
             "rise": Value.of(effect.rise * scale),
             "controls' mean": Value(effect.at_random.value * scale),
@@ -223,6 +232,8 @@ def _method(profile: Profile, names: Names) -> str:
         f"{erased} from the running model with LEACE (Belrose et al. 2023), fitted on train, and "
         f"measured the rise in its {profile.behaviour} on test."
     ]
+    if _kind(profile):
+        said.append(f"All erasures were confined to the {_kind(profile)} that the table lists.")
     if controlled := [effect for effect in profile.ranked or effects if effect.controls]:
         draws = count(min(len(effect.controls) for effect in controlled), "control")
         said.append(f"Each of {draws} erased {_meaningless(controlled[0])}.")

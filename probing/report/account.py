@@ -1,4 +1,4 @@
-"""The one shape in which an ablation, a dose-response or an interchange is told."""
+"""The one shape in which an ablation, a dose-response, an interchange or a map is told."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -17,3 +17,5 @@ class Account:
     details: Sequence[Block]  # that the first screen has no room for
     method: str  # a paragraph for a paper
     shown_in_terminal: Sequence[Sheet] = ()  # of those details
+    section: tuple[str, str] = "Use", "What did the intervention do?"  # that holds them
+    limit: str = ""  # what it does not show

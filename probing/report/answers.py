@@ -28,15 +28,11 @@ from probing.grouping import group_by
 from probing.report import scan_sentences
 from probing.report.overview import row_name
 from probing.report.paper.equations import true_information, truth_of
-from probing.report.sections.use import accounts
+from probing.report.sections.accounts import accounts
 
 NO_ANSWER = "No probing fit has scores, so nothing can be said of the labels."
 INCOMPLETE = "Incomplete sweep: some results are missing. See the warnings."
 ONE_TOKEN = "first", "last"  # poolings under which layer 0 may be the same in every text
-_DRIFT = (
-    "the inputs drift along the file, and a score may come from the order of the rows alone. "
-    "Give groups, or groups=False if the order means nothing."
-)
 FEW_TO_LIST = 12  # groups
 SPELT_OUT = 2  # of more data sets than this, the table alone gives layers and rivals
 
@@ -45,7 +41,7 @@ def sentences(findings: Findings) -> list[str]:
     """Return the verdict first; then how much, where, beyond what, and by which probe."""
     if not (rows := trained(findings.standings)):
         return [*_used(findings), *_further(findings)] or [NO_ANSWER]
-    if findings.only_intervenes:
+    if findings.has_own_lead:
         return list(_used(findings))
     rivals = list(by_data(findings.standings).values())
     scanned = [row for row in map(answering, rivals) if row.scanned and row.scanned.baselines]
@@ -143,7 +139,7 @@ def _opening(rows: Sequence[Standing], headline: Sequence[Standing], findings: F
     (row,) = headline
     facts = row.best.setting.runs["probing"][row.best.setting.seeds[0]].facts or {}
     if not row.decodable and facts.get("drifts"):
-        return f"{verdict}. That is inconclusive: {_DRIFT}"
+        return f"{verdict}. That is inconclusive: {scan_sentences.DRIFT}"
     if not row.decodable and facts.get("repeated", 0) > 0.9 and row.best.p_value == 1:
         return f"{verdict}. That is inconclusive: nearly all test rows are in train too."
     verdict += "" if row.best.p_value is None else f" (p = {row.best.p_value:.2g})"

@@ -1,12 +1,13 @@
 """Every table that a report saves as CSV."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 
 import pandas as pd
 
 from probing.core.measures import MEASURES
 from probing.findings import tables
 from probing.findings.findings import Findings
+from probing.findings.maps import SiteMap
 from probing.findings.tables import Row, estimate_columns, frame, label_columns
 from probing.report.overview import overview
 from probing.report.paper import equations, table_1
@@ -26,6 +27,8 @@ def all_tables(findings: Findings) -> dict[str, pd.DataFrame]:
         "dose_response": findings.doses,
         "generations": findings.generations,
         "erasure": findings.erasure,
+        "sites": _of_maps(findings, lambda each: each.sites),
+        "concentration": _of_maps(findings, lambda each: each.concentration),
         "agreement": table_1.agreement_table(groups, names),
         "id_lists": table_1.id_lists_table(groups, names),
         "rules": table_1.rules_table(rules_by_group(findings), names, units),
@@ -38,10 +41,18 @@ def all_tables(findings: Findings) -> dict[str, pd.DataFrame]:
         "missing": tables.missing_table(findings.gaps, names),
     }
     usual = {"fits": findings.fits} if findings.results else {}
-    if not findings.only_intervenes:
+    if not findings.has_own_lead:
         usual = {"fits": findings.fits, "criteria": findings.criteria}
         usual["correlations"] = table_1.correlations_table(groups, names)
     return usual | {name: table for name, table in further.items() if not table.empty}
+
+
+def _of_maps(findings: Findings, table: Callable[[SiteMap], pd.DataFrame]) -> pd.DataFrame:
+    """Join a table of every map. Where there are several, a column has each one's key."""
+    if len(findings.maps) == 1:
+        return table(findings.maps[0])
+    keyed = [table(each).assign(key=each.result.fit.key) for each in findings.maps]
+    return pd.concat([each for each in keyed if len(each)] or [pd.DataFrame()])
 
 
 def overview_table(findings: Findings) -> pd.DataFrame:

@@ -6,7 +6,7 @@ from math import isnan
 from probing.core.spec import OWN_BEHAVIOUR
 from probing.findings.doses import COSTLY, Doses
 from probing.findings.names import Names
-from probing.findings.text import clipped, count, joined, number, span, with_interval
+from probing.findings.text import clipped, count, joined, layer_runs, number, span, with_interval
 from probing.report.account import Account
 from probing.report.chart import GREY, Chart, Look, Panel, Series
 from probing.report.sheet import Cell, Sheet, Value
@@ -14,7 +14,11 @@ from probing.report.sheet import Cell, Sheet, Value
 
 def account(doses: Doses, names: Names) -> Account:
     vectors = doses.result.fit.representation
-    place = f"layer {vectors.layer} of {names.model[names.model_of[vectors]]}"
+    layers = layer_runs([each.layer for each in vectors.wholes])
+    place = f"{layers} of {names.model[names.model_of[vectors]]}"
+    if vectors.parts:
+        sites = sum(len(part.numbers) for part in vectors.parts)
+        place = f"{count(sites, 'head' if vectors.site == 'heads' else 'neuron')} in {place}"
     generations = _generations(doses)
     return Account(
         place, [_verdict(doses, place), *_findings(doses)], _sheet(doses), _chart(doses, place),
@@ -65,8 +69,8 @@ def _findings(doses: Doses) -> Iterator[str]:
         if doses.costs[at] and not isnan(cost)
     ]
     yield (
-        f"On neutral text these doses cost {span(doses.costs[at] for at in paid)} nats of KL "
-        "divergence a token."
+        f"On neutral text these doses cost up to {max(doses.costs):.2g} nats of KL divergence a "
+        "token."
     ) + (f" The controls' doses cost {span(shares, 0)}% of that." if shares else "")
     if doses.costly:
         yield (
@@ -95,8 +99,8 @@ def _sheet(doses: Doses) -> Sheet:
             "strength": f"{strength:g}",
             "change [95% interval]": Value.of(doses.changes[at]),
             "controls [range]": Value.of(doses.control_ranges[at]),
-            "cost (nats)": Value(doses.costs[at]),
-            "controls' cost": Value(doses.control_costs[at].value),
+            "cost (nats)": Value(doses.costs[at], digits=4),
+            "controls' cost": Value(doses.control_costs[at].value, digits=4),
             "% repeated": Value(100 * doses.repeated[at], digits=0),
         }
         for at, strength in enumerate(doses.strengths)

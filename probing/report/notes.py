@@ -74,19 +74,25 @@ def methods(results: Sequence[Result], names: Names, units: str) -> str:
 
 
 def without_probes(results: Sequence[Result], names: Names) -> str:
-    """Name the models and the software of results that changed a model, and trained no probe."""
-    fits = [result.fit for result in results]
-    return f"Models: {_encoders(fits, names, pooled=False)}. Run with: {_software(results)}."
+    """Name the models and the software of maps, or of changes to a model, which pool nothing."""
+    fits, pooled = [result.fit for result in results], any(result.mapped for result in results)
+    models = (
+        ""
+        if fits[0].data.corpus == "arrays"
+        else f"Read: {_encoders(fits, names, pooled=pooled)}. "
+    )
+    return f"{models}Run with: {_software(results)}."
 
 
 def _encoders(fits: Sequence[Fit], names: Names, *, pooled: bool = True) -> str:
     layers = {f.representation: place(f.data, f.representation).layer for f in fits}
+    models = group_by(layers, lambda vectors: replace(names.model_of[vectors], position=None))
     return "; ".join(
         encoder_in_words(
             model if pooled else replace(model, pooling="", skips_first=False),
             [layer for vectors in own if (layer := layers[vectors]) is not None],
         )
-        for model, own in group_by(layers, names.model_of.__getitem__).items()
+        for model, own in models.items()
         if model.encoder
     )
 

@@ -10,6 +10,10 @@ from probing.findings.scores import scores_of
 from probing.findings.standings import Standing
 from probing.findings.text import number, with_interval
 
+DRIFT = (
+    "the inputs drift along the file, and a score may come from the order of the rows alone. "
+    "Give groups, or groups=False if the order means nothing."
+)
 VERDICTS = {
     "holds": "it holds",
     "fails": "it fails",

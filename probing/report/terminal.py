@@ -22,7 +22,7 @@ from probing.report import answers, notes
 from probing.report.notes import model_labelled
 from probing.report.overview import overview
 from probing.report.paper.table_1 import ENOUGH_SETTINGS, ranked_groups, table_1
-from probing.report.sections.use import accounts
+from probing.report.sections.accounts import accounts
 from probing.report.sheet import INFLATED, Cell, Sheet, Value
 
 MAX_ROWS = 20
@@ -40,7 +40,7 @@ def summary(findings: Findings, *, tabled: bool = True) -> str:
 def answer(findings: Findings) -> str:
     sentences, table = [answers.flag(findings), *answers.sentences(findings)], overview(findings)
     labelled = lines([model_labelled(findings.names)])
-    shown = f"\n{_captioned(table)}" if table.rows and not findings.only_intervenes else ""
+    shown = f"\n{_captioned(table)}" if table.rows and not findings.has_own_lead else ""
     return "\n".join(filter(None, [lines(sentences), shown, labelled]))
 
 
@@ -133,9 +133,9 @@ def analysis(findings: Findings) -> str:
     wanted = bool(table.rows) and (enough or not has_layers(findings.standings))
     parts = [
         answer(findings),
-        *(_intervention_tables(findings) if findings.only_intervenes else ()),
+        *(_intervention_tables(findings) if findings.has_own_lead else ()),
         warning_lines(findings.warnings),
-        _captioned(table) if wanted and not findings.only_intervenes else "",
+        _captioned(table) if wanted and not findings.has_own_lead else "",
         lines(notes.cut_short(findings.results)),
     ]
     return "\n\n".join(filter(None, parts))

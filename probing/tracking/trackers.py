@@ -103,6 +103,9 @@ def _log_settings(spec: LoggerSpec, findings: "Findings", group: str, folder: Pa
             run.log({str(name): value for name, value in scores.items()})
 
 
+MOST_SITES = 1000  # of a map, in its table
+
+
 class Curves:
     """A job's dev curves. Banks lie end to end on one axis, as each counts its steps from zero."""
 
@@ -163,6 +166,8 @@ class Tracker:
             self._run.summary.update(_summary(findings))
             frames = {"fits": findings.fits, "criteria": findings.criteria}
             further = {"ablation": findings.ablation, "erasure": findings.erasure}
+            if findings.maps:
+                further["sites"] = findings.maps[0].sites[:MOST_SITES].reset_index(drop=True)
             frames |= {name: table for name, table in further.items() if len(table)}
             log_answer(self._run, findings, self._folder)
             log_tables(self._run, frames, self._folder)

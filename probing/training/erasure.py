@@ -51,7 +51,7 @@ class EraserFit:
         if rank >= width:
             raise InputError(
                 f"the labels to erase take {rank:,} directions, and the vectors have only "
-                f"{width:,}, so nothing would be left. Erase coarser labels"
+                f"{width:,}, so nothing would be left. Erase coarser labels, or in wider vectors"
             )
         self._width = width
         self._sums: LeaceFitter | None = None  # made on the device of the first vectors

@@ -1,7 +1,7 @@
 """A probe's inputs: rows on demand, as float32, so that no table is copied to be transformed."""
 
 import warnings
-from collections.abc import Callable, Hashable, Iterator, Sequence
+from collections.abc import Callable, Hashable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any, Protocol
 
@@ -10,7 +10,8 @@ import torch
 from torch import Tensor
 
 from probing.core.controls.random_vectors import RandomVectors
-from probing.encoders.vectors import Held, Tokens, as_table, widened
+from probing.core.spec import Representation
+from probing.encoders.vectors import Held, Tokens, as_table, columns_of, dense, is_sparse, widened
 from probing.errors import InputError
 
 BATCH_ROWS = 2048
@@ -192,6 +193,29 @@ def _token_moments(table: Table, train: Tensor) -> tuple[Tensor, Tensor]:
         sums += torch.stack(own).cpu()
     shift, square = sums[1:] / sums[0]
     return first + shift.to(first), (square - shift**2).clamp(min=0)
+
+
+def chosen_columns(vectors: Representation, inputs: Any) -> Any:
+    """Return the columns that a probe on some heads or neurons reads, out of whole layers."""
+    parts, width = vectors.parts, np.prod(getattr(inputs, "shape", (0, 0))[1:])
+    if not (
+        parts and (isinstance(inputs, Mapping) or width == parts[0].vectors.width != vectors.width)
+    ):
+        return inputs
+    tables = {str(key): each for key, each in inputs.items()} if isinstance(inputs, Mapping) else {}
+    found = []
+    for part in parts:
+        layer = part.vectors.encoder if part.vectors.layer is None else str(part.vectors.layer)
+        table = tables.get(layer) if tables or parts[1:] else inputs
+        if table is not None:
+            table = table.tocsc() if is_sparse(table) else dense(table).reshape(len(table), -1)
+        if table is None or table.shape[1] != part.vectors.width:
+            raise InputError(
+                f"this probe needs a dict of whole layers, with {part.vectors.width:,} columns "
+                f"under {layer!r}; or else the {vectors.width:,} columns that it reads"
+            )
+        found.append(columns_of(table, part.columns))
+    return np.hstack(found)
 
 
 def own_vectors(inputs: Any, *, by_token: bool) -> Held:

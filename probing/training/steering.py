@@ -14,6 +14,7 @@ import torch
 from torch import Tensor
 
 from probing.core.examples import Floats
+from probing.core.spec import Representation
 from probing.errors import InputError
 from probing.torch_state import has_turn, one_at_a_time
 from probing.training.inputs import Table, batches, mean_of
@@ -72,15 +73,28 @@ def step_of(probe: "TrainedProbe", label: Any) -> Floats:
     return step
 
 
-def layer_for(probe: "TrainedProbe", model_name: str, layer: int | None) -> int:
-    own = probe.recipe.representation
-    if own.layer is None:
+def in_whole_layers(read: Representation, step: Floats) -> list[Tensor]:
+    """Return a step as one for each of `read.wholes`, with 0 outside its heads or neurons."""
+    if not read.parts:
+        return [torch.from_numpy(step)]
+    ends, found = np.cumsum([len(part.columns) for part in read.parts]), []
+    for part, own in zip(read.parts, np.split(step, ends[:-1]), strict=True):
+        found.append(whole := torch.zeros(part.vectors.width, dtype=torch.float64))
+        whole[part.columns] = torch.from_numpy(own)
+    return found
+
+
+def layers_for(probe: "TrainedProbe", model_name: str, layer: int | None) -> list[int]:
+    """Return the layer at which each of the probe's whole layers is steered."""
+    wholes = probe.recipe.representation.wholes
+    if wholes[1:] and (layer is not None or wholes[0].layer is None):
+        raise InputError("a probe on several layers steers only at those, in a model that it knows")
+    if wholes[0].layer is None:
         if layer is None:
             raise InputError("this probe was trained on your own vectors, so give their layer=")
-        return layer
-    if model_name.rstrip("/").rsplit("/", 1)[-1] != own.encoder.rsplit("/", 1)[-1]:
-        log.warning("The probe was trained on %s, and steers %s", own.encoder, model_name)
-    return own.layer if layer is None else layer
+    elif model_name.rstrip("/").rsplit("/", 1)[-1] != wholes[0].encoder.rsplit("/", 1)[-1]:
+        log.warning("The probe was trained on %s, and steers %s", wholes[0].encoder, model_name)
+    return [each.layer or 0 for each in wholes] if layer is None else [layer]
 
 
 @contextmanager
@@ -98,13 +112,18 @@ def steering(
             from probing.encoders.transformer.opening import loaded_place
             from probing.encoders.transformer.sites import adding, editable, edited
 
-            change = adding(float(strength) * torch.from_numpy(step_of(probe, label)))
-            layer = layer_for(probe, name_of(model), layer)
+            read, step = probe.recipe.representation, step_of(probe, label)
+            layers = layers_for(probe, name_of(model), layer)
             also_here = steered.enter_context(_shared_with_threads(unwrapped(model)))
-            with loaded_place(model, probe.recipe.representation, layer) as (stack, tap):
-                tap = editable(stack, tap)
+            edits = []
+            for whole, at, own in zip(
+                read.wholes, layers, in_whole_layers(read, step), strict=True
+            ):
+                with loaded_place(model, whole, at) as (stack, tap):
+                    edits.append((editable(stack, tap), adding(float(strength) * own)))
             steered.enter_context(uncompiled())
-            steered.enter_context(edited(stack, tap, change, also_here=also_here))
+            for tap, change in edits:
+                steered.enter_context(edited(stack, tap, change, also_here=also_here))
         yield
 
 

@@ -25,7 +25,7 @@ from probing.encoders.vectors import Held, Tokens, dense
 from probing.errors import InputError
 from probing.files import expand_home, publish
 from probing.torch_state import plain_torch
-from probing.training.inputs import own_vectors, tensors, untransformed
+from probing.training.inputs import chosen_columns, own_vectors, tensors, untransformed
 from probing.training.probe_file import FORMAT, metadata
 from probing.training.probes import make_network, token_weights
 from probing.training.steering import spread_along, steering
@@ -213,7 +213,7 @@ class TrainedProbe(nn.Module):
     def _read(self, inputs: Any, spans: Any) -> list[Held]:
         vectors = self.recipe.representation
         if spans is None and not _are_texts(inputs):
-            return [own_vectors(inputs, by_token=vectors.by_token)]
+            return [own_vectors(chosen_columns(vectors, inputs), by_token=vectors.by_token)]
         from probing.encoders.texts import read_as
         from probing.encoders.transformer.opening import keep_open
 
@@ -301,7 +301,7 @@ def as_tensor(vectors: Any) -> Tensor:
 
 
 def _are_texts(inputs: Any) -> bool:
-    flat = getattr(inputs, "ndim", 1) == 1 and not isinstance(inputs, Tokens)
+    flat = getattr(inputs, "ndim", 1) == 1 and not isinstance(inputs, Tokens | Mapping)
     return isinstance(inputs, str) or (
         flat and any(isinstance(each, str) or is_chat(each) for each in inputs)
     )

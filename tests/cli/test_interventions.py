@@ -3,6 +3,7 @@
 import pandas as pd
 import pytest
 
+import probing
 from probing.findings import analyse
 from probing.interventions.ablation import Ablator
 from probing.report.folder import write_report
@@ -104,3 +105,20 @@ def test_what_cannot_be_done_is_explained(run, tiny, capsys, overrides, message)
     with pytest.raises(SystemExit):
         run(*tiny, *SOLVED, *overrides)
     assert message in capsys.readouterr().err
+
+
+@pytest.mark.parametrize(
+    ("overrides", "sites"),
+    [(["by=head", "encoder.layer=all"], 6), (["by=position", "positions=[0,-1]", "folds=3"], 2)],
+)
+def test_a_job_maps_a_table_and_is_reported(run, masked, table, tmp_path, capsys, overrides, sites):
+    found = run(*of_encoder(masked), *table, *SOLVED, *overrides, "save_probes=true", *LOGGED)
+    assert f"of the {sites} " in capsys.readouterr().out
+    assert len(write_report(analyse(found.values()), tmp_path / "report").tables["sites"]) == sites
+    assert probing.load_results(tmp_path / "outputs").probe.predict(["a 3 x"]).shape == (1,)
+    assert len(read_runs(tmp_path / "outputs", "train")[0].table("sites")) == sites
+
+
+def test_a_job_maps_the_neurons_of_words(run, masked):
+    (found,) = analyse(run(*masked, *SOLVED, "by=neuron", "encoder.layer=1").values()).maps
+    assert len(found.sites) == 24 and found.decodable

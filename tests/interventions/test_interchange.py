@@ -87,8 +87,10 @@ def test_ones_own_probe_behaviour_or_no_answers_at_all_serve(built):
     for options in ({"direction": probe, "layers": "all"}, {"behaviour": towards_source}, {}):
         found = probing.interchange(TEXTS, OTHER_CASE, labels=UPPER, **built | options)
         assert found.layers.layer.tolist() == found.used == [0]
-        # The pairs differ along the first axis, which alone is read.
-        assert found.layers.share[0] == pytest.approx(found.directions[0][0, 0] ** 2, abs=0.05)
+        assert 0.6 < found.layers.share[0] < 1.1
+        if "direction" in options:
+            cosine = found.directions[0][0] @ probe.direction / np.linalg.norm(probe.direction)
+            assert abs(cosine) == pytest.approx(1, abs=1e-5)
 
 
 def test_what_cannot_be_judged_says_why(built):

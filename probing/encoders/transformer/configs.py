@@ -54,6 +54,20 @@ def depth_of(config: Any, name: str) -> int:
     return _size(config, name, "num_hidden_layers")
 
 
+def heads_of(config: Any, name: str, width: int) -> int:
+    """Return how many heads lie side by side in the `width` that an output projection reads."""
+    text = text_config(config)
+    count = getattr(text, "num_attention_heads", None)
+    # Half of what ConvBERT projects is a convolution, and pruning leaves layers unlike each other.
+    unusual = text.model_type == "convbert" or getattr(text, "pruned_heads", None)
+    if unusual or not isinstance(count, int) or width % count:
+        raise InputError(
+            f"site=heads is not known for {name}, a {text.model_type} model whose attention is not "
+            "one number of equal heads. Give site= the name of a module"
+        )
+    return count
+
+
 def width_of(config: Any, name: str, *, of_output: bool = False) -> int:
     """Return the hidden size, or the output's width: OPT-350m projects, Reformer joins streams."""
     width = _size(config, name, "hidden_size")

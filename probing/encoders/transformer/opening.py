@@ -229,6 +229,7 @@ class Runner:
         self._whole, self.batch_size = whole, spec.batch_size
         self.wanted = wanted = representations[0]
         self.widths = [each.width // parts_of(each.pooling) for each in representations]
+        self.positions = [each.position for each in representations]
         self._spec, self._representations, self._device = spec, representations, device
         self._source = source = locate(spec, wanted.revision, wanted.base_revision or None)
         base_revision = source.base.revision if source.base else ""

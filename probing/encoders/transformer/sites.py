@@ -9,7 +9,7 @@ from typing import Any, NamedTuple
 
 from torch import Tensor, nn
 
-from probing.encoders.encoder_spec import RESIDUAL
+from probing.encoders.encoder_spec import HEADS, NEURONS, RESIDUAL
 from probing.encoders.transformer.loaded import left_as_found
 from probing.encoders.transformer.stack import (
     Batch,
@@ -38,6 +38,16 @@ _SUBLAYERS = {
         "albert_layers.0.ffn_output",
     ),
 }
+# The modules that read all heads side by side, and an MLP's hidden units after any gate.
+_READERS = {
+    HEADS: _SUBLAYERS["attention"],
+    NEURONS: (
+        *("mlp.down_proj", "mlp.dense_4h_to_h", "mlp.c_proj", "mlp.fc2", "mlp.fc_out", "mlp.Wo"),
+        *("ffn.down_proj", "ffn.lin2", "output.dense", "fc2", "layer.1.DenseReluDense.wo"),
+        *("feed_forward.down_proj", "feed_forward.w2", "feed_forward.value"),
+        "albert_layers.0.ffn_output",
+    ),
+}
 _SECOND_MLPS = ("shared_mlp", "residual_mlp", "shared_expert", "mlp_res")
 Change = Callable[[Tensor], Tensor]  # gives a new tensor, and leaves the one it is given alone
 
@@ -48,6 +58,7 @@ class Tap(NamedTuple):
     layer: int
     module: nn.Module | None = None
     in_block: bool = True
+    before: bool = False  # the module's input is meant, and not its output
 
 
 class _Enough(Exception):
@@ -72,16 +83,26 @@ def tap_at(stack: Stack, site: str, layer: int, *, final_norm: bool, model: Any)
 def taps_of(stack: Stack, site: str, model: Any) -> dict[int, Tap]:
     """Return the tap in each layer, for a path inside each block or the full name of one module."""
     inside = [dict(block.named_modules()) for block in stack.blocks]
-    paths = _SUBLAYERS.get(site, (site,))
+    paths, before = (_SUBLAYERS | _READERS).get(site, (site,)), site in _READERS
     found = [next((modules[each] for each in paths if each in modules), None) for modules in inside]
-    if taps := {n: Tap(n, module) for n, module in enumerate(found, 1) if module is not None}:
+    if taps := {n: Tap(n, m, before=before) for n, m in enumerate(found, 1) if m is not None}:
         _need_blocks(stack, f"site={site}")
-        if site == "mlp" and (more := [n for each in inside for n in _SECOND_MLPS if n in each]):
+        if site in ("mlp", NEURONS) and (
+            more := [n for each in inside for n in _SECOND_MLPS if n in each]
+        ):
             raise InputError(
-                f"the blocks of this model have a second MLP, {more[0]}, so site=mlp would be only "
-                "a part. Give site= the name of one module"
+                f"the blocks of this model have a second MLP, {more[0]}, so site={site} would be "
+                "only a part. Give site= the name of one module"
             )
         return taps
+    if before:
+        kind = (
+            "attention heads" if site == HEADS else "single MLP, as a mixture of experts has none"
+        )
+        raise InputError(
+            f"site={site} is not known for {model.config.model_type} models, whose blocks show no "
+            f"{kind}. Give site= the name of a module"
+        )
     named = _by_full_name(stack, model)
     if site in _SUBLAYERS or site not in named:
         known = [name for name in dict.fromkeys(n for each in inside for n in each) if name]
@@ -136,8 +157,13 @@ def _by_hooks(stack: Stack, wanted: set[Tap], batch: Batch) -> dict[Tap, Tensor 
 
         return see
 
-    before = [(block, enter_block) for block in dict.fromkeys(stack.blocks)]
-    after = [(tap.module, leave(tap)) for tap in wanted if tap.module is not None]
+    before: list[tuple[nn.Module, Watcher]] = [
+        (block, enter_block) for block in dict.fromkeys(stack.blocks)
+    ]
+    before += [(tap.module, leave(tap)) for tap in wanted if tap.module is not None and tap.before]
+    after = [
+        (tap.module, leave(tap)) for tap in wanted if tap.module is not None and not tap.before
+    ]
     with watching(before, after), suppress(_Enough):
         output = first_tensor(forward(stack.network, batch))
         if Tap(stack.depth) in wanted:
@@ -181,7 +207,7 @@ def _need_blocks(stack: Stack, option: str) -> None:
 
 
 def editable(stack: Stack, tap: Tap) -> Tap:
-    """Return the tap's place as the input of a block or the output of a module."""
+    """Return the tap's place as the input of a block, or the input or output of a module."""
     if not stack.chained:
         raise InputError(
             f"the layers of {type(stack.network).__name__} are not one module each, so they cannot "
@@ -241,9 +267,9 @@ def edited(
             return _changed(arguments, change), named
         return arguments, _changed(named, change)
 
-    def leave(_: nn.Module, __: Any, output: Any) -> Any:
+    def at_module(_: nn.Module, *given: Any) -> Any:
         at_tap = this_pass.entered == tap.layer or not tap.in_block
-        return _changed(output, change) if at_tap and applies() else None
+        return _changed(given[-1], change) if at_tap and applies() else None
 
     # Hooks come and go between other threads' turns, which put a model's hooks back as they were.
     hooks = ExitStack()
@@ -252,7 +278,11 @@ def edited(
             for block in dict.fromkeys(stack.blocks):
                 hooks.enter_context(block.register_forward_pre_hook(enter, with_kwargs=True))
             if tap.module is not None:
-                hooks.enter_context(tap.module.register_forward_hook(leave))
+                own = tap.module
+                register = (
+                    own.register_forward_pre_hook if tap.before else own.register_forward_hook
+                )
+                hooks.enter_context(register(at_module))
         yield
     finally:
         with one_at_a_time():

@@ -11,6 +11,7 @@ from typing import Any, NamedTuple
 import numpy as np
 import torch
 
+from probing.core.spec import POSITION
 from probing.corpus.chats import Chat
 from probing.encoders.reading import MAX_CHARACTERS, POOLED, Input, Vectors, Where, Words
 from probing.encoders.transformer.model_files import first_line
@@ -46,6 +47,8 @@ class TextReading:
         self._texts = [self._tokenize(text, where(at)) for at, text in enumerate(texts)]
         runner.load(zip(texts, (each.ids for each in self._texts), strict=True))
         self._fit_to_window(texts)
+        self._positions = [at for at in runner.positions if isinstance(at, int)]
+        self._check_positions()
         unknown = tokenizer.unk_token_id
         is_own = unknown not in (tokenizer.bos_token_id, tokenizer.eos_token_id)
         self.unknown_words = sum(unknown in each.ids for each in self._texts) if is_own else 0
@@ -60,6 +63,12 @@ class TextReading:
             by_site, places = schedule.read_trees(batch)
         else:
             by_site, places = schedule.read_padded([each.ids for each in texts])
+        if self._runner.wanted.pooling == POSITION:
+            picked = (
+                each[[own[text.text[at]] for own, text in zip(places, texts, strict=True)]]
+                for each, at in zip(by_site, self._positions, strict=True)
+            )
+            return [each.float().cpu().numpy() for each in picked]
         pooled = [
             own[each.pooled.start : each.pooled.stop]
             for own, each in zip(places, texts, strict=True)
@@ -149,6 +158,14 @@ class TextReading:
             verbose=False,
         )["input_ids"]
         return ids
+
+    def _check_positions(self) -> None:
+        shortest = min(range(len(self._texts)), key=lambda at: len(self._texts[at].text))
+        count = len(self._texts[shortest].text)
+        for position in (at for at in self._positions if not -count <= at < count):
+            raise InputError(
+                f"position {position} lies outside the {count} tokens of {self._where(shortest)}"
+            )
 
     def _fit_to_window(self, texts: Sequence[str]) -> None:
         wanted, limit, where = self._runner.wanted, self._runner.limit, self._where

@@ -9,7 +9,7 @@ from probing.core.examples import Examples
 from probing.core.spec import Representation
 from probing.encoders.cache import Features, cache_bytes, is_cached
 from probing.encoders.extraction import extract, load_features
-from probing.encoders.vectors import dense
+from probing.encoders.vectors import dense, is_sparse
 from probing.interventions.subject import Subject
 from probing.training.workload import OnDemand, Workload
 
@@ -17,17 +17,25 @@ InMemory = dict[tuple[str, Representation], Features]  # by the digest of the in
 
 
 class ArraySource:
-    """A caller's arrays, each of which is converted only while it is read."""
+    """A caller's arrays, each of which is converted only while it is read.
+
+    A map reads a few columns at a time, so with `keeps_sparse` a sparse one stays so.
+    """
 
     subject = None
 
-    def __init__(self, examples: Examples, given: Mapping[Representation, Any]) -> None:
-        self._given = given
+    def __init__(
+        self, examples: Examples, given: Mapping[Representation, Any], *, keeps_sparse: bool = False
+    ) -> None:
+        self._given, self._keeps_sparse = given, keeps_sparse
         self._workload = Workload(examples, {})  # its copies share the controls that it draws
 
     def load(self, representations: Sequence[Representation], device: str) -> Workload:
         wanted = {name: self._given[name] for name in representations}
-        return replace(self._workload, vectors=OnDemand(wanted, dense))
+        return replace(self._workload, vectors=OnDemand(wanted, self._table))
+
+    def _table(self, values: Any) -> Any:
+        return values if self._keeps_sparse and is_sparse(values) else dense(values)
 
     def disk(self, representation: Representation) -> tuple[str, int, bool]:
         return "", 0, True

@@ -12,6 +12,7 @@ from probing.report.overview import overview
 from probing.report.paper.criteria_section import criteria
 from probing.report.paper.equations import truth
 from probing.report.paper.training_section import training
+from probing.report.sections.accounts import accounts, further_accounts
 from probing.report.sections.amount import amount
 from probing.report.sections.controls import baselines, beyond, controls, erasure
 from probing.report.sections.errors import errors, trees
@@ -19,11 +20,9 @@ from probing.report.sections.layers import layers, mix, models
 from probing.report.sections.lead import main_chart
 from probing.report.sections.settings import methods, settings
 from probing.report.sections.transfer import transfer
-from probing.report.sections.use import accounts, use
 
 SECTIONS: list[Callable[[Findings], Section]] = [
     *(
-        use,
         transfer,
         beyond,
         erasure,
@@ -46,11 +45,11 @@ def document(findings: Findings, source: str = "") -> Document:
         raise InputError("there are no results to report")
     verdict, *details = answers.sentences(findings)
     wanted = (each for each in SECTIONS if findings.has_grid or each not in _OF_GRIDS)
-    shown = [use] if findings.only_intervenes else wanted
+    shown = [] if findings.has_own_lead else wanted
     sections = sorted((section(findings) for section in shown), key=lambda each: not each.leads)
     if told:  # its table takes the place of the probes' on the first screen
         probes = Section("Probes", "Where are the labels decodable?", "", [overview(findings)])
-        sections.insert(1, probes)
+        sections = [*further_accounts(findings), probes, *sections]
     answer = Answer(
         verdict=verdict,
         findings=[*details, *(section.takeaway for section in sections if section.takeaway)],
@@ -59,7 +58,7 @@ def document(findings: Findings, source: str = "") -> Document:
         warnings=findings.warnings,
         small_print=model_labelled(findings.names),
         flag=answers.flag(findings),
-        limit="" if told else DECODABLE_ONLY,
+        limit=told[0].limit if told else DECODABLE_ONLY,
     )
     read = source or f"{count(len(findings.all), 'fit')}."
     return Document(answer, [*sections, methods(findings, read)])

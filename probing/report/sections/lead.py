@@ -13,7 +13,7 @@ from probing.report.chart import Chart
 from probing.report.exhibits import Curve, Scores, curve_looks, curves_panel, dots_panel
 from probing.report.notes import model_labelled
 from probing.report.overview import baselines, easiest_control, row_name
-from probing.report.sections.use import accounts
+from probing.report.sections.accounts import accounts
 
 MOST_PANELS = 2  # on the first screen
 BY_LAYER = "Test scores by layer, each with the probe that has its lowest dev loss."

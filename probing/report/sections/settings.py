@@ -12,8 +12,8 @@ from probing.findings.standings import main_score
 from probing.grouping import group_by
 from probing.report import notes
 from probing.report.document import Advice, Block, Listing, Section
+from probing.report.sections.accounts import accounts
 from probing.report.sections.common import score_cells
-from probing.report.sections.use import accounts
 from probing.report.sheet import Cell, Sheet, Value
 
 _UNSCALED = re.compile("(, )?not standardised")
@@ -41,7 +41,9 @@ def methods(findings: Findings, read: str) -> Section:
     if results:
         blocks.append(notes.methods(results, findings.names, findings.units))
     else:
-        blocks.append(notes.without_probes(findings.interventions, findings.names))
+        blocks.append(
+            notes.without_probes([r for r in findings.all if not r.located], findings.names)
+        )
     blocks += notes.cut_short(results)
     bests = [row.best for row in findings.standings]
     seeds = {len(member.setting.seeds) for member in bests if is_stepped(member.fit)}

@@ -1,24 +1,27 @@
-"""Whether the model uses what is decodable: ablations, interchanges and dose-responses."""
+"""What leads a page in place of a table of probes: ablations, interchanges, doses and maps."""
 
 from probing.findings.findings import Findings
-from probing.report import ablation, dose_response, interchange
+from probing.report import ablation, dose_response, interchange, site_map
 from probing.report.account import Account
 from probing.report.document import Block, Section, folds
 
 
 def accounts(findings: Findings) -> list[Account]:
-    """Tell each intervention. The first one leads the page."""
+    """Tell each intervention and each map. The first one leads the page."""
     names = findings.names
     return [
         *(ablation.account(each, names, findings.units) for each in findings.profiles),
         *(interchange.account(each, names) for each in findings.interchanges),
         *(dose_response.account(each, names) for each in findings.responses),
+        *(site_map.account(each, names, findings.units) for each in findings.maps),
     ]
 
 
-def use(findings: Findings) -> Section:
-    parts: dict[str, list[Block]] = {}
+def further_accounts(findings: Findings) -> list[Section]:
+    """Return what the first screen leaves of the first account, and all of the others."""
+    sections: dict[tuple[str, str], dict[str, list[Block]]] = {}
     for at, each in enumerate(accounts(findings)):
         lead: list[Block] = [" ".join(each.sentences), each.chart, each.sheet] if at else []
+        parts = sections.setdefault(each.section, {})
         parts.setdefault(each.subject, []).extend([*lead, *each.details])
-    return Section("Use", "What did the intervention do?", "", folds(parts))
+    return [Section(*heading, "", folds(parts)) for heading, parts in sections.items()]

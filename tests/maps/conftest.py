@@ -1,0 +1,1 @@
+from tests.interventions.conftest import tiny_folder as tiny_folder

@@ -20,7 +20,8 @@ from pydantic import TypeAdapter, ValidationError
 from pydantic_core import to_json
 
 from probing.core.damage import DamagedLine, check_possible
-from probing.core.spec import Result, canonical, plain
+from probing.core.records import Result
+from probing.core.spec import canonical, plain
 from probing.errors import InputError
 from probing.files import publish
 

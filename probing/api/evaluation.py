@@ -12,8 +12,9 @@ from probing.api.data_sets import DataSet, checked
 from probing.api.results import Evaluation
 from probing.core.controls import CONTROLS
 from probing.core.examples import Examples, Ints
+from probing.core.records import Result
 from probing.core.solvers import SOLVERS
-from probing.core.spec import Fit, Optimizer, Probe, Result
+from probing.core.spec import Fit, Optimizer, Probe
 from probing.core.tasks import CONDITIONAL, TRIPLE
 from probing.corpus.cells import Column, Splits, cells
 from probing.corpus.dataset import Dataset, Groups

@@ -10,7 +10,7 @@ from pydantic import BaseModel, ConfigDict, Field
 
 from probing.cli.entry import CONFIG_PATH, friendly_errors
 from probing.cli.failures import plain_errors
-from probing.core.spec import Result
+from probing.core.records import Result
 from probing.errors import InputError
 from probing.files import expand_home
 from probing.store import Store

@@ -8,7 +8,8 @@ import torch
 
 from probing.core.examples import Examples, Ints
 from probing.core.objectives import Predictions
-from probing.core.spec import Fit, Result
+from probing.core.records import Result
+from probing.core.spec import Fit
 from probing.core.tasks import reads
 from probing.corpus.spans import Spanned
 from probing.corpus.written import Written

@@ -11,8 +11,9 @@ from typing import Protocol
 
 import numpy as np
 
+from probing.core.records import Result
 from probing.core.solvers import is_stepped
-from probing.core.spec import Result, trajectories
+from probing.core.spec import trajectories
 from probing.engine.estimate import STEP_OVERHEAD, UNLIMITED_STEPS, training_seconds
 from probing.engine.execute import Plan, pending, representations
 from probing.progress import LONG_SECONDS, in_words

@@ -2,7 +2,8 @@
 
 import math
 
-from probing.core.spec import SPLITS, OnlineCode, Result, Scores, SplitSummary
+from probing.core.records import OnlineCode, Result, Scores, SplitSummary
+from probing.core.spec import SPLITS
 from probing.core.tasks import TASKS, Task
 
 

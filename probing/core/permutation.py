@@ -22,7 +22,7 @@ from probing.core.measures import SMALL
 from probing.core.objectives import Objective, Predictions
 from probing.core.objectives.base import spread
 from probing.core.objectives.trees import Tree
-from probing.core.spec import Limit
+from probing.core.records import Limit
 from probing.core.streams import Stream
 
 SHUFFLES = 999

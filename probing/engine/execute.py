@@ -13,7 +13,8 @@ import numpy as np
 
 from probing.core.interventions import Intervention
 from probing.core.objectives.numbering import left_out_of_f1
-from probing.core.spec import Data, Fit, Representation, Result, digest
+from probing.core.records import Result
+from probing.core.spec import Data, Fit, Representation, digest
 from probing.core.tasks import TASKS, reads
 from probing.devices import tell_of_idle_gpu
 from probing.engine.checkpoints import claimed, clear_up

@@ -13,7 +13,8 @@ from probing.core.examples import Examples, Floats, Ints, Labels, dealt_blocks
 from probing.core.measures.ranking import log_odds
 from probing.core.objectives import OBJECTIVES, Outputs, Predictions, constant
 from probing.core.objectives.numbering import MAX_SCANNED, check_cells, left_out_of_f1
-from probing.core.spec import SPLITS, Data, Fit, Limit, OtherRows, Scores, Summary
+from probing.core.records import Limit, OtherRows, Scores, Summary
+from probing.core.spec import SPLITS, Data, Fit
 from probing.engine import learners
 from probing.engine.design import Design
 from probing.engine.question import TransferSet

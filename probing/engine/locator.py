@@ -14,8 +14,9 @@ from probing.core.interventions import FEWEST_CONTROLS
 from probing.core.maps import Located, Mapped, Numbers, Place
 from probing.core.objectives import OBJECTIVES
 from probing.core.permutation import FEW_GROUPS, Shuffling
+from probing.core.records import Result
 from probing.core.site_test import SiteTest
-from probing.core.spec import Fit, Result, content_hash, digest
+from probing.core.spec import Fit, content_hash, digest
 from probing.engine.execute import open_store
 from probing.engine.map_details import MOST_SITES, MapDetails, Tables
 from probing.engine.map_question import MapQuestion

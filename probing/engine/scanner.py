@@ -16,18 +16,9 @@ from probing.core.controls import CONTROLS
 from probing.core.examples import are_classes
 from probing.core.interventions import FEWEST_CONTROLS
 from probing.core.objectives import OBJECTIVES, Predictions
+from probing.core.records import Baseline, Conditioned, OtherRows, Procedure, Result, Scores, Stop
 from probing.core.solvers import is_stepped
-from probing.core.spec import (
-    Baseline,
-    Conditioned,
-    Fit,
-    OtherRows,
-    Procedure,
-    Representation,
-    Result,
-    Scores,
-    Stop,
-)
+from probing.core.spec import Fit, Representation
 from probing.core.tasks import counterpart, reads
 from probing.corpus.spans import Spanned
 from probing.encoders.cache import one_pass

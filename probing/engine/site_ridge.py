@@ -180,7 +180,10 @@ def standardised(table: Any) -> Tensor:
     values -= mean
     values -= values.mean(0)  # what rounding left of a large mean
     sizes = values.square().mean(0).sqrt_()
-    return values.mul_(torch.where(sizes > 1e-6 * mean.abs(), 1 / sizes, 0))
+    # A model rounds equal states differently in batches of other lengths, which may go with the
+    # labels. That rounding has the size of a usual column, also in one whose own value is near 0.
+    rounding = 1e-5 * mean.abs().clamp(min=mean.abs().median())
+    return values.mul_(torch.where(sizes > rounding, 1 / sizes, 0))
 
 
 def auroc(outputs: Tensor, positive: Any) -> Floats:

@@ -10,16 +10,8 @@ import numpy as np
 
 from probing.core.interventions import FEWEST_CONTROLS
 from probing.core.measures import LossUnit, per_nat
-from probing.core.spec import (
-    MATCHED,
-    OWN_BEHAVIOUR,
-    Ablated,
-    Data,
-    Fit,
-    Representation,
-    Result,
-    Scores,
-)
+from probing.core.records import OWN_BEHAVIOUR, Ablated, Result, Scores
+from probing.core.spec import MATCHED, Data, Fit, Representation
 from probing.core.tasks import LEAST_DRAWS
 from probing.findings import scores
 from probing.findings.intervals import (

@@ -8,7 +8,7 @@ import numpy as np
 
 from probing.core.examples import Floats
 from probing.core.interventions import FEWEST_CONTROLS, Steered
-from probing.core.spec import Result
+from probing.core.records import Result
 from probing.findings.intervals import SIGNIFICANT, UNKNOWN, Estimate, Tally, estimate
 
 COSTLY = 0.5  # nats a token of neutral text, from which a dose is said to damage the model

@@ -7,7 +7,8 @@ from typing import Any
 import pandas as pd
 
 from probing.core.measures import LossUnit
-from probing.core.spec import Data, Fit, Representation, Result
+from probing.core.records import Result
+from probing.core.spec import Data, Fit, Representation
 from probing.core.tasks import TASKS
 from probing.errors import InputError
 from probing.findings import intervention_tables, tables

@@ -8,7 +8,8 @@ import numpy as np
 
 from probing.core.examples import Floats
 from probing.core.interventions import DIFFERENCE, Intervention, Swapped
-from probing.core.spec import Data, Fit, Representation, Result
+from probing.core.records import Result
+from probing.core.spec import Data, Fit, Representation
 from probing.findings.intervals import (
     SIGNIFICANT,
     UNKNOWN,

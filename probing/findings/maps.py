@@ -11,7 +11,7 @@ import pandas as pd
 
 from probing.core.examples import Floats
 from probing.core.maps import Curve, Located, Mapped, Place
-from probing.core.spec import Result
+from probing.core.records import Result
 from probing.findings.intervals import SIGNIFICANT, Estimate, Tally, contrast, estimate
 from probing.findings.scans import Scanned
 from probing.findings.standings import main_score

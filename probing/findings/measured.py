@@ -8,8 +8,8 @@ import numpy as np
 
 from probing.core.measures import MEASURES, NEGLIGIBLE, LossUnit, Measure
 from probing.core.permutation import FEW_GROUPS
+from probing.core.records import Limit, Result, Scores
 from probing.core.solvers import is_stepped
-from probing.core.spec import Limit, Result, Scores
 from probing.core.tasks import CONDITIONAL
 from probing.findings.intervals import (
     SIGNIFICANT,

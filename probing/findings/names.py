@@ -6,8 +6,9 @@ from dataclasses import fields, replace
 from functools import partial
 from typing import Any, TypeVar
 
+from probing.core.records import Result
 from probing.core.solvers import SOLVERS, is_stepped
-from probing.core.spec import ADAM, MLP, Data, Fit, Optimizer, Probe, Representation, Result
+from probing.core.spec import ADAM, MLP, Data, Fit, Optimizer, Probe, Representation
 from probing.findings.models import models_of, place
 from probing.findings.settings import Draw, Setting
 from probing.findings.text import joined, layer_runs

@@ -5,7 +5,8 @@ from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Literal
 
-from probing.core.spec import Conditioned, Fit, OtherRows, Procedure, Result, Scores
+from probing.core.records import Conditioned, OtherRows, Procedure, Result, Scores
+from probing.core.spec import Fit
 from probing.findings.intervals import SIGNIFICANT, Estimate, p_above_zero
 from probing.findings.measured import Measured
 from probing.findings.settings import Setting

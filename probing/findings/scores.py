@@ -10,7 +10,7 @@ from scipy.special import ndtri
 
 from probing.core.measures import Measure
 from probing.core.objectives.classes import log_prior
-from probing.core.spec import Result, Scores, Statistic, Summary
+from probing.core.records import Result, Scores, Statistic, Summary
 from probing.findings.intervals import (
     SIGNIFICANT,
     Estimate,

@@ -11,8 +11,9 @@ from math import inf
 from statistics import fmean
 from typing import NamedTuple
 
+from probing.core.records import Result, Summary
 from probing.core.solvers import SOLVERS
-from probing.core.spec import Fit, Representation, Result, Summary, digest, plain
+from probing.core.spec import Fit, Representation, digest, plain
 from probing.core.tasks import CONDITIONAL, CONTROL_TASKS, TASKS, TRIPLE, counterpart
 from probing.findings.models import natural
 from probing.grouping import group_by

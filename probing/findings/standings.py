@@ -9,7 +9,8 @@ from statistics import fmean
 from typing import Literal
 
 from probing.core.measures import MEASURES, SMALL
-from probing.core.spec import Data, Limit, Representation
+from probing.core.records import Limit
+from probing.core.spec import Data, Representation
 from probing.findings.groups import Group, best, by_model, equally_tuned
 from probing.findings.intervals import SIGNIFICANT, Estimate, jointly
 from probing.findings.measured import Measured

@@ -10,8 +10,9 @@ from typing import Any
 import pandas as pd
 
 from probing.core.measures import CRITERIA, MEASURES, LossUnit, per_nat
+from probing.core.records import Result, Scores
 from probing.core.solvers import SOLVERS, STRENGTHS, is_stepped
-from probing.core.spec import Fit, Representation, Result, Scores
+from probing.core.spec import Fit, Representation
 from probing.core.tasks import CONTROL_TASKS, TASKS
 from probing.findings.groups import is_comparable
 from probing.findings.intervals import Estimate

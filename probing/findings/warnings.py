@@ -8,8 +8,9 @@ from typing import NamedTuple
 
 from probing.core.interventions import FEWEST_CONTROLS
 from probing.core.measures import MEASURES, LossUnit, per_nat
+from probing.core.records import OWN_BEHAVIOUR, Result
 from probing.core.solvers import SOLVERS
-from probing.core.spec import OWN_BEHAVIOUR, Data, Representation, Result
+from probing.core.spec import Data, Representation
 from probing.core.tasks import TASKS
 from probing.findings.ablations import SHUFFLED, Profile, layers_of, subject
 from probing.findings.groups import Group, best

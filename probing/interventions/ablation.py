@@ -12,7 +12,8 @@ from torch import Tensor
 
 from probing.core.examples import Examples, Floats, Ints
 from probing.core.objectives import OBJECTIVES
-from probing.core.spec import Ablated, Fit, Representation, Result, Split
+from probing.core.records import Ablated, Result
+from probing.core.spec import Fit, Representation, Split
 from probing.encoders.extraction import model_reading
 from probing.encoders.reading import ModelReading, Words
 from probing.encoders.transformer.lower_blocks import LowerBlocks, blocks_to_skip

@@ -11,7 +11,7 @@ from torch import Tensor
 from torch.nn.functional import cross_entropy
 
 from probing.core.examples import Floats
-from probing.core.spec import OWN_BEHAVIOUR
+from probing.core.records import OWN_BEHAVIOUR
 from probing.encoders.reading import Input
 from probing.encoders.transformer.configs import is_decoder
 from probing.encoders.transformer.lower_blocks import LowerBlocks

@@ -7,8 +7,9 @@ import torch
 from torch import Tensor
 
 from probing.core.examples import Examples, Floats, Ints
+from probing.core.records import Scores
 from probing.core.solvers import SOLVERS
-from probing.core.spec import Data, Fit, Probe, Representation, Scores
+from probing.core.spec import Data, Fit, Probe, Representation
 from probing.core.streams import Stream
 from probing.interventions.meaningless import labels_like, likeness, unlike
 from probing.training.options import TrainerOptions

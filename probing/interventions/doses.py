@@ -12,7 +12,8 @@ from torch import Tensor
 
 from probing.core.examples import Floats, Ints, dealt_blocks
 from probing.core.interventions import Dosed, Steered
-from probing.core.spec import Fit, Result, SplitSummary, Summary
+from probing.core.records import Result, SplitSummary, Summary
+from probing.core.spec import Fit
 from probing.encoders.encoder_spec import TextEncoderSpec
 from probing.encoders.extraction import model_reading
 from probing.encoders.texts import lay_out

@@ -12,8 +12,9 @@ import torch
 from torch import Tensor
 
 from probing.core.examples import Examples
+from probing.core.records import Scores
 from probing.core.solvers import SOLVERS, default_solver
-from probing.core.spec import Data, Fit, Probe, Representation, Scores
+from probing.core.spec import Data, Fit, Probe, Representation
 from probing.training.inputs import Gathered, standardised
 from probing.training.options import TrainerOptions
 from probing.training.outcome import Session

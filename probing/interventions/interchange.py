@@ -13,7 +13,8 @@ from torch import Tensor
 from probing.core.examples import Examples, Floats, Ints
 from probing.core.interventions import Sums, Swapped
 from probing.core.objectives import OBJECTIVES
-from probing.core.spec import Fit, Representation, Result, Split
+from probing.core.records import Result
+from probing.core.spec import Fit, Representation, Split
 from probing.core.streams import Stream
 from probing.encoders.encoder_spec import TextEncoderSpec
 from probing.encoders.extraction import model_reading

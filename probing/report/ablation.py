@@ -5,7 +5,7 @@ from math import isnan
 
 from probing.core.interventions import FEWEST_CONTROLS
 from probing.core.measures import LossUnit, per_nat
-from probing.core.spec import OWN_BEHAVIOUR
+from probing.core.records import OWN_BEHAVIOUR
 from probing.findings.ablations import BY_FORM, SHUFFLED, Effect, Profile, layers_of, subject
 from probing.findings.names import Names
 from probing.findings.text import count, heading, joined, number, runs, span, with_interval

@@ -3,7 +3,7 @@
 from collections.abc import Iterator, Sequence
 from math import isnan
 
-from probing.core.spec import OWN_BEHAVIOUR
+from probing.core.records import OWN_BEHAVIOUR
 from probing.findings.doses import COSTLY, Doses
 from probing.findings.names import Names
 from probing.findings.text import clipped, count, joined, layer_runs, number, span, with_interval

@@ -4,8 +4,9 @@ from collections.abc import Collection, Iterable, Sequence
 from dataclasses import replace
 
 from probing.core.objectives import OBJECTIVES
+from probing.core.records import Result
 from probing.core.solvers import SOLVERS, is_stepped
-from probing.core.spec import Data, Fit, Representation, Result
+from probing.core.spec import Data, Fit, Representation
 from probing.findings.models import place
 from probing.findings.names import Names, budget_name, further_fields, shape_name
 from probing.findings.tables import still_improving

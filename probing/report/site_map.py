@@ -1,6 +1,7 @@
 """A map as it is told: which sites hold the labels, how many suffice, and how sure that is."""
 
 from collections.abc import Iterator
+from dataclasses import replace
 from math import nan
 
 import pandas as pd
@@ -29,6 +30,7 @@ from probing.report.sheet import Cell, Sheet, Value
 _ROWS = 10  # of the strongest sites, in the table
 _DOTS = 25  # of the strongest neurons in each layer, in the figure
 _NUMBERED = 8  # columns; a matrix with more has no room for its numbers
+_SMALL_MAP = 200  # tiles; more are hard to read beside the answer
 _EXPLAINED = "share of the labels' variance explained"
 
 
@@ -38,7 +40,10 @@ def account(found: SiteMap, names: Names, units: LossUnit) -> Account:
         "the checkpoints" if located.by == "step" else "these vectors"
     )
     model += names.on(found.result.fit.data)
+    chart = _chart(found, model)
+    is_large = any(isinstance(p, Matrix) and len(p.tiles) > _SMALL_MAP for p in chart.panels)
     details: list[Block] = [
+        *([replace(chart, name="map at full size")] if is_large else []),
         _concentration_chart(found, model),
         *(_crossing_chart(found, each, model) for each in located.crossings),
         _texts_sheet(found),
@@ -46,7 +51,7 @@ def account(found: SiteMap, names: Names, units: LossUnit) -> Account:
     ]
     return Account(
         model, [_verdict(found, model), *_findings(found, units)], _sheet(found),
-        _chart(found, model), details, _method(found, model),
+        chart, details, _method(found, model),
         section=("Sites", "What else is known of the best sites?"), limit=DECODABLE_ONLY,
     )  # fmt: skip
 

@@ -7,7 +7,7 @@ from statistics import fmean
 import pandas as pd
 
 from probing.core.measures import CRITERIA, MEASURES, LossUnit, per_nat
-from probing.core.spec import Result
+from probing.core.records import Result
 from probing.core.tasks import TASKS
 from probing.findings.findings import Findings
 from probing.findings.measured import Measured

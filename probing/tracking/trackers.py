@@ -12,8 +12,9 @@ from statistics import fmean
 from typing import TYPE_CHECKING, Any
 
 from probing.core.measures import CRITERIA, MEASURES
+from probing.core.records import Result, Scores
 from probing.core.solvers import STRENGTHS
-from probing.core.spec import Fit, Result, Scores
+from probing.core.spec import Fit
 from probing.tracking.runs import LoggerSpec, open_run, tolerated
 
 if TYPE_CHECKING:

@@ -6,7 +6,8 @@ from pathlib import Path
 
 from torch import Tensor
 
-from probing.core.spec import Fit, Scores, Stop
+from probing.core.records import Scores, Stop
+from probing.core.spec import Fit
 from probing.training.options import TrainerOptions
 
 # Told the step, and the dev scores there by one fit of each trajectory that was measured.

@@ -16,16 +16,8 @@ import torch
 from torch import Tensor
 
 from probing.core.objectives import OBJECTIVES
-from probing.core.spec import (
-    Fit,
-    OnlineCode,
-    Representation,
-    Result,
-    Stop,
-    content_hash,
-    digest,
-    plain,
-)
+from probing.core.records import OnlineCode, Result, Stop
+from probing.core.spec import Fit, Representation, content_hash, digest, plain
 from probing.core.tasks import TASKS, reads
 from probing.encoders.vectors import Tokens
 from probing.torch_state import plain_torch

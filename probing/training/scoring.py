@@ -17,8 +17,9 @@ from probing.core.measures.trees import parses
 from probing.core.objectives import OBJECTIVES, Objective, Outputs, Predictions
 from probing.core.objectives.numbering import left_out_of_f1
 from probing.core.permutation import SHUFFLES, Shuffling, p_value, prediction_evidence
+from probing.core.records import Scores, SplitSummary, Statistic, Summary, Truth
 from probing.core.solvers import is_stepped
-from probing.core.spec import Data, Fit, Scores, SplitSummary, Statistic, Summary, Truth
+from probing.core.spec import Data, Fit
 from probing.core.tasks import TASKS
 from probing.training.inputs import Table, rows_at_once
 from probing.training.probes import make_network

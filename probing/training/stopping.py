@@ -5,7 +5,7 @@ from dataclasses import dataclass, field
 
 from torch import Tensor
 
-from probing.core.spec import Scores, Stop
+from probing.core.records import Scores, Stop
 
 
 @dataclass(frozen=True)

@@ -15,7 +15,8 @@ from probing.core.examples import Floats, Ints, Labels
 from probing.core.objectives import OBJECTIVES, Objective, Outputs
 from probing.core.objectives.trees import PLACE
 from probing.core.permutation import Shuffling, VectorTest
-from probing.core.spec import Fit, Limit, Representation
+from probing.core.records import Limit
+from probing.core.spec import Fit, Representation
 from probing.core.tasks import TASKS, reads
 from probing.encoders.vectors import Tokens
 from probing.training.inputs import (

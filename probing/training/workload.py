@@ -7,7 +7,8 @@ from typing import Any, Self, TypeVar
 
 from probing.core.controls import Posterior
 from probing.core.examples import Examples, Ints, Labels
-from probing.core.spec import SPLITS, Limit, Representation
+from probing.core.records import Limit
+from probing.core.spec import SPLITS, Representation
 from probing.encoders.cache import Features
 from probing.encoders.vectors import Held
 

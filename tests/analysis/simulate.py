@@ -6,19 +6,8 @@ from math import inf, log, log2
 
 import numpy as np
 
-from probing.core.spec import (
-    Data,
-    Fit,
-    OnlineCode,
-    Optimizer,
-    Probe,
-    Representation,
-    Result,
-    Scores,
-    SplitSummary,
-    Summary,
-    Truth,
-)
+from probing.core.records import OnlineCode, Result, Scores, SplitSummary, Summary, Truth
+from probing.core.spec import Data, Fit, Optimizer, Probe, Representation
 from probing.core.tasks import counterpart
 from probing.report.document import pruned, unfolded
 from probing.report.paper.table_1 import correlations_table

@@ -8,7 +8,7 @@ import pytest
 from sklearn import metrics
 
 import probing
-from probing.core.spec import Truth
+from probing.core.records import Truth
 from probing.findings import analyse
 from probing.report import answers, terminal
 from probing.report.chart import Chart, Look, Matrix

@@ -3,7 +3,7 @@ from math import log
 
 import pytest
 
-from probing.core.spec import Scores, Truth
+from probing.core.records import Scores, Truth
 from probing.findings import analyse
 from probing.report.chart import Chart
 from probing.report.paper.equations import information_rows, regret_rows, truth_rows

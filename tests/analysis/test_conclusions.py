@@ -7,7 +7,7 @@ import numpy as np
 import pytest
 from scipy import stats
 
-from probing.core.spec import Scores
+from probing.core.records import Scores
 from probing.core.tasks import counterpart
 from probing.findings import analyse
 from probing.findings.intervals import Estimate, Tally, estimate, within

@@ -6,7 +6,8 @@ from math import inf, log, log2
 import pandas as pd
 import pytest
 
-from probing.core.spec import OnlineCode, Optimizer, Probe
+from probing.core.records import OnlineCode
+from probing.core.spec import Optimizer, Probe
 from probing.core.tasks import counterpart
 from probing.findings import analyse
 from probing.report.terminal import settings_table, summary

@@ -5,7 +5,7 @@ import numpy as np
 import pytest
 from scipy import stats
 
-from probing.core.spec import Scores
+from probing.core.records import Scores
 from probing.findings import analyse
 from probing.findings.intervals import Tally, contrast, estimate
 from tests.analysis.simulate import BERT, ENGLISH, recipe, result, scores, simulate, triple

@@ -119,6 +119,13 @@ def test_rows_that_drift_along_the_file_get_no_verdict_until_their_order_is_said
     assert probing.locate(vectors, topic == 1, groups=False, **QUICK).decodable
 
 
+def test_rounding_that_goes_with_the_labels_is_no_finding():
+    random, labels = np.random.default_rng(0), np.arange(200) % 2
+    same = random.normal(size=(3, 16)) * np.geomspace(1, 1e-3, 16)
+    vectors = same + 1e-7 * labels[:, None, None] * random.normal(size=same.shape)
+    assert not probing.locate(vectors, labels, by="position", groups=False, **QUICK).decodable
+
+
 def test_it_tells_a_few_neurons_from_a_direction_that_is_spread_over_all():
     random = np.random.default_rng(0)
     vectors = random.normal(size=(800, 64))

@@ -10,7 +10,8 @@ import pytest
 import torch
 from submitit.core.job_environment import SignalHandler
 
-from probing.core.spec import Probe, Scores, Statistic
+from probing.core.records import Scores, Statistic
+from probing.core.spec import Probe
 from probing.training.options import TrainerOptions
 from probing.training.solvers.minibatch import Checkpoint
 from tests.blobs import assert_same, fit, train

@@ -3,7 +3,7 @@ import math
 import pytest
 import torch
 
-from probing.core.spec import Scores
+from probing.core.records import Scores
 from probing.training.stopping import Snapshot, Stopping
 from tests.blobs import assert_same, blobs, fit, train
 

@@ -9,7 +9,7 @@ from probing.core.examples import Floats, Ints
 from probing.core.measures.measure import Computed, Measure, by_block, jackknife
 from probing.core.objectives import Predictions
 from probing.core.objectives.trees import PUNCTUATION, Tree, TreeDepth, TreeDistance, sentences_of
-from probing.core.spec import Parse
+from probing.core.records import Parse
 
 SHORTEST, LONGEST = 5, 50  # words, of the sentences whose correlations count
 DRAWN, DRAWN_WORDS = 3, range(8, 15)

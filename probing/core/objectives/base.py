@@ -9,7 +9,8 @@ import numpy as np
 from numpy.typing import NDArray
 
 from probing.core.examples import Examples, Floats, Labels
-from probing.core.spec import SPLITS, Split, SplitSummary, Summary
+from probing.core.records import SplitSummary, Summary
+from probing.core.spec import SPLITS, Split
 
 if TYPE_CHECKING:
     from torch import Tensor

@@ -10,7 +10,8 @@ from numpy.typing import NDArray
 from probing.core.examples import Examples, Floats, Ints, Labels
 from probing.core.objectives.base import Objective, Outputs, Predictions, summarise
 from probing.core.objectives.numbering import class_array, number
-from probing.core.spec import Split, Summary
+from probing.core.records import Summary
+from probing.core.spec import Split
 
 if TYPE_CHECKING:
     from torch import Tensor

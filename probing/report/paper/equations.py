@@ -5,7 +5,7 @@ from math import log, nan
 from statistics import fmean
 
 from probing.core.measures import MEASURES, LossUnit, per_nat
-from probing.core.spec import Truth
+from probing.core.records import Truth
 from probing.core.tasks import CONTROL_TASKS
 from probing.findings.choice import picks_of
 from probing.findings.findings import Findings

@@ -4,7 +4,7 @@ from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from math import ceil
 
-from probing.core.spec import Parse
+from probing.core.records import Parse
 from probing.findings.findings import Findings
 from probing.findings.names import is_callers, recipe_name
 from probing.findings.scores import scores_of

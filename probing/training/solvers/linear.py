@@ -9,7 +9,8 @@ import torch
 from torch import Tensor
 from torch.nn.functional import linear
 
-from probing.core.spec import Fit, Stop
+from probing.core.records import Stop
+from probing.core.spec import Fit
 from probing.grouping import group_by
 from probing.training.inputs import Table
 from probing.training.outcome import Outcome, Session

@@ -21,7 +21,8 @@ from pytorch_lightning.utilities.exceptions import SIGTERMException
 from pytorch_lightning.utilities.seed import isolate_rng
 from tqdm import tqdm
 
-from probing.core.spec import Fit, Limit, Parse, Scores, Statistic, Truth
+from probing.core.records import Limit, Parse, Scores, Statistic, Truth
+from probing.core.spec import Fit
 from probing.files import publish
 from probing.training.bank import Bank
 from probing.training.data import ProbeData

@@ -34,10 +34,7 @@ from probing.training.workers import Workers, numpy_on_one_thread
 
 log = logging.getLogger(__name__)
 
-_SCORES = Limit, Parse, Scores, Statistic, Truth
-_STORED: list[Any] = [Outcome, Snapshot, Stopping, *_SCORES]
-# A pickle names each class by its module, which for these may be the package itself.
-_STORED += [(kind, f"probing.core.spec.{kind.__name__}") for kind in _SCORES]
+_STORED: list[Any] = [Outcome, Snapshot, Stopping, Limit, Parse, Scores, Statistic, Truth]
 
 
 class Checkpoint(Callback):

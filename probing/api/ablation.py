@@ -25,7 +25,7 @@ from probing.corpus.confounds import Confound
 from probing.corpus.dataset import Dataset, Groups
 from probing.corpus.repeats import identities, with_repeats
 from probing.encoders.description import all_layers, describe, site_size, spaced_for
-from probing.encoders.encoder_spec import EncoderSpec, TextEncoderSpec
+from probing.encoders.encoder_spec import RESIDUAL, EncoderSpec, TextEncoderSpec
 from probing.encoders.extraction import check_words
 from probing.encoders.texts import as_texts
 from probing.engine.execute import Plan, execute
@@ -105,7 +105,7 @@ def ablate(
     parts = None if splits is None else split_of_each(splits, len(inputs), index)
     listed, encoder = (list, tuple, np.ndarray), Encoder.of(model, reading)
     by, chosen = _chosen_sites(sites, layers)
-    encoder = replace(encoder, site=site_for(by, encoder.site)) if by else encoder
+    encoder = replace(encoder, site=_site_of(sites, by, encoder.site)) if by else encoder
     of_words = any(isinstance(each, listed) and not is_chat(each) for each in inputs)
     read = _sentences if of_words else _texts
     data, source, positions, confounds = read(
@@ -145,6 +145,8 @@ def _chosen_sites(sites: Any, layers: Wanted) -> tuple[By | None, dict[int, set[
     """Return whether some sites are heads or neurons, and their numbers in each layer."""
     if sites is None:
         return None, {}
+    is_row = isinstance(sites, pd.Series | Mapping) and all(map(np.isscalar, dict(sites).values()))
+    sites = {name: [value] for name, value in dict(sites).items()} if is_row else sites
     table = pd.DataFrame(sites) if isinstance(sites, pd.DataFrame | Mapping) else pd.DataFrame()
     kinds: list[By] = [kind for kind in ("head", "neuron") if kind in table]
     columns = table.reindex(columns=["layer", *kinds])
@@ -154,6 +156,14 @@ def _chosen_sites(sites: Any, layers: Wanted) -> tuple[By | None, dict[int, set[
         raise InputError("sites names its own layers, so leave out layers=")
     by_layer = group_by(columns.to_numpy().tolist(), lambda row: int(row[0]))
     return kinds[0], {layer: {number for _, number in own} for layer, own in by_layer.items()}
+
+
+def _site_of(sites: Any, by: By, given: str) -> str:
+    """Return the module whose units some sites are. A map's table of neurons names it."""
+    named = {*map(str, np.atleast_1d(sites["site"]))} if "site" in sites else set()
+    if len(named | {given} - {RESIDUAL}) > 1:
+        raise InputError(f"sites and site= must name one module, not {sorted({*named, given})}")
+    return named.pop() if named else site_for(by, given)
 
 
 def _only(whole: Representation, chosen: Mapping[int, set[int]], size: int) -> Representation:

@@ -98,7 +98,7 @@ def interchange(
     )
     columns = named_columns(
         base=base, source=source, labels=labels, source_labels=source_labels, groups=groups,
-        splits=splits,
+        splits=splits, answers=answers if getattr(answers, "ndim", 0) == 2 else None,
     )  # fmt: skip
     index, bases = shared_index(dict(columns)), as_texts("base", base)
     texts = [*bases, *as_texts("source", source, len(bases))]

@@ -113,12 +113,12 @@ def locate(
     if isinstance(labels, Mapping):
         raise InputError("locate takes one column of labels; call it for each")
     given, index = checked(
-        DataSet(inputs, labels, None if groups is False else groups, spans, splits), beyond=beyond
+        DataSet(inputs, labels, None if groups is False else groups, spans, splits),
+        beyond=beyond,
+        positions=regions,
     )
-    total, name = (
-        len(cells("labels", labels, wide=True)),
-        str(getattr(labels, "name", None) or "labels"),
-    )
+    total = len(cells("labels", labels, wide=True))
+    name = str(getattr(labels, "name", None) or "labels").encode(errors="replace").decode()
     arrays, count = ({}, 0) if encoders else map_arrays(inputs, total, by, settings.heads)
     keys = chosen_keys(layers, list(arrays), "inputs") if arrays else ()
     dataset = Dataset.of(
@@ -132,7 +132,8 @@ def locate(
     # The vectors go to the disk in any case, so that memory does not grow with the map.
     with TemporaryDirectory(ignore_cleanup_errors=True) as scratch, last_model_kept():
         if encoders:
-            encoders = [replace(each, site=site_for(by, each.site)) for each in encoders]
+            if by != "neuron" or "site" not in reading:  # which may ask for the residual stream
+                encoders = [replace(each, site=site_for(by, each.site)) for each in encoders]
             sites = text_sites(
                 dataset, given.inputs, layers, name, encoders, {}, spill=Path(scratch)
             )
@@ -158,13 +159,11 @@ def locate(
             settings.shuffles, settings.seed, embeddings=sites.embeddings, texts=sites.texts,
             beyond=dataset.confounds(beyond),
         )  # fmt: skip
-        question = MapQuestion(by, bands, scan, settings.top)
+        question = MapQuestion(by, bands, scan, settings.top, tuple(dataset.rows.classes))
         locator = Locator(question, options, root, settings.steering_controls)
         results = execute(Plan(bands[0].site.source, question.fits, options, root, scanner=locator))
-        table, probes = (
-            predictions_table(locator.scanner, dataset, index),
-            (locator.probe, locator.scanner.probe),
-        )
+        table = predictions_table(locator.scanner, dataset, index)
+        probes = locator.probe, locator.scanner.probe
     found = Locations(analyse(results, predictions={question.answer.key: table}), *probes)
     for each in probes:
         each.classes, each.p_value = dataset.rows.classes, found.p_value

@@ -48,6 +48,8 @@ def map_arrays(inputs: Any, rows: int, by: By, heads: int | None) -> tuple[Array
     if not isinstance(inputs, Mapping):
         if any(isinstance(each, str) for each in inputs[:1]):
             raise InputError('inputs holds texts, so name a model to read them: model="gpt2"')
+        if isinstance(inputs, list | tuple) and len({np.shape(as_array(e)) for e in inputs}) > 1:
+            raise InputError(f"by={by!r} needs as many {by}s in every row, as {shape}")
         inputs = dict(enumerate(inputs)) if np.ndim(as_array(inputs[:1])) == 4 else {None: inputs}
     shapes = {np.shape(as_array(each))[1:] for each in inputs.values()}
     if len(shapes) != 1 or len(first := shapes.pop()) != 2:
@@ -128,7 +130,7 @@ def _in_row(subject: str, row: int, why: str) -> InputError:
 
 def _span(subject: str, row: int, text: str, given: Any) -> Any:
     """Return a region's offsets. Given as words, it is where the text has them just once."""
-    if not isinstance(given, str):
+    if not isinstance(given, str) or not isinstance(text, str):  # a chat is refused later
         return given
     found = [*re.finditer(rf"(?<!\w){re.escape(given)}(?!\w)", text)]
     found = found or [*re.finditer(re.escape(given), text)]

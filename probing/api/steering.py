@@ -16,7 +16,7 @@ from probing.core.examples import Floats
 from probing.core.interventions import FEWEST_CONTROLS, Intervention
 from probing.core.objectives.numbering import number
 from probing.core.spec import Data, Fit, Representation, content_hash, digest
-from probing.corpus.cells import Column, cells, complete
+from probing.corpus.cells import Column, cells, complete, shared_index
 from probing.devices import Device, resolve_device
 from probing.encoders.description import describe, dtype_of
 from probing.encoders.encoder_spec import TextEncoderSpec
@@ -94,6 +94,7 @@ def dose_response(
         behaviour = as_answers("behaviour, unless it is a function,", behaviour)
     if not any(settings.strengths):
         raise InputError(f"strengths={strengths!r} has no dose but 0")
+    shared_index({"texts": texts, "groups": groups})
     step = step_of(probe, label)
     spec, place = _place(probe, model, layer, device, reading)
     inputs, related = as_texts("texts", texts), np.arange(len(cells("texts", texts)))

@@ -90,7 +90,7 @@ def parser() -> argparse.ArgumentParser:
     add("--device", default="cpu", help="cpu (the default), gpu, cuda:1 or mps")
     add(
         "--site",
-        default="residual",
+        default=argparse.SUPPRESS,
         help="residual (the default), attention, mlp, heads, neurons or a module",
     )
     add("--no-final-norm", dest="final_norm", action="store_false", help="for the last layer")

@@ -112,6 +112,9 @@ class Part:
     def columns(self) -> list[int]:
         return [number * self.size + at for number in self.numbers for at in range(self.size)]
 
+    def __str__(self) -> str:
+        return ", ".join(map(str, self.numbers))
+
 
 @dataclass(frozen=True)
 class Representation:

@@ -15,7 +15,7 @@ from probing.core.maps import Located, Mapped, Numbers, Place
 from probing.core.objectives import OBJECTIVES
 from probing.core.permutation import FEW_GROUPS, Shuffling
 from probing.core.records import Result
-from probing.core.site_test import SiteTest
+from probing.core.site_test import NO_EVIDENCE, SiteTest
 from probing.core.spec import Fit, content_hash, digest
 from probing.engine.execute import open_store
 from probing.engine.map_details import MOST_SITES, MapDetails, Tables
@@ -23,7 +23,8 @@ from probing.engine.map_question import MapQuestion
 from probing.engine.scanner import Scanner, read_sites
 from probing.engine.site_ridge import SiteRidge, auroc
 from probing.errors import InputError
-from probing.findings.maps import corrected
+from probing.findings.intervals import SIGNIFICANT
+from probing.findings.maps import SiteMap, corrected
 from probing.progress import progress_bar
 from probing.torch_state import plain_torch
 from probing.training.options import TrainerOptions, device_name
@@ -72,12 +73,10 @@ class Locator:
     @cached_property
     def probe(self) -> TrainedProbe:
         """The probe on the best sites together."""
-        located = self.result(self.question.answer).located
-        assert located is not None
-        alone = len(located.kept) == 1
-        probe = (
-            self.scanner if alone else self._scanner([located.kept] * len(self._rankings))
-        ).probe
+        found = SiteMap(self.result(self.question.answer), self._maps)
+        kept = found.located.kept
+        probe = (self._scanner([kept] * len(self._rankings)) if kept[1:] else self.scanner).probe
+        probe.p_value, probe.classes = found.p_value, self.question.classes or probe.classes
         if self._root:
             probe.save(probe_path(self._root, self.question.answer))
         return probe
@@ -111,10 +110,12 @@ class Locator:
         for table in self._tables.in_chunks(at, ridge.targets.shape[1]):
             hashes.append(content_hash(table.numpy()))
             tested = self._evidence(fit, table, size)
-            evidence.append(tested[:, 0].copy())
             null.append(tested[:, 1:].max(0))
             found = ridge.scores(table, size)
             inner.append(found.inner)
+            # The test reads all rows. A site whose probe fails on a test split is still not found.
+            counts = fit.data.tests_folds or ridge.agree(found.outputs)
+            evidence.append(np.where(counts, tested[:, 0], NO_EVIDENCE))
             scores["explained"].append(ridge.explained(found.outputs))
             if ridge.is_plain_classes:
                 scores["accuracy"].append(ridge.accuracy(found.outputs))
@@ -155,10 +156,13 @@ class Locator:
     def _rankings(self) -> list[list[Place]]:
         """The best sites of the whole map on each round's training rows, and then finally."""
         by_round = zip(*(each.leaders for each in self._maps), strict=True)
-        scored = (
+        scored = [
             sorted((-score, band, at) for band, own in enumerate(bands) for at, score in own)
             for bands in by_round
-        )
+        ]
+        if self.question.scan.data.tests_folds:  # the final choice may know all rows' p-values
+            p_values = corrected(self._maps)
+            scored[-1].sort(key=lambda each: p_values[each[1]][each[2]] > SIGNIFICANT)
         return [[(band, at) for _, band, at in own[:MOST_SITES]] for own in scored]
 
     def _located(self) -> Result:
@@ -166,13 +170,13 @@ class Locator:
         found = scanner.result(scanner.question.answer)
         assert found.test and found.procedure
         details = MapDetails(question, self._tables, self._ridge, self._maps, self._rankings)
-        curves, suffice, most_useful = details.concentration()
+        suffice, most_useful = details.how_many()
         first = question.bands[0].site
         located = Located(
             question.by, "" if question.by == "step" else first.model or "",
             tuple(each.name for each in question.scan.beyond), question.tables,
             tuple(ranking[0] for ranking in self._rankings), *details.ties(p_values),
-            details.prior_sums, curves, suffice,
+            details.prior_sums, details.curves, suffice,
             tuple(self._rankings[-1][: question.top or suffice or most_useful]),
             details.crossings(), details.excited(p_values),
         )  # fmt: skip

@@ -104,41 +104,48 @@ class MapDetails:
         ties = (place for place, gap in zip(compared, behind, strict=True) if not gap.low > 0)
         return tuple(ties), len(compared)
 
-    def concentration(self) -> tuple[tuple[Curve, ...], int, int]:
-        """Return the curves, how many sites suffice (or 0), and how many explain the most."""
+    @cached_property
+    def curves(self) -> tuple[Curve, ...]:
+        """What the best 1, 2, 4, ... heads or neurons explain together, and what others do."""
         if self._question.by not in ("head", "neuron"):
-            return (), 0, 1
+            return ()
         size, total = self._bands[0].size, sum(band.count for band in self._bands)
         most = min(total, MOST_SITES, max(4, _MOST_JOINED // size))
         sizes = sorted({most, *(2**power for power in range(most.bit_length()))})
-        every = np.cumsum([0, *(band.count for band in self._bands)])
-        by_round = self._rankings[:-1]
-        drawn = (
-            Stream.SITES.generator(self._question.scan.seed, at).choice(total, most, False)
-            for at in range(len(by_round))
+        best = [ranking[:most] for ranking in self._rankings[:-1]]
+        at_random = [self._drawn(most, number) for number in range(len(best))]
+        return (
+            self._curve(BEST, sizes, size, self._joined(best)),
+            self._curve(RANDOM, sizes, size, self._joined(at_random)),
+            *self._of_whole_layers(sizes),
         )
-        at_random = [
-            [
-                (band, int(n - every[band]))
-                for n in own
-                for band in [int(every.searchsorted(n, "right")) - 1]
-            ]
-            for own in drawn
-        ]
-        curves = [
-            self._curve(name, sizes, size, self._joined([own[:most] for own in places]))
-            for name, places in ((BEST, by_round), (RANDOM, at_random))
-        ]
-        curves += self._of_whole_layers(sizes)
-        explained = {
-            each.name: 1 - np.sum(each.loss_sums, 1) / max(sum(self.prior_sums), 1e-30)
-            for each in curves
-        }
-        goal = ENOUGH * max(explained[BEST].max(), explained.get(WHOLE, explained[BEST]).max())
+
+    def how_many(self) -> tuple[int, int]:
+        """Return how many sites suffice (or 0), and how many explain the most.
+
+        That number sets the probe that is kept, so no row of a test split has a part in it.
+        """
+        judge = self
+        if not self._question.scan.data.tests_folds:
+            about = self._ridge.without_test(), self._maps, [self._rankings[-1]] * 2
+            judge = MapDetails(self._question, self._tables, *about)
+        if not judge.curves:
+            return 0, 1
+        total, sizes = max(sum(judge.prior_sums), 1e-30), judge.curves[0].sizes
+        shares = {each.name: 1 - np.sum(each.loss_sums, 1) / total for each in judge.curves}
+        goal = ENOUGH * max(shares[BEST].max(), shares.get(WHOLE, shares[BEST]).max())
         enough = (
-            count for count, share in zip(sizes, explained[BEST], strict=True) if share >= goal > 0
+            size for size, share in zip(sizes, shares[BEST], strict=True) if share >= goal > 0
         )
-        return tuple(curves), next(enough, 0), sizes[int(explained[BEST].argmax())]
+        return next(enough, 0), sizes[int(shares[BEST].argmax())]
+
+    def _drawn(self, count: int, round_number: int) -> list[Place]:
+        """Return some sites of the whole map, at random."""
+        starts = np.cumsum([0, *(band.count for band in self._bands)])
+        generator = Stream.SITES.generator(self._question.scan.seed, round_number)
+        numbers = generator.choice(starts[-1], count, replace=False)
+        bands = starts.searchsorted(numbers, "right") - 1
+        return [*zip(bands.tolist(), (numbers - starts[bands]).tolist(), strict=True)]
 
     def crossings(self) -> tuple[Crossing, ...]:
         """Return the matrices through the best site: along its layer, and along its position."""

@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
+from typing import Any
 
 from probing.core.maps import By, Place, Table
 from probing.core.solvers import SOLVERS
@@ -41,10 +42,13 @@ class MapQuestion:
     bands: Sequence[Band]
     scan: Question
     top: int | None = None  # how many sites the probe reads, if not as many as suffice
+    classes: tuple[Any, ...] = ()  # as the caller has them, for the probe to answer in
 
     def __post_init__(self) -> None:
         if self.scan.erasure:
             raise InputError("a map takes no erase; to allow for a confound, use beyond")
+        if self.by == "head" and len({band.size for band in self.bands}) > 1:
+            raise InputError("a map needs heads of one size; map the layers of each size alone")
         for each in self.scan.beyond:
             if not each.whole:
                 raise InputError(f"beyond[{each.name!r}] has too many classes or columns for a map")

@@ -4,6 +4,7 @@ A training set is some parts of the rows, so its sums of squares are the sums of
 One pass over the rows then serves every trial of a design.
 """
 
+import copy
 from collections.abc import Iterator, Sequence
 from functools import cached_property
 from typing import Any, NamedTuple
@@ -64,6 +65,14 @@ class SiteRidge:
         self.targets = self.freed(torch.from_numpy(columns - columns.mean(0)).float())
         self._mean = torch.from_numpy(columns.mean(0)).float()
 
+    def without_test(self) -> "SiteRidge":
+        """Return these probes in one round that scores on rows which choose, and not on test."""
+        other = copy.copy(self)
+        other.design = self.design.choosing_only()
+        for name in ("priors", "wanted"):  # which are those of the tested rows
+            vars(other).pop(name, None)
+        return other
+
     def freed(self, centred: Tensor) -> Tensor:
         return centred if self._known is None else centred - self._known @ (self._known.T @ centred)
 
@@ -86,6 +95,10 @@ class SiteRidge:
         return (
             1 - self.losses(outputs).sum(0) / self.wanted.square().sum().clamp(min=1e-30)
         ).numpy()
+
+    def agree(self, outputs: Tensor) -> Any:
+        """Return whether each site's outputs rise with the tested labels, rather than fall."""
+        return ((outputs * (self.wanted - self.wanted.mean(0))[:, None]).sum((0, 2)) > 0).numpy()
 
     def accuracy(self, outputs: Tensor) -> Floats:
         values = outputs + (self.priors + self._mean)[:, None]
@@ -114,10 +127,11 @@ class SiteRidge:
                 losses[trial], priors[trial] = held.yy - gains, held.yy
                 if trial in outer:
                     solutions[trial] = means[0], weights
-        shares, best = torch.stack([
-            1 - sum(losses[t] for t in each.inner) / (sum(priors[t] for t in each.inner) + 1e-30)
+        left: list[Any] = [
+            sum(losses[t] for t in each.inner) / (sum(priors[t] for t in each.inner) + 1e-30)
             for each in rounds
-        ]).max(1)  # fmt: skip
+        ]
+        shares, best = (1 - torch.stack(left)).max(1)
         outputs = torch.empty(len(design.tested), len(sites), self.targets.shape[1])
         for at, trial in enumerate(outer):
             mean, weights = solutions[trial]

@@ -96,6 +96,8 @@ class SiteMap:
         chosen = Counter(located.chosen[:-1])
         table["chosen"] = pd.Series(chosen).reindex(index, fill_value=0) / chosen.total()
         table["as_good_as_best"] = index.isin([self.best, *located.ties]) & table.significant
+        if located.by == "neuron" and located.model:  # which module's units they are
+            table["site"] = self.result.fit.representation.site
         return table.sort_values(["significant", "explained"], ascending=False, kind="stable")
 
     @cached_property

@@ -256,6 +256,7 @@ def _each_field(kind: Any, but: Sequence[str]) -> Iterator[Callable[[Any], str]]
         value, words = getattr(thing, name), name.replace("_", " ")
         if value == default or isinstance(value, bool):
             return "" if value == default else words if value else f"no {words}"
+        value = "; ".join(map(str, value)) if name == "parts" else value
         return f"{words} {str(value)[:8] if _DIGEST.fullmatch(str(value)) else value}"
 
     return (partial(say, each.name, each.default) for each in fields(kind) if each.name not in but)

@@ -263,6 +263,7 @@ def _detail_columns(fit: Fit, chosen_strength: float | None = None) -> Row:
         **{"tested_on": data.tested_on, "f1_without": "|".join(data.f1_without)},
         "folds": data.folds,
         "mix": bool(vectors.mix),
+        "parts": "; ".join(map(str, vectors.parts)),
         "rank": fit.probe.rank,
         "erased": vectors.erased and str(vectors.erased),
     }

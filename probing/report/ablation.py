@@ -169,6 +169,8 @@ def _sheet(profile: Profile, names: Names, units: LossUnit) -> Sheet:
         f"{subject(profile, names)}: the rise in {measure} on test when the labels are erased "
         "[95% interval], and when controls are. The information is what a linear probe finds."
     )
+    if profile.beyond:
+        caption += " That, and whether they are decodable, is of the labels as they are."
     rows = [cells(effect) for effect in profile.effects]
     return Sheet.of(rows, 1, caption, _file_name("ablation", profile, names)).trimmed()
 

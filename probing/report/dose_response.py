@@ -3,8 +3,10 @@
 from collections.abc import Iterator, Sequence
 from math import isnan
 
+from probing.core.interventions import FEWEST_CONTROLS
 from probing.core.records import OWN_BEHAVIOUR
 from probing.findings.doses import COSTLY, Doses
+from probing.findings.intervals import SIGNIFICANT
 from probing.findings.names import Names
 from probing.findings.text import clipped, count, joined, layer_runs, number, span, with_interval
 from probing.report.account import Account
@@ -37,9 +39,17 @@ def _matched(doses: Doses) -> str:
 def _verdict(doses: Doses, place: str) -> str:
     none = f"No verdict on whether the probe's direction steers {_behaviour(doses)} at {place}"
     if not doses.has_controls:
-        return f"{none}: this probe holds no control directions. One that scan trains does."
+        return (
+            f"{none}: that takes {FEWEST_CONTROLS} control directions and a test of the labels, "
+            "which the probe that scan or locate returns has by default."
+        )
     if not doses.decodable:
         return f"{none}: its labels are not decodable (p = {doses.steered.probe_p_value:.2g})."
+    if doses.p_value <= SIGNIFICANT and not doses.steers:
+        return (
+            f"The probe's direction is not shown to steer {_behaviour(doses)} at {place}: it beats "
+            "its controls, but these texts are too few or too unlike for a clear slope."
+        )
     does = "steers" if doses.steers else "is not shown to steer"
     return (
         f"The probe's direction {does} {_behaviour(doses)} at {place} (p = {doses.p_value:.2g}: "

@@ -113,6 +113,10 @@ def _findings(found: SiteMap, units: LossUnit) -> Iterator[str]:
     )
     best = "The best" if rounds[1:] else "Without the test rows, the best"
     yield f"{best} is {_name(found, found.best)}{folds}. {_ties(found)}".rstrip()
+    if not found.sites.significant[found.best]:
+        yield f"That {noun} is not itself among those that are shown to hold the labels."
+    if not rounds[1:]:
+        yield "The p-values read all rows, but a site must also point the right way on test."
     yield procedure
     yield from _how_many(found)
     baselines = found.scanned.baselines
@@ -139,7 +143,7 @@ def _how_many(found: SiteMap) -> Iterator[str]:
     if not (curves := found.curves):
         return
     noun, enough = _noun(found), found.located.suffice
-    size = enough or max(curves[BEST], key=lambda each: curves[BEST][each].value)
+    size = enough or max(curves[BEST])
     lead = f"{count(size, noun)} {'suffice' if size > 1 else 'suffices'}"
     if not enough:
         lead = f"No {count(max(curves[BEST]), noun)} or fewer suffice"

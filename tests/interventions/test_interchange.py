@@ -4,6 +4,7 @@ import sys
 from pathlib import Path
 
 import numpy as np
+import pandas as pd
 import pytest
 import torch
 import transformers
@@ -208,6 +209,7 @@ def test_results_are_kept_by_cell_and_by_question(tiny_folder, tmp_path, monkeyp
         ({"labels": UPPER, "source_labels": UPPER}, "row 0 have the same label"),
         ({"answers": ("a", "A"), "behaviour": max}, "either answers"),
         ({"pooling": "mean"}, "pools nothing"),
+        ({"base": pd.Series(TEXTS), "answers": pd.DataFrame(answers(UPPER))[::-1]}, "index"),
         ({"draws": 5}, "draws"),
     ],
 )

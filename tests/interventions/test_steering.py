@@ -207,7 +207,7 @@ def test_no_verdict_is_given_without_decodable_labels_or_without_controls(built,
     coins = np.random.default_rng(0).integers(2, size=80)
     for probe, why in [
         (probe_of(built, coins, 0), "its labels are not decodable"),
-        (probe_of(built, CASE, 0, steering_controls=0), "holds no control directions"),
+        (probe_of(built, CASE, 0, steering_controls=0), "takes 19 control directions"),
     ]:
         found = probing.dose_response(probe, TEXTS[:4], ("A", "a"), generations=0)
         assert (found.verdict, found.steers) == ("no verdict", False) and why in repr(found)

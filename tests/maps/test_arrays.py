@@ -189,6 +189,26 @@ def test_every_kind_of_label_and_given_splits(labels, tmp_path):
     assert len(found.predictions) == 60 and found.report(tmp_path).exists()
 
 
+def test_no_test_label_has_a_part_in_what_is_kept_and_a_site_must_hold_on_test():
+    random, labels = np.random.default_rng(0), np.arange(200) % 2
+    vectors = random.normal(size=(200, 32)) + labels[:, None] * (np.arange(32) < 8)
+    options = QUICK | {"splits": ["train"] * 140 + ["test"] * 60}
+    true, flipped = (
+        probing.locate(vectors, np.r_[labels[:140], tested], **options)
+        for tested in (labels[140:], 1 - labels[140:])
+    )
+    assert true.kept.neuron.tolist() == flipped.kept.neuron.tolist()
+    assert true.probe.direction.tolist() == flipped.probe.direction.tolist()
+    assert true.sites.significant.sum() == 8 and not flipped.decodable
+
+
+def test_the_best_site_is_the_tables_first_and_holds_the_labels():
+    labels, vectors = np.arange(120) % 2, np.random.default_rng(9).normal(size=(120, 6, 8))
+    vectors[:, :, 0] += 0.55 * labels[:, None]
+    found = probing.locate(vectors, labels, by="head", shuffles=199, **QUICK)
+    assert found.best.site == found.sites["head"][0] and found.sites.significant[0]
+
+
 def test_a_map_is_resumed_and_its_report_opens_again(tmp_path, monkeypatch):
     given, mapped, calls = world() | {"cache": tmp_path / "kept"}, Locator._mapped, []
 
@@ -209,6 +229,7 @@ def test_a_map_is_resumed_and_its_report_opens_again(tmp_path, monkeypatch):
     for folder in ("report", "kept"):
         opened = probing.load_results(tmp_path / folder)
         assert opened.sites.equals(found.sites) and repr(opened) == repr(found)
+        assert (opened.probe.classes, opened.probe.p_value) == ((0, 1), found.p_value)
         assert opened.probe.outputs(layers).tolist() == found.probe.outputs(layers).tolist()
     assert probing.load_results(tmp_path / "report").predictions.equals(found.predictions)
     assert probing.locate(**given | {"beyond": {"x": np.arange(200) % 3}}).key != found.key
@@ -219,6 +240,11 @@ def test_a_map_is_resumed_and_its_report_opens_again(tmp_path, monkeypatch):
     [
         ({"heads": 7}, "does not divide"),
         ({"heads": None, "by": "head"}, "200 labels need|give heads="),
+        ({"inputs": {0: np.eye(200, 24), 1: np.eye(200, 48)}}, "heads of one size"),
+        (
+            {"inputs": [np.ones((2, 4)), np.ones((3, 4))] * 100, "heads": None, "by": "position"},
+            "as many positions",
+        ),
         ({"by": "layer"}, "by"),
         ({"heads": None, "by": "step"}, "needs texts"),
         ({"positions": [-1]}, "positions= goes with"),

@@ -42,7 +42,7 @@ def test_a_models_map_is_that_of_its_activations(folder, by, count, tmp_path):
     vectors = probing.activations(TEXTS, folder, site=f"{by}s", pooling="mean")
     plain = probing.locate(vectors, CASE, heads=2 if by == "head" else None, **options)
     assert len(found.sites) == DEPTH * count and found.decodable
-    pd.testing.assert_frame_equal(found.sites, plain.sites)
+    pd.testing.assert_frame_equal(found.sites[plain.sites.columns], plain.sites)
     assert found.baselines.baseline.tolist()[2:] == ["layer 0", "length", "bag of words"]
 
     probe = probing.load_probe(found.probe.save(tmp_path / "probe"))
@@ -107,6 +107,17 @@ def test_ablate_erases_only_in_the_sites_that_it_is_given(folder, tmp_path):
     ]:
         with pytest.raises(InputError, match=message):
             probing.ablate(TEXTS, CASE, sites=sites, **options)
+
+
+@pytest.mark.parametrize("site", ["mlp", "residual"])
+def test_another_modules_units_are_mapped_and_ablated_in_that_module(folder, site, tmp_path):
+    options = {"model": folder, "pooling": "mean", "C": 1, "cache": tmp_path}
+    sites = probing.locate(TEXTS, CASE, by="neuron", site=site, layers=1, **options).sites
+    assert len(sites) == 16
+    for some in (sites[:4], sites[4:8]):
+        found = probing.ablate(TEXTS, CASE, sites=some, draws=3, **options)
+        assert found._findings.profiles[0].model.site == site
+    assert "Representation(" not in repr(probing.load_results(tmp_path))
 
 
 def test_positions_are_counted_from_either_end_or_named(folder, loaded):

@@ -138,6 +138,14 @@ def readings(device: str, folder: Path) -> Iterator[Any]:
     yield probing.Encoder(model, layer=1, device=device).fit_transform(texts)
 
 
+def maps(device: str, folder: Path) -> Iterator[Any]:
+    table, options = statements(), {"model": tiny_decoder(), "device": device, "groups": False}
+    for more in ({"by": "head", "top": 2}, {"by": "neuron", "top": 2}, {"positions": [-3, -1]}):
+        found = probing.locate(table.text, table.label, C=0.01, layers=[1], **options | more)
+        yield np.sort(found.sites.explained)
+        yield found.probe.predict_proba(table.text[:5])
+
+
 def interventions(device: str, folder: Path) -> Iterator[Any]:
     table, model = statements(), {"model": tiny_decoder(), "layers": [1], "device": device}
     yield probing.ablate(table.text, table.label, groups=False, draws=3, **model).layers.rise
@@ -183,7 +191,7 @@ def commands(device: str, folder: Path) -> Iterator[Any]:
 
 CHECKS: list[Check] = [
     *(scan_classes, scan_numbers_and_label_sets, scan_with_rivals, scan_texts),
-    *(evaluate, estimators, readings, interventions, commands),
+    *(evaluate, estimators, readings, maps, interventions, commands),
 ]
 
 

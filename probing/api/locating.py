@@ -103,13 +103,11 @@ def locate(
         probe=probe, objective=objective, C=C, alpha=alpha, folds=folds, shuffles=shuffles,
         steering_controls=steering_controls, seed=seed,
     )  # fmt: skip
-    options, encoders = (
-        TrainerOptions(accelerator=resolve_device(device)),
-        encoders_of(model, reading, cache, device),
-    )
-    by = _kind(
-        settings, len(encoders), has_positions=positions is not None, has_spans=spans is not None
-    )
+    options = TrainerOptions(accelerator=resolve_device(device))
+    encoders = encoders_of(model, reading, cache, device)
+    by = _kind(settings, len(encoders), positions, spans)
+    if by != "neuron" or "site" not in reading:  # which may ask for the residual stream's units
+        encoders = [replace(each, site=site_for(by, each.site)) for each in encoders]
     if isinstance(labels, Mapping):
         raise InputError("locate takes one column of labels; call it for each")
     given, index = checked(
@@ -132,32 +130,23 @@ def locate(
     # The vectors go to the disk in any case, so that memory does not grow with the map.
     with TemporaryDirectory(ignore_cleanup_errors=True) as scratch, last_model_kept():
         if encoders:
-            if by != "neuron" or "site" not in reading:  # which may ask for the residual stream
-                encoders = [replace(each, site=site_for(by, each.site)) for each in encoders]
             sites = text_sites(
                 dataset, given.inputs, layers, name, encoders, {}, spill=Path(scratch)
             )
-            if regions is not None:
-                sites, bands = region_bands(
-                    sites, dataset, cells("inputs", inputs), regions, encoders[0]
-                )
-            else:
-                bands = _of_models(by, sites, settings.positions)
         else:
-            sites = array_sites(dataset, arrays, keys, name, seen_as=comparable)._replace(
-                embeddings=[]
-            )
-            bands = [
-                Band(at, at.representation.width // count if count else 1) for at in sites.probed
-            ]
-        if not bands:
-            raise InputError("positions names no region")
+            sites = array_sites(dataset, arrays, keys, name, seen_as=comparable)
+        if regions is not None:
+            texts = cells("inputs", inputs)
+            sites, bands = region_bands(sites, dataset, texts, regions, encoders[0])
+        else:
+            bands = _bands(by, sites, settings.positions, count)
         solver = settings.probe or default_solver(dataset.rows.objective)
         scan = Question(
             sites.data, [band.site for band in bands],
             Grid(named_probes([solver], {"C": settings.C, "alpha": settings.alpha}, [])),
-            settings.shuffles, settings.seed, embeddings=sites.embeddings, texts=sites.texts,
-            beyond=dataset.confounds(beyond),
+            settings.shuffles, settings.seed, texts=sites.texts, beyond=dataset.confounds(beyond),
+            # Of a caller's heads or neurons, those under the key 0 are no embeddings.
+            embeddings=sites.embeddings if encoders else (),
         )  # fmt: skip
         question = MapQuestion(by, bands, scan, settings.top, tuple(dataset.rows.classes))
         locator = Locator(question, options, root, settings.steering_controls)
@@ -171,18 +160,14 @@ def locate(
     return found
 
 
-def _kind(settings: _Settings, models: int, *, has_positions: bool, has_spans: bool) -> By:
+def _kind(settings: _Settings, models: int, positions: Any, spans: Any) -> By:
     """Return what is mapped, and refuse the arguments that do not go with it."""
-    usual: By = (
-        "step"
-        if models > 1
-        else "position"
-        if has_positions
-        else "head"
-        if models or settings.heads
-        else "neuron"
-    )
-    by = settings.by or usual
+    has_positions, has_spans = positions is not None, spans is not None
+    usual: By = "head" if models or settings.heads else "neuron"
+    usual = "position" if has_positions else usual
+    by = settings.by or ("step" if models > 1 else usual)
+    if isinstance(positions, Mapping) and not positions:
+        raise InputError("positions names no region")
     if models > 1 and by != "step":
         raise InputError(f'by="{by}" maps one model; several are mapped by="step"')
     if has_positions and (by != "position" or not models):
@@ -196,9 +181,10 @@ def _kind(settings: _Settings, models: int, *, has_positions: bool, has_spans: b
     return by
 
 
-def _of_models(by: By, sites: Sites, positions: Sequence[int] | None) -> list[Band]:
+def _bands(by: By, sites: Sites, positions: Sequence[int] | None, count: int) -> list[Band]:
+    """Return a map's tables. Each of a caller's arrays has `count` sites or, at 0, one a column."""
     if by == "step":
         return step_bands(sites)
-    source = sites.probed[0].source
-    assert isinstance(source, TextSource)
-    return model_bands(by, sites.probed, source.encoder, source.texts, positions)
+    if isinstance(source := sites.probed[0].source, TextSource):
+        return model_bands(by, sites.probed, source.encoder, source.texts, positions)
+    return [Band(at, at.representation.width // count if count else 1) for at in sites.probed]

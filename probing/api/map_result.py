@@ -53,9 +53,12 @@ class Locations(Answer):
         fit, folder = findings.maps[0].result.fit, folder.absolute()
         if not (folder / _PREDICTIONS).exists():
             return cls(findings, probe_path(folder, fit), folder / _BEST_PROBE)
-        findings = analyse(
-            findings.all, predictions={fit.key: pd.read_parquet(folder / _PREDICTIONS)}
-        )
+        try:
+            findings = analyse(
+                findings.all, predictions={fit.key: pd.read_parquet(folder / _PREDICTIONS)}
+            )
+        except (OSError, ValueError) as error:
+            raise InputError(f"the report in {folder} is damaged: {error!r}") from None
         return cls(findings, folder / PROBE, folder / _BEST_PROBE)
 
     @property

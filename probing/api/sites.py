@@ -108,9 +108,11 @@ def text_sites(
     for name, (spec, encoder) in zip(_names(list(by_spec)), by_spec.items(), strict=True):
         if encoder.folder and spec.loaded:
             log.warning("A loaded model can change unseen, so its vectors are not cached")
+        # Loaded models may share a name, so each spills into a folder of its own.
+        own = spill / str(list(by_spec).index(spec)) if spill else None
         source = replace(
             first, encoder=spec.unpooled() if unpooled else spec, in_memory=in_memory,
-            cache=(None if spec.loaded else encoder.folder) or (spill and spill / str(len(zeros))),
+            cache=(None if spec.loaded else encoder.folder) or own,
         )  # fmt: skip
         keys = chosen_keys(encoder.layers(wanted), all_layers(spec), spec.name)
         probed += _sites(name, source, keys)

@@ -46,6 +46,7 @@ from probing.training.workload import Workload
 SHUFFLED_RUNS = 5  # that the baseline of shuffled labels is the mean of
 NULL_PROBES = 99  # that a transfer is set against; 19 where they are slow to train
 _SHUFFLE = "swapped_groups"
+_MOST_AT_ONCE = 300  # tables in one pass: each has two open files, and a process may have 1,024
 _ATTENDED = 5  # tokens that an answer names
 
 
@@ -348,7 +349,8 @@ def read_sites(sites: Sequence[Site], device: str) -> None:
         for source, own in by_source.items():
             layers = (each for at in own for each in at.representation.mix or [at.representation])
             for some in group_by(dict.fromkeys(layers), one_pass).values():
-                source.load(some, device)
+                for start in range(0, len(some), _MOST_AT_ONCE):
+                    source.load(some[start : start + _MOST_AT_ONCE], device)
 
 
 def _network_of(site: Site) -> object:

@@ -13,6 +13,7 @@ import transformers
 
 import probing
 from probing.cli import scan as command
+from probing.engine import scanner
 from probing.errors import InputError
 from tests.features.families import DEPTH, save_family
 from tests.interventions import by_hand
@@ -151,6 +152,13 @@ def test_positions_are_counted_from_either_end_or_named(folder, loaded):
     for positions, message in [([5], "outside the 4 tokens"), ({"x": ["@"] * 80}, "'@' 0 times")]:
         with pytest.raises(InputError, match=message):
             probing.locate(texts, CASE, model=folder, positions=positions)
+
+
+def test_more_tables_than_one_pass_takes_give_the_same_map(folder, monkeypatch):
+    options = {"model": folder, "by": "position", "groups": False, "C": 1}
+    expected = probing.locate(TEXTS, CASE, **options).sites
+    monkeypatch.setattr(scanner, "_MOST_AT_ONCE", 3)
+    pd.testing.assert_frame_equal(probing.locate(TEXTS, CASE, **options).sites, expected)
 
 
 def test_checkpoints_come_in_numeric_order_and_twins_are_named(folder, tiny_folder, tmp_path):

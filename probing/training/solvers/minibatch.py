@@ -34,7 +34,10 @@ from probing.training.workers import Workers, numpy_on_one_thread
 
 log = logging.getLogger(__name__)
 
-_STORED: list[Any] = [Outcome, Snapshot, Stopping, Limit, Parse, Scores, Statistic, Truth]
+_SCORES = Limit, Parse, Scores, Statistic, Truth
+_STORED: list[Any] = [Outcome, Snapshot, Stopping, *_SCORES]
+# A pickle names each class by its module, and a stored checkpoint may name these by that of `Fit`.
+_STORED += [(kind, f"probing.core.spec.{kind.__name__}") for kind in _SCORES]
 
 
 class Checkpoint(Callback):

@@ -47,6 +47,7 @@ def test_scores_may_be_named_by_their_package(tmp_path, monkeypatch):
     with monkeypatch.context() as patch:
         for kind in (Scores, Statistic):
             patch.setattr(kind, "__module__", "probing.core.spec")
+            patch.setattr(f"probing.core.spec.{kind.__name__}", kind, raising=False)
         path = interrupted(FITS, tmp_path / "package", at=15)
     assert b"probing.core.spec\nScores" in path.read_bytes()
     assert "Scores" in expected and restored(path) == expected

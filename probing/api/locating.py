@@ -11,7 +11,14 @@ from pydantic import BaseModel, Field
 from probing.api.data_sets import DataSet, checked
 from probing.api.map_bands import comparable, map_arrays, region_bands, step_bands
 from probing.api.map_result import Locations
-from probing.api.scanning import USUAL_FOLDS, encoders_of, predictions_table, ready_for_texts
+from probing.api.scanning import (
+    USUAL_FOLDS,
+    Shuffles,
+    SteeringControls,
+    encoders_of,
+    predictions_table,
+    ready_for_texts,
+)
 from probing.api.sites import Sites, array_sites, text_sites
 from probing.core.interventions import FEWEST_CONTROLS
 from probing.core.maps import By
@@ -27,7 +34,7 @@ from probing.engine.grid import Grid, named_probes
 from probing.engine.locator import Locator
 from probing.engine.map_details import MOST_SITES
 from probing.engine.map_question import Band, MapQuestion, model_bands, site_for
-from probing.engine.question import DRAWS_A_SEED, Question
+from probing.engine.question import Question
 from probing.engine.sources.texts import TextSource
 from probing.engine.values import Several, Wanted, chosen_keys
 from probing.errors import InputError
@@ -47,8 +54,8 @@ class _Settings(BaseModel, title="locate"):
     C: Several[values.Strength] | None
     alpha: Several[values.Strength] | None
     folds: values.Folds | None
-    shuffles: Annotated[values.Whole, Field(ge=19, le=100_000)]
-    steering_controls: Annotated[values.Whole, Field(ge=0, le=DRAWS_A_SEED)]
+    shuffles: Shuffles
+    steering_controls: SteeringControls
     seed: values.Seed
 
 

@@ -58,6 +58,10 @@ MOST_PROBABILITIES = 20  # classes that each get a column
 WORST = 15  # examples that a report shows
 
 
+Shuffles = Annotated[values.Whole, Field(ge=19, le=100_000)]  # fewer could not give p <= 0.05
+SteeringControls = Annotated[values.Whole, Field(ge=0, le=DRAWS_A_SEED)]
+
+
 class _Settings(BaseModel, title="scan"):
     probe: values.SolverName | None
     objective: values.ObjectiveName | None
@@ -66,8 +70,8 @@ class _Settings(BaseModel, title="scan"):
     standardize: StrictBool
     untrained: StrictBool
     folds: values.Folds | None
-    shuffles: Annotated[values.Whole, Field(ge=19, le=100_000)]  # fewer could not give p <= 0.05
-    steering_controls: Annotated[values.Whole, Field(ge=0, le=DRAWS_A_SEED)]
+    shuffles: Shuffles
+    steering_controls: SteeringControls
     seed: values.Seed
     f1_without: values.LabelNames | None
 

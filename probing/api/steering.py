@@ -97,7 +97,8 @@ def dose_response(
     shared_index({"texts": texts, "groups": groups})
     step = step_of(probe, label)
     spec, place = _place(probe, model, layer, device, reading)
-    inputs, related = as_texts("texts", texts), np.arange(len(cells("texts", texts)))
+    inputs = as_texts("texts", texts)
+    related = np.arange(len(inputs))
     if groups is not None:
         related = number("groups", complete("groups", cells("groups", groups, len(inputs))))[0]
     dosing = Dosing(

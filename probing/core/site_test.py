@@ -43,9 +43,8 @@ class _Sites(Part):
 
         variances = self.axes[1].reshape(self.inputs.shape[1] // self.size, -1)
         usual = variances.sum(1, keepdims=True) / (variances > 0).sum(1, keepdims=True).clip(min=1)
-        penalties = PENALTIES[
-            : 1 if self.size == 1 else None, None, None
-        ]  # one axis needs no choice
+        tried = 1 if self.size == 1 else len(PENALTIES)  # one axis needs no choice
+        penalties = PENALTIES[:tried, None, None]
         shares = variances / (variances + penalties * usual).clip(min=1e-30)
         columns = np.tile(np.arange(variances.size), len(penalties))
         starts = np.arange(0, shares.size + 1, variances.shape[1])
@@ -108,7 +107,7 @@ class SiteTest(VectorTest):
             by_batch.append(found)
         statistics, chance = np.hstack(by_batch), part.by_chance(plan)[:, None]
         if part.size == 1:
-            # A z-score's square. Standardising over the shuffles would not do here: a neuron that
+            # The size of a z-score. Standardising over the shuffles would not do: a neuron that
             # fires in two rows stands out in one shuffle as far as a perfect one does in none.
             scores = np.sqrt(statistics.clip(min=0) / chance.clip(min=1e-30))
             return np.where(chance > 0, scores, NO_EVIDENCE)

@@ -17,7 +17,7 @@ from probing.corpus.written import Written
 from probing.encoders.encoder_spec import SPANS, EncoderSpec, SpanEncoderSpec, TextEncoderSpec
 from probing.encoders.extraction import extract, load_features
 from probing.encoders.reading import Where, Words
-from probing.encoders.vectors import Held, Tokens, columns_of
+from probing.encoders.vectors import Held, Tokens, joined_parts
 from probing.errors import InputError
 from probing.grouping import group_by
 
@@ -119,7 +119,4 @@ def read_as(
         raise InputError(f"this probe reads {needs} spans=")
     wanted = representation.mix or representation.wholes
     found = text_features(kind(**dict(spec)), wanted, texts, None, device)
-    if not representation.parts:
-        return found
-    pairs = zip(found, representation.parts, strict=True)
-    return [np.hstack([columns_of(table, part.columns) for table, part in pairs])]
+    return [joined_parts(representation.parts, found)] if representation.parts else found

@@ -1,7 +1,7 @@
 """Vectors in memory: runs of unpooled tokens, and a caller's own vectors as a checked table."""
 
 import sys
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from itertools import chain
 from typing import Any, Self
@@ -9,7 +9,7 @@ from typing import Any, Self
 import numpy as np
 
 from probing.core.examples import Ints
-from probing.core.spec import Representation, joint_hash
+from probing.core.spec import Part, Representation, joint_hash
 from probing.encoders.reading import Vectors
 from probing.errors import InputError
 
@@ -96,6 +96,12 @@ def is_sparse(values: Any) -> bool:
 def columns_of(table: Any, columns: Any) -> Vectors:
     """Return some columns of a dense or sparse table, as a dense one."""
     return dense(table[:, columns])
+
+
+def joined_parts(parts: Sequence[Part], tables: Iterable[Any]) -> Vectors:
+    """Return some heads or neurons side by side, given the table of each one's whole layer."""
+    pairs = zip(tables, parts, strict=True)
+    return np.hstack([columns_of(table, part.columns) for table, part in pairs])
 
 
 def widened(vectors: Vectors) -> Iterator[Vectors]:

@@ -140,9 +140,7 @@ class Locator:
     def _evidence(self, fit: Fit, table: Tensor, size: int) -> Floats:
         examples, objective = self._ridge.design.examples, OBJECTIVES[fit.data.objective]
         plan = Shuffling.of(examples, np.arange(len(table)), fit.shuffles, fit.data.split_seed)
-        columns = objective.as_columns(examples.labels, len(examples.classes))
-        if objective.exclusive and columns.shape[1] == 2:  # one class tells the other
-            columns = columns[:, 1:]
+        columns = objective.tested_columns(examples.labels, len(examples.classes))
         known = [own for each in self.question.scan.beyond for own in (each.features, each.cells)]
         test = SiteTest(table.numpy().__getitem__, columns, plan)
         return test.by_site(size, np.hstack(known) if known else None)

@@ -4,7 +4,6 @@ A training set is some parts of the rows, so its sums of squares are the sums of
 One pass over the rows then serves every trial of a design.
 """
 
-import copy
 from collections.abc import Iterator, Sequence
 from functools import cached_property
 from typing import Any, NamedTuple
@@ -53,6 +52,7 @@ class SiteRidge:
 
     def __init__(self, design: Design, objective: Objective, confound: Floats | None) -> None:
         self.design, examples = design, design.examples
+        self._objective, self._confound = objective, confound
         self.is_plain_classes = objective.exclusive and confound is None
         labels = examples.labels
         if objective.exclusive:  # one of two classes tells the other
@@ -67,11 +67,7 @@ class SiteRidge:
 
     def without_test(self) -> "SiteRidge":
         """Return these probes in one round that scores on rows which choose, and not on test."""
-        other = copy.copy(self)
-        other.design = self.design.choosing_only()
-        for name in ("priors", "wanted"):  # which are those of the tested rows
-            vars(other).pop(name, None)
-        return other
+        return SiteRidge(self.design.choosing_only(), self._objective, self._confound)
 
     def freed(self, centred: Tensor) -> Tensor:
         return centred if self._known is None else centred - self._known @ (self._known.T @ centred)

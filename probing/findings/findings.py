@@ -176,8 +176,11 @@ class Findings:
         )
 
     def _serves_ablation(self, setting: Setting) -> bool:
-        erased = {source_of(effect) for profile in self.profiles for effect in profile.effects}
-        return [*setting.runs] == ["probing"] and source_of(setting) in erased
+        return [*setting.runs] == ["probing"] and source_of(setting) in self._ablated
+
+    @cached_property
+    def _ablated(self) -> set[Source]:
+        return {source_of(effect) for profile in self.profiles for effect in profile.effects}
 
     @cached_property
     def cautions(self) -> list[Caution]:

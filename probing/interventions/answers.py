@@ -31,7 +31,7 @@ def as_answers(name: str, given: Any) -> tuple[Answer, Answer]:
 
 @dataclass(frozen=True, eq=False)
 class Contrast:
-    """For each row, weights on some tokens. They add up to 0, so logits give log odds."""
+    """A contrast weighs some tokens in each row. Its weights add up to 0, so it gives log odds."""
 
     tokens: Tensor  # [rows, T]
     weights: Tensor  # [rows, T]

@@ -11,7 +11,7 @@ from torch import Tensor
 
 from probing.core.controls.random_vectors import RandomVectors
 from probing.core.spec import Representation
-from probing.encoders.vectors import Held, Tokens, as_table, columns_of, dense, is_sparse, widened
+from probing.encoders.vectors import Held, Tokens, as_table, dense, is_sparse, joined_parts, widened
 from probing.errors import InputError
 
 BATCH_ROWS = 2048
@@ -214,8 +214,8 @@ def chosen_columns(vectors: Representation, inputs: Any) -> Any:
                 f"this probe needs a dict of whole layers, with {part.vectors.width:,} columns "
                 f"under {layer!r}; or else the {vectors.width:,} columns that it reads"
             )
-        found.append(columns_of(table, part.columns))
-    return np.hstack(found)
+        found.append(table)
+    return joined_parts(parts, found)
 
 
 def own_vectors(inputs: Any, *, by_token: bool) -> Held:

@@ -134,9 +134,7 @@ class Views:
         """Return the test of a fit's vectors on all examples. Scaling and erasure saw no label."""
         examples, view = self.examples, self[fit]
         plan = Shuffling.of(examples, np.arange(len(view.labels)), shuffles, fit.data.split_seed)
-        columns = view.objective.as_columns(view.labels, len(examples.classes))
-        if view.objective.exclusive and columns.shape[1] == 2:  # one class tells the other
-            columns = columns[:, 1:]
+        columns = view.objective.tested_columns(view.labels, len(examples.classes))
 
         def vectors(rows: Ints) -> Floats:
             return view.inputs[self.tensor(rows)].cpu().numpy()

@@ -89,6 +89,11 @@ class Objective(ABC):
         """Return labels as a dense or sparse table [n, K], in which no row is extreme."""
         return labels
 
+    def tested_columns(self, labels: Labels, outputs: int) -> Any:
+        """Return the columns that a test of vectors reads. Of two classes, one tells the other."""
+        columns = self.as_columns(labels, outputs)
+        return columns[:, 1:] if self.exclusive and columns.shape[1] == 2 else columns
+
     def bounded(self, outputs: Outputs) -> Floats:
         """Return a probe's outputs on the scale of `as_columns`."""
         found = self.probabilities(outputs)

@@ -6,7 +6,7 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from probing.core.spec import Representation
-from probing.encoders.vectors import columns_of
+from probing.encoders.vectors import columns_of, joined_parts
 from probing.engine.sources import Source
 from probing.interventions.subject import Subject
 from probing.training.workload import Workload
@@ -36,4 +36,4 @@ class PartSource:
 def joined(vectors: Representation, tables: Mapping[Representation, object]) -> np.ndarray:
     if not vectors.parts:
         return columns_of(tables[vectors], slice(None))
-    return np.hstack([columns_of(tables[each.vectors], each.columns) for each in vectors.parts])
+    return joined_parts(vectors.parts, (tables[whole] for whole in vectors.wholes))

@@ -4,16 +4,24 @@ import json
 import logging
 import re
 from collections import Counter
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
-from itertools import zip_longest
+from itertools import chain, islice, zip_longest
 from typing import Any
 
 from probing.core.objectives.numbers import is_number
 from probing.corpus.cells import is_missing
-from probing.corpus.tables.delimited import delimited_records, lines_of, tab_separated_records
-from probing.corpus.tables.parquet import ParquetTable
-from probing.corpus.tables.table_input import TITLE_ROWS, Record, TableFile, Unreadable
+from probing.corpus.tables.delimited import delimited_records, has_columns, tab_separated_records
+from probing.corpus.tables.lines import HeldLines, Lines
+from probing.corpus.tables.parquet import ParquetBatches, ParquetTable
+from probing.corpus.tables.table_input import (
+    TITLE_ROWS,
+    PartSize,
+    Record,
+    TableFile,
+    Unreadable,
+    in_parts,
+)
 from probing.corpus.tables.workbook import sheet_records
 from probing.corpus.treebanks.text_file import quote
 from probing.errors import InputError
@@ -21,6 +29,10 @@ from probing.errors import InputError
 SENTEVAL = ("split", "label", "text")
 MAX_DEPTH = 100  # of lists and objects in JSON
 _OTHER_FORMATS = (".xls", ".xlsb", ".ods", ".zip", ".bz2", ".xz", ".zst", ".arrow", ".feather")
+_WORKBOOKS = (".xlsx", ".xlsm")
+NOT_TEXT = (".parquet", *_WORKBOOKS, *_OTHER_FORMATS)
+JSON = (".jsonl", ".ndjson", ".json")
+_HEAD_ROWS = 200  # among which the header of a file that is read in parts is found
 _TOO_DEEP = f"lists and objects are nested more than {MAX_DEPTH} deep, which is the limit"
 
 log = logging.getLogger(__name__)
@@ -30,8 +42,19 @@ log = logging.getLogger(__name__)
 class Wanted:
     """The columns to read, each by its name or by its number from 1."""
 
-    needed: Sequence[str]  # the texts, then a label, then any others
+    needed: Sequence[str]  # the texts, then a label if there is one, then any others
     optional: Sequence[str] = ()
+    labelled: bool = True
+
+    @property
+    def main(self) -> Sequence[str]:
+        """The column of texts and, in a labelled table, that of the first label."""
+        return self.needed[: 2 if self.labelled else 1]
+
+    @property
+    def alone(self) -> bool:
+        """Whether a table of one column would do."""
+        return not self.labelled and len(self.needed) == 1
 
     def places(self, file: TableFile, names: Sequence[str]) -> dict[str, int]:
         """Return the place of each one among `names`. A name wins over a number."""
@@ -86,36 +109,53 @@ def read_table(file: TableFile, wanted: Wanted) -> RawTable:
         )
     if file.suffix == ".parquet":
         table = _from_parquet(file, wanted)
-    elif file.suffix in (".xlsx", ".xlsm"):
-        table = _from_records(file, sheet_records(file, wanted.needed), wanted, is_sheet=True)
+    elif file.suffix in _WORKBOOKS:
+        [table] = _from_records(file, sheet_records(file, wanted.needed), wanted, is_sheet=True)
     else:
-        written = file.text()
-        text = written.replace("\r\n", "\n").replace("\r", "\n")
-        if file.suffix in (".jsonl", ".ndjson", ".json"):
-            table = _from_json(file, text, wanted)
-        else:
-            table = replace(_from_text(file, text, wanted), joins_line_ends="\r\n" in written)
+        [table] = text_parts(HeldLines(file), wanted)
     if not table.lines:
-        raise _no_rows(file)
+        raise no_rows(file)
     return table
+
+
+def text_parts(lines: Lines, wanted: Wanted, size: PartSize | None = None) -> Iterator[RawTable]:
+    """Yield the rows of a text file in parts, which may be empty, or without a size in one."""
+    if lines.file.suffix in JSON:
+        return _from_json(lines, wanted, size)
+    parts = _from_text(lines, wanted, size)
+    return (replace(part, joins_line_ends=lines.joins_line_ends) for part in parts)
+
+
+def parquet_columns(
+    file: TableFile, table: ParquetTable | ParquetBatches, wanted: Wanted
+) -> tuple[dict[str, str], dict[str, Sequence[str]]]:
+    """Return what the file calls each wanted column, and the classes that it declares for them."""
+    places = wanted.places(file, [name.strip() for name in table.names])
+    names = {asked: table.names[at] for asked, at in places.items()}
+    return names, {asked: table.classes[n] for asked, n in names.items() if n in table.classes}
 
 
 def _from_parquet(file: TableFile, wanted: Wanted) -> RawTable:
     table = ParquetTable(file)
-    places = wanted.places(file, [name.strip() for name in table.names])
-    names = {asked: table.names[at] for asked, at in places.items()}
+    names, classes = parquet_columns(file, table, wanted)
     columns = {asked: table.column(name) for asked, name in names.items()}
-    classes = {asked: table.classes[n] for asked, n in names.items() if n in table.classes}
     return RawTable(file, range(1, table.rows + 1), columns, names, classes)
 
 
-def _from_text(file: TableFile, text: str, wanted: Wanted) -> RawTable:
-    if not text.strip():
-        raise _no_rows(file)
-    if re.match(r"\s*(tr|va|te)\t", text) and not all(map(_as_number, wanted.needed)):
-        return _senteval(file, tab_separated_records(file, text), wanted)
+def _from_text(lines: Lines, wanted: Wanted, size: PartSize | None) -> Iterator[RawTable]:
+    file, first = lines.file, next(filter(str.strip, lines), None)
+    if first is None:
+        raise no_rows(file)
     names = [name for name in wanted.needed if not _as_number(name)]
-    return _from_records(file, delimited_records(file, text, names), wanted)
+    if names and re.match(r"\s*(tr|va|te)\t", first):
+        parts = in_parts(tab_separated_records(lines), size)
+        return (_senteval(file, records, wanted) for records in parts)
+    if file.suffix == ".txt" and wanted.alone and names and not has_columns(lines, names[0]):
+        texts = (
+            (at, [line.removesuffix("\n")]) for at, line in enumerate(lines, 1) if line.strip()
+        )
+        return (_table(file, rows, {names[0]: 0}, ()) for rows in in_parts(texts, size))
+    return _from_records(file, delimited_records(lines, names, alone=wanted.alone), wanted, size)
 
 
 def _senteval(file: TableFile, records: list[Record], wanted: Wanted) -> RawTable:
@@ -133,43 +173,61 @@ def _senteval(file: TableFile, records: list[Record], wanted: Wanted) -> RawTabl
 
 
 def _from_records(
-    file: TableFile, records: list[Record], wanted: Wanted, *, is_sheet: bool = False
-) -> RawTable:
+    file: TableFile, records: Iterable[Record], wanted: Wanted, size: PartSize | None = None,
+    *, is_sheet: bool = False,
+) -> Iterator[RawTable]:  # fmt: skip
     """Find the header, and make each record below it a row, but for empty ones and its repeats."""
-    records = [record for record in records if not all(map(_is_empty, record[1]))]
-    if len(records) < 2:
-        raise _no_rows(file)
-    numbered = _are_only_numbered(wanted, records[0][1])
-    top = _unnamed_header(records, wanted) if numbered else _named_header(records, wanted)
-    first_line, first = records[top or 0]
+    # A writer marks an empty text in a table of one column as "", which is a row.
+    filled = (
+        (line, cells)
+        for line, cells in records
+        if not all(map(_is_empty, cells)) or (wanted.alone and cells == [""])
+    )
+    head = [*islice(filled, _HEAD_ROWS if size else None)]
+    numbered = bool(head) and _are_only_numbered(wanted, head[0][1])
+    if len(head) < (1 if numbered and not wanted.labelled else 2):
+        raise no_rows(file)
+    top = _unnamed_header(head, wanted) if numbered else _named_header(head, wanted)
+    first_line, first = head[top or 0]
     names = _names(first)
     if numbered:
-        width = max(len(cells) for _, cells in records) if is_sheet else len(first)
+        width = max(len(cells) for _, cells in head) if is_sheet else len(first)
         places = wanted.places(file, [f"column {at + 1}" for at in range(width)])
     else:
         width = max((at + 1 for at, name in enumerate(names) if name), default=0)
         places = wanted.places(file, names[:width])
-    rows = []
-    for line, cells in records if top is None else records[top + 1 :]:
-        # A sheet leaves out the empty cells at the end of a row.
-        if (len(cells) < width and not is_sheet) or not all(map(_is_blank, cells[width:])):
-            raise file.error(
-                line,
-                f"found {len(cells)} cell(s), but line {first_line} has {width} columns. Remove "
-                "notes outside the table, and quote a text that holds the separator",
-            )
-        if top is None or not _repeats_header(cells, names):
-            rows.append((line, cells))
-    table = _table(file, rows, places, () if top is None else names)
-    _check_titles(table, records[: top or 0], places, wanted)
-    if numbered and rows:
+
+    def rows(below: Iterable[Record]) -> Iterator[Record]:
+        for line, cells in below:
+            # A sheet leaves out the empty cells at the end of a row.
+            if (len(cells) < width and not is_sheet) or not all(map(_is_blank, cells[width:])):
+                if not any(cells):
+                    continue
+                raise file.error(
+                    line,
+                    f"found {len(cells)} cell(s), but line {first_line} has {width} columns. "
+                    "Remove notes outside the table, and quote a text that holds the separator",
+                )
+            # In a single column, a text that equals the heading is no sign of joined files.
+            if top is None or width == 1 or not _repeats_header(cells, names):
+                yield line, cells
+
+    headings = () if top is None else names
+    first_rows = [*rows(head if top is None else head[top + 1 :])]
+    opening = _table(file, first_rows, places, headings)
+    _check_titles(opening, head[: top or 0], places, wanted)
+    if numbered and first_rows:
         log.warning(
             "%s: %s. The first row has %s",
             file.path,
             "no line is read as a header" if top is None else f"line {first_line} is the header",
-            " and ".join(f"{table.columns[n][0]!r:.60} in column {n}" for n in wanted.needed[:2]),
+            " and ".join(f"{opening.columns[n][0]!r:.60} in column {n}" for n in wanted.main),
         )
-    return table
+    if size is None:
+        yield opening
+    else:
+        for part in in_parts(chain(first_rows, rows(filled)), size):
+            yield _table(file, part, places, headings)
 
 
 def _named_header(records: list[Record], wanted: Wanted) -> int:
@@ -189,7 +247,9 @@ def _are_only_numbered(wanted: Wanted, first: list[Any]) -> bool:
 
 def _unnamed_header(records: list[Record], wanted: Wanted) -> int | None:
     """Return the first full row if its label is unlike the labels below it, and otherwise None."""
-    text, label = (_as_number(name) - 1 for name in wanted.needed[:2])
+    if not wanted.labelled:
+        return None
+    text, label = (_as_number(name) - 1 for name in wanted.main)
     full = [
         (at, cells)
         for at, (_, cells) in enumerate(records)
@@ -222,8 +282,8 @@ def _check_titles(
     """Say what is left out above the header, and refuse data there, as a sorted sheet has them."""
     if not titles:
         return
-    text, label = wanted.needed[:2]
-    labels = {*_names(table.columns[label])} - {""}
+    text, label = wanted.main[0], wanted.main[-1]
+    labels = {*_names(table.columns[label])} - {""} if wanted.labelled else set()
     for line, cells in titles:
         words = dict(enumerate(_names(cells)))
         if words.get(places[text]) and words.get(places[label]) in labels:
@@ -236,34 +296,59 @@ def _check_titles(
     )
 
 
-def _from_json(file: TableFile, text: str, wanted: Wanted) -> RawTable:
+def is_json_list(lines: Lines) -> bool:
+    firsts = (re.search(r"\S", piece) for piece in lines.pieces())
+    return next((first[0] for first in firsts if first), "") == "["
+
+
+def _from_json(lines: Lines, wanted: Wanted, size: PartSize | None) -> Iterator[RawTable]:
     """Read JSON or JSON Lines. pandas would turn ids into numbers, and a `date` into dates."""
-    file.check_size(cells=text.count(",") + text.count("["))
-    objects = []
-    for number, found in _json_values(file, text):
-        if _is_too_deep(found):
-            raise file.error(number, _TOO_DEEP)
-        if not isinstance(found, dict):
-            raise file.error(number, f"each row must be an object, not {found!r:.60}")
-        if not all(map(_is_empty, found.values())):
-            objects.append((number, found))
-    if not objects:
-        raise _no_rows(file)
-    names = list(dict.fromkeys(name for _, found in objects for name in found))
+    lines.check_cells(",[")
+    file, objects = lines.file, _json_objects(lines, wanted)
+    if size is None:
+        whole = [row for row, _ in objects]
+        parts, names = iter([whole]), [*dict.fromkeys(name for _, row in whole for name in row)]
+    else:
+        parts, names = size.cut(objects), _json_names(lines, wanted)
+    if not names:
+        raise no_rows(file)
     keys = {asked: names[at] for asked, at in wanted.places(file, _names(names)).items()}
-    columns = {asked: [row.get(key) for _, row in objects] for asked, key in keys.items()}
-    return RawTable(file, [number for number, _ in objects], columns, keys)
+    for part in parts:
+        columns = {asked: [row.get(key) for _, row in part] for asked, key in keys.items()}
+        yield RawTable(file, [number for number, _ in part], columns, keys)
 
 
-def _json_values(file: TableFile, text: str) -> Iterator[tuple[int, Any]]:
+def _json_names(lines: Lines, wanted: Wanted) -> list[str]:
+    """Return the keys of the rows, from as many as it takes to see every wanted one."""
+    names: dict[str, None] = {}
+    for (_, row), _ in _json_objects(lines, wanted):
+        names |= dict.fromkeys(row)
+        if all(name in names for name in (*wanted.needed, *wanted.optional)):
+            break
+    return [*names]
+
+
+def _json_objects(lines: Lines, wanted: Wanted) -> Iterator[tuple[tuple[int, dict[str, Any]], int]]:
+    """Yield each row with its number, and then the characters that it takes in JSON Lines."""
+    for number, found, characters in _json_values(lines):
+        if _is_too_deep(found):
+            raise lines.file.error(number, _TOO_DEEP)
+        if not isinstance(found, dict):
+            raise lines.file.error(number, f"each row must be an object, not {found!r:.60}")
+        if found and not (wanted.labelled and all(map(_is_empty, found.values()))):
+            yield (number, found), characters
+
+
+def _json_values(lines: Lines) -> Iterator[tuple[int, Any, int]]:
     """Yield each line's value or, if the file is one list, each item with its place in that."""
-    if re.match(r"\s*\[", text):
-        yield from enumerate(_json(file, 1, text, "this is not one list of objects"), 1)
+    if is_json_list(lines):
+        items = _json(lines.file, 1, "".join(lines.pieces()), "this is not one list of objects")
+        yield from ((number, item, 0) for number, item in enumerate(items, 1))
         return
-    for number, line in enumerate(lines_of(text), 1):
+    for number, line in enumerate(lines, 1):
         if not line.isspace():
             fault = "JSON Lines needs one object on each line"
-            yield number, _json(file, number, line.rstrip(), fault)
+            yield number, _json(lines.file, number, line.rstrip(), fault), len(line)
 
 
 def _json(file: TableFile, line: int, text: str, fault: str) -> Any:
@@ -297,7 +382,7 @@ def _table(
     return RawTable(file, [line for line, _ in rows], columns, headings)
 
 
-def _no_rows(file: TableFile) -> InputError:
+def no_rows(file: TableFile) -> InputError:
     return InputError(f"{file.path} has no rows under a header")
 
 

@@ -63,6 +63,24 @@ def read_text_table(file: TableFile, columns: Columns, *, optional: bool = False
     return text_tables([columns.read(file, optional=optional)], columns)[0]
 
 
+def read_texts(
+    file: TableFile, text: str, group: str | None
+) -> tuple[list[str], list[str | None] | None]:
+    """Return the texts or chats of a table without labels, and its groups if it has that column."""
+    table = read_table(file, Wanted([text], [group] if group else [], labelled=False))
+    texts = texts_of(table, text)
+    if "" in texts:
+        raise _empty_text(table, text, texts.index(""))
+    return texts, _groups(table, group) if group and group in table.columns else None
+
+
+def texts_of(table: RawTable, name: str, spans: Sequence[str] = ()) -> list[str]:
+    """Return a column as texts or chats, with "" for an empty cell, and with their spans."""
+    cells = _without_errors(table, name, table.column(name))
+    texts = [_text(table, name, row, cell) for row, cell in enumerate(cells)]
+    return _with_spans(table, texts, spans) if spans else texts
+
+
 def read_edge_table(path: Path, objective: str | None = None) -> TextTable:
     columns = Columns(TEXT, [LABEL], spans=[SPANS], objective=objective)
     return text_tables([_read_edges(path)], columns)[0]
@@ -81,9 +99,7 @@ def _text_table(table: RawTable, columns: Columns, labels: dict[str, list[Any]])
     texts = _without_errors(table, columns.text, table.column(columns.text))
     for row, cell in enumerate(texts):
         if cell is None and all(column[row] is not None for column in labels.values()):
-            raise table.error(
-                row, f"the column {columns.text!r} is empty; fill it in, or remove the row"
-            )
+            raise _empty_text(table, columns.text, row)
     if _ends_in_a_total(texts, labels[columns.labels[0]]):
         raise table.error(len(texts) - 1, "this row is the total of those above; remove it")
     texts = [_text(table, columns.text, row, cell) for row, cell in enumerate(texts)]
@@ -99,6 +115,10 @@ def _text_table(table: RawTable, columns: Columns, labels: dict[str, list[Any]])
         erase=_as_pandas(table, erase) if erase else None,
         beyond={table.headings.get(n, n): _as_pandas(table, {n: own}) for n, own in beyond.items()},
     )
+
+
+def _empty_text(table: RawTable, name: str, row: int) -> InputError:
+    return table.error(row, f"the column {name!r} is empty; fill it in, or remove the row")
 
 
 def _labels(tables: Sequence[RawTable], name: str, objective: str | None) -> list[list[Any]]:
@@ -118,7 +138,7 @@ def _labels(tables: Sequence[RawTable], name: str, objective: str | None) -> lis
 
 
 def _label_cells(table: RawTable, name: str, objective: str | None) -> list[Any]:
-    cells = _named_cells(table, name, numbered=objective == "numbers")
+    cells = named_cells(table, name, numbered=objective == "numbers")
     for row, cell in enumerate(cells):
         items = cell if isinstance(cell, list) else [cell]
         if any(isinstance(item, dict) for item in items):
@@ -126,7 +146,7 @@ def _label_cells(table: RawTable, name: str, objective: str | None) -> list[Any]
     return cells
 
 
-def _named_cells(table: RawTable, name: str, *, numbered: bool = False) -> list[Any]:
+def named_cells(table: RawTable, name: str, *, numbered: bool = False) -> list[Any]:
     """Return the cells, with the class names that the file declares unless they stay `numbered`."""
     if not (names := table.classes.get(name)):
         return table.column(name)
@@ -164,7 +184,7 @@ def _groups(table: RawTable, name: str) -> list[str | None]:
 
 
 def _splits(table: RawTable, name: str) -> list[Any]:
-    return split_names(_named_cells(table, name), table.headings.get(name, name))
+    return split_names(named_cells(table, name), table.headings.get(name, name))
 
 
 def _without_errors(table: RawTable, name: str, cells: list[Any]) -> list[Any]:

@@ -4,6 +4,7 @@ import argparse
 import io
 import logging
 import os
+import re
 import sys
 from collections import Counter
 from collections.abc import Iterator, Sequence
@@ -145,20 +146,20 @@ def _advice_as_flags() -> Iterator[None]:
 
 
 class _FirstOfEach(logging.Handler):
-    """Shows the first warning of each kind, and counts them all."""
+    """Shows the first of the warnings that differ only in their numbers, and counts them all."""
 
     def __init__(self) -> None:
         super().__init__(logging.WARNING)
         self._stream = sys.stderr
-        self.first: dict[object, str] = {}
-        self.counts: Counter[object] = Counter()
+        self.first: dict[str, str] = {}
+        self.counts: Counter[str] = Counter()
 
     def emit(self, record: logging.LogRecord) -> None:
         message = record.getMessage()
-        if record.msg not in self.first:
-            self.first[record.msg] = message
+        if (kind := re.sub(r"\d[\d,]*", "", message)) not in self.first:
+            self.first[kind] = message
             tqdm.write(message, file=self._stream)
-        self.counts[record.msg] += 1
+        self.counts[kind] += 1
 
 
 @contextmanager
@@ -170,7 +171,7 @@ def _each_warning_once() -> Iterator[None]:
     finally:
         logger.removeHandler(handler)
     for kind, count in handler.counts.items():
-        if count > 1:
+        if count > 1 and handler.first[kind][0].isdigit():  # its count of texts was of one part
             say(f"Later rows gave {count - 1:,} more warning(s) like this: {handler.first[kind]}")
 
 

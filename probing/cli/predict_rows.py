@@ -11,6 +11,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from probing.api.loading import load_probe
 from probing.core.objectives import OBJECTIVES
 from probing.corpus.spans import marks_in
 from probing.corpus.tables import parts
@@ -22,7 +23,6 @@ from probing.devices import resolve_device
 from probing.encoders.encoder_spec import SPANS
 from probing.errors import InputError
 from probing.report.sheet import csv_bytes
-from probing.training.saved import load_probe
 from probing.training.trained import TrainedProbe
 
 _OF_A_MONITOR = ("score", "flag", "first_alarm", "alarm_token")
@@ -67,7 +67,7 @@ class Scorer:
     ) -> None:  # fmt: skip
         saved: Any = load_probe(path, trust_code=trust_code)
         self._monitor = None if isinstance(saved, TrainedProbe) else saved
-        self._probe: TrainedProbe = saved.probe if self._monitor else saved
+        self._probe: TrainedProbe = saved if self._monitor is None else saved.probe
         self._objective = OBJECTIVES[self._probe.recipe.data.objective]
         self._inputs, self._options = inputs, {"model": model} if model else {}
         self._check_inputs(path)

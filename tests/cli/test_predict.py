@@ -137,6 +137,43 @@ def test_an_attention_probe_reads_the_tokens(predict, model, tmp_path):
     np.testing.assert_allclose(found[["p_no", "p_yes"]].astype(float), expected, atol=1e-5)
 
 
+def test_another_folder_may_hold_the_model(predict, of_texts, model, tmp_path, loads):
+    content, probe = json_lines("text", NEW), probing.load_probe(of_texts)
+    probe.reader = str(tmp_path / "moved")
+    with pytest.raises(SystemExit, match="--model"):
+        predict(probe.save(tmp_path / "p"), "a.jsonl", content)
+    found = predict(tmp_path / "p", "a.jsonl", content, "--model", model)
+    assert len(loads) == 1 and found.equals(predict(of_texts, "a.jsonl", content))
+
+
+def test_a_monitor_flags_the_rows_above_its_threshold(predict, model, tmp_path):
+    scan = probing.scan(TEXTS, LABELS, model=model, layers=[1], pooling="mean", C=1, **QUICK)
+    draw = np.random.default_rng(1)
+    benign = ["".join(draw.choice(list("abc"), 7)) for _ in range(20)]
+    monitor = probing.monitor(scan.best.probe, benign, 0.1)
+    path, texts = monitor.save(tmp_path / "p"), ["", "", benign[0], "xyzzy", "zzyxx", ""]
+    found = predict(path, "a.jsonl", json_lines("text", texts))
+    assert list(found) == ["line", "text", "score", "flag", "first_alarm", "alarm_token"]
+    expected = np.diff(scan.best.probe.outputs(texts[2:5]))[:, 0]
+    np.testing.assert_allclose(found["score"][2:5].astype(float), expected, atol=1e-4)
+    assert found["flag"].tolist() == ["", "", *map(str, expected > monitor.threshold), ""]
+    assert {"True", "False"} < {*found["flag"]}
+    alarms = monitor.check(texts[2:5])["first_alarm"]
+    assert found["first_alarm"][2:5].tolist() == ["" if pd.isna(at) else str(at) for at in alarms]
+
+
+def test_a_monitor_of_tokens_says_where_its_first_alarm_is(predict, model, tmp_path):
+    scan = probing.scan(TEXTS, LABELS, model=model, layers=[1], tokens="all", C=1, **QUICK)
+    draw = np.random.default_rng(1)
+    benign = ["".join(draw.choice(list("abc"), 7)) for _ in range(20)]
+    monitor, texts = probing.monitor(scan.best.probe, benign, 0.1), [benign[0], "abxyzzy", "zzyxx"]
+    found = predict(monitor.save(tmp_path / "p"), "a.jsonl", json_lines("text", ["", *texts]))
+    expected = monitor.check(texts)
+    assert expected["first_alarm"].notna().any()
+    for name in "flag", "first_alarm", "alarm_token":
+        assert found[name].tolist() == ["", *("" if pd.isna(x) else str(x) for x in expected[name])]
+
+
 def test_spans_are_given_by_marks_or_offsets(predict, model, tmp_path):
     texts, spans = [f"to {text}" for text in TEXTS], [(3, 9)] * len(TEXTS)
     probe = probing.scan(

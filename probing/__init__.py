@@ -19,16 +19,18 @@ if TYPE_CHECKING:
     from probing.api.intervention_results import Ablation as Ablation
     from probing.api.intervention_results import DoseResponse as DoseResponse
     from probing.api.intervention_results import Interchange as Interchange
+    from probing.api.loading import load_probe as load_probe
     from probing.api.loading import load_results as load_results
     from probing.api.locating import locate as locate
     from probing.api.map_result import Locations as Locations
+    from probing.api.monitor_result import Monitor as Monitor
+    from probing.api.monitoring import monitor as monitor
     from probing.api.results import Evaluation as Evaluation
     from probing.api.scan_result import Scan as Scan
     from probing.api.scan_result import Scans as Scans
     from probing.api.scanning import scan as scan
     from probing.api.steering import dose_response as dose_response
     from probing.training.probes import MLP as MLP
-    from probing.training.saved import load_probe as load_probe
 
 # Imported on first use: torch takes seconds, and reading results must do without it.
 _HOMES = {
@@ -40,6 +42,7 @@ _HOMES = {
     "Interchange": "api.intervention_results",
     "Locations": "api.map_result",
     "MLP": "training.probes",
+    "Monitor": "api.monitor_result",
     "ProbeClassifier": "api.estimators",
     "ProbeRegressor": "api.estimators",
     "Scan": "api.scan_result",
@@ -50,9 +53,10 @@ _HOMES = {
     "embed": "api.encoder",
     "evaluate": "api.evaluation",
     "interchange": "api.interchange",
-    "load_probe": "training.saved",
+    "load_probe": "api.loading",
     "load_results": "api.loading",
     "locate": "api.locating",
+    "monitor": "api.monitoring",
     "scan": "api.scanning",
 }
 __all__ = list(_HOMES)

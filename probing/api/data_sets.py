@@ -12,6 +12,7 @@ from probing.core.objectives.numbering import check_overlap
 from probing.core.spec import SPLITS, Representation
 from probing.corpus.cells import cells, named_columns, shared_index, split_of_each
 from probing.corpus.chats import is_chat
+from probing.corpus.passages import with_passages
 from probing.corpus.rows import Rows, is_categorical
 from probing.corpus.span_rows import with_spans
 from probing.corpus.spans import marks_in
@@ -48,21 +49,25 @@ class DataSet(NamedTuple):
         return sum(group in known for group in own) / max(len(own), 1)
 
 
-def checked(given: DataSet, **others: Any) -> tuple[DataSet, Any]:
+def checked(given: DataSet, *, by_token: bool = False, **others: Any) -> tuple[DataSet, Any]:
     """Put the spans into the texts and name each row's split. Also return any pandas index.
 
-    `others` are further columns whose rows must be the same.
+    For a probe that works `by_token`, spans are passages to train on. `others` are further columns
+    whose rows must be the same.
     """
     index = shared_index(dict(named_columns(**given._asdict(), **others)))
     inputs, labels, groups, spans, splits = given
     if spans is not None or splits is not None:
         rows = len(cells("labels", labels, wide=True))
-        inputs = inputs if spans is None else with_spans(cells("inputs", inputs, rows), spans)
+        attach = with_passages if by_token else with_spans
+        inputs = inputs if spans is None else attach(cells("inputs", inputs, rows), spans)
         splits = None if splits is None else split_of_each(splits, rows, index)
     return DataSet(inputs, labels, groups, None, splits), index
 
 
-def other_sets(argument: str, given: Any, spans: Any, label: Any) -> dict[str, DataSet]:
+def other_sets(
+    argument: str, given: Any, spans: Any, label: Any, *, by_token: bool = False
+) -> dict[str, DataSet]:
     """Check the sets of `also_test` or `also_train`. One without spans takes the scan's marks.
 
     If the scan has several labels, each set must have them too, and `label` picks one.
@@ -84,7 +89,7 @@ def other_sets(argument: str, given: Any, spans: Any, label: Any) -> dict[str, D
         if own.spans is None and marks_in(spans):
             own = own._replace(spans=spans)
         try:
-            found[str(name)] = checked(own)[0]
+            found[str(name)] = checked(own, by_token=by_token)[0]
         except InputError as error:
             raise InputError(f"{subject}: {error}") from None
     return found

@@ -1,4 +1,4 @@
-"""`probing.load_results`: stored results as the object that their call returned."""
+"""`probing.load_results` and `probing.load_probe`: stored things as their calls returned them."""
 
 from dataclasses import replace
 from pathlib import Path
@@ -14,20 +14,23 @@ from probing.files import expand_home
 from probing.findings import analyse
 from probing.findings.mistakes import read_mistakes
 from probing.store import Store
-from probing.training.probe_file import probe_path
+from probing.torch_state import plain_torch
+from probing.training.probe_file import MONITOR_FILE, probe_path, read_header
 from probing.training.workload import OnDemand
 
 
 def load_results(folder: str | Path) -> Any:
     """Open stored results, without the model or the data.
 
-    The report folder of a scan, map or intervention gives what its call returned. A sweep's
-    `paths.root`, or a call's `cache`, gives an `Evaluation` of all that is stored there, or an
-    `Ablation` if it holds one.
+    The report folder of a scan, map, monitor or intervention gives what its call returned. A
+    sweep's `paths.root`, or a call's `cache`, gives an `Evaluation` of all that is stored there,
+    or an `Ablation` if it holds one.
     """
     root = expand_home(folder)
     if (root / RECORD).exists():
         return open_report(root)
+    if (root / MONITOR_FILE).exists():
+        return load_probe(root / MONITOR_FILE)
     store = Store(root)
     if not (results := list(store.read().values())):
         raise InputError(f"{root} holds neither a scan's report nor a folder of results")
@@ -40,7 +43,7 @@ def load_results(folder: str | Path) -> Any:
             saved[replace((chosen or result).fit, seed=0)] = path
     findings = analyse(
         results,
-        models=OnDemand(saved, _load_probe),
+        models=OnDemand(saved, load_probe),
         requests=store.requests(),
         mistakes=read_mistakes(root),
     )
@@ -55,7 +58,21 @@ def load_results(folder: str | Path) -> Any:
     )
 
 
-def _load_probe(path: Path) -> Any:
-    from probing.training.saved import load_probe  # imports torch
+def load_probe(path: str | Path, *, trust_code: bool = False, built_in_only: bool = False) -> Any:
+    """Open a saved probe: a module in eval mode, with `classes`, `predict` and `predict_proba`.
 
-    return load_probe(path)
+    A monitor's file gives its `Monitor`.
+
+    Args:
+        path: a file from `save_probes=true`, or from the `save` of a probe or a monitor.
+        trust_code: allow a probe of a user's own class. The file names a module, and importing
+            that runs it. By default only built-in probes open, and nothing is imported.
+        built_in_only: refuse a user's class whatever `trust_code` says.
+    """
+    with plain_torch():
+        from probing.api.monitor_result import Monitor  # these import torch
+        from probing.training.saved import open_probe
+
+        probe = open_probe(path, trust_code=trust_code, built_in_only=built_in_only)
+    line = read_header(expand_home(path)).monitor
+    return Monitor.opened(probe, line, path) if line else probe

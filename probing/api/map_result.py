@@ -146,8 +146,8 @@ class Locations(Answer):
 
 
 def _opened(probe: "TrainedProbe | Path") -> "TrainedProbe":
-    from probing.training.saved import load_probe
-
     if isinstance(probe, Path) and not probe.exists():
         raise InputError(f"this probe was not stored: there is no {probe}")
-    return load_probe(probe) if isinstance(probe, Path) else probe
+    from probing.training.saved import open_probe
+
+    return open_probe(probe) if isinstance(probe, Path) else probe

@@ -66,9 +66,9 @@ class Best:
     @cached_property
     def probe(self) -> "TrainedProbe":
         """The probe at that layer, trained on all rows outside a test split."""
-        from probing.training.saved import load_probe
+        from probing.training.saved import open_probe
 
-        return load_probe(self._probe) if isinstance(self._probe, Path) else self._probe
+        return open_probe(self._probe) if isinstance(self._probe, Path) else self._probe
 
 
 @dataclass(frozen=True, repr=False, eq=False)
@@ -131,6 +131,11 @@ class Scan(Answer):
             {"set": name, "verdict": each.verdict, "rows": sum(each.rows.scores.words)}
             | {"p_value": each.rows.scores.p_value}
             | _columns(each.there)
+            | (
+                estimate_columns("false_alarms", each.flagged)
+                if each.flagged and each.verdict == "only negatives"
+                else {}
+            )
             for name, each in self._scanned.transfer.items()
         )
 

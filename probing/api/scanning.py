@@ -4,7 +4,7 @@ from collections.abc import Iterator, Mapping, Sequence
 from contextlib import nullcontext
 from dataclasses import dataclass, field, replace
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated, Any
+from typing import TYPE_CHECKING, Annotated, Any, Literal
 
 import numpy as np
 import pandas as pd
@@ -22,10 +22,11 @@ from probing.api.scan_result import Scan, ScanRecord, Scans, SiteRecord
 from probing.api.sites import array_sites, text_sites, transfer_set
 from probing.core.interventions import FEWEST_CONTROLS
 from probing.core.objectives import OBJECTIVES, Predictions
-from probing.core.objectives.numbering import left_out_of_f1
+from probing.core.objectives.numbering import left_out_of_f1, positive_class
 from probing.core.permutation import SHUFFLES
-from probing.core.solvers import SOLVERS, default_solver
-from probing.core.spec import Probe
+from probing.core.solvers import SOLVERS, TOKEN_C_PATH, default_solver
+from probing.core.spec import EVERY_TOKEN, REPLY_TOKENS, TOKENS, Probe
+from probing.core.windows import WHOLE, WINDOWS
 from probing.corpus.cells import Column, Splits, cells
 from probing.corpus.dataset import Dataset, Groups
 from probing.devices import Device, resolve_device
@@ -74,6 +75,15 @@ class _Settings(BaseModel, title="scan"):
     steering_controls: SteeringControls
     seed: values.Seed
     f1_without: values.LabelNames | None
+    tokens: Literal["all", "reply"] | None
+    combine: Several[Literal["mean", "max"] | values.Count] | None
+
+    @property
+    def windows(self) -> tuple[int, ...]:
+        """The windows from which a probe of tokens chooses. Other probes have none."""
+        named = {"mean": WHOLE, "max": 1}
+        given = (named[each] if isinstance(each, str) else each for each in self.combine or ())
+        return tuple(dict.fromkeys(given)) or (WINDOWS if self.tokens else ())
 
 
 @plain_torch()
@@ -84,6 +94,8 @@ def scan(
     model: Any = None,
     layers: Wanted = "all",
     spans: Any = None,
+    tokens: Literal["all", "reply"] | None = None,
+    combine: str | int | Sequence[str | int] | None = None,
     groups: Groups = None,
     splits: Splits | None = None,
     probe: str | None = None,
@@ -119,7 +131,12 @@ def scan(
             A list of them is compared, and so is a list of revisions.
         layers: "all", or some of them. 0 is the embeddings and -1 the last.
         spans: label these parts of each text: one or two (start, end) character ranges a row, or
-            marks such as ["<e1>", "<e2>"].
+            marks such as ["<e1>", "<e2>"]. With `tokens`, they are the passages to train on, and
+            a row may have any number. A row with none is trained on whole.
+        tokens: train a probe of two classes on every token of "all" the text, or of a chat's last
+            "reply". Such a probe can watch a model generate.
+        combine: how token scores make a text's: "mean", "max", or a number of tokens in a row, for
+            their highest mean. By default, the best of those on held-out rows.
         groups: rows that share a value, such as a statement and its negation, stay together. By
             default, copies and runs of alike rows are sought. False takes all rows as independent.
         splits: "train", "test" and perhaps "dev" for each row, or a dict of their rows. By default
@@ -149,12 +166,15 @@ def scan(
     settings = _Settings(
         probe=probe, objective=objective, C=C, alpha=alpha, standardize=standardize,
         untrained=untrained, folds=folds, shuffles=shuffles, seed=seed, f1_without=f1_without,
-        steering_controls=steering_controls,
+        steering_controls=steering_controls, tokens=tokens, combine=combine,
     )  # fmt: skip
     options = TrainerOptions(accelerator=resolve_device(device))
     encoders = encoders_of(model, reading, cache, device)
-    if not encoders and spans is not None:
-        raise InputError("spans: only for texts and a model, not for vectors")
+    if not encoders and (spans is not None or tokens):
+        option = "tokens" if tokens else "spans"
+        raise InputError(f"{option}: only for texts and a model, not for vectors")
+    if combine is not None and not tokens:
+        raise InputError('combine is for a probe of tokens, so add tokens="all" or tokens="reply"')
     if not encoders and untrained:
         raise InputError("untrained=True needs texts and a model")
     asking = _Asking(
@@ -217,8 +237,9 @@ class _Asking:
         settings, spans = self.settings, given.spans
         name = label if label is not None else getattr(given.labels, "name", None) or "labels"
         name = str(name).encode(errors="replace").decode()
-        given, index = checked(given, erase=self.erase, beyond=self.beyond)
-        if added := other_sets("also_train", self.also_train, spans, label):
+        by_token = bool(settings.tokens)
+        given, index = checked(given, by_token=by_token, erase=self.erase, beyond=self.beyond)
+        if added := other_sets("also_train", self.also_train, spans, label, by_token=by_token):
             if self.erase is not None or self.beyond:
                 raise InputError("erase and beyond lack also_train's rows; join the sets first")
             given, index = joined(given, added, texts=bool(self.encoders))
@@ -241,19 +262,15 @@ class _Asking:
             check_common_labels(rows, index)
             parts = index.get_level_values(0)[dataset.examples.rows[:, 0]].tolist()
 
-        solver = settings.probe or default_solver(rows.objective)
-        probes = named_probes([solver], {"C": settings.C, "alpha": settings.alpha}, [Probe()])
-        grid, pools = Grid(probes, standardize=settings.standardize), SOLVERS[solver].pools
-        if pools:  # it trains a fit at a time, and on labels that it gets right it would never stop
-            grid = replace(grid, max_steps=[max(ATTENTION_STEPS, len(rows.kept) // 4)])
+        grid, unpooled = self._probes(dataset)
         if self.encoders:
             about = dataset, given.inputs, self.layers, name, self.encoders, self.in_memory
-            sites = text_sites(*about, untrained=settings.untrained, unpooled=pools)
+            sites = text_sites(*about, untrained=settings.untrained, unpooled=unpooled)
         else:
             sites = array_sites(dataset, arrays, keys, name)
         data = replace(sites.data, f1_without=settings.f1_without or ())
         left_out_of_f1(data, dataset.examples.classes)
-        tested = other_sets("also_test", self.also_test, spans, label)
+        tested = other_sets("also_test", self.also_test, spans, label, by_token=by_token)
         question = Question(
             *(data, sites.probed, grid, settings.shuffles, settings.seed, dataset.erasure),
             *(sites.embeddings, sites.untrained, sites.texts, parts),
@@ -262,6 +279,29 @@ class _Asking:
         )
         question.fits_at(sites.probed[0], dataset.erasure)  # refuses a probe that does not suit
         return question, dataset, index
+
+    def _probes(self, dataset: Dataset) -> tuple[Grid, str | None]:
+        """Return the probes to choose from, and the tokens that they read, if none are pooled."""
+        settings, rows = self.settings, dataset.rows
+        solver = settings.probe or default_solver(rows.objective)
+        usual = TOKEN_C_PATH if settings.tokens and solver == "logistic" else None
+        strengths = {"C": settings.C or usual, "alpha": settings.alpha}
+        probes = named_probes([solver], strengths, [Probe()])
+        probes = [replace(probe, windows=settings.windows) for probe in probes]
+        grid = Grid(probes, standardize=settings.standardize)
+        if settings.tokens:
+            if rows.objective != "classes" or len(rows.classes) != 2:
+                raise InputError("tokens= needs two classes. Give whether each text has the label")
+            if positive_class(dataset.data, dataset.examples.classes) is None:
+                raise InputError(
+                    "a probe of tokens looks for the passages of one class, so name it: "
+                    f"positive={rows.classes[1]!r} or positive={rows.classes[0]!r}"
+                )
+            return grid, EVERY_TOKEN if settings.tokens == "all" else REPLY_TOKENS
+        if not SOLVERS[solver].pools:
+            return grid, None
+        # It trains a fit at a time, and on labels that it gets right it would never stop.
+        return replace(grid, max_steps=[max(ATTENTION_STEPS, len(rows.kept) // 4)]), TOKENS
 
 
 def _answer(

@@ -92,10 +92,10 @@ def array_sites(
 
 def text_sites(
     dataset: Dataset, inputs: Any, wanted: Wanted, target: str, encoders: Sequence["Encoder"],
-    in_memory: InMemory, *, untrained: bool = False, unpooled: bool = False,
+    in_memory: InMemory, *, untrained: bool = False, unpooled: str | None = None,
     spill: Path | None = None,
 ) -> Sites:  # fmt: skip
-    """Return the sites of these models. With `unpooled`, they give tokens for a probe to pool.
+    """Return the sites of these models. With `unpooled`, they give those tokens to the probe.
 
     Vectors that no cache keeps go into the folder `spill`, or else stay in memory.
     """
@@ -111,7 +111,7 @@ def text_sites(
         # Loaded models may share a name, so each spills into a folder of its own.
         own = spill / str(list(by_spec).index(spec)) if spill else None
         source = replace(
-            first, encoder=spec.unpooled() if unpooled else spec, in_memory=in_memory,
+            first, encoder=spec.unpooled(unpooled) if unpooled else spec, in_memory=in_memory,
             cache=(None if spec.loaded else encoder.folder) or own,
         )  # fmt: skip
         keys = chosen_keys(encoder.layers(wanted), all_layers(spec), spec.name)

@@ -34,8 +34,9 @@ from probing.interventions.behaviour import Behaviour
 from probing.interventions.doses import NEUTRAL, Doser, Dosing
 from probing.torch_state import one_at_a_time
 from probing.training.options import TrainerOptions
+from probing.training.probe_inputs import reader_of
 from probing.training.steering import label_for, layers_for, step_of
-from probing.training.trained import TrainedProbe, reader_of
+from probing.training.trained import TrainedProbe
 
 _OF_THE_MACHINE = {"dtype", "device_map", "batch_size", "trust_remote_code"}
 

@@ -3,7 +3,7 @@
 import argparse
 import sys
 from collections.abc import Callable, Sequence
-from dataclasses import replace
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any, get_args
 
@@ -14,7 +14,16 @@ from probing.errors import InputError
 from probing.files import expand_home
 
 _LONGEST_PART = 40  # characters of a label's or a model's name in a folder's name
-_OF_SCANS = "also_test", "also_train", "erase", "f1_without", "untrained", "standardize"
+_OF_SCANS = (
+    "also_test",
+    "also_train",
+    "erase",
+    "f1_without",
+    "untrained",
+    "standardize",
+    "tokens",
+    "combine",
+)
 _OF_MAPS = "by", "positions", "top"
 
 
@@ -49,6 +58,11 @@ def parser() -> argparse.ArgumentParser:
     add("--erase", **several, metavar="COLUMN", help="other labels, to erase before probing")
     add("--beyond", **several, metavar="COLUMN", help="confounds: what do the vectors add to each?")
     add("--positive", metavar="LABEL", help="the class to detect, of two")
+    add("--tokens", choices=["all", "reply"], help="train on every token of a text, or of a reply")
+    add("--combine", **several, type=_rule, help="token scores by mean, max or a number in a row")
+    add("--benign", type=Path, metavar="FILE", help="texts on which to set a monitor's threshold")
+    add("--false-alarms", type=float, metavar="RATE", help="of that monitor (default: 0.01)")
+    add("--confidence", type=float, help="with which it meets that rate (default: on average)")
     add("--no-grouping", action="store_true", help="without --group, take all rows as independent")
     add("--by", choices=get_args(By), help="map those, with a p-value for each (probing.locate)")
     add("--positions", **several, type=int, help="for --by position: from 0, or from the end as -1")
@@ -120,14 +134,28 @@ def _run(
     also_test: list[Path], also_train: list[Path], out: Path | None,
     layers: list[list[int]] | None, erase: list[str] | None, spans: list[str],
     encoding: str | None, sheet: str | None, beyond: list[str] | None, no_grouping: bool,
-    **options: Any,
+    benign: Path | None, false_alarms: float | None, confidence: float | None, **options: Any,
 ) -> None:  # fmt: skip
     from probing.api.data_sets import DataSet
+    from probing.corpus.spans import marks_in
     from probing.corpus.tables.table_input import TableFile
-    from probing.corpus.tables.text_table import Columns, text_tables
+    from probing.corpus.tables.text_table import Columns, read_texts, text_tables
     from probing.report.folder import check_writable  # slow: pandas
 
     labels, parent = label or ["label"], Path("outputs/scan", file.stem)
+    if options["tokens"] and spans:  # the scan itself reads the marks of passages
+        if not marks_in(spans):
+            raise InputError("with --tokens, --spans takes marks in the texts, such as '<lie>'")
+        options["spans"], spans = spans, []
+    watching = None
+    if benign:
+        texts, related = read_texts(TableFile(benign, encoding, sheet), text, group)
+        watching = _Watching(
+            benign, texts, related, 0.01 if false_alarms is None else false_alarms, confidence
+        )
+        watching.check(by=options["by"])
+    elif false_alarms is not None or confidence is not None:
+        raise InputError("--false-alarms and --confidence need --benign FILE")
     columns = Columns(text, labels, group, split, spans, options["objective"], erase or ())
     columns = replace(columns, beyond=beyond or ())
     first = columns.read(TableFile(file, encoding, sheet))
@@ -166,6 +194,39 @@ def _run(
     finally:  # printed last, so that a closed pipe cannot cost the report, and whatever befell that
         print(result)
     print(f"Report: {page}\nPredictions and probe: predictions.csv and probe.safetensors beside it")
+    if watching:
+        watching.run(result.best.probe, options["also_test"], page.parent / "monitor")
+
+
+@dataclass(frozen=True)
+class _Watching:
+    """The monitor that --benign asks for."""
+
+    file: Path
+    texts: Sequence[str]
+    groups: Any
+    false_alarms: float
+    confidence: float | None
+
+    def check(self, *, by: str | None) -> None:
+        """Refuse before the scan what can be refused then."""
+        from probing.api.monitoring import check_enough
+
+        if by:
+            raise InputError("--benign does not go with --by")
+        try:
+            check_enough(self.texts, self.groups, self.false_alarms, self.confidence)
+        except InputError as error:
+            raise InputError(f"{self.file}: {error}") from None
+
+    def run(self, probe: Any, also_test: dict[str, Any], folder: Path) -> None:
+        options = {"groups": self.groups, "confidence": self.confidence, "also_test": also_test}
+        try:
+            monitor = probe.monitor(self.texts, self.false_alarms, **options)
+        except InputError as error:
+            raise InputError(f"{self.file}: {error}") from None
+        page = monitor.report(folder)
+        print(f"\n{monitor}\nReport: {page}\nThe monitor: monitor.safetensors beside it")
 
 
 def _preset(options: dict[str, Any]) -> tuple[Callable[..., Any], Sequence[str]]:
@@ -187,6 +248,10 @@ def _folder_stem(labels: Sequence[str], models: Sequence[str]) -> str:
 
     parts = slug(*labels), slug(*(Path(model).name for model in models))
     return "-".join(part[:_LONGEST_PART] for part in parts if part) or "scan"
+
+
+def _rule(text: str) -> str | int:
+    return int(text) if text.isdecimal() else text
 
 
 def _layers(text: str) -> list[int]:

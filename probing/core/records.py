@@ -6,6 +6,7 @@ from typing import Literal
 
 from probing.core.interventions import Steered, Swapped
 from probing.core.maps import Located, Mapped
+from probing.core.monitors import Monitored
 from probing.core.spec import Fit, added
 
 OWN_BEHAVIOUR = "behaviour"  # what results call a function of the user's
@@ -200,8 +201,11 @@ class Result:
     layer_weights: tuple[float, ...] = added(())  # that a mix has learnt; they sum to 1
     path_losses: tuple[float, ...] = added(())  # the dev loss along `Probe.path`, until it ended
     strength: float | None = added(None)  # the one of them that was chosen
+    window_losses: tuple[float, ...] = added(())  # the lowest dev loss of each of `Probe.windows`
+    window: int | None = added(None)  # the one of them that was chosen
     procedure: Procedure | None = added(None)
     steered: Steered | None = added(None)
     swapped: Swapped | None = added(None)
     mapped: Mapped | None = added(None)
     located: Located | None = added(None)
+    monitored: Monitored | None = added(None)

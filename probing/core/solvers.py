@@ -6,6 +6,8 @@ from probing.core.objectives import OBJECTIVES
 from probing.core.spec import Fit
 
 C_PATH = (1e-5, 1e-4, 1e-3, 3e-3, 0.01, 0.03, 0.1, 0.3, 1.0, 10.0, 100.0)
+# A text gives many tokens, and C multiplies the loss of them all.
+TOKEN_C_PATH = (1e-7, 1e-6, 1e-5, 1e-4, 1e-3, 0.01, 0.1, 1.0, 10.0)
 ALPHA_PATH = (1e7, 1e6, 1e5, 1e4, 3e3, 1e3, 300.0, 100.0, 30.0, 10.0, 1.0, 0.1, 0.01)
 TREES = ("tree_distance", "tree_depth")
 

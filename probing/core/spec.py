@@ -16,6 +16,8 @@ SPLITS: tuple[Split, ...] = ("train", "dev", "test")
 MLP = "probing.MLP"
 ADAM = "torch.optim.Adam"
 TOKENS, POSITION = "tokens", "position"  # as poolings: all tokens, or the one at a `position`
+# The poolings of a probe that scores each token: all that `generate` would read, or a last reply's.
+EVERY_TOKEN, REPLY_TOKENS = "every token", "reply tokens"
 MATCHED = "matched"  # a control erasure of a meaningless label; one of shuffled labels has no unit
 
 
@@ -158,8 +160,13 @@ class Representation:
 
     @property
     def by_token(self) -> bool:
-        """Whether nothing is pooled, so that a probe can learn how to."""
-        return self.pooling == TOKENS
+        """Whether nothing is pooled, so that a probe gets a vector for each token."""
+        return self.pooling in (TOKENS, EVERY_TOKEN, REPLY_TOKENS)
+
+    @property
+    def of_reply(self) -> bool:
+        """Whether only the tokens of a chat's last reply count."""
+        return self.pooling in ("reply", REPLY_TOKENS)
 
     def untouched(self) -> "Representation":
         """Return the vectors with nothing erased, as the model gives and the cache holds them."""
@@ -193,6 +200,8 @@ class Probe:
     strength: float | None = added(None)  # the solver's C or alpha
     rank: int | None = added(None)  # of a structural probe
     path: tuple[float, ...] = added(())  # the strengths from which a validated fit chooses
+    # If it scores each token: the windows by which it combines those scores, or chooses to.
+    windows: tuple[int, ...] = added(())
 
     def __post_init__(self) -> None:
         if self.target == MLP and self.layers == 0:

@@ -21,7 +21,12 @@ class Task:
     # A task that runs a changed model trains no probe. This names the field of its result.
     intervenes: Literal["ablated", "steered", "swapped", ""] = ""
     maps: bool = False  # it scores every head, neuron or position, or chooses among them
+    monitors: bool = False  # it sets the threshold of a probe that is trained already
     partners: tuple[str, ...] = ()  # the tasks that its measures need, itself included
+
+    @property
+    def trains_probe(self) -> bool:
+        return not (self.intervenes or self.maps or self.monitors)
 
     @property
     def ablates(self) -> bool:
@@ -58,11 +63,10 @@ TASKS = {
     "interchange": Task(intervenes="swapped"),
     "map": Task(maps=True),
     "locate": Task(maps=True),
+    "monitor": Task(monitors=True),
 }
 # Those that a grid can list. The others need a trained probe, pairs of inputs, or a map's sites.
-GRID_TASKS = tuple(
-    n for n, task in TASKS.items() if task.ablates or not (task.intervenes or task.maps)
-)
+GRID_TASKS = tuple(n for n, task in TASKS.items() if task.ablates or task.trains_probe)
 CONTROL_TASKS = tuple(name for name, task in TASKS.items() if task.is_control)
 
 

@@ -12,6 +12,7 @@ class Chat(str):
     """Tables, baselines and the search for repeats see one `role: content` line a message."""
 
     messages: list[dict[str, Any]]
+    outline: str | None = None  # the same chat with its passages marked, if it has any
 
     @classmethod
     def of(cls, messages: Any, where: str) -> Self:
@@ -25,6 +26,11 @@ class Chat(str):
         made = cls("\n".join(f"{each['role']}: {each['content']}" for each in listed))
         made.messages = listed
         return made
+
+
+def outline_of(text: str) -> str | None:
+    """Return the copy of a text or chat that shows its marked passages, if it has any."""
+    return getattr(text, "outline", None)
 
 
 def is_chat(value: object) -> bool:

@@ -6,7 +6,7 @@ from dataclasses import replace
 from functools import cache
 from typing import NamedTuple
 
-from probing.core.spec import Representation
+from probing.core.spec import EVERY_TOKEN, REPLY_TOKENS, Representation
 from probing.corpus.written import if_unspaced
 from probing.devices import resolve_device
 from probing.encoders.encoder_spec import (
@@ -157,8 +157,8 @@ def _first_position(spec: EncoderSpec, model: Model, pooling: str) -> tuple[bool
         return bool(spec.bos), False
     if not isinstance(spec, TextEncoderSpec):  # a word is made of its own pieces alone
         return bool(spec.bos) or not _tokenizer_traits(model).adds_start_token, False
-    # These two seldom reach the first position, so only a text where they do gets a start token.
-    return bool(spec.bos) or pooling not in ("last", "reply"), True
+    # These do without the first position, so only a text that has no other gets a start token.
+    return bool(spec.bos) or pooling not in ("last", "reply", EVERY_TOKEN, REPLY_TOKENS), True
 
 
 class _TokenizerTraits(NamedTuple):

@@ -3,7 +3,7 @@
 import json
 from collections.abc import Mapping
 from pathlib import Path
-from typing import Annotated, Any, Literal, Self
+from typing import Annotated, Any, Literal, Self, get_args
 
 from pydantic import BaseModel, ConfigDict, Field, InstanceOf, field_validator, model_validator
 
@@ -17,6 +17,7 @@ HEADS, NEURONS = "heads", "neurons"  # sites inside those; any other is a module
 SPANS, BY_SCRIPT = "spans", "by script"  # as a representation's `spacing`
 
 Dtype = Literal["float32", "bfloat16", "float16", "auto"]
+Unpooled = Literal["tokens", "every token", "reply tokens"]
 Storage = Literal["float32", "float16"]
 # Whether a start token is put first. None gives a decoder one wherever its first position would
 # otherwise be read. "pooled" puts one first, and pools it with a text's other tokens.
@@ -40,7 +41,7 @@ class EncoderSpec(BaseModel):
     loaded: InstanceOf[LoadedModel] | None = None  # read in place of any files
     site: str = Field(default=RESIDUAL, min_length=1)
     final_norm: bool = True
-    pooling: Literal["mean", "first", "last", "max", "ends", "reply", "tokens"] | None = None
+    pooling: Literal["mean", "first", "last", "max", "ends", "reply"] | Unpooled | None = None
     bos: Bos = None
     truncate: bool = False
     # None leaves it to the words, and is settled by those who have them; see `spaced_for`.
@@ -81,15 +82,17 @@ class EncoderSpec(BaseModel):
         """Return this encoder at the residual stream, the only site that has the embeddings."""
         return self.model_copy(update={"site": RESIDUAL})
 
-    def unpooled(self) -> Self:
-        """Return this encoder with a vector for each token, for a probe that learns how to pool."""
+    def unpooled(self, which: str = TOKENS) -> Self:
+        """Return this encoder with a vector for each token, for a probe that combines them."""
         if self.kind != "transformer" or self.pooling:
-            raise InputError("the attention probe pools a transformer's tokens: leave out pooling")
-        return self.model_copy(update={"pooling": TOKENS})
+            probe = "the attention probe" if which == TOKENS else "a probe with tokens="
+            raise InputError(f"{probe} pools a transformer's tokens: leave out pooling")
+        return self.model_copy(update={"pooling": which})
 
     def check_pooled(self) -> None:
-        if self.pooling == TOKENS:
-            raise InputError('pooling="tokens" is what probe="attention" reads; choose another')
+        if self.pooling in get_args(Unpooled):
+            reader = 'probe="attention"' if self.pooling == TOKENS else "tokens="
+            raise InputError(f'pooling="{self.pooling}" is what {reader} reads; choose another')
 
     @field_validator("device_map", mode="before")
     @classmethod

@@ -178,7 +178,7 @@ def model_reading(spec: EncoderSpec, runner: "Runner", words: Words, where: Wher
 
     # Only a whole text can be truncated, and the place of a reply is found in all of its chat.
     wanted = runner.wanted
-    check_lengths(words, where, truncate=wanted.truncate and wanted.pooling != "reply")
+    check_lengths(words, where, truncate=wanted.truncate and not wanted.of_reply)
     kind = TextReading if isinstance(spec, TextEncoderSpec) else TransformerReading
     return kind(runner, words, where)
 
@@ -238,13 +238,18 @@ def extract(
     where: Where | None = None,
 ) -> tuple[Features, ...]:
     """Return what `load_features` does, but in memory and without the cache."""
-    n_words = sum(map(len, words))
-    check_memory(
-        sum(cache_bytes(each, n_words) for each in representations),
-        f"the vectors of {representations[0].encoder}",
-        'Give cache="a/folder" where the call takes one, or fewer layers, or storage="float16"',
-    )
+
+    def check_room(rows: int) -> None:
+        check_memory(
+            sum(cache_bytes(each, rows) for each in representations),
+            f"the vectors of {representations[0].encoder}",
+            'Give cache="a/folder" where the call takes one, or fewer layers, or storage="float16"',
+        )
+
+    check_room(sum(map(len, words)))
     run = Pass(spec, representations, words, device, where)
+    if run.pieces:  # only now is it known how many there are
+        check_room(run.n_words)
 
     def fill() -> tuple[Features, ...]:
         shapes = [(run.n_words, each.width) for each in representations]

@@ -2,6 +2,7 @@
 
 import logging
 from collections.abc import Iterable, Sequence
+from dataclasses import replace
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -109,14 +110,24 @@ def _joined(held: Held, rows: Ints) -> Held:
 
 
 def read_as(
-    representation: Representation, spec: EncoderSpec, texts: Any, spans: Any, device: str
-) -> list[Held]:
-    """Read texts as a trained probe's vectors were read: at the same revision, site and pooling."""
+    wanted: Sequence[Representation], spec: EncoderSpec, texts: Any, spans: Any, device: str
+) -> list[list[Held]]:
+    """Read texts as trained probes' vectors were read, and return the layers that each joins."""
     texts = as_texts("texts", texts if spans is None else with_spans(cells("texts", texts), spans))
     kind = spec_kind(texts)
-    if (kind is SpanEncoderSpec) != (representation.spacing == SPANS):
+    if (kind is SpanEncoderSpec) != (wanted[0].spacing == SPANS):
         needs = "whole texts, so leave out" if kind is SpanEncoderSpec else "spans, so give"
         raise InputError(f"this probe reads {needs} spans=")
-    wanted = representation.mix or representation.wholes
-    found = text_features(kind(**dict(spec)), wanted, texts, None, device)
-    return [joined_parts(representation.parts, found)] if representation.parts else found
+    layers = [*dict.fromkeys(layer for each in wanted for layer in each.mix or each.wholes)]
+    found = dict(
+        zip(layers, text_features(kind(**dict(spec)), layers, texts, None, device), strict=True)
+    )
+    return [_as_read(each, [found[layer] for layer in each.mix or each.wholes]) for each in wanted]
+
+
+def _as_read(vectors: Representation, layers: list[Held]) -> list[Held]:
+    """Return the layers as they are, or else just the heads or neurons that are wanted of them."""
+    if not vectors.parts:
+        return layers
+    joined = joined_parts(vectors.parts, (getattr(each, "vectors", each) for each in layers))
+    return [replace(layers[0], vectors=joined) if isinstance(layers[0], Tokens) else joined]

@@ -38,6 +38,12 @@ class Tokens:
         starts, counts = (each[rows].reshape(len(rows), -1) for each in (self.starts, self.counts))
         return replace(self, starts=starts, counts=counts)
 
+    def places(self) -> Ints:
+        """Return the row in `vectors` of each token of each first run, in order."""
+        starts, counts = self.starts[:, 0], self.counts[:, 0]
+        shifts: Ints = np.repeat(starts - counts.cumsum() + counts, counts)
+        return shifts + np.arange(len(shifts))
+
     def last(self) -> Vectors:
         """Return [N, width]: the last vector of each row's first run."""
         return self.vectors[self.starts[:, 0] + self.counts[:, 0] - 1]

@@ -127,7 +127,9 @@ def _check(fit: Fit) -> None:
             f'probe {suited}; or set objective="{only}" (for train.py, target.objective={only})'
         )
     vectors = fit.representation
-    if SOLVERS[name].pools != vectors.by_token:
+    if fit.probe.windows and SOLVERS[name].stepped:
+        raise InputError(f"tokens= needs the probe logistic or means, not {name}")
+    if (SOLVERS[name].pools or bool(fit.probe.windows)) != vectors.by_token:
         raise InputError(
             f"the probe {name} needs one vector a row; choose another pooling"
             if vectors.by_token

@@ -1,7 +1,7 @@
 """What can be validated: probes on vectors, and the baselines that read no model."""
 
 import warnings
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import cache, cached_property
 from typing import Any, NamedTuple
@@ -14,7 +14,7 @@ from torch import Tensor
 from probing.core.examples import Examples, Floats, Ints
 from probing.core.objectives import Objective, Outputs
 from probing.core.objectives.classes import UNSEEN_COUNT
-from probing.core.solvers import SOLVERS, default_solver, is_stepped
+from probing.core.solvers import SOLVERS, TOKEN_C_PATH, default_solver, is_stepped
 from probing.core.spec import Data, Fit, Representation
 from probing.corpus.confounds import curves
 from probing.corpus.dataset import DEV_FOLDS, draw_folds
@@ -51,6 +51,8 @@ class Step(NamedTuple):
     outputs: Sequence[Outputs]  # [scored, K] each
     converged: bool = True
     may_end: bool = False  # whether the candidates to come may be skipped if the loss is rising
+    alike: int = 1  # how many candidates in a row share a strength
+    is_raw: bool = False  # whether the outputs, of two classes, have yet to be made log odds
 
 
 Learner = Callable[[Sequence[Task]], Iterator[Step]]
@@ -98,7 +100,7 @@ class Probes:
         """Return one candidate as the probe that a user holds."""
         fit, classes = self.fits[candidate], self.workload.examples.classes
         views, weights = self.views, None
-        if self.shared and len(train) == len(self.shared):
+        if self.shared:
             path = self.fits[candidate % 4 : candidate + 1 : 4]  # a few steps, as warm starts
             found = list(self._solutions([train], [[fit]], [path]))[len(path) - 1 :]
             weights = self.shared.uncentred(found[0][0]) if found else None
@@ -111,7 +113,7 @@ class Probes:
     def directions(self, controls: Sequence[Fit], train: Ints) -> Iterator[Floats]:
         """Yield the unit directions [K, width] of solved probes that differ only in labels."""
         views, solved = self.views, None
-        if self.shared and len(train) == len(self.shared):
+        if self.shared:
             solved = next(self._solutions([train], [controls], [controls[:1]], _ROUGHLY), None)
         if self.shared and solved is not None:
             found = [self.shared.uncentred(each) for each in solved]
@@ -119,10 +121,7 @@ class Probes:
             views, outcomes = replace(self, fits=controls)._train(train)
             found = [outcome.weights for outcome in outcomes]
         for fit, weights in zip(controls, found, strict=True):
-            view, classes = views[fit], self.workload.examples.classes
-            yield unit_directions(
-                TrainedProbe.of(fit, view.inputs.width, classes, weights, view.scaling)
-            )
+            yield unit_directions(self._predictor(fit, weights, views))
 
     def of_controls(self, tasks: Sequence[Task], fits: Sequence[Sequence[Fit]]) -> list[Outputs]:
         """Return the outputs [controls, scored, K] of each task's `fits`, at its one strength."""
@@ -145,7 +144,8 @@ class Probes:
         if not self.shared:
             return
         fit, count, promising = self.fits[0], len(self.shared), len(self.fits)
-        if tuple(each.probe.strength for each in self.fits) == SOLVERS[fit.probe.solver].path:
+        path = tuple(each.probe.strength for each in self.fits)
+        if path in (SOLVERS[fit.probe.solver].path, TOKEN_C_PATH):
             targets, folds = self.views[fit].targets, self.workload.examples.parts()
             given = targets[:count], self.views.tensor(folds[:count]), self._penalties(self.fits)
             promising = self.shared.most_promising(*given)
@@ -192,15 +192,30 @@ class Probes:
 
     def on_other_rows(self, train: Ints, vectors: Sequence[Held]) -> Iterator[list[Outputs]]:
         """Yield each candidate's outputs for these sets of vectors, unless it diverged."""
+        return ([probe.outputs(each) for each in vectors] for probe in self.each_trained(train))
+
+    def each_trained(self, train: Ints) -> Iterator[TrainedProbe]:
+        """Yield each candidate as a probe that can only predict, unless it diverged."""
         views, outcomes = self._train(train)
-        classes = self.workload.examples.classes
         for fit, outcome in zip(self.fits, outcomes, strict=True):
             if outcome.weights:
-                view = views[fit]
-                probe = TrainedProbe.of(
-                    fit, view.inputs.width, classes, outcome.weights, view.scaling
-                )
-                yield [probe.outputs(each) for each in vectors]
+                yield self._predictor(fit, outcome.weights, views)
+
+    def of_rounds(self, chosen: Sequence[int], trains: Sequence[Ints]) -> list[TrainedProbe | None]:
+        """Return each training set's chosen candidate as such a probe, or None if it diverged."""
+        fits = [[self.fits[candidate]] for candidate in chosen]
+        for solved in self._solutions(trains, fits, fits):
+            assert self.shared
+            weights = map(self.shared.uncentred, solved)
+            return [
+                self._predictor(f, w, self.views) for (f,), w in zip(fits, weights, strict=True)
+            ]
+        pairs = zip(fits, trains, strict=True)
+        return [next(replace(self, fits=own).each_trained(train), None) for own, train in pairs]
+
+    def _predictor(self, fit: Fit, weights: Mapping[str, Tensor], views: Views) -> TrainedProbe:
+        view, classes = views[fit], self.workload.examples.classes
+        return TrainedProbe.of(fit, view.inputs.width, classes, weights, view.scaling)
 
     def _train(self, train: Ints) -> tuple[Views, list[Any]]:
         examples, first = self.workload.examples, self.fits[0]

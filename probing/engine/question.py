@@ -82,6 +82,8 @@ class Question:
     def __post_init__(self) -> None:
         if self.beyond and any(SOLVERS[probe.solver].stepped for probe in self.grid.probes):
             raise InputError("beyond needs a linear probe: logistic, ridge or means")
+        if self.beyond and self.grid.probes[0].windows:
+            raise InputError("beyond needs one vector a text, so leave out tokens=")
 
     def fits_at(self, site: Site, erasure: Erasure | None) -> list[Fit]:
         """Return a site's validated fits. The strengths of a solved probe make one fit."""
@@ -142,7 +144,8 @@ def procedure_of(fits: Mapping[Fit, Site]) -> Fit:
 
 
 def candidates(fit: Fit) -> list[Fit]:
-    """Return the plain fits from which a validated one chooses: one for each strength."""
+    """Return the plain fits from which a validated one chooses: each strength and window."""
     path: Sequence[float | None] = fit.probe.path or [None]
-    probes = (replace(fit.probe, path=(), strength=strength) for strength in path)
+    windows: list[tuple[int, ...]] = [(each,) for each in fit.probe.windows] or [()]
+    probes = (replace(fit.probe, path=(), strength=s, windows=w) for s in path for w in windows)
     return [replace(fit, probe=probe, shuffles=0) for probe in probes]

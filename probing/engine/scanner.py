@@ -13,21 +13,25 @@ import torch
 
 from probing.core import permutation
 from probing.core.controls import CONTROLS
-from probing.core.examples import are_classes
+from probing.core.examples import Ints, are_classes
 from probing.core.interventions import FEWEST_CONTROLS
 from probing.core.objectives import OBJECTIVES, Predictions
+from probing.core.objectives.numbering import positive_class
 from probing.core.records import Baseline, Conditioned, OtherRows, Procedure, Result, Scores, Stop
-from probing.core.solvers import is_stepped
+from probing.core.solvers import SOLVERS, is_stepped
 from probing.core.spec import Fit, Representation
 from probing.core.tasks import counterpart, reads
+from probing.corpus.repeats import identities
 from probing.corpus.spans import Spanned
 from probing.encoders.cache import one_pass
 from probing.encoders.vectors import Held
 from probing.engine import learners
+from probing.engine.calibration import Line
 from probing.engine.design import Design
 from probing.engine.held_out import Scorer
 from probing.engine.question import DRAWS_A_SEED, Question, Site, candidates
 from probing.engine.sources.texts import TextSource
+from probing.engine.token_probes import TokenProbes
 from probing.engine.validation import Validation, choose, joined, validate
 from probing.errors import InputError
 from probing.findings.mistakes import Mistake, heaviest, worst
@@ -38,9 +42,11 @@ from probing.torch_state import plain_torch
 from probing.training.options import TrainerOptions, device_name
 from probing.training.probe_file import holds_probe, probe_path
 from probing.training.run import input_facts, provenance, threads
-from probing.training.saved import load_probe
+from probing.training.saved import open_probe
 from probing.training.scoring import has_one_vector_a_row
+from probing.training.track_record import HeldOut, Scored, TrackRecord, fingerprints
 from probing.training.trained import TrainedProbe, weighed
+from probing.training.views import raw_batches
 from probing.training.workload import Workload
 
 SHUFFLED_RUNS = 5  # that the baseline of shuffled labels is the mean of
@@ -62,7 +68,8 @@ class Scanner:
         self._objective = OBJECTIVES[question.data.objective]
         self._sites = {fit: at for sites in question.kinds.values() for fit, at in sites.items()}
         self._validations: dict[Fit, Validation] = {}
-        self._last_probes: dict[Fit, learners.Probes] = {}
+        self._last_probes: dict[Fit, learners.Probes | TokenProbes] = {}
+        self._of_rounds: dict[Fit, list[HeldOut]] = {}
         self._facts: dict[Representation, dict[str, float]] = {}
 
     @cached_property
@@ -118,17 +125,67 @@ class Scanner:
         # Under its own key, a plain fit's file would hold the probe of that fit's result.
         path = self._root and probe_path(self._root, self.question.answer)
         if path and holds_probe(path, recipe):
-            probe = load_probe(path, trust_code=True)  # the job itself names this class
+            probe = open_probe(path, trust_code=True)  # the job itself names this class
             held = 0 if probe.control_directions is None else len(probe.control_directions)
             if probe.spread is None or held == self._steering_controls:
                 return probe
         probe = self._probes(fit).trained(choice, self.design.training)
+        _calibrate(probe, self.answer[1], -1)
         probe.reader = self.best_site.reader
         if probe.spread is not None and self._steering_controls:
             probe.control_directions = self._control_directions(fit, choice)
+        if self._detects:
+            probe.record = self._track_record(probe)
         if path:
             probe.save(path)
         return probe
+
+    @property
+    def _detects(self) -> bool:
+        """Whether the probe looks for one class of two, and so can become a monitor."""
+        data, classes = self.question.data, self.design.examples.classes
+        return self._objective.exclusive and positive_class(data, classes) is not None
+
+    def _track_record(self, final: TrainedProbe) -> TrackRecord:
+        """Return what a monitor needs of the scan: the held-out scores, and what was trained on."""
+        design, chosen, question = self.design, self.answer[0], self.question
+        if question.data.tests_folds:
+            # One reader serves them all, so a round that chose another model is left out.
+            own = (fit for fit in chosen[:-1] if self._sites[fit].model == self.best_site.model)
+            rounds = [each for fit in dict.fromkeys(own) for each in self._held_out_by_round(fit)]
+        else:
+            rounds = [replace(self._held_out(final, chosen[-1], design.tested), probe=None)]
+        used = np.union1d(design.training, design.choosing)
+        inputs = [question.texts[at] for at in used] if question.texts else None
+        seen = fingerprints(inputs or raw_batches(self._workload(chosen[-1]), chosen[-1], used))
+        return TrackRecord(rounds, (*dict.fromkeys(question.parts or ()),), np.unique(seen))
+
+    def _held_out_by_round(self, fit: Fit) -> list[HeldOut]:
+        """Return the probe of each round that chose this fit, with its scores on its test rows."""
+        if fit not in self._of_rounds:
+            design, found = self.design, self._validation(fit)
+            rounds = [at for at, own in enumerate(self.answer[0][:-1]) if own == fit]
+            trials = [design.rounds[at].outer for at in rounds]
+            trains = [design.rows(*trial.train) for trial in trials]
+            probes = self._probes(fit).of_rounds(found.candidates[rounds].tolist(), trains)
+            self._of_rounds[fit] = [
+                self._held_out(_calibrate(probe, found, at), fit, design.rows(trial.held_out))
+                for at, trial, probe in zip(rounds, trials, probes, strict=True)
+                if probe is not None
+            ]
+        return self._of_rounds[fit]
+
+    def _held_out(self, probe: TrainedProbe, fit: Fit, rows: Ints) -> HeldOut:
+        examples, texts, parts = self.design.examples, self.question.texts, self.question.parts
+        workload, own = self._workload(fit), [texts[at] for at in rows] if texts else None
+        if fit.probe.windows:
+            scored = Scored.of(
+                probe, [workload.vectors[fit.representation][examples.rows[rows]]], own
+            )
+        else:
+            scored = Scored.of_batches(probe, raw_batches(workload, fit, rows), own)
+        part = identities(parts)[rows] if parts else np.zeros_like(rows)
+        return HeldOut(probe, scored, examples.labels[rows], examples.sentences[rows], part)
 
     def _control_directions(self, fit: Fit, candidate: int) -> torch.Tensor:
         """Return directions of the final probe as shuffled labels give them, to steer beside it.
@@ -148,7 +205,7 @@ class Scanner:
     def attention(self) -> list[list[tuple[str, float]]]:
         """The tokens of each tested example with their weights, by the probe of its own round."""
         design, chosen = self.design, self.answer[0]
-        if not chosen[-1].representation.by_token:
+        if not SOLVERS[chosen[-1].probe.solver].pools:
             return []
         found: dict[int, Any] = {}
         for each, fit in zip(design.rounds, chosen, strict=False):
@@ -168,11 +225,11 @@ class Scanner:
     def _workload(self, fit: Fit) -> Workload:
         return self._sites[fit].source.load(reads(fit), device_name(self._options))
 
-    def _probes(self, fit: Fit) -> learners.Probes:
+    def _probes(self, fit: Fit) -> learners.Probes | TokenProbes:
         """Return a fit's learner. The last is kept, since its decomposition is dear but large."""
         if fit not in self._last_probes:
-            probes = learners.Probes(candidates(fit), self._workload(fit), self._options)
-            self._last_probes = {fit: probes}
+            kind = TokenProbes if fit.probe.windows else learners.Probes
+            self._last_probes = {fit: kind(candidates(fit), self._workload(fit), self._options)}
         return self._last_probes[fit]
 
     @plain_torch()
@@ -183,7 +240,7 @@ class Scanner:
             if found is None:
                 probes = self._probes(fit)
                 found = validate(probes, self.design, self._objective)
-                if has_one_vector_a_row(fit):
+                if isinstance(probes, learners.Probes) and has_one_vector_a_row(fit):
                     views, plain = probes.views, candidates(fit)[0]
                     decomposed = probes.shared.decomposed if probes.shared else None
                     test = views.vector_test(plain, fit.shuffles, decomposed)
@@ -217,15 +274,19 @@ class Scanner:
         )
         if not np.isfinite(found.best_losses[-1]):
             return result
-        path = found.inner_losses[-1] / len(found.dev_losses) if chosen.probe.path else ()
+        final, windows = candidates(chosen)[choice].probe, chosen.probe.windows
+        # [strengths, windows]
+        losses = found.inner_losses[-1].reshape(-1, len(windows) or 1) / len(found.dev_losses)
         solved: Stop = "solved" if found.converged[choice] else "unconverged"
         return replace(
             result,
             stop="patience" if is_stepped(fit) else solved,
             dev=scorer.dev(found),
             test=scorer.tested(found, fit, [self._validation(each) for each in members]),
-            path_losses=tuple(map(float, path)),
-            strength=candidates(chosen)[choice].probe.strength,
+            path_losses=tuple(losses.min(1).tolist()) if chosen.probe.path else (),
+            strength=final.strength,
+            window_losses=tuple(losses.min(0).tolist()) if windows else (),
+            window=final.windows[0] if windows else None,
         )
 
     def _with_rivals(self, bare: Procedure, chosen: Sequence[Fit], found: Validation) -> Procedure:
@@ -256,7 +317,8 @@ class Scanner:
         if not (sets := self.question.transfer):
             return
         fit, vectors = self.answer[0][-1], [each for each, _ in self.transfer_inputs]
-        count = NULL_PROBES if not is_stepped(fit) and self.probe.direction.size < 2**15 else 19
+        slow = is_stepped(fit) or fit.probe.windows or self.probe.direction.size >= 2**15
+        count = FEWEST_CONTROLS if slow else NULL_PROBES
         shuffled = self._shuffled(fit, int(found.candidates[-1]), count)
         probes = replace(self._probes(fit), fits=shuffled)
         ours = [self.probe.outputs(each) for each in vectors]
@@ -277,7 +339,9 @@ class Scanner:
         data, design, objective = self.question.data, self.design, self._objective
         evidence, together = defaultdict(list), {}
         for fit in self.question.procedures[self.question.answer]:
-            views, plain = self._probes(fit).views, candidates(fit)[0]
+            probes, plain = self._probes(fit), candidates(fit)[0]
+            assert isinstance(probes, learners.Probes)
+            views = probes.views
             test = views.vector_test(plain, fit.shuffles)
             for each in confounds:
                 evidence[each].append(test.evidence_beyond(np.hstack([each.features, each.cells])))
@@ -331,11 +395,21 @@ class Scanner:
             tasks = [learners.Task(design.rows(*t.train), design.rows(t.held_out)) for t in trials]
             fits = [self._shuffled(fit, strengths[at], SHUFFLED_RUNS) for at in rounds]
             for at, own in zip(rounds, self._probes(fit).of_controls(tasks, fits), strict=True):
-                outputs[:, design.round_of == at] = own
+                lines = self._validation(fit).calibration
+                outputs[:, design.round_of == at] = Line(*lines[at])(own) if len(lines) else own
+            if self._detects and self.question.data.tests_folds:
+                self._held_out_by_round(fit)  # while this fit's decomposition is at hand
         for seed, own in zip(seeds, outputs, strict=True):
             labels = CONTROLS[_SHUFFLE].labels(design.examples, self._objective, seed)
             shuffled = replace(design, examples=replace(design.examples, labels=labels))
             yield Scorer(self.question.data, shuffled).untuned(own)
+
+
+def _calibrate(probe: TrainedProbe, found: Validation, round_number: int) -> TrainedProbe:
+    """Give a probe of tokens the scale that its round found on held-out rows, and return it."""
+    if len(found.calibration):
+        probe.rescale(*found.calibration[round_number].tolist())
+    return probe
 
 
 def read_sites(sites: Sequence[Site], device: str) -> None:

@@ -11,6 +11,7 @@ import numpy as np
 
 from probing.core.examples import Floats, Ints
 from probing.core.objectives import Objective, Outputs, Predictions
+from probing.engine.calibration import Line, calibrated
 from probing.engine.design import Design, Round, Trial
 from probing.engine.learners import Learner, Task
 from probing.files import publish
@@ -35,6 +36,8 @@ class Validation:
     shorter: Floats  # [tested]: the mean loss of such probes, at the choice of the row's own round
     evidence: Floats = field(default_factory=lambda: np.zeros(0))  # of the test of its vectors
     limit: Floats = field(default_factory=lambda: np.zeros(0))  # a `Limit`, with inf for None
+    # [rounds + 1, 2]: the slope and shift that made log odds of each choice's outputs, if needed.
+    calibration: Floats = field(default_factory=lambda: np.zeros(0))
 
     @property
     def best_losses(self) -> Floats:
@@ -80,11 +83,15 @@ class _Trials:
         true = {trial: labels[tasks[at].scored[rows]] for trial, (at, rows) in places.items()}
         self.found: dict[int, dict[Trial, Predictions]] = {}
         self.losses: list[dict[Trial, Floats]] = []
+        self.calibrations: list[list[Line]] = []  # by candidate, then by round
         self.sums, self.converged = np.zeros((len(rounds), 0)), np.zeros(0, bool)
         for candidate, step in enumerate(learner(tasks)):
             found = {
                 t: Predictions(step.outputs[at][rows], true[t]) for t, (at, rows) in places.items()
             }
+            if step.is_raw:
+                found, lines = calibrated(found, rounds)
+                self.calibrations.append(lines)
             with np.errstate(all="ignore"):  # a probe that diverged is recorded as such
                 losses = {trial: objective.losses(found[trial], found[trial]) for trial in inner}
             sums = np.array([sum(losses[trial].sum() for trial in each.inner) for each in rounds])
@@ -93,7 +100,7 @@ class _Trials:
             self.converged = np.append(self.converged, step.converged)
             self.found[candidate] = found
             self.found = {at: self.found[at] for at in {0, *self.choices.tolist()}}
-            if step.may_end and self._rises():
+            if step.may_end and self._rises(step.alike):
                 break
 
     @property
@@ -102,8 +109,8 @@ class _Trials:
         sound = self.converged
         return np.asarray(np.where(sound | ~sound.any(), self.sums, np.inf).argmin(1))
 
-    def _rises(self) -> bool:
-        steps = np.diff(self.sums)[:, -_RISES:]
+    def _rises(self, alike: int) -> bool:
+        steps = np.diff(self.sums.reshape(len(self.sums), -1, alike).min(2))[:, -_RISES:]
         return steps.shape[1] == _RISES and bool((steps > 0).all())
 
 
@@ -129,7 +136,7 @@ def validate(learner: Learner, design: Design, objective: Objective) -> Validati
         for trial in each.inner if len(outer) > 1 else ():
             replicates[trial.held_out].append(inner[choice][trial])
     by_trial = zip(*(replicates[each.held_out] for each in outer), strict=True)
-    final = design.final
+    final, lines = design.final, trials.calibrations
     return Validation(
         *(trials.sums, choices, trials.converged),
         outputs=_in_order(design, outer, tested),
@@ -138,6 +145,7 @@ def validate(learner: Learner, design: Design, objective: Objective) -> Validati
         dev_losses=_in_order(design, final.inner, [inner[choices[-1]][t] for t in final.inner]),
         replicates=np.array([_in_order(design, outer, r) for r in by_trial]),
         shorter=_in_order(design, outer, shorter),
+        calibration=np.array([lines[c][at] for at, c in enumerate(choices) if lines]),
     )
 
 

@@ -1,6 +1,6 @@
 """Everything that follows from a set of results, computed when first asked for."""
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Mapping, Sequence
 from functools import cached_property
 from typing import Any
 
@@ -22,6 +22,7 @@ from probing.findings.maps import maps_of
 from probing.findings.measured import Measured
 from probing.findings.missing_fits import Gap, gaps
 from probing.findings.mistakes import Mistakes
+from probing.findings.monitors import Alarms, TokenScores
 from probing.findings.names import Names
 from probing.findings.scans import scans_of
 from probing.findings.settings import Setting, order, pair, scored
@@ -38,17 +39,14 @@ class Findings:
     def __init__(
         self, results: Iterable[Result], units: LossUnit, models: Mapping[Fit, Any],
         requests: Requests | None = None, mistakes: Mistakes | None = None,
-        predictions: Mapping[str, pd.DataFrame] | None = None,
+        predictions: Mapping[str, pd.DataFrame] | None = None, shown: Sequence[TokenScores] = (),
     ) -> None:  # fmt: skip
         # One order whatever the files' order, so that the same results give the same report.
         unique = {result.fit.key: result for result in results}
         self.all = sorted(unique.values(), key=lambda result: order(result.fit))
         self.interventions = [result for result in self.all if TASKS[result.fit.task].intervenes]
-        probes = {
-            r.fit.key: r
-            for r in self.all
-            if not (TASKS[r.fit.task].intervenes or TASKS[r.fit.task].maps)
-        }
+        probes = {r.fit.key: r for r in self.all if TASKS[r.fit.task].trains_probe}
+        self.monitors = [Alarms(result, shown) for result in self.all if result.monitored]
         self.results = [r for r in probes.values() if not r.procedure]  # of single probes
         self.scans = scans_of({key: result for key, result in unique.items() if key in probes})
         self.maps = maps_of({result.fit.key: result for result in self.all})
@@ -170,8 +168,8 @@ class Findings:
 
     @cached_property
     def has_own_lead(self) -> bool:
-        """Whether these are maps or interventions, with no probes but those that ablations need."""
-        return bool(self.interventions or self.maps) and all(
+        """Whether these are maps, monitors or interventions, with no probes but ablations' own."""
+        return bool(self.interventions or self.maps or self.monitors) and all(
             map(self._serves_ablation, self.attempts)
         )
 
@@ -187,6 +185,7 @@ class Findings:
         results = [*self.results, *(each.result for each in self.maps)]
         found = cautions(results, self.standings, self.gaps, self.names, self.units)
         found += [Caution(line) for p in self.profiles for line in about_ablation(p, self.names)]
+        found += [Caution(line) for each in self.monitors for line in each.warnings()]
         return [Caution(self.unfinished), *found] if self.unfinished else found
 
     @cached_property
@@ -271,6 +270,7 @@ def analyse(
     requests: Requests | None = None,
     mistakes: Mistakes | None = None,
     predictions: Mapping[str, pd.DataFrame] | None = None,
+    shown: Sequence[TokenScores] = (),
 ) -> Findings:
     """Pair results into settings.
 
@@ -279,7 +279,8 @@ def analyse(
         requests: the keys that each sweep asked for; any without a result make it incomplete.
         mistakes: the examples that some fits got most wrong, by their keys.
         predictions: the table of each scan's held-out predictions, by its key.
+        shown: texts for a monitor's page.
     """
     if units not in ("nats", "bits"):
         raise InputError(f"units={units!r}: use nats or bits")
-    return Findings(results, units, models or {}, requests, mistakes, predictions)
+    return Findings(results, units, models or {}, requests, mistakes, predictions, shown)

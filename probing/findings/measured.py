@@ -7,6 +7,7 @@ from math import isnan, nan
 import numpy as np
 
 from probing.core.measures import MEASURES, NEGLIGIBLE, LossUnit, Measure
+from probing.core.objectives.numbering import positive_class
 from probing.core.permutation import FEW_GROUPS
 from probing.core.records import Limit, Result, Scores
 from probing.core.solvers import is_stepped
@@ -30,8 +31,6 @@ from probing.findings.scores import (
     scores_of,
 )
 from probing.findings.settings import Setting
-
-_PLAINLY_POSITIVE = {"1", "1.0", "+1", "true", "yes", "positive", "pos"}
 
 
 class Measured:
@@ -137,10 +136,7 @@ class Measured:
 
     @property
     def positive(self) -> str | None:
-        """The class to detect: the one that the user named, or else one that plainly is."""
-        classes = self.setting.summary.classes
-        plain = len(classes) == 2 and classes[-1].lower() in _PLAINLY_POSITIVE
-        return classes[-1] if plain or self.fit.data.positive else None
+        return positive_class(self.fit.data, self.setting.summary.classes)
 
     def estimates(self, units: LossUnit = "nats") -> dict[str, Estimate]:
         return {name: self.shown(name, units) for name in self.measures}

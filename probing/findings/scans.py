@@ -12,7 +12,9 @@ from probing.findings.measured import Measured
 from probing.findings.settings import Setting
 
 PROBED, UNTRAINED = "probed", "untrained"  # kinds of vectors that a scan reads, beside erased ones
-TransferVerdict = Literal["holds", "fails", "shifted", "inverts", "unclear"]
+TransferVerdict = Literal[
+    "holds", "fails", "shifted", "inverts", "unclear", "only negatives", "only positives"
+]
 
 # Each objective's measure of the ranking alone, and its value by chance.
 RANKING = {"auroc": 0.5, "correlation": 0.0}
@@ -34,8 +36,19 @@ class Transfer:
         return next((n for n in RANKING if n in self.there.test and n in self.here.test), None)
 
     @property
+    def flagged(self) -> Estimate | None:
+        """The share that is taken for the second of two classes, if the rows have just one."""
+        counts = self.rows.summary.test.label_counts
+        if len(counts) != 2 or all(counts) or "acc" not in self.there.test:
+            return None
+        right = self.there.estimate("acc")
+        return right if counts[1] else Estimate(1 - right.value, 1 - right.high, 1 - right.low)
+
+    @property
     def verdict(self) -> TransferVerdict:
         """How the probe does there. Only a probe of labels that are decodable gets a verdict."""
+        if self.flagged is not None:
+            return "only positives" if self.rows.summary.test.label_counts[1] else "only negatives"
         beats_null = (self.rows.scores.p_value or 1) <= SIGNIFICANT
         if not self.here.decodable or (name := self.ranking) is None:
             return "unclear"

@@ -1,4 +1,4 @@
-"""The one shape in which an ablation, a dose-response, an interchange or a map is told."""
+"""The one shape in which an intervention, a map or a monitor is told."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass

@@ -27,6 +27,7 @@ def all_tables(findings: Findings) -> dict[str, pd.DataFrame]:
         "dose_response": findings.doses,
         "generations": findings.generations,
         "erasure": findings.erasure,
+        "alarms": findings.monitors[0].table if findings.monitors else pd.DataFrame(),
         "sites": _of_maps(findings, lambda each: each.sites),
         "concentration": _of_maps(findings, lambda each: each.concentration),
         "agreement": table_1.agreement_table(groups, names),

@@ -31,7 +31,26 @@ class Fold:
     open: bool = False
 
 
-Block = str | Sheet | Chart | Advice | Listing | Fold  # a string is a paragraph of plain text
+@dataclass(frozen=True)
+class ShadedText:
+    heading: str
+    pieces: Sequence[str]
+    scores: Sequence[float]
+    shades: Sequence[float]  # from 0 to 1
+    alarm: int | None = None  # the piece to mark
+    lead: str = ""  # what comes before the pieces, and has no score
+
+
+@dataclass(frozen=True)
+class Shaded:
+    """Texts with each token shaded by its score."""
+
+    texts: Sequence[ShadedText]
+    caption: str
+
+
+# A string is a paragraph of plain text.
+Block = str | Sheet | Chart | Advice | Listing | Shaded | Fold
 
 
 @dataclass(frozen=True)

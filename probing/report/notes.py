@@ -6,7 +6,7 @@ from dataclasses import replace
 from probing.core.objectives import OBJECTIVES
 from probing.core.records import Result
 from probing.core.solvers import SOLVERS, is_stepped
-from probing.core.spec import Data, Fit, Representation
+from probing.core.spec import EVERY_TOKEN, REPLY_TOKENS, TOKENS, Data, Fit, Representation
 from probing.findings.models import place
 from probing.findings.names import Names, budget_name, further_fields, shape_name
 from probing.findings.tables import still_improving
@@ -17,6 +17,11 @@ _CROSS_VALIDATED = (
     "Under cross-validation, the layer and strength for each tested fold were chosen by "
     "cross-validation on its training rows alone."
 )
+_BY_TOKEN = {
+    TOKENS: "learned pooling",
+    EVERY_TOKEN: "every token",
+    REPLY_TOKENS: "every token of the last reply",
+}
 _TESTED = (
     "The p-value is that of a permutation test that respects the groups and allows for the choice "
     "of layer."
@@ -147,7 +152,7 @@ def encoder_in_words(model: Representation, layers: Sequence[int]) -> str:
         "" if model.untrained_seed is None else f"random weights from seed {model.untrained_seed}",
         layer_runs(sorted(set(layers))) if layers else "",
         f"a learned mix of {len(model.mix)} layers" if model.mix else "",
-        "learned pooling" if model.by_token else model.pooling and f"{model.pooling} pooling",
+        _BY_TOKEN.get(model.pooling, model.pooling and f"{model.pooling} pooling"),
         "after a start token" if model.bos else "",
         "first position left out" if model.skips_first else "",
         *further_fields(model, but=spelt_out),
@@ -193,10 +198,16 @@ def _solved(solver: str, results: Sequence[Result]) -> str:
     path = f", with {name} of {values(strengths)}" if name else ""
     unconverged = sum(result.stop == "unconverged" for result in results)
     exception = f", except for {count(unconverged, 'fit')} that ran out of steps"
-    return (
-        f"Linear probes ({solver}) were solved to convergence{path}"
-        f"{exception if unconverged else ''}."
-    )
+    said = f"Linear probes ({solver}) were solved to convergence{path}"
+    said += f"{exception if unconverged else ''}."
+    if windows := [window for probe in probes for window in probe.windows]:
+        said += (
+            " They were trained on tokens, each with its text's label. A text's score combined its "
+            "tokens' scores by their mean, their maximum or their highest rolling mean "
+            f"({_listed(str(window or 'all') for window in windows)} tokens in a row). That rule "
+            "was chosen with the strength, and calibrated on the rows that chose (Platt 1999)."
+        )
+    return said
 
 
 def _listed(names: Iterable[str]) -> str:

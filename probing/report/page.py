@@ -16,7 +16,7 @@ from probing.findings.text import slug
 from probing.printable import visible
 from probing.report import drawing, latex
 from probing.report.chart import Chart
-from probing.report.document import Block, Document, Listing, pruned, unfolded
+from probing.report.document import Block, Document, Listing, Shaded, pruned, unfolded
 from probing.report.folder import PAGE, exhibit_files
 from probing.report.glossary import Glossary
 from probing.report.sheet import Cell, Sheet, as_frame, csv_bytes
@@ -79,6 +79,12 @@ def fragment(document: Document) -> str:
     return _render("notebook.html", replace(document, sections=()), _Exhibits(False), [])
 
 
+def block_alone(block: Shaded) -> str:
+    """Return shaded texts as HTML, for a notebook."""
+    macros: Any = _environment(_Exhibits(with_files=False)).get_template("blocks.html").module
+    return str(macros.shaded(block))
+
+
 def _render(template: str, document: Document, exhibits: _Exhibits, files: Sequence[str]) -> str:
     answer, glossary = document.answer, Glossary()
     first = pruned([answer.table, *filter(None, [answer.chart])])
@@ -87,6 +93,21 @@ def _render(template: str, document: Document, exhibits: _Exhibits, files: Seque
     for block in unfolded([*first, *(block for each in sections for block in each.blocks)]):
         if isinstance(block, Sheet | Chart):
             exhibits.add(block)
+    return (
+        _environment(exhibits)
+        .get_template(template)
+        .render(
+            answer=answer,
+            terms=glossary.new_in(" ".join(_words([*answer.findings, *first]))),
+            sections=[
+                (s, glossary.new_in(" ".join(_words([s.intro, *s.blocks])))) for s in sections
+            ],
+            files=files,
+        )
+    )
+
+
+def _environment(exhibits: _Exhibits) -> Environment:
     environment = Environment(
         loader=PackageLoader("probing.report"),
         autoescape=True,
@@ -105,12 +126,7 @@ def _render(template: str, document: Document, exhibits: _Exhibits, files: Seque
         "marker": drawing.marker_path,
         "cells": lambda sheet: [list(map(_listed, row)) for row in sheet.rows],
     }
-    return environment.get_template(template).render(
-        answer=answer,
-        terms=glossary.new_in(" ".join(_words([*answer.findings, *first]))),
-        sections=[(s, glossary.new_in(" ".join(_words([s.intro, *s.blocks])))) for s in sections],
-        files=files,
-    )
+    return environment
 
 
 def _table_files(sheet: Sheet, name: str) -> dict[str, bytes]:

@@ -3,7 +3,8 @@
 from collections.abc import Iterator, Sequence
 
 from probing.core.measures import MEASURES
-from probing.findings.intervals import SIGNIFICANT
+from probing.core.windows import WHOLE, rule_name
+from probing.findings.intervals import SIGNIFICANT, Estimate
 from probing.findings.measured import Measured
 from probing.findings.scans import Beyond, Scanned, Transfer
 from probing.findings.scores import scores_of
@@ -31,6 +32,8 @@ def sentences(row: Standing) -> Iterator[str]:
     if row.decodable and (attended := scanned.procedure.attended):
         tokens = ", ".join(f"{token!r} ({share:.0%})" for token, share in attended)
         yield f"The tokens that it most often weighs most: {tokens}."
+    if scanned.result.window is not None:
+        yield _rule(scanned)
     listed = ", ".join(f"{name} {number(value)}" for name, value in row.rivals.items())
     yield f"Baselines ({MEASURES[row.score].title}): {listed}."
     if row.decodable:
@@ -58,6 +61,22 @@ def design(scored: Measured) -> str:
     return f"Scores are from {how}. Brackets are 95% intervals."
 
 
+def _rule(scanned: Scanned) -> str:
+    """Say how a probe of tokens makes a text's score, and how the plainest rules compare."""
+    result, windows = scanned.result, scanned.chosen.probe.windows
+    losses = dict(zip(windows, result.window_losses, strict=True))
+    said = f"A text's score is the {rule_name(result.window or WHOLE)}"
+    others = [
+        f"{number(losses[w])} for the {rule_name(w, short=True)}"
+        for w in (1, WHOLE)
+        if w in losses and w != result.window
+    ]
+    if not others:
+        return f"{said}."
+    own = number(losses[result.window or WHOLE])
+    return f"{said}. On the rows that chose it, its loss is {own}, against {' and '.join(others)}."
+
+
 def _against_baselines(row: Standing, scanned: Scanned) -> Iterator[str]:
     tied = [name for name, own in scanned.baselines.items() if not scanned.beats(own)]
     if tied:
@@ -80,6 +99,8 @@ def _beyond(name: str, found: Beyond) -> str:
 
 
 def _transfer(name: str, found: Transfer) -> str:
+    if (flagged := found.flagged) is not None:
+        return _of_one_class(name, found, flagged)
     there, ranking, verdict = found.there, found.ranking, VERDICTS[found.verdict]
     shown = _scores(there, ("acc", "micro_f1", "auroc", "recall_at_1pct_fpr", "r2", "correlation"))
     shown = shown.replace("recall at", f"recall of {there.positive!r} at")
@@ -93,6 +114,19 @@ def _transfer(name: str, found: Transfer) -> str:
     elif ranking and (found.rows.scores.p_value or 1) > SIGNIFICANT:
         shown += ". Some probes trained on shuffled labels stray as far from chance"
     return f"On {name}, {verdict}: {shown}."
+
+
+def _of_one_class(name: str, found: Transfer, flagged: Estimate) -> str:
+    classes, all_positive = found.rows.summary.classes, found.verdict == "only positives"
+    said = f"On {name}, where all rows are “{classes[all_positive]}”, "
+    if not found.here.positive:
+        return f"{said}a share of {with_interval(flagged)} is taken for “{classes[1]}”."
+    if all_positive:
+        return f"{said}the recall is {with_interval(flagged)} at a probability of 0.5."
+    return (
+        f"{said}the false-alarm rate is {with_interval(flagged)} at a probability of 0.5. A "
+        "monitor sets the threshold for a rate that you choose."
+    )
 
 
 def _scores(scored: Measured, names: Sequence[str]) -> str:

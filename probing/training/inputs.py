@@ -195,6 +195,11 @@ def _token_moments(table: Table, train: Tensor) -> tuple[Tensor, Tensor]:
     return first + shift.to(first), (square - shift**2).clamp(min=0)
 
 
+def layer_key(vectors: Representation) -> str:
+    """Return the key, as text, under which a caller's dict of layers holds these vectors."""
+    return vectors.encoder if vectors.layer is None else str(vectors.layer)
+
+
 def chosen_columns(vectors: Representation, inputs: Any) -> Any:
     """Return the columns that a probe on some heads or neurons reads, out of whole layers."""
     parts, width = vectors.parts, np.prod(getattr(inputs, "shape", (0, 0))[1:])
@@ -205,7 +210,7 @@ def chosen_columns(vectors: Representation, inputs: Any) -> Any:
     tables = {str(key): each for key, each in inputs.items()} if isinstance(inputs, Mapping) else {}
     found = []
     for part in parts:
-        layer = part.vectors.encoder if part.vectors.layer is None else str(part.vectors.layer)
+        layer = layer_key(part.vectors)
         table = tables.get(layer) if tables or parts[1:] else inputs
         if table is not None:
             table = table.tocsc() if is_sparse(table) else dense(table).reshape(len(table), -1)

@@ -16,8 +16,17 @@ from probing.core.spec import MLP, Fit, digest
 from probing.errors import InputError
 
 FORMAT = 3
+MONITOR_FILE = "monitor.safetensors"  # in the folder of its report
 
 log = logging.getLogger(__name__)
+
+
+@dataclass(frozen=True)
+class RecordHeader:
+    """What a `TrackRecord` holds besides its tensors."""
+
+    rounds: tuple[tuple[Fit, int] | None, ...]  # each one's recipe and features, if it has a probe
+    parts: tuple[str, ...]
 
 
 @dataclass(frozen=True)
@@ -28,6 +37,8 @@ class Header:
     classes: tuple[str | StrictBool | StrictInt | StrictFloat, ...]
     reader: str | None = None
     p_value: float | None = None
+    record: RecordHeader | None = None
+    monitor: str | None = None  # the line of its result, if the file is a monitor's
     checksum: str | None = None  # the first release wrote none
 
 

@@ -97,6 +97,31 @@ class Attention(nn.Module):
         return outputs
 
 
+class ByToken(nn.Module):
+    """A linear probe of two classes that scores each token, and combines as `core.windows` does.
+
+    Tokens are [n, longest, features], padded with NaN. Vectors [n, features] are one token each.
+    """
+
+    def __init__(self, features: int, window: int) -> None:
+        super().__init__()
+        self.add_module("0", nn.Linear(features, 2))  # as a linear MLP names its one layer
+        self.window = window
+
+    def forward(self, tokens: Tensor) -> Tensor:
+        linear = self.get_submodule("0")
+        if tokens.ndim == 2:
+            logits: Tensor = linear(tokens)
+            return logits
+        counts = (~tokens[..., 0].isnan()).sum(1, keepdim=True)
+        sums = nn.functional.pad(linear(tokens.nan_to_num()).diff()[..., 0].cumsum(1), (1, 0))
+        sizes = counts.clamp(max=self.window) if self.window else counts
+        ends = torch.arange(1, sums.shape[1], device=sums.device)
+        means = (sums[:, 1:] - sums.gather(1, (ends - sizes).clamp(min=0))) / sizes
+        odds = means.masked_fill((ends < sizes) | (ends > counts), -torch.inf).amax(1)
+        return torch.stack([-odds / 2, odds / 2], 1)
+
+
 class Mix(nn.Module):
     """A probe on a scaled, weighted mean of layers (Peters et al. 2018), which come joined."""
 
@@ -128,6 +153,9 @@ def make_network(fit: Fit, features: int, outputs: int) -> nn.Module:
         with torch.random.fork_rng(devices=[]):
             torch.default_generator.manual_seed(fit.seed)
             probe = NETWORKS[name](fit, features, outputs)
+    elif fit.probe.windows:
+        with torch.random.fork_rng(devices=[]):
+            probe = ByToken(features, fit.probe.windows[0])
     else:
         probe = make_probe(fit.probe, features, outputs, fit.seed)
     return Mix(probe, layers, fit.representation.width) if layers else probe

@@ -1,6 +1,7 @@
 """Opening a saved probe: a safetensors file with its recipe in the header. It may be anyone's."""
 
 import json
+from dataclasses import replace
 from pathlib import Path
 
 import torch
@@ -9,12 +10,13 @@ from torch import Tensor, nn
 from torch.nn.parameter import is_lazy
 
 from probing.core.objectives import OBJECTIVES
-from probing.core.spec import MLP
+from probing.core.spec import MLP, Fit
 from probing.errors import InputError
 from probing.files import expand_home
 from probing.torch_state import plain_torch
 from probing.training.probe_file import Header, read_header
 from probing.training.probes import make_network
+from probing.training.track_record import RECORD, TrackRecord
 from probing.training.trained import (
     CONTROL_DIRECTIONS,
     ERASER,
@@ -29,17 +31,10 @@ MOST_LAYERS = 32  # as in training
 
 
 @plain_torch()
-def load_probe(
+def open_probe(
     path: str | Path, *, trust_code: bool = False, built_in_only: bool = False
 ) -> TrainedProbe:
-    """Open a saved probe: a module in eval mode, with `classes`, `predict` and `predict_proba`.
-
-    Args:
-        path: a file from `save_probes=true` or from a probe's `save`.
-        trust_code: allow a probe of a user's own class. The file names a module, and importing
-            that runs it. By default only built-in probes open, and nothing is imported.
-        built_in_only: refuse a user's class whatever `trust_code` says.
-    """
+    """Return the probe in a file, for the arguments of `probing.load_probe`."""
     path = expand_home(path)
     header = read_header(path)
     if (target := header.fit.probe.target) != MLP and (built_in_only or not trust_code):
@@ -49,12 +44,30 @@ def load_probe(
             + ("built_in_only=True forbids that" if built_in_only else remedy)
         )
     tensors = load_file(path)
+    own = {n: t for n, t in tensors.items() if not (header.record and n.startswith(RECORD))}
+    probe = _probe(path, header, own)
+    probe.reader, probe.p_value = header.reader, header.p_value
+
+    def of_round(fit: Fit, features: int, weights: dict[str, Tensor]) -> TrainedProbe:
+        if fit.probe.target != target:
+            raise InputError(f"{path} is damaged: its folds' probes are of another class")
+        return _probe(path, replace(header, fit=fit, features=features), weights)
+
+    try:
+        if header.record:
+            probe.record = TrackRecord.opened(header.record, tensors, of_round)
+    except (KeyError, TypeError) as error:
+        raise InputError(
+            f"{path} is damaged: its held-out scores are incomplete ({error})"
+        ) from None
+    return probe
+
+
+def _probe(path: Path, header: Header, tensors: dict[str, Tensor]) -> TrainedProbe:
     scaling = {n.removeprefix(SCALING): t for n, t in tensors.items() if n.startswith(SCALING)}
     weights = {name: tensor for name, tensor in tensors.items() if not name.startswith(SCALING)}
     _check_shapes(path, header, weights, scaling)
-    probe = TrainedProbe.of(header.fit, header.features, header.classes, weights, scaling)
-    probe.reader, probe.p_value = header.reader, header.p_value
-    return probe
+    return TrainedProbe.of(header.fit, header.features, header.classes, weights, scaling)
 
 
 def _check_shapes(

@@ -18,6 +18,7 @@ from probing.core.spec import Representation
 from probing.errors import InputError
 from probing.torch_state import has_turn, one_at_a_time
 from probing.training.inputs import Table, batches, mean_of
+from probing.training.probe_inputs import tell_of_another_model
 
 if TYPE_CHECKING:
     from probing.training.trained import TrainedProbe
@@ -84,16 +85,20 @@ def in_whole_layers(read: Representation, step: Floats) -> list[Tensor]:
     return found
 
 
-def layers_for(probe: "TrainedProbe", model_name: str, layer: int | None) -> list[int]:
-    """Return the layer at which each of the probe's whole layers is steered."""
+def layers_for(
+    probe: "TrainedProbe", model_name: str, layer: int | None, doing: str = "steers"
+) -> list[int]:
+    """Return the model's layer for each of the probe's whole layers."""
     wholes = probe.recipe.representation.wholes
     if wholes[1:] and (layer is not None or wholes[0].layer is None):
-        raise InputError("a probe on several layers steers only at those, in a model that it knows")
+        raise InputError(
+            f"a probe on several layers {doing} only at those, in a model that it knows"
+        )
     if wholes[0].layer is None:
         if layer is None:
             raise InputError("this probe was trained on your own vectors, so give their layer=")
-    elif model_name.rstrip("/").rsplit("/", 1)[-1] != wholes[0].encoder.rsplit("/", 1)[-1]:
-        log.warning("The probe was trained on %s, and steers %s", wholes[0].encoder, model_name)
+    else:
+        tell_of_another_model(probe, model_name, doing)
     return [each.layer or 0 for each in wholes] if layer is None else [layer]
 
 

@@ -1,8 +1,8 @@
 """A trained probe as users hold it: raw vectors or texts in, predictions out."""
 
-import logging
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import AbstractContextManager
+from importlib import import_module
 from pathlib import Path
 from typing import Any, Self
 
@@ -13,30 +13,25 @@ from safetensors.torch import save
 from torch import Tensor, nn
 
 from probing.core.objectives import OBJECTIVES
-from probing.core.solvers import is_stepped
-from probing.core.spec import Fit, Representation, plain
-from probing.corpus.chats import is_chat
-from probing.devices import resolve_device
-from probing.encoders.encoder_spec import TextEncoderSpec
-from probing.encoders.transformer import hub
+from probing.core.solvers import SOLVERS, is_stepped
+from probing.core.spec import Fit, plain
 from probing.encoders.transformer.loaded import LoadedModel
-from probing.encoders.transformer.model_files import locate
 from probing.encoders.vectors import Held, Tokens, dense
 from probing.errors import InputError
 from probing.files import expand_home, publish
 from probing.torch_state import plain_torch
-from probing.training.inputs import chosen_columns, own_vectors, tensors, untransformed
+from probing.training.inputs import tensors, untransformed
 from probing.training.probe_file import FORMAT, metadata
+from probing.training.probe_inputs import Given, read_for
 from probing.training.probes import make_network, token_weights
 from probing.training.steering import spread_along, steering
+from probing.training.track_record import Scored, TrackRecord
 from probing.training.views import Views
 
 SCALING = "scaling/"  # starts the names of the tensors that are not the network's
 INPUT_SCALING, OUTPUT_SCALING = ("input_mean", "input_factor"), ("output_shift", "output_scale")
 ERASER = ("eraser_proj_left", "eraser_proj_right", "eraser_bias")
 SPREAD, CONTROL_DIRECTIONS = "spread", "control_directions"
-
-log = logging.getLogger(__name__)
 
 
 class TrainedProbe(nn.Module):
@@ -52,11 +47,12 @@ class TrainedProbe(nn.Module):
     spread: Tensor | None  # of the training vectors along each direction, if it can steer
     control_directions: Tensor | None  # [draws, features]: those of probes of shuffled labels
     p_value: float | None = None  # of the scan that trained it
+    record: TrackRecord | None = None  # of that scan, if the probe can become a monitor
 
     # How a scan ran the model that reads texts. These suit one machine, so no file holds them.
     reader_device = "cpu"  # until the probe is moved: then the model goes where the probe is
     reader_options: Mapping[str, Any] = {}  # its `device_map` and `batch_size`
-    _open_reader: object = None  # holding it keeps the model loaded
+    open_reader: object = None  # holding it keeps the model loaded
 
     def __init__(
         self, fit: Fit, features: int, classes: Sequence[Any], network: nn.Module,
@@ -85,7 +81,7 @@ class TrainedProbe(nn.Module):
         super().to(*arguments, **named)
         targets = [*arguments[:1], named.get("device"), named.get("tensor")]
         if any(isinstance(each, str | int | torch.device | Tensor) for each in targets):
-            self.reader_device, self._open_reader = "cpu", None
+            self.reader_device, self.open_reader = "cpu", None
         return self
 
     def cpu(self) -> Self:
@@ -94,7 +90,7 @@ class TrainedProbe(nn.Module):
     def __getstate__(self) -> dict[str, Any]:
         """Leave the model that is kept loaded out of a copy or a pickle."""
         state: dict[str, Any] = super().__getstate__()
-        return state | {"_open_reader": None}
+        return state | {"open_reader": None}
 
     def forward(self, vectors: Any) -> Tensor:
         outputs: Tensor = self.network(self._prepared(as_tensor(vectors)))
@@ -103,31 +99,55 @@ class TrainedProbe(nn.Module):
         return outputs
 
     @plain_torch()
-    def outputs(self, inputs: Any, spans: Any = None) -> NDArray[np.float64]:
-        """Return logits or values [n, K] for vectors or, if the probe knows its model, texts."""
+    def outputs(self, inputs: Any, spans: Any = None, **given: Any) -> NDArray[np.float64]:
+        """Return logits or values [n, K], for the arguments of `predict`."""
+        (layers,), shape = read_for([self], inputs, Given(spans, **given))
+        if self.recipe.probe.windows:
+            return np.outer(Scored.of(self, layers, None).scores, [-0.5, 0.5])
         with torch.no_grad():
-            parts = [self(part).cpu() for part in self._tensors(self._read(inputs, spans))]
-        return torch.cat(parts).double().numpy()
+            parts = [self(part).cpu() for part in self.batches(layers)]
+        return torch.cat(parts).double().numpy().reshape(*shape, *parts[0].shape[1:])
 
     @plain_torch()
-    def attention(self, inputs: Any, *, spans: Any = None) -> list[list[tuple[str, float]]]:
+    def attention(self, inputs: Any, **given: Any) -> list[list[tuple[str, float]]]:
         """Return each row's tokens with an attention probe's weights, which sum to 1 a span."""
-        return weighed(self, self._read(inputs, spans))
+        return weighed(self, read_for([self], inputs, Given(**given)).by_probe[0])
 
-    def predict(self, inputs: Any, *, spans: Any = None) -> NDArray[Any]:
+    def predict(
+        self, inputs: Any, *, spans: Any = None, model: Any = None, tokenizer: Any = None,
+        mask: Any = None,
+    ) -> NDArray[Any]:  # fmt: skip
         """Return each row's class, set of labels or value: [n], or [n, K] for several columns.
 
         A structural probe takes the words of one sentence, and gives their distances or depths.
+
+        Args:
+            inputs: texts or chats, or just one; vectors [n, width], or a dict of them by layer; or
+                a model's states [batch, tokens, width]. A probe of whole texts pools those as in
+                its training, and any other probe gives a prediction for each token.
+            model: reads the texts in place of the probe's own: a loaded model, a name or a folder.
+            tokenizer: of a loaded model. By default, that of the probe's own model.
+            mask: [batch, tokens], with 0 for padding. For a probe of replies, 1 only in the reply.
         """
         objective = OBJECTIVES[self.recipe.data.objective]
-        return objective.named(objective.guesses(self.outputs(inputs, spans)), self.classes)
+        outputs = self.outputs(inputs, spans, model=model, tokenizer=tokenizer, mask=mask)
+        guesses = objective.guesses(outputs.reshape(-1, outputs.shape[-1]))
+        named = objective.named(guesses, self.classes)
+        return named.reshape(*outputs.shape[:2], *named.shape[1:]) if outputs.ndim > 2 else named
 
-    def predict_proba(self, inputs: Any, *, spans: Any = None) -> NDArray[np.float64]:
-        """Return probabilities [n, K], with the columns in the order of `classes`."""
-        found = OBJECTIVES[self.recipe.data.objective].probabilities(self.outputs(inputs, spans))
+    def predict_proba(self, inputs: Any, **given: Any) -> NDArray[np.float64]:
+        """Return probabilities [n, K] in the order of `classes`, for the arguments of `predict`."""
+        found = OBJECTIVES[self.recipe.data.objective].probabilities(self.outputs(inputs, **given))
         if found is None:
             raise InputError("this probe gives numbers, not probabilities: use predict")
         return found
+
+    def monitor(self, benign: Any, false_alarms: float = 0.01, **options: Any) -> Any:
+        """Return a `Monitor` that flags at most this share of texts like the `benign` ones.
+
+        It is the short form of `probing.monitor(probe, ...)`, which lists the options.
+        """
+        return import_module("probing").monitor(self, benign, false_alarms, **options)
 
     @property
     def direction(self) -> NDArray[np.float64]:
@@ -161,17 +181,33 @@ class TrainedProbe(nn.Module):
             file.write(self.as_bytes())
         return path
 
-    def as_bytes(self) -> bytes:
+    def as_bytes(self, monitor: str | None = None) -> bytes:
+        """Return the probe's file. That of a `monitor` also holds the line of its result."""
         classes = [
             name if isinstance(name, str | int | float) else str(name) for name in self.classes
         ]
         reader = self.reader if isinstance(self.reader, str) else None
         header = {"format": FORMAT, "fit": plain(self.recipe), "features": self.features}
         header |= {"classes": classes, "reader": reader, "p_value": self.p_value}
-        tensors = self.network.state_dict()
-        tensors |= {SCALING + name: tensor for name, tensor in self.named_buffers(recurse=False)}
+        tensors = self.saved_tensors()
+        if self.record:
+            header["record"], tensors = self.record.header, tensors | self.record.tensors
+        header |= {"monitor": monitor} if monitor else {}
         tensors = {name: tensor.cpu().contiguous().clone() for name, tensor in tensors.items()}
         return save(tensors, metadata(header, save(tensors)))
+
+    def saved_tensors(self) -> dict[str, Tensor]:
+        beside = {SCALING + name: tensor for name, tensor in self.named_buffers(recurse=False)}
+        return self.network.state_dict() | beside
+
+    @torch.no_grad()
+    def rescale(self, slope: float, shift: float) -> None:
+        """Multiply a linear probe's log odds by a positive `slope`, and add `shift` to them."""
+        (layer,) = self.network.children()
+        assert isinstance(layer, nn.Linear)
+        halves = layer.bias.new_tensor([-0.5, 0.5])
+        layer.weight.copy_(halves[:, None] * slope * layer.weight.diff(dim=0))
+        layer.bias.copy_(halves * (slope * layer.bias.diff() + shift))
 
     @property
     def exclusive(self) -> bool:
@@ -210,32 +246,8 @@ class TrainedProbe(nn.Module):
             vectors = (vectors - self.input_mean) * self.input_factor
         return self._eraser(vectors) if self._eraser else vectors
 
-    def _read(self, inputs: Any, spans: Any) -> list[Held]:
-        vectors = self.recipe.representation
-        if spans is None and not _are_texts(inputs):
-            return [own_vectors(chosen_columns(vectors, inputs), by_token=vectors.by_token)]
-        from probing.encoders.texts import read_as
-        from probing.encoders.transformer.opening import keep_open
-
-        spec = reader_of(self, "give it vectors")
-        device = "cpu" if spec.loaded else self._device_to_read_on()  # a loaded one stays put
-        if not spec.loaded:
-            self._open_reader = keep_open(spec, vectors, device)
-        texts = [inputs] if isinstance(inputs, str) else inputs
-        return read_as(vectors.untouched(), spec, texts, spans, device)
-
-    def _device_to_read_on(self) -> str:
-        if (own := next(self.parameters()).device).type != "cpu":
-            return str(own)
-        try:
-            return resolve_device(self.reader_device)
-        except InputError:
-            raise InputError(
-                f"this probe reads texts on {self.reader_device}, as its scan did, but torch sees "
-                "no such device here. Call its cpu() first"
-            ) from None
-
-    def _tensors(self, layers: Sequence[Held]) -> Iterator[Tensor]:
+    def batches(self, layers: Sequence[Held]) -> Iterator[Tensor]:
+        """Yield the vectors that were read for this probe, some rows at a time, on its device."""
         for part in tensors(layers, self.recipe.representation.width):
             if (width := part.shape[-1]) != self.features:
                 raise InputError(f"this probe reads {self.features} features, not {width}")
@@ -244,10 +256,10 @@ class TrainedProbe(nn.Module):
 
 @plain_torch()
 def weighed(probe: TrainedProbe, layers: Sequence[Held]) -> list[list[tuple[str, float]]]:
-    if not isinstance(tokens := layers[0], Tokens):
+    if not (isinstance(tokens := layers[0], Tokens) and SOLVERS[probe.recipe.probe.solver].pools):
         raise InputError('only probe="attention" weighs tokens')
     with torch.no_grad():
-        parts = (token_weights(probe.network, probe._prepared(p)) for p in probe._tensors(layers))
+        parts = (token_weights(probe.network, probe._prepared(p)) for p in probe.batches(layers))
         rows = [row.tolist() for part in parts for row in part.mT]
     return [
         [
@@ -257,31 +269,6 @@ def weighed(probe: TrainedProbe, layers: Sequence[Held]) -> list[list[tuple[str,
         ]
         for runs in zip(tokens.starts.tolist(), tokens.counts.tolist(), rows, strict=True)
     ]
-
-
-def reader_of(probe: TrainedProbe, otherwise: str) -> TextEncoderSpec:
-    """Return the model that turns texts into the probe's vectors, and say if it must be fetched."""
-    if probe.reader is None:
-        raise InputError(f"this probe knows no model to read whole texts, so {otherwise}")
-    options = probe.reader_options
-    if isinstance(probe.reader, LoadedModel):
-        return TextEncoderSpec(name=probe.reader.name, loaded=probe.reader, **options)
-    spec = TextEncoderSpec(name=probe.reader, trust_remote_code=probe.trust_remote_code, **options)
-    _announce_downloads(spec, probe.recipe.representation)
-    return spec
-
-
-def _announce_downloads(spec: TextEncoderSpec, read: Representation) -> None:
-    """Name a model before it is downloaded, since the probe's file chose it and may be anyone's."""
-    notice = (
-        "This probe reads texts with %r, which is about to be downloaded from the Hugging Face hub"
-    )
-    if hub.will_download(spec.name, read.revision):
-        log.warning(notice, spec.name)
-    if read.base_revision:  # of the model under an adapter, which only the adapter's files name
-        base = locate(spec, read.revision, read.base_revision).base
-        if base and hub.will_download(base.source, base.revision, with_tokenizer=False):
-            log.warning(notice, base.source)
 
 
 def kept_beside(fit: Fit, weights: Mapping[str, Tensor], views: Views) -> dict[str, Tensor]:
@@ -298,10 +285,3 @@ def as_tensor(vectors: Any) -> Tensor:
     if isinstance(vectors, Tensor):
         return vectors
     return torch.tensor(dense(vectors), dtype=torch.float32, device="cpu")
-
-
-def _are_texts(inputs: Any) -> bool:
-    flat = getattr(inputs, "ndim", 1) == 1 and not isinstance(inputs, Tokens | Mapping)
-    return isinstance(inputs, str) or (
-        flat and any(isinstance(each, str) or is_chat(each) for each in inputs)
-    )

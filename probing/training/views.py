@@ -1,6 +1,7 @@
 """The examples as each fit sees them, with its control and its scaling applied."""
 
-from dataclasses import dataclass
+from collections.abc import Iterator
+from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any
 
@@ -27,6 +28,7 @@ from probing.training.inputs import (
     Redrawn,
     Standardised,
     Table,
+    rows_at_once,
     shared,
     standardised,
 )
@@ -211,3 +213,12 @@ class Views:
         for some in self.tensor(self.stage.train).split(BATCH_ROWS):
             sums.add(table[some], sums.columns(some))
         return Erased(table, on_device(sums.eraser(), self.device))
+
+
+def raw_batches(workload: Workload, fit: Fit, examples: Ints) -> Iterator[Tensor]:
+    """Yield some examples as a fit's trained probe takes them, neither scaled nor erased."""
+    views = Views(workload, Stage(examples, examples, examples), torch.device("cpu"))
+    table = views[
+        replace(fit, representation=fit.representation.untouched(), standardize=False)
+    ].inputs
+    return (table[some] for some in views.tensor(examples).split(rows_at_once(table)))

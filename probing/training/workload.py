@@ -1,6 +1,6 @@
 """The arrays that a set of fits is trained on."""
 
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import cache
 from typing import Any, Self, TypeVar
@@ -40,6 +40,7 @@ class Workload:
     # The controls' labels by unit and seed, kept because many stages may ask for the same.
     drawn: dict[tuple[str, int], Labels] = field(default_factory=dict)
     limits: dict[Representation, Limit] = field(default_factory=dict)  # kept for the same reason
+    marked: Sequence[Sequence[bool]] | None = None  # by example, the tokens to train on, if not all
 
     @classmethod
     def of(cls, examples: Examples, features: Mapping[Representation, Features]) -> Self:

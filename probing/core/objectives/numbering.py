@@ -16,6 +16,7 @@ MAX_FLAGS = 250_000_000  # rows times labels, where a row has several
 MAX_SCANNED = 100_000_000  # rows times outputs; a scan holds them all, for every strength
 # With more classes than the first number, a tenth of the rows must be in classes of the second.
 _CLASS_SIZES = ((100, 3), (1_000, 5))
+_PLAINLY_POSITIVE = {"1", "1.0", "+1", "true", "yes", "positive", "pos"}
 
 
 def number(name: str, values: Sequence[Any]) -> tuple[Ints, list[Any]]:
@@ -102,3 +103,10 @@ def check_class_sizes(counts: Ints) -> None:
                 f"the limit for such small classes is {classes:,}. If these are ids of related "
                 'rows, give them as groups. For a measurement, use objective="numbers"'
             )
+
+
+def positive_class(data: Data, classes: Sequence[Any]) -> str | None:
+    """Return the class to detect: the one that the user named, or else one that plainly is."""
+    last = str(classes[-1])
+    plain = len(classes) == 2 and last.lower() in _PLAINLY_POSITIVE
+    return last if plain or data.positive else None

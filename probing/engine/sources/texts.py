@@ -2,6 +2,7 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
+from functools import cached_property
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any, Literal, Self
 
@@ -9,6 +10,7 @@ from pydantic import BaseModel, ConfigDict, Field, StrictBool
 
 from probing.core.spec import Data, Erasure, Representation, content_hash, digest
 from probing.corpus import Examples, LangSpec, TargetSpec
+from probing.corpus.chats import outline_of
 from probing.corpus.spans import Spanned, cut_share
 from probing.encoders.description import describe
 from probing.encoders.encoder_spec import EncoderSpec
@@ -78,6 +80,8 @@ class TextSource:
             examples = replace(examples, forms=forms, facts=facts)
             # The layout lists spans by text, not by row.
             content = digest([content, content_hash(layout.rows)])
+        if any(outlines := [*map(outline_of, labelled)]):
+            content = digest([content, outlines])
         data = replace(dataset.data, lang=lang, corpus="table", target=target, digest=content)
         reader = spec_kind(labelled)(**dict(encoder))
         return cls(data, dataset, examples, [labelled[at] for at in order], layout, reader, cache)
@@ -116,7 +120,23 @@ class TextSource:
         return self.reading.disk(representation)
 
     def load(self, representations: Sequence[Representation], device: str) -> Workload:
-        return self.reading.load(representations, device)
+        workload = self.reading.load(representations, device)
+        if representations and any(map(outline_of, self.texts)):
+            return replace(workload, marked=self._in_passages)
+        return workload
+
+    @cached_property
+    def _in_passages(self) -> list[list[bool]]:
+        """For each example, whether each of its tokens lies in one of its marked passages."""
+        from probing.encoders.transformer.opening import Runner  # slow to import
+        from probing.encoders.transformer.text_tokens import TextTokenizer
+
+        runner = Runner(self.encoder, self.describe([-1]), "cpu")
+        if self.encoder.truncate and runner.tokenizer.truncation_side == "left":
+            raise InputError("spans cannot be placed in texts whose start is cut; shorten them")
+        tokenize, rows = TextTokenizer(runner), self.examples.rows[:, 0].tolist()
+        pairs = zip(self.texts, map(self.layout.where, rows), strict=True)
+        return [tokenize.in_passages(*pair) for pair in pairs]
 
 
 def read_table_source(

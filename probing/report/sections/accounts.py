@@ -1,19 +1,20 @@
-"""What leads a page in place of a table of probes: ablations, interchanges, doses and maps."""
+"""What leads a page in place of a table of probes: interventions, maps and monitors."""
 
 from probing.findings.findings import Findings
-from probing.report import ablation, dose_response, interchange, site_map
+from probing.report import ablation, dose_response, interchange, monitor, site_map
 from probing.report.account import Account
 from probing.report.document import Block, Section, folds
 
 
 def accounts(findings: Findings) -> list[Account]:
-    """Tell each intervention and each map. The first one leads the page."""
+    """Tell each intervention, map and monitor. The first one leads the page."""
     names = findings.names
     return [
         *(ablation.account(each, names, findings.units) for each in findings.profiles),
         *(interchange.account(each, names) for each in findings.interchanges),
         *(dose_response.account(each, names) for each in findings.responses),
         *(site_map.account(each, names, findings.units) for each in findings.maps),
+        *(monitor.account(each, names) for each in findings.monitors),
     ]
 
 

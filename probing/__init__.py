@@ -25,6 +25,7 @@ if TYPE_CHECKING:
     from probing.api.map_result import Locations as Locations
     from probing.api.monitor_result import Monitor as Monitor
     from probing.api.monitoring import monitor as monitor
+    from probing.api.pairs import scan_pairs as scan_pairs
     from probing.api.results import Evaluation as Evaluation
     from probing.api.scan_result import Scan as Scan
     from probing.api.scan_result import Scans as Scans
@@ -58,6 +59,7 @@ _HOMES = {
     "locate": "api.locating",
     "monitor": "api.monitoring",
     "scan": "api.scanning",
+    "scan_pairs": "api.pairs",
 }
 __all__ = list(_HOMES)
 

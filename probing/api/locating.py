@@ -11,12 +11,11 @@ from pydantic import BaseModel, Field
 from probing.api.data_sets import DataSet, checked
 from probing.api.map_bands import comparable, map_arrays, region_bands, step_bands
 from probing.api.map_result import Locations
+from probing.api.predictions import predictions_table
 from probing.api.scanning import (
-    USUAL_FOLDS,
     Shuffles,
     SteeringControls,
     encoders_of,
-    predictions_table,
     ready_for_texts,
 )
 from probing.api.sites import Sites, array_sites, text_sites
@@ -36,7 +35,7 @@ from probing.engine.map_details import MOST_SITES
 from probing.engine.map_question import Band, MapQuestion, model_bands, site_for
 from probing.engine.question import Question
 from probing.engine.sources.texts import TextSource
-from probing.engine.values import Several, Wanted, chosen_keys
+from probing.engine.values import USUAL_FOLDS, Several, Wanted, chosen_keys
 from probing.errors import InputError
 from probing.files import expand_home
 from probing.findings import analyse

@@ -32,6 +32,7 @@ from probing.training.token_scores import scores_of_wholes
 from probing.training.track_record import HeldOut, Scored, fingerprints
 from probing.training.trained import TrainedProbe
 
+USUAL_RATE = 0.01
 _LENGTH_BANDS = 3
 _SHOWN = 3  # texts of each kind, on the page
 Share = Annotated[Real, Field(gt=0, lt=1)]
@@ -77,7 +78,7 @@ class _Unseen:
 def monitor(
     probe: TrainedProbe,
     benign: Any,
-    false_alarms: float = 0.01,
+    false_alarms: float = USUAL_RATE,
     *,
     groups: Column | None = None,
     confidence: float | None = None,
@@ -167,6 +168,8 @@ def check_enough(
 def _check_probe(probe: Any) -> None:
     if not isinstance(probe, TrainedProbe):
         raise InputError(f"a monitor needs a probe such as result.best.probe, not {probe!r:.60}")
+    if probe.recipe.data.contrast:
+        raise InputError("a probe of pairs says nothing of one text alone; train one with scan")
     if not probe.exclusive or len(probe.classes) != 2:
         raise InputError("a monitor needs a probe of two classes: the one to flag, and all else")
     if positive_class(probe.recipe.data, probe.classes) is None:

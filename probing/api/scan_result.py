@@ -13,25 +13,27 @@ import pandas as pd
 
 from probing.api.results import Answer
 from probing.core.solvers import SOLVERS
+from probing.core.spec import digest
 from probing.errors import InputError
 from probing.findings import Estimate, Findings, analyse
 from probing.findings.erasures import RANDOM, UNTOUCHED
 from probing.findings.intervals import jointly
 from probing.findings.measured import Measured
 from probing.findings.mistakes import mistakes_files, read_mistakes
-from probing.findings.scans import PROBED, Scanned, transfer_key
+from probing.findings.scans import MODEL_ANSWER, PROBED, Scanned, transfer_key
 from probing.findings.standings import Verdict, main_score
 from probing.findings.tables import Row, beyond_table, estimate_columns
 from probing.findings.text import lines, slug
 from probing.report.folder import PAGE, csv_files, write_files
 from probing.report.sections.contents import document
+from probing.report.terminal import summary
 from probing.store import Store, to_line
 
 if TYPE_CHECKING:  # imports torch
     from probing.training.trained import TrainedProbe
 
 RECORD, PROBE = "scan.json", "probe.safetensors"
-_TABLES = "layers", "baselines", "predictions", "transfer", "beyond", "erasure"
+_TABLES = "layers", "baselines", "predictions", "transfer", "beyond", "erasure", "scores_by"
 # What a report of one label writes beside its figures and tables, to be checked before any work.
 FILES = (PAGE, RECORD, PROBE, "layers.png", *(f"{name}.csv" for name in _TABLES))
 
@@ -43,6 +45,7 @@ class SiteRecord:
     model: str | None
     layer: Hashable
     fits: Mapping[str, str]
+    pooling: str | None = None  # if the scan chose among several
 
 
 @dataclass(frozen=True)
@@ -62,6 +65,7 @@ class Best:
     test: Mapping[str, Estimate]  # by measure
     transfer: Mapping[str, Mapping[str, Estimate]]  # by the name in `also_test`, then by measure
     _probe: "TrainedProbe | Path" = field(repr=False)
+    pooling: str | None = None  # of pairs: "last", "mean" or "difference"
 
     @cached_property
     def probe(self) -> "TrainedProbe":
@@ -99,10 +103,16 @@ class Scan(Answer):
 
     @cached_property
     def best(self) -> Best:
-        scanned = self._scanned
-        site = next(s for s in self._record.sites if s.fits[PROBED] == scanned.procedure.chosen)
+        scanned, site = self._scanned, self._best_site
         transfer = {name: each.there.estimates() for name, each in scanned.transfer.items()}
-        return Best(site.model, site.layer, scanned.measured.estimates(), transfer, self._probe)
+        return Best(
+            site.model,
+            site.layer,
+            scanned.measured.estimates(),
+            transfer,
+            self._probe,
+            site.pooling,
+        )
 
     @property
     def layers(self) -> pd.DataFrame:
@@ -151,6 +161,17 @@ class Scan(Answer):
         return beyond_table(self._scanned)
 
     @property
+    def scores_by(self) -> pd.DataFrame:
+        """A row for each value of each column of `scores_by`, with its held-out scores."""
+        return pd.DataFrame(
+            {"column": column, "value": value, "rows": own.rows}
+            | _columns(own.scores)
+            | ({f"model_{k}": v for k, v in _columns(own.answer).items()} if own.answer else {})
+            for column, parts in self._scanned.breakdowns.items()
+            for value, own in parts.items()
+        )
+
+    @property
     def erasure(self) -> pd.DataFrame:
         """The scores of untouched and randomly erased vectors, if the scan had `erase`.
 
@@ -180,6 +201,12 @@ class Scan(Answer):
         return _write(folder, self._findings, {"": self})
 
     @property
+    def _best_site(self) -> SiteRecord:
+        return next(
+            s for s in self._record.sites if s.fits[PROBED] == self._scanned.procedure.chosen
+        )
+
+    @property
     def _scanned(self) -> Scanned:
         return self._findings.scans[self.key]
 
@@ -200,6 +227,23 @@ class Scans(Answer, Mapping[str, Scan]):
         )
         return cls(findings, scans)
 
+    @property
+    def key(self) -> str:
+        """A digest of all its questions."""
+        return digest([scan.key for scan in self.values()])
+
+    @property
+    def table(self) -> pd.DataFrame:
+        """A row for each scan: its verdict, best layer and scores, beside the model's own."""
+        return pd.DataFrame(
+            {"name": name, "verdict": scan.verdict, "p_value": scan.p_value}
+            | _place(scan._best_site)
+            | _columns(scan._scanned.measured)
+            | ({f"model_{k}": v for k, v in _columns(own).items()} if own else {})
+            for name, scan in self.items()
+            for own in [scan._scanned.baselines.get(MODEL_ANSWER)]
+        )
+
     def __getitem__(self, name: str) -> Scan:
         return self._scans[name]
 
@@ -210,6 +254,8 @@ class Scans(Answer, Mapping[str, Scan]):
         return len(self._scans)
 
     def __repr__(self) -> str:
+        if self._findings.suite:
+            return summary(self._findings, tabled=False)
         return "\n\n".join(f"{lines([f'{name}:'])}\n{scan}" for name, scan in self.items())
 
     def _write_folder(self, folder: Path) -> Path:
@@ -286,7 +332,8 @@ def _as_json(value: object) -> object:
 
 
 def _place(site: SiteRecord) -> Row:
-    return {"model": site.model, "layer": site.layer} if site.model else {"layer": site.layer}
+    named = {"model": site.model, "pooling": site.pooling}
+    return {name: value for name, value in named.items() if value} | {"layer": site.layer}
 
 
 def _columns(scored: Measured) -> Row:

@@ -1,13 +1,11 @@
 """`probing.scan`: from texts or vectors to an answer, with predictions in the caller's terms."""
 
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from contextlib import nullcontext
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any, Literal
 
-import numpy as np
-import pandas as pd
 from pydantic import BaseModel, Field, StrictBool
 
 from probing.api.data_sets import (
@@ -18,16 +16,17 @@ from probing.api.data_sets import (
     other_sets,
     own_arrays,
 )
+from probing.api.predictions import predictions_table, transfer_predictions, worst_examples
 from probing.api.scan_result import Scan, ScanRecord, Scans, SiteRecord
 from probing.api.sites import array_sites, text_sites, transfer_set
 from probing.core.interventions import FEWEST_CONTROLS
-from probing.core.objectives import OBJECTIVES, Predictions
 from probing.core.objectives.numbering import left_out_of_f1, positive_class
 from probing.core.permutation import SHUFFLES
 from probing.core.solvers import SOLVERS, TOKEN_C_PATH, default_solver
 from probing.core.spec import EVERY_TOKEN, REPLY_TOKENS, TOKENS, Probe
 from probing.core.windows import WHOLE, WINDOWS
 from probing.corpus.cells import Column, Splits, cells
+from probing.corpus.chats import Chat, is_chat
 from probing.corpus.dataset import Dataset, Groups
 from probing.devices import Device, resolve_device
 from probing.encoders.last_model import last_model_kept
@@ -35,17 +34,16 @@ from probing.encoders.vectors import dense
 from probing.engine import values
 from probing.engine.execute import Plan, execute
 from probing.engine.grid import Grid, named_probes
-from probing.engine.question import DRAWS_A_SEED, Question, Site, procedure_of
+from probing.engine.question import DRAWS_A_SEED, Question, Site, breakdowns_of, procedure_of
 from probing.engine.scanner import Scanner
 from probing.engine.sources import Source
 from probing.engine.sources.texts import TextSource
 from probing.engine.sources.vectors import InMemory
-from probing.engine.values import Several, Wanted, chosen_keys
+from probing.engine.values import USUAL_FOLDS, Several, Wanted, chosen_keys
 from probing.errors import InputError
 from probing.files import expand_home
 from probing.findings import analyse
-from probing.findings.mistakes import Mistake, heaviest
-from probing.findings.scans import PROBED, transfer_key
+from probing.findings.scans import PROBED
 from probing.torch_state import plain_torch
 from probing.training.options import TrainerOptions
 from probing.training.trained import TrainedProbe
@@ -53,10 +51,7 @@ from probing.training.trained import TrainedProbe
 if TYPE_CHECKING:  # imports scikit-learn
     from probing.api.encoder import Encoder
 
-USUAL_FOLDS = 5
 ATTENTION_STEPS = 500  # at least; with more rows, about ten epochs
-MOST_PROBABILITIES = 20  # classes that each get a column
-WORST = 15  # examples that a report shows
 
 
 Shuffles = Annotated[values.Whole, Field(ge=19, le=100_000)]  # fewer could not give p <= 0.05
@@ -105,6 +100,9 @@ def scan(
     also_train: Mapping[str, tuple[Any, ...]] | None = None,
     f1_without: Any = None,
     beyond: Mapping[str, Any] | None = None,
+    answers: Mapping[Any, Any] | None = None,
+    prompt: Any = None,
+    scores_by: Any = None,
     erase: Column | None = None,
     untrained: bool = False,
     C: float | Sequence[float] | None = None,
@@ -153,6 +151,11 @@ def scan(
         also_test: other data for the best probe, by name: each a `DataSet`, or (inputs, labels).
         also_train: other data to train on and score beside `inputs`, given in the same way.
         f1_without: a label such as "Other", or several, which micro and macro F1 leave out.
+        answers: the words with which the model would name each class, such as {1: " true", 0:
+            " false"}. Its own choice among them becomes a baseline. For several labels, a dict.
+        prompt: what asks for those words, such as "{text} This statement is", or a list of
+            messages. The probe still reads the texts as they are.
+        scores_by: a column, or a dict of them, by whose values the held-out scores are broken down.
         erase: other labels, as classes or numbers. The scan is then of vectors with those erased,
             set against the untouched ones and against erasing as many random directions.
         untrained: also scan each model with random weights.
@@ -177,9 +180,14 @@ def scan(
         raise InputError('combine is for a probe of tokens, so add tokens="all" or tokens="reply"')
     if not encoders and untrained:
         raise InputError("untrained=True needs texts and a model")
+    if answers is None and prompt is not None:
+        raise InputError("prompt= asks the model for its own answer, so give answers= too")
+    if answers is not None and (not encoders or (spans is not None and not tokens)):
+        raise InputError("answers: only for whole texts and a model")
     asking = _Asking(
-        settings, encoders, layers, erase, also_test, also_train, beyond, positive, groups is False
-    )
+        settings, encoders, layers, erase, also_test, also_train, beyond, positive, groups is False,
+        answers, prompt, scores_by,
+    )  # fmt: skip
     groups = None if groups is False else groups
     columns: Mapping[Any, Any] = labels if isinstance(labels, Mapping) else {None: labels}
     if not columns or len({*map(str, columns)}) < len(columns):
@@ -189,11 +197,10 @@ def scan(
         name: asking.of(name, DataSet(inputs, column, groups, spans, splits))
         for name, column in columns.items()
     }
-    loaded = any(not isinstance(each.model, str | Path) for each in encoders)
-    root = None if cache is None or loaded else expand_home(cache)
+    root = store_for(encoders, cache)
     with last_model_kept() if also_test else nullcontext():
-        answers = {
-            name: _answer(
+        found = {
+            name: answer_of(
                 Scanner(question, options, root, settings.steering_controls),
                 dataset,
                 index,
@@ -202,7 +209,13 @@ def scan(
             )
             for name, (question, dataset, index) in asked.items()
         }
-    return Scans.of(answers) if isinstance(labels, Mapping) else answers[None]
+    return Scans.of(found) if isinstance(labels, Mapping) else found[None]
+
+
+def store_for(encoders: Sequence["Encoder"], cache: str | Path | None) -> Path | None:
+    """Return the folder that keeps results. A loaded model can change unseen, and so gets none."""
+    loaded = any(not isinstance(each.model, str | Path) for each in encoders)
+    return None if cache is None or loaded else expand_home(cache)
 
 
 def encoders_of(model: Any, reading: dict[str, Any], cache: Any, device: Device) -> list["Encoder"]:
@@ -230,6 +243,9 @@ class _Asking:
     beyond: Any
     positive: Any
     as_independent: bool
+    answers: Any
+    prompt: Any
+    scores_by: Any
     in_memory: InMemory = field(default_factory=dict)  # so that a model reads the texts once
 
     def of(self, label: Any, given: DataSet) -> tuple[Question, Dataset, Any]:
@@ -238,10 +254,14 @@ class _Asking:
         name = label if label is not None else getattr(given.labels, "name", None) or "labels"
         name = str(name).encode(errors="replace").decode()
         by_token = bool(settings.tokens)
-        given, index = checked(given, by_token=by_token, erase=self.erase, beyond=self.beyond)
+        given, index = checked(
+            given, by_token=by_token, erase=self.erase, beyond=self.beyond, scores_by=self.scores_by
+        )
         if added := other_sets("also_train", self.also_train, spans, label, by_token=by_token):
-            if self.erase is not None or self.beyond:
-                raise InputError("erase and beyond lack also_train's rows; join the sets first")
+            if self.erase is not None or self.beyond or self.scores_by is not None:
+                raise InputError(
+                    "erase, beyond and scores_by lack also_train's rows; join the sets first"
+                )
             given, index = joined(given, added, texts=bool(self.encoders))
         positive = self.positive.get(label) if isinstance(self.positive, Mapping) else self.positive
         total, texts, arrays = len(cells("labels", given.labels, wide=True)), None, {}
@@ -265,7 +285,12 @@ class _Asking:
         grid, unpooled = self._probes(dataset)
         if self.encoders:
             about = dataset, given.inputs, self.layers, name, self.encoders, self.in_memory
-            sites = text_sites(*about, untrained=settings.untrained, unpooled=unpooled)
+            sites = text_sites(
+                *about,
+                untrained=settings.untrained,
+                unpooled=unpooled,
+                **self._asked(label, dataset),
+            )
         else:
             sites = array_sites(dataset, arrays, keys, name)
         data = replace(sites.data, f1_without=settings.f1_without or ())
@@ -276,9 +301,39 @@ class _Asking:
             *(sites.embeddings, sites.untrained, sites.texts, parts),
             transfer=[transfer_set(*each, given, rows, sites) for each in tested.items()],
             beyond=dataset.confounds(self.beyond),
+            answers=sites.answers,
+            breakdowns={
+                column: [own[row] for row in dataset.examples.rows[:, 0].tolist()]
+                for column, own in breakdowns_of(self.scores_by, total).items()
+            },
         )
         question.fits_at(sites.probed[0], dataset.erasure)  # refuses a probe that does not suit
         return question, dataset, index
+
+    def _asked(self, label: Any, dataset: Dataset) -> dict[str, Any]:
+        """Return the answer for each class in turn, and the prompt, if the model is to be asked."""
+        given, classes, prompt = self.answers, dataset.rows.classes, self.prompt
+        if label is not None and isinstance(given, Mapping):
+            given = given.get(
+                label, given if all(isinstance(v, str) for v in given.values()) else None
+            )
+        if given is None:
+            return {}
+        if dataset.rows.objective != "classes" or not isinstance(given, Mapping):
+            raise InputError(
+                'answers needs classes, with words for each: {1: " true", 0: " false"}'
+            )
+        words = [given.get(each, given.get(str(each))) for each in classes]
+        if len(given) != len(classes) or not all(isinstance(w, str) and w.strip() for w in words):
+            raise InputError(
+                f"answers needs words for just the classes {classes!r:.200}, not {given!r:.200}"
+            )
+        if not (prompt is None or isinstance(prompt, str) or is_chat(prompt)):
+            raise InputError(f"prompt must be one text or one list of messages, not {prompt!r:.60}")
+        return {
+            "answers": words,
+            "prompt": Chat.of(prompt, "prompt").messages if is_chat(prompt) else prompt,
+        }
 
     def _probes(self, dataset: Dataset) -> tuple[Grid, str | None]:
         """Return the probes to choose from, and the tokens that they read, if none are pooled."""
@@ -304,7 +359,7 @@ class _Asking:
         return replace(grid, max_steps=[max(ATTENTION_STEPS, len(rows.kept) // 4)]), TOKENS
 
 
-def _answer(
+def answer_of(
     scanner: Scanner, dataset: Dataset, index: Any, options: TrainerOptions, root: Path | None
 ) -> Scan:
     question = scanner.question
@@ -317,16 +372,22 @@ def _answer(
         kinds = question.kinds.items()
         return {kind: fit.key for kind, sites in kinds for fit, at in sites.items() if at is site}
 
+    def pooling_of(site: Site) -> str | None:
+        return site.representation.pooling if question.data.contrast and site.model else None
+
     key = question.answer.key
     record = ScanRecord(
         {kind: procedure_of(fits).key for kind, fits in question.kinds.items()} | {PROBED: key},
-        [SiteRecord(at.model, at.key, keys_at(at)) for at in question.kinds[PROBED].values()],
+        [
+            SiteRecord(at.model, at.key, keys_at(at), pooling_of(at))
+            for at in question.kinds[PROBED].values()
+        ],
     )
     findings = analyse(
         results,
         mistakes={key: worst_examples(scanner, dataset, index)},
         predictions={key: predictions_table(scanner, dataset, index)}
-        | dict(_transfer_predictions(scanner, dataset)),
+        | dict(transfer_predictions(scanner, dataset)),
     )
     scan = Scan(findings, record, probe)
     probe.p_value = scan.p_value
@@ -339,65 +400,3 @@ def ready_for_texts(probe: TrainedProbe, source: Source) -> None:
         spec = source.encoder
         probe.trust_remote_code, probe.reader_device = spec.trust_remote_code, spec.device
         probe.reader_options = spec.model_dump(include={"device_map", "batch_size"})
-
-
-def _transfer_predictions(scanner: Scanner, dataset: Dataset) -> Iterator[tuple[str, pd.DataFrame]]:
-    """Yield the probe's predictions for each transfer set, under that set's key in the findings."""
-    for other, (vectors, _) in zip(scanner.question.transfer, scanner.transfer_inputs, strict=True):
-        outputs = scanner.probe.outputs(vectors)
-        scored, losses, _ = scanner.scorer.predicted(other, outputs, scanner.answer[1])
-        classes = (*dataset.rows.classes, *other.classes[len(dataset.rows.classes) :])
-        shown = {"row": other.rows} | ({"text": list(other.texts)} if other.texts else {})
-        columns, further = _prediction_columns(dataset, scored, classes, other.classes)
-        table = pd.DataFrame(shown | columns | {"loss": losses} | further, other.rows)
-        yield transfer_key(scanner.question.answer.key, other.name), table
-
-
-def _prediction_columns(
-    dataset: Dataset, scored: Predictions, classes: Sequence[Any], names: Sequence[str]
-) -> tuple[dict[str, Any], dict[str, Any]]:
-    """Return the columns of labels and predictions, and those of each class's probability."""
-    objective, outputs = OBJECTIVES[dataset.data.objective], scored.outputs.astype(np.float64)
-    columns: dict[str, Any] = {}
-    if (chances := objective.probabilities(outputs)) is None:
-        for kind, shown in ("label", scored.labels), ("prediction", outputs):
-            headings = [f"{kind}_{name}" for name in classes] if len(classes) > 1 else [kind]
-            columns |= dict(zip(headings, shown.T, strict=True))
-        return columns, {}
-    for kind, shown in ("label", scored.labels), ("prediction", objective.guesses(outputs)):
-        columns[kind] = objective.named(shown, classes)
-    if objective.exclusive:
-        columns["probability"] = chances.max(1)
-    each = {f"p_{name}": own for name, own in zip(names, chances.T, strict=True)}
-    return columns, each if len(classes) <= MOST_PROBABILITIES else {}
-
-
-def predictions_table(scanner: Scanner, dataset: Dataset, index: Any) -> pd.DataFrame:
-    """Return the tested rows, in the caller's order and under the caller's index."""
-    examples, tested, found = dataset.examples, scanner.design.tested, scanner.answer[1]
-    columns: dict[str, Any] = {"row": examples.rows[tested, 0]}
-    if texts := scanner.question.texts:
-        columns["text"] = [texts[at] for at in tested]
-    scored, rows = Predictions(found.outputs, examples.labels[tested]), dataset.rows
-    own, further = _prediction_columns(dataset, scored, rows.classes, examples.classes)
-    columns |= own
-    if len(rows.group_names) < len(rows.kept):
-        groups = rows.group[rows.kept.searchsorted(columns["row"])]
-        further["group"] = [rows.group_names[at] for at in groups]
-    columns["loss"] = found.losses
-    if attention := scanner.attention:
-        columns["top_token"], columns["top_weight"] = zip(*map(heaviest, attention), strict=True)
-        further["attention"] = [[(t, round(w, 4)) for t, w in row] for row in attention]
-    if dataset.data.tests_folds:
-        columns["fold"] = examples.parts()[tested]
-    table = pd.DataFrame(columns | further).sort_values("row")
-    return table.set_axis(table["row"].to_numpy() if index is None else index[table["row"]])
-
-
-def worst_examples(scanner: Scanner, dataset: Dataset, index: Any) -> list[Mistake]:
-    """Return the errors with the highest loss. Without texts, an example goes by its row."""
-    names, texts = range(dataset.rows.total) if index is None else index, scanner.question.texts
-    rows, tested = dataset.examples.rows[:, 0], scanner.design.tested
-    return scanner.mistakes(
-        (texts[at] if texts else f"row {names[rows[at]]}" for at in tested), WORST
-    )

@@ -22,12 +22,13 @@ from probing.encoders.description import all_layers
 from probing.encoders.encoder_spec import EncoderSpec
 from probing.encoders.texts import as_texts, lay_out, spec_kind, text_features
 from probing.encoders.vectors import Held, dense
+from probing.engine.pair_sites import answer_site, in_each_reading
 from probing.engine.question import Site, TransferSet
 from probing.engine.sources.texts import TextSource
 from probing.engine.sources.vectors import ArraySource, InMemory
 from probing.engine.values import Wanted, chosen_keys
 from probing.errors import InputError
-from probing.findings.names import CALLERS, at_revision
+from probing.findings.names import CALLERS, at_revision, short_name
 
 if TYPE_CHECKING:  # imports scikit-learn
     from probing.api.encoder import Encoder
@@ -52,6 +53,7 @@ class Sites(NamedTuple):
     texts: Sequence[str] | None  # of each example
     # From another set's name, inputs and rows, to a digest of those inputs and a way to read them.
     elsewhere: Callable[[str, Any, Rows], tuple[str, Read]]
+    answers: Sequence[Site] = ()  # of each model that gives its own
 
 
 def array_sites(
@@ -93,18 +95,22 @@ def array_sites(
 def text_sites(
     dataset: Dataset, inputs: Any, wanted: Wanted, target: str, encoders: Sequence["Encoder"],
     in_memory: InMemory, *, untrained: bool = False, unpooled: str | None = None,
-    spill: Path | None = None,
+    spill: Path | None = None, readings: Sequence[str] = (), answers: Sequence[str] = (),
+    prompt: Any = None,
 ) -> Sites:  # fmt: skip
     """Return the sites of these models. With `unpooled`, they give those tokens to the probe.
 
-    Vectors that no cache keeps go into the folder `spill`, or else stay in memory.
+    Vectors that no cache keeps go into the folder `spill`, or else stay in memory. Pairs are
+    pooled by each of `readings`. They, and the `answers` to a `prompt`, add the model's own answer.
     """
     texts = as_texts("inputs", inputs, dataset.rows.total, dataset.rows.kept)
     if len(spans := _span_counts([texts[row] for row in dataset.rows.kept])) > 1:
         raise InputError(f"also_train {_SAME_SPANS}")
+    if readings:  # as for a mean, so that one start token serves every reading
+        encoders = [replace(encoder, pooling="mean") for encoder in encoders]
     by_spec = {encoder.spec(spec_kind(texts)): encoder for encoder in encoders}
     first = TextSource.of(dataset, texts, next(iter(by_spec)), None, lang=CALLERS, target=target)
-    probed, zeros, twins = list[Site](), list[Site](), list[Site]()
+    probed, zeros, twins, said = list[Site](), list[Site](), list[Site](), list[Site]()
     for name, (spec, encoder) in zip(_names(list(by_spec)), by_spec.items(), strict=True):
         if encoder.folder and spec.loaded:
             log.warning("A loaded model can change unseen, so its vectors are not cached")
@@ -120,6 +126,18 @@ def text_sites(
         if untrained:
             twin = source.encoder.model_copy(update={"untrained": True})
             twins += _sites(name, replace(source, encoder=twin), keys)
+        if (readings or answers) and (site := answer_site(name, source, answers, prompt)):
+            said.append(site)
+        elif answers:
+            raise InputError(
+                f"{spec.name} predicts no tokens of a plain text, so leave out answers="
+            )
+        elif readings:
+            log.warning(
+                "%s predicts no tokens of a plain text, so it has no answer of its own", name
+            )
+    if readings:
+        probed, zeros, twins = (in_each_reading(each, readings) for each in (probed, zeros, twins))
 
     def elsewhere(subject: str, other: Any, rows: Rows) -> tuple[str, Read]:
         given = as_texts(subject, other, rows.total, rows.kept)
@@ -137,7 +155,7 @@ def text_sites(
         layout = lay_out(theirs)
         return digest([layout.digest, content_hash(layout.rows)]), read
 
-    return Sites(first.data, probed, zeros, twins, first.texts, elsewhere)
+    return Sites(first.data, probed, zeros, twins, first.texts, elsewhere, said)
 
 
 def transfer_set(
@@ -191,7 +209,7 @@ def _sites(
 def _names(specs: Sequence[EncoderSpec]) -> list[str]:
     """Return the shortest names that tell these models apart."""
     full = [at_revision(spec.name, spec.revision) for spec in specs]
-    short = [at_revision(s.name.rstrip("/").rsplit("/", 1)[-1], s.revision) for s in specs]
+    short = [at_revision(short_name(s.name), s.revision) for s in specs]
     numbered = [f"{name} ({number})" for number, name in enumerate(short, 1)]
     return next(names for names in (short, full, numbered) if len(set(names)) == len(names))
 

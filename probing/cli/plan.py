@@ -103,6 +103,7 @@ def _as_scan(
 ) -> Plan:
     """Plan the job as a scan, whose test and baselines take the place of the controls."""
     from probing.engine.locator import Locator
+    from probing.engine.pair_sites import READINGS, answer_site, in_each_reading
     from probing.engine.question import Question, Site
     from probing.engine.scanner import Scanner  # imports torch
     from probing.engine.sources.folded import FoldedSource
@@ -117,9 +118,14 @@ def _as_scan(
         words = table.embeddings() if table else source
         (zero,) = words.describe([0], residual=True)
         embeddings = [Site(zero.encoder, 0, zero, words if table else reading)]
+    said = None
+    if table and data.contrast:
+        readings = [job.encoder.spec.pooling] if job.encoder.spec.pooling else READINGS
+        sites, embeddings = (in_each_reading(each, readings) for each in (sites, embeddings))
+        said = answer_site(vectors[0].encoder, table)
     question = Question(
         data, sites, grid, seed=data.split_seed or 0, erasure=source.erasure, embeddings=embeddings,
-        texts=table.texts if table else None,
+        texts=table.texts if table else None, answers=[said] if said else [],
         beyond=table.dataset.confounds(table.beyond) if table else (),
     )  # fmt: skip
     about = job.trainer, job.paths.root
@@ -132,10 +138,17 @@ def _as_scan(
 
 
 def _scans(job: Job) -> bool:
-    return bool(job.folds or job.by or (job.beyond and not _ablates(job)))
+    return bool(job.folds or job.by or _of_pairs(job) or (job.beyond and not _ablates(job)))
+
+
+def _of_pairs(job: Job) -> bool:
+    return isinstance(job.corpus, TableSpec) and bool(job.corpus.pair)
 
 
 def _check_scan(job: Job) -> None:
+    stepped = SOLVERS[getattr(job.probe, "solver", "mlp")].stepped
+    if _of_pairs(job) and (stepped or job.by or job.encoder.mix or job.positive is not None):
+        raise InputError("corpus.pair needs probe=logistic or means, and no by, mix or positive")
     has_model = job.encoder.spec.kind == "transformer" and not isinstance(job.corpus, SyntheticSpec)
     if job.by and (job.mistakes or job.encoder.mix or not has_model):
         raise InputError("by maps a transformer's layers, with neither mistakes nor a mix of them")
@@ -185,6 +198,8 @@ def _encoder(job: Job) -> EncoderSpec:
     pools = SOLVERS[getattr(job.probe, "solver", "mlp")].pools
     spec = job.encoder.spec.model_copy(update={"device": job.trainer.accelerator})
     spec = spec.model_copy(update={"site": site_for(job.by, spec.site)}) if job.by else spec
+    if _of_pairs(job):  # as for a mean, so that one start token serves every reading
+        return spec.model_copy(update={"pooling": "mean"})
     return spec.unpooled() if pools else spec
 
 

@@ -57,9 +57,11 @@ def parser() -> argparse.ArgumentParser:
     )
     for flag, meaning in (
         ("--spans", "of offsets, or marks like '<e1>'"),
+        ("--pair", "of the texts to compare, for a probe of pairs"),
         ("--keep", "to copy to the output, such as an id"),
     ):
         add(flag, action="extend", nargs="+", default=[], metavar="COLUMN", help=meaning)
+    add("--prompt", metavar="COLUMN", help="that the texts of --pair answer")
     add("--vectors", metavar="COLUMN", help="of lists of numbers, to score in place of texts")
     add("--out", type=Path, metavar="FILE", help="default: standard output")
     add("--model", help="a Hugging Face name or folder, in place of the probe's own")
@@ -96,7 +98,15 @@ def _run(options: argparse.Namespace) -> None:
         from probing.corpus.tables.table_input import TableFile
 
         file = TableFile(path, options.encoding, options.sheet)
-        inputs = Inputs(file, options.text, options.spans, options.vectors, options.keep)
+        inputs = Inputs(
+            file,
+            options.text,
+            options.spans,
+            options.vectors,
+            options.keep,
+            options.pair,
+            options.prompt,
+        )
         scorer = Scorer(
             saved, inputs, options.model, options.device,
             trust_code=options.trust_code, trust_remote_code=options.trust_remote_code,

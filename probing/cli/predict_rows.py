@@ -38,6 +38,8 @@ class Inputs:
     spans: Sequence[str]
     vectors: str | None
     keep: Sequence[str]
+    pair: Sequence[str] = ()
+    prompt: str | None = None
 
     @property
     def is_array(self) -> bool:
@@ -53,7 +55,8 @@ class Inputs:
                 raise InputError(f"{self.file.path} has no columns for --keep or --vectors to name")
             return array_parts(self.file, size)
         offsets = [] if marks_in(self.spans) else self.spans
-        needed = [*dict.fromkeys([self.vectors or self.text, *offsets, *self.keep])]
+        read = [*self.pair, *filter(None, [self.prompt])] or [self.vectors or self.text]
+        needed = [*dict.fromkeys([*read, *offsets, *self.keep])]
         wanted = Wanted(needed, [self.text] if self.vectors else [], labelled=False)
         return parts.read_parts(self.file, wanted, size)
 
@@ -87,9 +90,16 @@ class Scorer:
     def table(self, part: RawTable) -> pd.DataFrame:
         """Return each row's line, kept columns, text and scores."""
         inputs, shown = self._inputs, {}
-        if inputs.text in part.columns and inputs.text != inputs.vector_column:
+        if inputs.pair:
+            shown = {n: texts_of(part, n) for n in (*filter(None, [inputs.prompt]), *inputs.pair)}
+        elif inputs.text in part.columns and inputs.text != inputs.vector_column:
             shown["text"] = texts_of(part, inputs.text, inputs.spans)
-        if inputs.vector_column:
+        given: dict[int, Any]
+        if inputs.pair:
+            given = {
+                row: own for row, own in enumerate(zip(*shown.values(), strict=True)) if all(own)
+            }
+        elif inputs.vector_column:
             given = self._vectors(part, inputs.vector_column)
         else:
             given = {row: text for row, text in enumerate(shown["text"]) if text}
@@ -100,7 +110,7 @@ class Scorer:
             scores = scores.astype(exact).reindex(range(len(part.lines)))
         columns: dict[str, Sequence[Any]] = {"line": part.lines}
         for name in dict.fromkeys(inputs.keep):
-            if not (shown and name == inputs.text):
+            if not (name in shown or ("text" in shown and name == inputs.text)):
                 heading = part.headings.get(name) or name
                 while heading in {*columns, *shown, *scores}:
                     heading = f"input_{heading}"
@@ -114,7 +124,15 @@ class Scorer:
                 f"{path} is a structural probe ({recipe.data.objective}), which scores the words "
                 "of a sentence together, not rows. Use probing.load_probe and its predict"
             )
+        if recipe.data.contrast != bool(inputs.pair[1:]) or (inputs.prompt and not inputs.pair):
+            raise InputError(
+                f"{path} compares the texts of a pair, so give --pair two or more columns"
+                if recipe.data.contrast
+                else "--pair and --prompt are for a probe of pairs"
+            )
         if inputs.vector_column:
+            if inputs.pair:
+                raise InputError("--pair compares texts. For vectors, use the probe's compare")
             if inputs.spans or self._options:
                 raise InputError("--spans and --model are for texts, and do not go with vectors")
         elif self._probe.reader is None and not self._options:
@@ -159,10 +177,23 @@ class Scorer:
                     raise part.error(row, str(own)) from None
             raise
 
+    def _compared(self, rows: list[tuple[str, ...]]) -> pd.DataFrame:
+        """Return the column whose text the probe prefers, and each one's probability."""
+        names, columns = self._inputs.pair, [*zip(*rows, strict=True)]
+        chances = np.empty((0, len(names)))
+        if rows:
+            prompt = columns.pop(0) if self._inputs.prompt else None
+            chances = self._probe.compare(*columns, prompt=prompt, **self._options)
+        table = pd.DataFrame(chances, columns=[f"p_{name}" for name in names])
+        table.insert(0, "prediction", [names[at] for at in chances.argmax(1)])
+        return table
+
     def _score(self, given: list[Any]) -> pd.DataFrame:
         self.has_scored |= bool(given)
         as_table = given and isinstance(given[0], np.ndarray) and given[0].ndim == 1
         inputs = np.stack(given) if as_table else given
+        if self._inputs.pair:
+            return self._compared(given)
         if self._monitor:
             if not given:
                 return pd.DataFrame(columns=_OF_A_MONITOR)

@@ -2,29 +2,13 @@
 
 import argparse
 import sys
-from collections.abc import Callable, Sequence
-from dataclasses import dataclass, replace
+from collections.abc import Sequence
 from pathlib import Path
 from typing import Any, get_args
 
 from probing.cli.entry import friendly_errors, prepare_output, spin_briefly
 from probing.core.maps import By
 from probing.encoders.encoder_spec import Dtype, Storage
-from probing.errors import InputError
-from probing.files import expand_home
-
-_LONGEST_PART = 40  # characters of a label's or a model's name in a folder's name
-_OF_SCANS = (
-    "also_test",
-    "also_train",
-    "erase",
-    "f1_without",
-    "untrained",
-    "standardize",
-    "tokens",
-    "combine",
-)
-_OF_MAPS = "by", "positions", "top"
 
 
 def parser() -> argparse.ArgumentParser:
@@ -36,7 +20,7 @@ def parser() -> argparse.ArgumentParser:
         "--model gpt2 --also-test neg_cities.csv",
     )
     add, several = made.add_argument, dict[str, Any](action="extend", nargs="+")
-    add("file", type=Path, help="CSV, TSV, JSON Lines, Parquet, xlsx, or SentEval's layout")
+    add("file", type=Path, help="CSV, TSV, JSON Lines, Parquet, xlsx, or a folder of pairs")
     add("--model", **several, required=True, help="a Hugging Face name or folder; several compete")
     add("--revision", **several, help="a branch, tag or commit; several of one model compete")
     add("--encoding", metavar="NAME", help="of text files, such as cp1252 (default: UTF-8)")
@@ -48,6 +32,12 @@ def parser() -> argparse.ArgumentParser:
         help="a name, or a number from 1 (default: text)",
     )
     add("--label", **several, metavar="COLUMN", help="default: label. Several for numbers")
+    add("--pair", **several, metavar="COLUMN", help="of the good text, then of one bad or more")
+    add("--correct", metavar="COLUMN", help="that names the good one: from 0, or by letter")
+    add("--paradigm", metavar="COLUMN", help="scan the pairs of each value apart, as a suite")
+    add("--answers", **several, metavar="LABEL=WORDS", help="to ask the model too: 1=true 0=false")
+    add("--prompt", help="that asks for --answers: '{text} That is'. With --pair, a column")
+    add("--scores-by", **several, metavar="COLUMN", help="break the held-out scores down by it")
     add("--spans", **several, default=[], metavar="COLUMN", help="of offsets, or marks like '<e1>'")
     add("--group", metavar="COLUMN", help="rows that share its value stay in one split")
     add("--split", metavar="COLUMN", help="train, test and perhaps dev (default: cross-validate)")
@@ -71,8 +61,8 @@ def parser() -> argparse.ArgumentParser:
     add("--layers", **several, type=_layers, help="such as 0 6 12, or 0,6,12 (default: all)")
     add(
         "--pooling",
-        choices=["last", "mean", "first", "max", "ends", "reply"],
-        help="default: last, or an encoder's mean. ends is for spans, reply for chats",
+        choices=["last", "mean", "first", "max", "ends", "reply", "difference"],
+        help="default: last, or an encoder's mean. ends: spans; reply: chats; difference: pairs",
     )
     add("--probe", help="logistic (the default), ridge (for numbers), means, mlp or attention")
     add(
@@ -116,138 +106,20 @@ def parser() -> argparse.ArgumentParser:
 
 
 def main(arguments: Sequence[str] | None = None) -> None:
-    options = vars(parser().parse_args(arguments))
+    flags = parser()
+    options = vars(flags.parse_args(arguments))
     spin_briefly()
     prepare_output()
     try:
         with friendly_errors():
-            _run(**options)
+            from probing.cli.scan_run import run  # slow: pandas
+
+            run(options, {name: flags.get_default(name) for name in options})
     except OSError as error:
         raise SystemExit(f"Error: {error}") from None
     except KeyboardInterrupt:
         print("\nInterrupted.", file=sys.stderr)
         raise SystemExit(130) from None
-
-
-def _run(
-    file: Path, text: str, label: list[str] | None, group: str | None, split: str | None,
-    also_test: list[Path], also_train: list[Path], out: Path | None,
-    layers: list[list[int]] | None, erase: list[str] | None, spans: list[str],
-    encoding: str | None, sheet: str | None, beyond: list[str] | None, no_grouping: bool,
-    benign: Path | None, false_alarms: float | None, confidence: float | None, **options: Any,
-) -> None:  # fmt: skip
-    from probing.api.data_sets import DataSet
-    from probing.corpus.spans import marks_in
-    from probing.corpus.tables.table_input import TableFile
-    from probing.corpus.tables.text_table import Columns, read_texts, text_tables
-    from probing.report.folder import check_writable  # slow: pandas
-
-    labels, parent = label or ["label"], Path("outputs/scan", file.stem)
-    if options["tokens"] and spans:  # the scan itself reads the marks of passages
-        if not marks_in(spans):
-            raise InputError("with --tokens, --spans takes marks in the texts, such as '<lie>'")
-        options["spans"], spans = spans, []
-    watching = None
-    if benign:
-        texts, related = read_texts(TableFile(benign, encoding, sheet), text, group)
-        watching = _Watching(
-            benign, texts, related, 0.01 if false_alarms is None else false_alarms, confidence
-        )
-        watching.check(by=options["by"])
-    elif false_alarms is not None or confidence is not None:
-        raise InputError("--false-alarms and --confidence need --benign FILE")
-    columns = Columns(text, labels, group, split, spans, options["objective"], erase or ())
-    columns = replace(columns, beyond=beyond or ())
-    first = columns.read(TableFile(file, encoding, sheet))
-    further = [
-        replace(columns, split=column, erase=(), beyond=()).read(
-            TableFile(path, encoding, sheet), optional=True
-        )
-        for paths, column in ((also_test, None), (also_train, split))
-        for path in paths
-    ]
-    table, *others = text_tables([first, *further], columns)
-    options["layers"] = [n for part in layers for n in part] if layers else "all"
-    if options["revision"] and len(options["revision"]) == 1:  # it serves every model
-        (options["revision"],) = options["revision"]
-    options["erase"], options["beyond"] = table.erase, table.beyond
-    groups: Any = False if no_grouping and table.groups is None else table.groups
-    for argument, paths in ("also_test", also_test), ("also_train", also_train):
-        stems, options[argument] = [path.stem for path in paths], {}
-        for path in paths:
-            own = others.pop(0)
-            name = path.stem if stems.count(path.stem) == 1 else str(path)
-            name = name.encode(errors="replace").decode()  # a file's name may hold any bytes
-            splits = own.splits if argument == "also_train" and table.splits else None
-            options[argument][name] = DataSet(own.texts, own.labels, own.groups, splits=splits)
-
-    call, files = _preset(options)
-    # The folder's digest covers the models' revisions, which are known only once they are read.
-    stem = _folder_stem(labels, options["model"])
-    check_writable(expand_home(out) if out else parent / stem, files)
-    try:
-        result = call(table.texts, table.labels, groups=groups, splits=table.splits, **options)
-    except InputError as error:
-        raise InputError(f"{file}: {error}") from None
-    try:
-        page = result.report(out or parent / f"{stem}-{result.key[:10]}")
-    finally:  # printed last, so that a closed pipe cannot cost the report, and whatever befell that
-        print(result)
-    print(f"Report: {page}\nPredictions and probe: predictions.csv and probe.safetensors beside it")
-    if watching:
-        watching.run(result.best.probe, options["also_test"], page.parent / "monitor")
-
-
-@dataclass(frozen=True)
-class _Watching:
-    """The monitor that --benign asks for."""
-
-    file: Path
-    texts: Sequence[str]
-    groups: Any
-    false_alarms: float
-    confidence: float | None
-
-    def check(self, *, by: str | None) -> None:
-        """Refuse before the scan what can be refused then."""
-        from probing.api.monitoring import check_enough
-
-        if by:
-            raise InputError("--benign does not go with --by")
-        try:
-            check_enough(self.texts, self.groups, self.false_alarms, self.confidence)
-        except InputError as error:
-            raise InputError(f"{self.file}: {error}") from None
-
-    def run(self, probe: Any, also_test: dict[str, Any], folder: Path) -> None:
-        options = {"groups": self.groups, "confidence": self.confidence, "also_test": also_test}
-        try:
-            monitor = probe.monitor(self.texts, self.false_alarms, **options)
-        except InputError as error:
-            raise InputError(f"{self.file}: {error}") from None
-        page = monitor.report(folder)
-        print(f"\n{monitor}\nReport: {page}\nThe monitor: monitor.safetensors beside it")
-
-
-def _preset(options: dict[str, Any]) -> tuple[Callable[..., Any], Sequence[str]]:
-    """Return the function to call and the files of its report, and drop the options it lacks."""
-    from probing.api import map_result, scan_result
-    from probing.api.locating import locate  # slower: torch
-    from probing.api.scanning import scan
-
-    mapping, defaults = bool(options["by"]), parser()
-    for name in _OF_SCANS if mapping else _OF_MAPS:
-        if bool(options.pop(name)) != bool(defaults.get_default(name)):
-            flag = "--no-standardize" if name == "standardize" else f"--{name.replace('_', '-')}"
-            raise InputError(f"{flag} {'does not go with' if mapping else 'needs'} --by")
-    return (locate, map_result.FILES) if mapping else (scan, scan_result.FILES)
-
-
-def _folder_stem(labels: Sequence[str], models: Sequence[str]) -> str:
-    from probing.findings.text import slug
-
-    parts = slug(*labels), slug(*(Path(model).name for model in models))
-    return "-".join(part[:_LONGEST_PART] for part in parts if part) or "scan"
 
 
 def _rule(text: str) -> str | int:

@@ -47,6 +47,7 @@ class Examples:
     fresh: NDArray[np.bool_] | None = None  # [N]: False where an earlier group has the same input
     as_independent: bool = False  # the user wants copies to count as independent
     given_rows: Ints | None = None  # [N]: each example's row in the user's table
+    items: Ints | None = None  # [N]: the pair or question whose texts each example is set against
 
     def numbers(self, split: Split) -> Ints:
         return np.arange(len(self.labels))[self.splits[split]]

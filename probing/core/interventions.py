@@ -9,7 +9,9 @@ from typing import Literal
 Direction = Literal["probe", "means", "trained", "given"]
 Sums = tuple[float, ...]
 
-DIFFERENCE = "difference"  # as a position: the last token in which two texts differ
+DIFFERENCE = (
+    "difference"  # where texts differ: as a position the last token, as a pooling the first
+)
 FEWEST_CONTROLS = 19  # ranking an effect among fewer could not give p <= 0.05
 
 

@@ -53,7 +53,11 @@ class Shuffling:
         """Take the `tested` examples, but for those that repeat an input of another group."""
         rows = tested if examples.fresh is None else tested[examples.fresh[tested]]
         flags = ("runs" in examples.facts, "drifts" in examples.facts)
-        return cls(rows, examples.sentences[rows], shuffles, seed or 0, *flags)
+        groups = examples.sentences[rows]
+        if examples.items is not None and len(np.unique(groups)) < FEW_GROUPS:
+            # Rows would then swap labels across pairs, which a pair's opposite rows do not allow.
+            groups = np.cumsum(np.diff(examples.items[rows], prepend=-1) != 0)
+        return cls(rows, groups, shuffles, seed or 0, *flags)
 
     def sample(self, most: int, generator: np.random.Generator) -> Ints:
         """Return the places of at most `most` rows, in order: whole groups if there are many."""

@@ -170,6 +170,25 @@ class Conditioned:
 
 
 @dataclass(frozen=True)
+class PairLengths:
+    """What the lengths of pairs, in tokens, may do to a model's preference."""
+
+    unequal: float  # the share of the pairs whose texts differ in length
+    shorter: float  # the pair accuracy of always choosing the shorter text
+    equal_pairs: int
+    right_if_equal: float | None  # the model's pair accuracy on those
+
+
+@dataclass(frozen=True)
+class Breakdown:
+    """A scan's held-out scores for each value of a column."""
+
+    column: str
+    parts: tuple[OtherRows, ...]
+    answers: tuple[OtherRows, ...]  # the same for the model's own answer, if it has one
+
+
+@dataclass(frozen=True)
 class Procedure:
     """What a scan found by choosing among its sites, beside the scores of that whole choice."""
 
@@ -179,6 +198,10 @@ class Procedure:
     parts: tuple[OtherRows, ...] = ()
     attended: tuple[tuple[str, float], ...] = ()  # tokens, and the share of rows that they lead
     beyond: tuple[Conditioned, ...] = ()
+    breakdowns: tuple[Breakdown, ...] = added(())
+    lengths: PairLengths | None = added(None)
+    # The word that tells pairs apart most often, and in what share: below 0 if it marks the bad.
+    giveaway: tuple[str, float] | None = added(None)
 
 
 @dataclass(frozen=True)

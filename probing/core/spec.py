@@ -7,6 +7,7 @@ from dataclasses import MISSING, dataclass, field, fields, is_dataclass, replace
 from functools import cache, cached_property
 from typing import Any, Literal, TypeVar
 
+from probing.core.interventions import DIFFERENCE as DIFFERENCE
 from probing.core.interventions import Intervention
 
 Default = TypeVar("Default")
@@ -18,6 +19,7 @@ ADAM = "torch.optim.Adam"
 TOKENS, POSITION = "tokens", "position"  # as poolings: all tokens, or the one at a `position`
 # The poolings of a probe that scores each token: all that `generate` would read, or a last reply's.
 EVERY_TOKEN, REPLY_TOKENS = "every token", "reply tokens"
+ANSWER = "answer"  # as a pooling: the log probabilities that the model's head makes of its states
 MATCHED = "matched"  # a control erasure of a meaningless label; one of shuffled labels has no unit
 
 
@@ -84,6 +86,8 @@ class Data:
     folds: int = added(0)  # if set, cross-validation in so many folds takes the place of dev
     tests_folds: bool = added(False)  # each fold is tested in turn, as there is no test split
     positive: str = added("")  # the class to detect, if the user named it; it is the last class
+    contrast: bool = added(False)  # rows are read against the others of their pair or question
+    suite: int = added(1)  # how many paradigms were tested together, which p-values allow for
 
 
 @dataclass(frozen=True)
@@ -144,6 +148,7 @@ class Representation:
     template_options: str = added("")  # given to a chat's template, as JSON
     position: int | str | None = added(None)  # a token's, from 0 or from the end; a region's name
     parts: tuple[Part, ...] = added(())  # if any, the vector is only these, side by side
+    answers: str = added("")  # under the pooling ANSWER, those and their prompt, as JSON
     # The branch or tag that the user asked for. Files keep it for reports, but it is in no key.
     revision_name: str = field(default="", compare=False, metadata={"added": True})
 

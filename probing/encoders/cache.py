@@ -14,7 +14,7 @@ from typing import BinaryIO
 
 import numpy as np
 
-from probing.core.spec import Representation, digest, plain
+from probing.core.spec import POSITION, Representation, digest, plain
 from probing.encoders.reading import Vectors
 from probing.encoders.vectors import Held, Tokens
 from probing.files import checksum, publish
@@ -87,7 +87,12 @@ class Entry:
 
 def one_pass(representation: Representation) -> Representation:
     """Return what all the representations share that one pass of a model can give."""
-    return replace(representation.without_layer(), site=Representation.site, position=None)
+    shared = replace(representation.without_layer(), site=Representation.site, position=None)
+    if shared.by_token or shared.spacing or shared.pooling in (POSITION, "ends"):
+        return shared
+    # Whole texts can be pooled in several ways at once, and the model's answer be read beside them.
+    plain = {name: getattr(Representation, name) for name in ("answers", "final_norm", "storage")}
+    return replace(shared, pooling="", **plain)
 
 
 def cache_bytes(representation: Representation, n_words: int, storage: str | None = None) -> int:

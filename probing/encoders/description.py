@@ -6,7 +6,7 @@ from dataclasses import replace
 from functools import cache
 from typing import NamedTuple
 
-from probing.core.spec import EVERY_TOKEN, REPLY_TOKENS, Representation
+from probing.core.spec import DIFFERENCE, EVERY_TOKEN, REPLY_TOKENS, Representation
 from probing.corpus.written import if_unspaced
 from probing.devices import resolve_device
 from probing.encoders.encoder_spec import (
@@ -216,6 +216,8 @@ def dtype_of(spec: EncoderSpec, model: Model) -> str:
 
 
 def _pooling(spec: EncoderSpec, model: Model) -> str:
+    if spec.pooling == DIFFERENCE:
+        raise InputError("pooling=difference is for pairs: scan_pairs, --pair or corpus.pair")
     if isinstance(spec, TextEncoderSpec):  # only a decoder's last token has seen the whole text
         if spec.as_written:
             raise InputError("encoder.as_written is for words; whole texts are always read so")

@@ -41,7 +41,9 @@ class EncoderSpec(BaseModel):
     loaded: InstanceOf[LoadedModel] | None = None  # read in place of any files
     site: str = Field(default=RESIDUAL, min_length=1)
     final_norm: bool = True
-    pooling: Literal["mean", "first", "last", "max", "ends", "reply"] | Unpooled | None = None
+    pooling: (
+        Literal["mean", "first", "last", "max", "ends", "reply", "difference"] | Unpooled | None
+    ) = None
     bos: Bos = None
     truncate: bool = False
     # None leaves it to the words, and is settled by those who have them; see `spaced_for`.

@@ -13,7 +13,7 @@ from typing import TYPE_CHECKING, TypeVar
 import numpy as np
 from filelock import FileLock
 
-from probing.core.spec import Representation
+from probing.core.spec import ANSWER, Representation
 from probing.devices import check_memory
 from probing.encoders.cache import (
     Entry,
@@ -163,7 +163,13 @@ def _start_reading(
         return FastTextReading(spec, representations, words), None
     from probing.encoders.transformer.opening import Runner
 
-    runner = Runner(spec, representations, device)
+    poolings = {each.pooling for each in representations}
+    runner = Runner(spec, representations, device, whole=ANSWER in poolings)
+    if ANSWER in poolings or len(poolings) > 1:
+        from probing.encoders.transformer.answer_reading import AnswerReading
+
+        check_lengths(words, where, truncate=ANSWER not in poolings and spec.truncate)
+        return AnswerReading(runner, representations, words, where), None
     reading = model_reading(spec, runner, words, where)
     if not runner.wanted.by_token:
         return reading, None
@@ -198,7 +204,9 @@ def load_features(
     Whatever the cache lacks is extracted in one pass. `where(i)` names sentence i in errors.
     """
     if len(set(map(one_pass, representations))) > 1:
-        raise ValueError("the representations must differ in their layer alone, or in their site")
+        raise ValueError(
+            "the representations must differ in their layer alone, or in their site or pooling"
+        )
     entries = [Entry(cache, words_digest, each) for each in representations]
     found = {entry: entry.read() for entry in entries}
     if missing := [entry for entry, features in found.items() if features is None]:

@@ -6,7 +6,7 @@ from typing import NamedTuple, Protocol
 import numpy as np
 from numpy.typing import NDArray
 
-from probing.core.spec import EVERY_TOKEN, REPLY_TOKENS
+from probing.core.spec import ANSWER, DIFFERENCE, EVERY_TOKEN, REPLY_TOKENS
 
 Words = Sequence[Sequence[str]]  # by sentence
 Where = Callable[[int], str]  # names a sentence in an error
@@ -18,7 +18,7 @@ MAX_CHARACTERS = 1_000_000
 # Which pieces each part of a vector is pooled over. The parts are joined.
 POOLED = {
     **{name: (slice(None),) for name in ("mean", "max", "reply", "tokens", "position")},
-    **{name: (slice(None),) for name in (EVERY_TOKEN, REPLY_TOKENS)},
+    **{name: (slice(None),) for name in (EVERY_TOKEN, REPLY_TOKENS, DIFFERENCE, ANSWER)},
     "first": (slice(1),),
     "last": (slice(-1, None),),
     "ends": (slice(1), slice(-1, None)),

@@ -12,6 +12,7 @@ from probing.core.examples import Ints
 from probing.core.spec import Representation, digest
 from probing.corpus.cells import cells
 from probing.corpus.chats import Chat, is_chat
+from probing.corpus.prompts import identity_of
 from probing.corpus.span_rows import with_spans
 from probing.corpus.spans import Spanned
 from probing.corpus.written import Written
@@ -59,7 +60,7 @@ def lay_out(texts: Sequence[str]) -> Layout:
     """Arrange texts as sentences for the model, such that a text with many spans is read once."""
     spanned = [text for text in texts if isinstance(text, Spanned)]
     if not spanned:
-        key = digest({"texts": [getattr(text, "messages", text) for text in texts]})
+        key = digest({"texts": [*map(identity_of, texts)]})
         rows = np.arange(len(texts))[:, None]
         return Layout([(text,) for text in texts], _namer(texts), rows, key)
     by_text = group_by(range(len(spanned)), lambda row: spanned[row].text)

@@ -74,12 +74,15 @@ class Scorer:
 
     def dev(self, found: Validation) -> Scores:
         rows = self._design.choosing
-        scored = Predictions(found.dev_outputs, self._examples.labels[rows])
+        items = None if self._examples.items is None else self._examples.items[rows]
+        scored = Predictions(found.dev_outputs, self._examples.labels[rows], items=items)
         losses = found.dev_losses, self.prior.dev_losses
         return block_scores(self._objective, scored, *losses, self._examples.blocks(rows))
 
-    def test(self, found: Validation) -> Scores:
+    def test(self, found: Validation, *, trained: bool = True) -> Scores:
+        """Return the test scores. Outputs that were not `trained` owe nothing to a fold's prior."""
         scored, priors = self._scored(found.outputs), self.prior.losses
+        scored = scored if trained else replace(scored, levelled=None)
         scores = self._scores(scored, found.losses, priors, self._blocks)
         return self._with_training_noise(scores, found)
 
@@ -162,7 +165,7 @@ class Scorer:
         prior = objective.prior(train, width)
         if width > outputs.shape[1]:
             outputs = objective.widened(outputs, prior)
-        scored = Predictions(outputs, other.labels, self._ignored)
+        scored = Predictions(outputs, other.labels, self._ignored, items=other.items)
         at_prior = constant(prior, other.labels), Predictions(self.prior.dev_outputs, dev)
         losses = objective.losses(scored, Predictions(found.dev_outputs, dev))
         return scored, losses, objective.losses(*at_prior)
@@ -184,7 +187,9 @@ class Scorer:
         outputs, priors, level = outputs[rows], self._prior_outputs[rows], None
         if (priors != priors[0]).any():
             level = outputs - priors.astype(np.float64) + priors.mean(0)
-        return Predictions(outputs, self._labels[rows], self._ignored, levelled=level)
+        items = self._examples.items
+        items = None if items is None else items[self._design.tested][rows]
+        return Predictions(outputs, self._labels[rows], self._ignored, levelled=level, items=items)
 
     def _scores(self, scored: Predictions, losses: Floats, priors: Floats, blocks: Ints) -> Scores:
         scores = block_scores(self._objective, scored, losses, priors, blocks)

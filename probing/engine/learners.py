@@ -11,6 +11,7 @@ import torch
 from scipy import sparse
 from torch import Tensor
 
+from probing.core.contrasts import contrasted
 from probing.core.examples import Examples, Floats, Ints
 from probing.core.objectives import Objective, Outputs
 from probing.core.objectives.classes import UNSEEN_COUNT
@@ -256,6 +257,8 @@ def length(texts: Sequence[str], data: Data, examples: Examples) -> Learner:
     """Return a linear probe on each example's length, in characters and in words."""
     sizes = np.array([(len(text), len(text.split())) for text in texts], float)
     features = np.hstack([sizes, np.log1p(sizes), *map(curves, sizes.T)])
+    if examples.items is not None:
+        features = contrasted(features, examples.items)
     return on_features(features, data, examples, standardize=True)
 
 
@@ -287,7 +290,9 @@ def bag_of_words(texts: Sequence[str], examples: Examples, objective: Objective)
     marked = [f"\x02{text}\x03" for text in texts]  # so that a first or last letter stands out
     shapes = ["".join(map(_shape, text)) for text in marked]
     parts = words.fit_transform(texts), letters.fit_transform(marked), letters.fit_transform(shapes)
-    table = sparse.hstack(parts, "csr")
+    table: Any = sparse.hstack(parts, "csr")
+    if examples.items is not None:
+        table = sparse.csr_matrix(contrasted(table, examples.items))
 
     def learn(tasks: Sequence[Task]) -> Iterator[Step]:
         labels, classes = examples.labels, len(examples.classes)

@@ -1,13 +1,15 @@
 """What a scan asks: which sites to probe, by which fits, and what to set the answer against."""
 
 from collections.abc import Callable, Hashable, Mapping, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from functools import cached_property
+from typing import Any
 
 from probing.core.examples import Ints, Labels
 from probing.core.permutation import SHUFFLES
 from probing.core.solvers import SOLVERS
-from probing.core.spec import Data, Erasure, Fit, Representation, digest
+from probing.core.spec import Data, Erasure, Fit, Representation, digest, plain
+from probing.corpus.cells import cells, is_missing
 from probing.corpus.confounds import Confound
 from probing.encoders.transformer.loaded import LoadedModel
 from probing.encoders.transformer.model_files import locate
@@ -22,6 +24,7 @@ from probing.findings.scans import PROBED, UNTRAINED
 from probing.grouping import group_by
 
 BASELINES = 1  # raise it when a baseline is added or changed, so that no stored scan lacks it
+MOST_VALUES = 200  # of a column by which scores are broken down
 DRAWS_A_SEED = 1000  # each seed has its own run of shuffles and random erasures
 
 
@@ -59,6 +62,7 @@ class TransferSet:
     digest: str
     # From a site and the examples trained on, to its vectors and the share that was trained on.
     read: Callable[[Site, Ints], tuple[Held, float]]
+    items: Ints | None = None  # each row's pair or question, if it has such
 
 
 @dataclass(frozen=True, eq=False)
@@ -78,6 +82,8 @@ class Question:
     transfer: Sequence[TransferSet] = ()
     beyond: Sequence[Confound] = ()
     picks: Sequence[Site] = ()  # if a map has chosen already: each round's site, and the final one
+    answers: Sequence[Site] = ()  # where each model's own answer is read
+    breakdowns: Mapping[str, Sequence[str]] = field(default_factory=dict)  # each example's value
 
     def __post_init__(self) -> None:
         if self.beyond and any(SOLVERS[probe.solver].stepped for probe in self.grid.probes):
@@ -111,13 +117,13 @@ class Question:
 
     @cached_property
     def procedures(self) -> dict[Fit, dict[Fit, Site]]:
-        """The choices that are scored as a whole: within each model, and among all of them.
+        """The choices that are scored as a whole: within each model and pooling, and among all.
 
         The last is the `answer`.
         """
         found = {}
         for kind, sites in self.kinds.items():
-            by_model = group_by(sites.items(), lambda pair: pair[1].model)
+            by_model = group_by(sites.items(), lambda p: (p[1].model, p[1].representation.pooling))
             for members in (*map(dict, by_model.values()), sites):
                 if (kind, members) != (PROBED, sites):
                     found[procedure_of(members)] = members
@@ -129,13 +135,40 @@ class Question:
         others = [site.representation.revision for site in (*self.embeddings, *self.untrained)]
         transfer = [(each.name, each.digest) for each in self.transfer]
         beyond = [(each.name, each.digest) for each in self.beyond]
-        given = [self.seed, len(self.untrained), others, transfer, self.parts, beyond]
+        given: list[object] = [self.seed, len(self.untrained), others, transfer, self.parts, beyond]
+        if self.answers or self.breakdowns:
+            given += [
+                [plain(site.representation.keyed()) for site in self.answers],
+                [*self.breakdowns.items()],
+            ]
         rivals = digest([BASELINES, *given])
         return replace(procedure_of(self.kinds[PROBED]), rivals=rivals)
 
     @property
     def fits(self) -> tuple[Fit, ...]:
         return (*(fit for sites in self.kinds.values() for fit in sites), *self.procedures)
+
+
+def breakdowns_of(given: Any, rows: int) -> dict[str, list[str]]:
+    """Return the columns of `scores_by` under their names, with each row's value as text."""
+    if given is None:
+        return {}
+    named = (
+        given
+        if isinstance(given, Mapping) or hasattr(given, "columns")
+        else {getattr(given, "name", None) or "value": given}
+    )
+    found = {}
+    for name, column in named.items():
+        values = cells(f"scores_by[{name!r}]", column, rows)
+        shown = ("(none)" if each is None or is_missing(each) else str(each) for each in values)
+        found[str(name)] = [each.encode(errors="replace").decode() for each in shown]
+        if (count := len({*found[str(name)]})) > MOST_VALUES:
+            raise InputError(
+                f"scores_by[{name!r}] has {count:,} different values, and the limit is "
+                f"{MOST_VALUES}. Put them into bins, or group .predictions yourself"
+            )
+    return found
 
 
 def procedure_of(fits: Mapping[Fit, Site]) -> Fit:

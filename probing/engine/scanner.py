@@ -17,10 +17,20 @@ from probing.core.examples import Ints, are_classes
 from probing.core.interventions import FEWEST_CONTROLS
 from probing.core.objectives import OBJECTIVES, Predictions
 from probing.core.objectives.numbering import positive_class
-from probing.core.records import Baseline, Conditioned, OtherRows, Procedure, Result, Scores, Stop
+from probing.core.records import (
+    Baseline,
+    Breakdown,
+    Conditioned,
+    OtherRows,
+    Procedure,
+    Result,
+    Scores,
+    Stop,
+)
 from probing.core.solvers import SOLVERS, is_stepped
 from probing.core.spec import Fit, Representation
 from probing.core.tasks import counterpart, reads
+from probing.corpus.pairs import giveaway
 from probing.corpus.repeats import identities
 from probing.corpus.spans import Spanned
 from probing.encoders.cache import one_pass
@@ -29,13 +39,14 @@ from probing.engine import learners
 from probing.engine.calibration import Line
 from probing.engine.design import Design
 from probing.engine.held_out import Scorer
+from probing.engine.model_answer import ModelAnswer
 from probing.engine.question import DRAWS_A_SEED, Question, Site, candidates
 from probing.engine.sources.texts import TextSource
 from probing.engine.token_probes import TokenProbes
 from probing.engine.validation import Validation, choose, joined, validate
 from probing.errors import InputError
 from probing.findings.mistakes import Mistake, heaviest, worst
-from probing.findings.scans import PROBED, UNTRAINED
+from probing.findings.scans import CALIBRATED_ANSWER, MODEL_ANSWER, PROBED, UNTRAINED
 from probing.grouping import group_by
 from probing.progress import progress_bar
 from probing.torch_state import plain_torch
@@ -84,7 +95,8 @@ class Scanner:
     def announced(self, todo: Sequence[Fit]) -> Iterator[Fit]:
         """Yield these fits, with their progress shown. Each model first reads all their layers."""
         sites = [self._sites[fit] for fit in todo if not fit.among]
-        read_sites([*sites, *self.question.embeddings] if sites else [], device_name(self._options))
+        beside = *self.question.answers, *self.question.embeddings
+        read_sites([*sites, *beside] if sites else [], device_name(self._options))
         with progress_bar("Probing", len(todo), "fit", leave=False) as progress:
             for fit in todo:
                 yield fit
@@ -144,7 +156,11 @@ class Scanner:
     def _detects(self) -> bool:
         """Whether the probe looks for one class of two, and so can become a monitor."""
         data, classes = self.question.data, self.design.examples.classes
-        return self._objective.exclusive and positive_class(data, classes) is not None
+        return (
+            self._objective.exclusive
+            and not data.contrast
+            and positive_class(data, classes) is not None
+        )
 
     def _track_record(self, final: TrainedProbe) -> TrackRecord:
         """Return what a monitor needs of the scan: the held-out scores, and what was trained on."""
@@ -220,6 +236,8 @@ class Scanner:
         """Return the answer's worst errors. `texts` shows each tested example."""
         examples, found = self.design.examples, self.answer[1]
         scored = Predictions(found.outputs, examples.labels[self.design.tested])
+        if examples.items is not None:
+            scored = replace(scored, items=examples.items[self.design.tested])
         return worst(self._objective, scored, found.losses, examples.classes, texts, most)
 
     def _workload(self, fit: Fit) -> Workload:
@@ -293,16 +311,47 @@ class Scanner:
         question, design, scorer = self.question, self.design, self.scorer
         baselines = [Baseline("shuffled labels", tuple(self._on_shuffled_labels(chosen)))]
         baselines += [Baseline(name, (scorer.test(each),)) for name, each in self._baselines()]
-        parts = np.array(question.parts, object)[design.tested] if question.parts else ()
+        items, said = design.examples.items, self.model_answer
+        if said:
+            baselines.append(Baseline(MODEL_ANSWER, (scorer.test(said.raw, trained=False),)))
+            baselines.append(Baseline(CALIBRATED_ANSWER, (scorer.test(said.calibrated),)))
+        if items is not None and question.texts:
+            bare = replace(bare, giveaway=giveaway(question.texts, design.examples.labels, items))
+            bare = replace(bare, lengths=said.lengths() if said else None)
+        breakdowns = (
+            Breakdown(
+                name, self._parts(found, values), self._parts(said.raw, values) if said else ()
+            )
+            for name, values in question.breakdowns.items()
+        )
         leaders = Counter(token for token, _ in map(heaviest, self.attention))
         return replace(
             bare,
             baselines=tuple(baselines),
             transfer=tuple(self._transfer(found)),
             beyond=tuple(self._conditioned(chosen)),
-            parts=tuple(scorer.part(name, found, parts == name) for name in dict.fromkeys(parts)),
+            parts=self._parts(found, question.parts) if question.parts else (),
+            breakdowns=tuple(breakdowns),
             attended=tuple((t, n / leaders.total()) for t, n in leaders.most_common(_ATTENDED)),
         )
+
+    def _parts(self, found: Validation, names: Sequence[str]) -> tuple[OtherRows, ...]:
+        """Score the tested examples of each name alone."""
+        tested = np.array(names, object)[self.design.tested]
+        return tuple(
+            self.scorer.part(name, found, tested == name) for name in dict.fromkeys(tested)
+        )
+
+    @cached_property
+    def model_answer(self) -> ModelAnswer | None:
+        """The own answer of the model that was chosen, if it gives one."""
+        for site in (each for each in self.question.answers if each.model == self.best_site.model):
+            workload = site.source.load([site.representation], device_name(self._options))
+            given = np.asarray(workload.vectors[site.representation], np.float64)
+            return ModelAnswer(
+                given[self.design.examples.rows[:, 0]], self.question.data, self.design
+            )
+        return None
 
     @cached_property
     def transfer_inputs(self) -> list[tuple[Held, float]]:
@@ -334,7 +383,10 @@ class Scanner:
 
     def _conditioned(self, chosen: Sequence[Fit]) -> Iterator[Conditioned]:
         """Score each confound alone, and with the vectors of the site that each round chose."""
-        if not (confounds := self.question.beyond) or self.question.picks:  # a map has its own test
+        confounds, final = [*self.question.beyond], chosen[-1]
+        if self.model_answer and has_one_vector_a_row(final) and not is_stepped(final):
+            confounds += filter(None, [self.model_answer.confound])
+        if not confounds or self.question.picks:  # a map has its own test
             return
         data, design, objective = self.question.data, self.design, self._objective
         evidence, together = defaultdict(list), {}
@@ -350,12 +402,16 @@ class Scanner:
                     vectors = views[plain].inputs[every].cpu().numpy()
                     learner = learners.conditional(each.features, vectors, data, design.examples)
                     together[each, fit] = validate(learner, design, objective)
+        # Pairs are shuffled one by one where their groups are few, and that is no test of groups.
+        many_groups = (
+            test.has_many_groups and len({*design.examples.sentences}) >= permutation.FEW_GROUPS
+        )
         for each in confounds:
             learner = learners.conditional(each.features, None, data, design.examples)
             alone = self.scorer.test(validate(learner, design, objective))
             both = self.scorer.test(joined([together[each, fit] for fit in chosen], design))
             both = replace(both, p_value=permutation.p_value(evidence[each]))
-            yield Conditioned(each.name, alone, both, each.whole and test.has_many_groups)
+            yield Conditioned(each.name, alone, both, each.whole and many_groups)
 
     def _shuffled(self, fit: Fit, candidate: int, count: int) -> list[Fit]:
         """Return copies of one candidate, each of which learns another shuffle of the labels."""
@@ -367,10 +423,12 @@ class Scanner:
         """Yield each baseline's name and its predictions, in the rounds of the probe's design."""
         question, examples, model = self.question, self.design.examples, self.best_site.model
         yield "prior", self.scorer.prior
+        zeros: dict[Fit, Site] = {}
         for site in (each for each in question.embeddings if each.model == model):
-            fits = question.fits_at(site, question.erasure)
-            self._sites |= dict.fromkeys(fits, site)
-            yield "layer 0", self._choice(fits)[1]
+            zeros |= dict.fromkeys(question.fits_at(site, question.erasure), site)
+        if zeros:
+            self._sites |= zeros
+            yield "layer 0", self._choice([*zeros])[1]
         if question.texts:
             texts = [" | ".join(t.words) if isinstance(t, Spanned) else t for t in question.texts]
             for name, learner in (

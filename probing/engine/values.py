@@ -14,6 +14,7 @@ from probing.core.solvers import SOLVERS
 from probing.core.tasks import GRID_TASKS
 from probing.errors import InputError
 
+USUAL_FOLDS = 5
 MAX_FITS = 100_000  # of one job
 MAX_JOBS = 10_000  # of one sweep; Hydra composes a few of them a second
 MAX_SWEEP_FITS = 1_000_000  # which are all held in memory

@@ -124,6 +124,12 @@ class Findings:
         return standings_of(self.distinct_groups, self.names, list(self.scans.values()))
 
     @cached_property
+    def suite(self) -> list[Standing]:
+        """The answer for each paradigm, if these are several of one suite."""
+        rows = [answering(own) for own in by_data(self.standings).values()]
+        return rows if rows[1:] and all(row.data.suite > 1 and row.scanned for row in rows) else []
+
+    @cached_property
     def erasures(self) -> list[Erased]:
         return list(erasures_of(self.standings))
 

@@ -104,7 +104,7 @@ class Measured:
             return None
         if self.fit.data.tests_folds and self.evidence.groups < FEW_GROUPS:
             found.append(p_above_zero(estimate(self.tally("information")), self.evidence.groups))
-        return max(filter(None, found))
+        return min(1.0, max(filter(None, found)) * self.fit.data.suite)  # as Bonferroni corrects
 
     @property
     def shows_information(self) -> bool:
@@ -137,6 +137,12 @@ class Measured:
     @property
     def positive(self) -> str | None:
         return positive_class(self.fit.data, self.setting.summary.classes)
+
+    @property
+    def chance(self) -> float:
+        """The pair accuracy of a guess: one over the mean number of texts that an item has."""
+        counts = self.setting.summary.test.label_counts
+        return counts[1] / sum(counts)
 
     def estimates(self, units: LossUnit = "nats") -> dict[str, Estimate]:
         return {name: self.shown(name, units) for name in self.measures}

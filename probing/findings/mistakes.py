@@ -11,8 +11,9 @@ from pathlib import Path
 import numpy as np
 from pydantic import ConfigDict, TypeAdapter, ValidationError
 
-from probing.core.examples import Floats
+from probing.core.examples import Floats, Ints
 from probing.core.objectives import Objective, Predictions
+from probing.grouping import group_by
 
 log = logging.getLogger(__name__)
 
@@ -37,6 +38,8 @@ def worst(
 ) -> list[Mistake]:  # fmt: skip
     """Return the wrong guesses with the highest losses. A right guess is never a mistake."""
     named, order = list(texts), np.argsort(-losses, kind="stable")
+    if scored.items is not None:
+        return _worst_pairs(scored, scored.items, losses, named)[:most]
     guesses = objective.guesses(scored.outputs)
     wrong = order[(guesses != scored.labels).reshape(len(order), -1).any(1)[order]][:most]
     sides = (
@@ -46,6 +49,18 @@ def worst(
         Mistake(named[at].encode(errors="replace").decode(), label, guess, float(losses[at]))
         for at, label, guess in zip(wrong, *sides, strict=True)
     ]
+
+
+def _worst_pairs(
+    scored: Predictions, items: Ints, losses: Floats, texts: Sequence[str]
+) -> list[Mistake]:
+    """Return the pairs in which a bad text scores higher. Each good one comes first in its pair."""
+    odds, found = np.diff(scored.outputs)[:, 0], []
+    for good, *others in group_by(range(len(items)), items.tolist().__getitem__).values():
+        if odds[bad := max(others, key=odds.__getitem__)] > odds[good]:
+            shown = " / ".join(dict.fromkeys([texts[good], texts[bad]])).encode(errors="replace")
+            found.append(Mistake(shown.decode(), "the first", "the second", float(losses[good])))
+    return sorted(found, key=lambda mistake: -mistake.loss)
 
 
 def mistakes_files(found: Mistakes) -> dict[str, bytes]:

@@ -8,7 +8,19 @@ from typing import Any, TypeVar
 
 from probing.core.records import Result
 from probing.core.solvers import SOLVERS, is_stepped
-from probing.core.spec import ADAM, MLP, Data, Fit, Optimizer, Probe, Representation
+from probing.core.spec import (
+    ADAM,
+    DIFFERENCE,
+    EVERY_TOKEN,
+    MLP,
+    REPLY_TOKENS,
+    TOKENS,
+    Data,
+    Fit,
+    Optimizer,
+    Probe,
+    Representation,
+)
 from probing.findings.models import models_of, place
 from probing.findings.settings import Draw, Setting
 from probing.findings.text import joined, layer_runs
@@ -20,6 +32,12 @@ _DIGEST = re.compile("[0-9a-f]{32,}")
 CALLERS = "Your"  # the `lang` of texts that were given in Python
 LANGUAGES = {"en": "English", "fr": "French", "es": "Spanish"}
 NICKNAMES = {"google-bert/bert-base-multilingual-cased": "mBERT"}
+_POOLINGS = {
+    DIFFERENCE: "first difference",
+    TOKENS: "learned pooling",
+    EVERY_TOKEN: "every token",
+    REPLY_TOKENS: "every token of the last reply",
+}
 TARGETS = {
     "upos": "part of speech",
     "spacy_pos": "part of speech",
@@ -208,7 +226,7 @@ def _representations(
         found,
         name,
         lambda vectors: vectors.encoder,
-        lambda vectors: vectors.pooling and f"{vectors.pooling} pooling",
+        lambda vectors: pooling_name(vectors.pooling),
         lambda vectors: "after a start token" if vectors.bos else "",
         lambda vectors: "first position left out" if vectors.skips_first else "",
         lambda vectors: "truncated" if vectors.truncate else "",
@@ -219,6 +237,14 @@ def _representations(
         lambda vectors: f"revision {vectors.revision[:8]}",
         lambda vectors: vectors.revision,
     )
+
+
+def pooling_name(pooling: str) -> str:
+    return _POOLINGS.get(pooling, pooling and f"{pooling} pooling")
+
+
+def short_name(model: str) -> str:
+    return model.rstrip("/").rsplit("/", 1)[-1]
 
 
 def at_revision(model: str, revision: str | None) -> str:
@@ -234,8 +260,7 @@ def _model(model: Representation, *, seeds: bool) -> str:
 def _representation(vectors: Representation, *, seeds: bool = True) -> str:
     if not vectors.encoder:
         return f"random vectors of width {vectors.width}"
-    name = vectors.encoder.rstrip("/").rsplit("/", 1)[-1]
-    name = at_revision(name, vectors.revision_name)
+    name = at_revision(short_name(vectors.encoder), vectors.revision_name)
     if vectors.untrained_seed is not None:
         name += f" (untrained, seed {vectors.untrained_seed})" if seeds else " (untrained)"
     name += " (layer mix)" if vectors.mix else ""

@@ -3,21 +3,24 @@
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
-from typing import Literal
+from itertools import zip_longest
+from typing import Literal, NamedTuple
 
 from probing.core.records import Conditioned, OtherRows, Procedure, Result, Scores
 from probing.core.spec import Fit
 from probing.findings.intervals import SIGNIFICANT, Estimate, p_above_zero
 from probing.findings.measured import Measured
+from probing.findings.models import natural
 from probing.findings.settings import Setting
 
 PROBED, UNTRAINED = "probed", "untrained"  # kinds of vectors that a scan reads, beside erased ones
+MODEL_ANSWER, CALIBRATED_ANSWER = "the model's answer", "the model's answer, calibrated"
 TransferVerdict = Literal[
     "holds", "fails", "shifted", "inverts", "unclear", "only negatives", "only positives"
 ]
 
 # Each objective's measure of the ranking alone, and its value by chance.
-RANKING = {"auroc": 0.5, "correlation": 0.0}
+RANKING = {"auroc": 0.5, "pair_acc": 0.5, "correlation": 0.0}
 KEPT_SHARE = 0.5  # of its lead over chance that a ranking must keep to count as holding
 SHIFT = 0.1  # of balanced accuracy that a better threshold would add
 
@@ -53,6 +56,7 @@ class Transfer:
         if not self.here.decodable or (name := self.ranking) is None:
             return "unclear"
         chance, found, own = RANKING[name], self.there.estimate(name), self.here.test[name]
+        chance = self.there.chance if name == "pair_acc" else chance
         worth = chance + KEPT_SHARE * max(own - chance, 0)
         if beats_null and found.high < chance and found.value < chance - (worth - chance) / 2:
             return "inverts"
@@ -60,7 +64,7 @@ class Transfer:
             return "fails" if found.high < own else "unclear"
         if not (beats_null and found.low > chance):
             return "unclear"
-        return "shifted" if self._has_shifted() else "holds"
+        return "shifted" if name != "pair_acc" and self._has_shifted() else "holds"
 
     def _has_shifted(self) -> bool:
         """Return whether shifting the outputs, or for numbers scaling them too, would gain much."""
@@ -87,11 +91,25 @@ class Beyond:
     def p_value(self) -> float:
         """The permutation test's or, where that is not enough, the held-out gain's if larger."""
         blocks, tested = len(self.stored.together.words), self.stored.together.p_value or 1
-        return tested if self.stored.exact else max(tested, p_above_zero(self.added, blocks))
+        found = tested if self.stored.exact else max(tested, p_above_zero(self.added, blocks))
+        return min(1.0, found * self.together.fit.data.suite)
 
     @property
     def adds(self) -> bool:
         return self.p_value <= SIGNIFICANT
+
+
+class Subset(NamedTuple):
+    """The held-out scores on the rows that have one value of a column."""
+
+    scores: Measured
+    answer: Measured | None  # the model's own
+
+    @property
+    def rows(self) -> int:
+        """How many rows there are, or how many pairs."""
+        counts = self.scores.setting.summary.test.label_counts
+        return counts[1] if self.scores.fit.data.contrast else sum(counts)
 
 
 @dataclass(frozen=True, eq=False)
@@ -114,6 +132,19 @@ class Scanned:
     def parts(self) -> dict[str, Measured]:
         """The scores on the rows of each data set, if several were joined."""
         return {each.name: self._other(each) for each in self.procedure.parts}
+
+    @cached_property
+    def breakdowns(self) -> dict[str, dict[str, Subset]]:
+        """The scores by column, and then by value."""
+        return {
+            each.column: {
+                own.name: Subset(self._other(own), self._other(said) if said else None)
+                for own, said in sorted(
+                    zip_longest(each.parts, each.answers), key=lambda pair: natural(pair[0].name)
+                )
+            }
+            for each in self.procedure.breakdowns
+        }
 
     @cached_property
     def transfer(self) -> dict[str, Transfer]:

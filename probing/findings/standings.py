@@ -16,12 +16,12 @@ from probing.findings.intervals import SIGNIFICANT, Estimate, jointly
 from probing.findings.measured import Measured
 from probing.findings.models import place
 from probing.findings.names import Names
-from probing.findings.scans import Scanned
+from probing.findings.scans import CALIBRATED_ANSWER, MODEL_ANSWER, Scanned
 from probing.findings.scores import entropy
 from probing.grouping import group_by
 
 Verdict = Literal["decodable", "absent", "inconclusive"]
-_PRIORS = "prior", "shuffled labels", "majority class", "commonest labels"
+_PRIORS = "prior", "shuffled labels", "majority class", "commonest labels", "chance"
 MOSTLY = 0.75  # a baseline with this share of the information explains most of it
 
 
@@ -144,12 +144,12 @@ class Standing:
         sizes = {
             name: each.test["information"]
             for name, each in self.scanned.baselines.items()
-            if name not in _PRIORS and each.shows_information
+            if name not in (*_PRIORS, MODEL_ANSWER, CALIBRATED_ANSWER) and each.shows_information
             if each.test["information"] > most or not self.scanned.beats(each)
         }
         scores = dict(self.rivals)
         for name, each in self.scanned.beyond.items():
-            if not each.adds and each.alone.shows_information:
+            if name != MODEL_ANSWER and not each.adds and each.alone.shows_information:
                 sizes[name], scores[name] = inf, each.alone.test[self.score]
         return {name: scores[name] for name in sorted(sizes, key=lambda n: -sizes[n])}
 
@@ -166,6 +166,8 @@ class Standing:
     @property
     def baselines(self) -> dict[str, float]:
         """The `score` of guesses that need no vectors."""
+        if self.data.contrast:
+            return {"chance": self.best.chance}
         test = self.best.setting.summary.test
         found = {"majority class": test.majority_accuracy, "form lookup": test.lookup_accuracy}
         found |= {name: value for name, score, value in test.rivals if score == self.score}
@@ -175,7 +177,10 @@ class Standing:
     def rivals(self) -> dict[str, float]:
         """The `score` of a scan's baselines, or else of the `baselines` that every fit has."""
         scanned = self.scanned.baselines if self.scanned else {}
-        return {name: each.test[self.score] for name, each in scanned.items()} or self.baselines
+        found = {name: each.test[self.score] for name, each in scanned.items()}
+        if self.data.contrast:  # calibrating leaves a ranking as it is, or turns it upside down
+            found.pop(CALIBRATED_ANSWER, None)
+        return found or self.baselines
 
     @cached_property
     def layer_weights(self) -> dict[int, float]:

@@ -44,6 +44,7 @@ class _Progress(threading.local):
     """Where one thread is in running the model."""
 
     reading: "Pass | None" = None
+    length: int = 0  # of the sequences that `generate` has had the model read
 
     def __init__(self) -> None:
         self.states: dict[int, Tensor] = {}  # of the pass under way, by the probe's layer
@@ -166,13 +167,15 @@ class Live:
         if not now.passes:
             raise InputError(ONE_AT_A_TIME)
         ids, real, scores = (torch.cat(each, 1) for each in zip(*now.passes, strict=True))
-        now.passes = []
+        now.passes, before, now.length = [], now.length, sequences.shape[1] - 1
+        # What was read must be the sequences' last tokens, but for the new one. Embeddings are -1.
+        if ids[0, 0] >= 0 and not ids.equal(sequences[:, :-1][:, -ids.shape[1] :].to(ids.device)):
+            raise InputError(ONE_AT_A_TIME)
         if not now.generated:
-            cached = sequences.shape[1] - 1 > ids.shape[1]
-            now.generated = self._begin(ids, real, scores, continued=cached)
+            now.generated = self._begin(ids, real, scores, continued=now.length > ids.shape[1])
             for each in now.generated:
                 each.ended = False
-        elif ids[:, -1].equal(sequences[:, -2]):  # without a cache, a pass reads all tokens again
+        elif now.length == before + 1:  # without a cache, a pass reads all tokens again
             going = torch.tensor([[not each.ended] for each in now.generated])
             self._add(now.generated, ids[:, -1:], going, scores[:, -1:])
         else:

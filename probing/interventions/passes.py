@@ -88,7 +88,8 @@ class _Following:
         if has_turn():  # a call of ours, which is not the caller's generating
             return criteria
         config = given[0] if given else named["generation_config"]
-        if (config.num_beams or 1) > 1 or config.guidance_scale not in (None, 1):
+        guided = config.guidance_scale not in (None, 1)
+        if (config.num_beams or 1) > 1 or guided or config.prompt_lookup_num_tokens:
             raise InputError(ONE_AT_A_TIME)
         for follower in self.followers:
             follower.begin_generating()

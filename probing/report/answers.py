@@ -25,7 +25,7 @@ from probing.findings.text import (
     with_interval,
 )
 from probing.grouping import group_by
-from probing.report import scan_sentences
+from probing.report import model_answer, scan_sentences
 from probing.report.overview import row_name
 from probing.report.paper.equations import true_information, truth_of
 from probing.report.sections.accounts import accounts
@@ -43,6 +43,8 @@ def sentences(findings: Findings) -> list[str]:
         return [*_used(findings), *_further(findings)] or [NO_ANSWER]
     if findings.has_own_lead:
         return list(_used(findings))
+    if findings.suite:
+        return list(_used(findings))
     rivals = list(by_data(findings.standings).values())
     scanned = [row for row in map(answering, rivals) if row.scanned and row.scanned.baselines]
     # A scan asks about its erased vectors, even if the untouched ones do better.
@@ -54,17 +56,24 @@ def sentences(findings: Findings) -> list[str]:
         headline, tops = [answering(rows)], rows
     scores = _amount(headline, findings), _beyond(headline, findings), _layer_0(headline, findings)
     found = [" ".join(filter(None, scores)), *_by_group(headline, findings)]
+    if len(scanned) == 1:
+        found += model_answer.sentences(scanned[0])
     layered = [row for row in tops if len(row.curve) > 1]
+    by_reading = len(rivals) == 1 and _are_readings(rows)
+    if by_reading:
+        found.append(model_answer.readings(rows))
+        layered = [row for row in layered if row is headline[0]]
     if len(layered) > SPELT_OUT:
         layered = layered[:1] if len(rivals) == 1 else []
     if layered:
         found.append(" ".join(_where(row, findings) for row in layered))
     if len(contested := [own for own in rivals if len(own) > 1]) <= SPELT_OUT:
-        found += [line for own in contested for line in _against(own, findings)]
+        found += [line for own in contested for line in _against(own, findings, by_reading)]
     found += _erased(findings)
     for row in scanned if len(scanned) <= SPELT_OUT else ():
         lead = f"{row_name(row, findings)}: " if len(scanned) > 1 else ""
-        found += [lead + line for line in scan_sentences.sentences(row)]
+        own = [*(model_answer.sentences(row) if lead else ()), *scan_sentences.sentences(row)]
+        found += [lead + line for line in own]
     return [
         *_used(findings),  # where a model was changed, that was the question
         _opening(rows, headline, findings),
@@ -83,6 +92,8 @@ def flag(findings: Findings) -> str:
 def _verdict(rows: Sequence[Standing], findings: Findings) -> str:
     """Say whether the labels are decodable, and from which models and data sets."""
     names = findings.names
+    if rows[0].data.contrast and len(by_data(rows)) == 1 and (not rows[1:] or _are_readings(rows)):
+        return model_answer.verdict(rows)
     target, *others = {known_target(row.data) for row in rows}
     labels = f"The {target.replace(' ', '-')} labels" if target and not others else "The labels"
     found = [row for row in rows if row.decodable]
@@ -120,9 +131,20 @@ def _verdict(rows: Sequence[Standing], findings: Findings) -> str:
     return f"{labels} are decodable {source}"
 
 
+def _are_readings(rows: Sequence[Standing]) -> bool:
+    """Return whether these are several ways to read the pairs with one model."""
+    return (
+        bool(rows[1:])
+        and rows[0].data.contrast
+        and len({replace(r.model, pooling="") for r in rows}) == 1
+    )
+
+
 def _compares_models(findings: Findings) -> bool:
     """Return whether a sentence must name its model. A scan's twins and erasures do not count."""
     rows = findings.standings if findings.has_grid else trained(findings.standings)
+    if _are_readings(rows):
+        return False
     return len({row.model if findings.has_grid else row.model.untouched() for row in rows}) > 1
 
 
@@ -247,11 +269,11 @@ def _where(row: Standing, findings: Findings) -> str:
     return f"{best}; every other is clearly worse."
 
 
-def _against(rivals: Sequence[Standing], findings: Findings) -> Iterator[str]:
+def _against(rivals: Sequence[Standing], findings: Findings, by_reading: bool) -> Iterator[str]:
     """Compare the best model with the next, and each model with its own untrained twin."""
     names, scale, on = findings.names, per_nat(findings.units), findings.names.on(rivals[0].data)
     first, *others = [row for row in trained(rivals) if not row.model.erased] or rivals[:1]
-    if others:
+    if others and not by_reading:
         gap, a, b = first.minus(others[0]), names.model[first.model], names.model[others[0].model]
         relation = "holds clearly more information than" if gap.low > 0 else "cannot be told from"
         relation = "is best on dev, yet on test clearly behind" if gap.high < 0 else relation

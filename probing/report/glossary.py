@@ -11,6 +11,14 @@ TERMS = {
     ),
     r"\bR2\b": ("R2", "the share of the labels' variance that the probe explains"),
     r"AUROC": ("AUROC", "how well the probe ranks the examples; 0.5 is chance"),
+    r"pair accuracy": (
+        "Pair accuracy",
+        "the share of pairs in which the good text scores highest, with a tie counting half",
+    ),
+    r"model's answer": (
+        "The model's answer",
+        "the text or the words to which the model itself gives the highest probability",
+    ),
     r"micro F1": ("Micro F1", "the harmonic mean of precision and recall, over all labels at once"),
     r"macro F1": ("Macro F1", "the mean of each label's own F1"),
     r"commonest labels": (

@@ -6,9 +6,9 @@ from dataclasses import replace
 from probing.core.objectives import OBJECTIVES
 from probing.core.records import Result
 from probing.core.solvers import SOLVERS, is_stepped
-from probing.core.spec import EVERY_TOKEN, REPLY_TOKENS, TOKENS, Data, Fit, Representation
+from probing.core.spec import Data, Fit, Representation
 from probing.findings.models import place
-from probing.findings.names import Names, budget_name, further_fields, shape_name
+from probing.findings.names import Names, budget_name, further_fields, pooling_name, shape_name
 from probing.findings.tables import still_improving
 from probing.findings.text import count, joined, layer_runs, values
 from probing.grouping import group_by
@@ -17,11 +17,12 @@ _CROSS_VALIDATED = (
     "Under cross-validation, the layer and strength for each tested fold were chosen by "
     "cross-validation on its training rows alone."
 )
-_BY_TOKEN = {
-    TOKENS: "learned pooling",
-    EVERY_TOKEN: "every token",
-    REPLY_TOKENS: "every token of the last reply",
-}
+_OF_PAIRS = (
+    "Each text was read less the mean of its pair, and shuffles swapped the labels within pairs. "
+    "Pair accuracy is the share of pairs whose good text scores highest, with a tie shared out. "
+    "The model's answer, where it has one, is the text with the highest summed log probability, or "
+    "for a masked model the highest pseudo-log-likelihood (Salazar et al. 2020)."
+)
 _TESTED = (
     "The p-value is that of a permutation test that respects the groups and allows for the choice "
     "of layer."
@@ -71,6 +72,7 @@ def methods(results: Sequence[Result], names: Names, units: str) -> str:
         "chosen, and is reported on test. The 95% intervals combine a jackknife over blocks of "
         "test examples with the variation between seeds, and between draws of the controls if "
         "there are several.",
+        any(fit.data.contrast for fit in fits) and _OF_PAIRS,
         any(fit.data.folds for fit in fits) and _CROSS_VALIDATED,
         any(result.test and result.test.p_value for result in results) and _TESTED,
         erased and f"On each training set, {joined(erased)} was erased by LEACE.",
@@ -152,7 +154,7 @@ def encoder_in_words(model: Representation, layers: Sequence[int]) -> str:
         "" if model.untrained_seed is None else f"random weights from seed {model.untrained_seed}",
         layer_runs(sorted(set(layers))) if layers else "",
         f"a learned mix of {len(model.mix)} layers" if model.mix else "",
-        _BY_TOKEN.get(model.pooling, model.pooling and f"{model.pooling} pooling"),
+        pooling_name(model.pooling),
         "after a start token" if model.bos else "",
         "first position left out" if model.skips_first else "",
         *further_fields(model, but=spelt_out),

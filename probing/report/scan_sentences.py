@@ -1,15 +1,16 @@
 """What only a scan can say: its baselines, its transfer sets, and how it was validated."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 
 from probing.core.measures import MEASURES
 from probing.core.windows import WHOLE, rule_name
 from probing.findings.intervals import SIGNIFICANT, Estimate
 from probing.findings.measured import Measured
-from probing.findings.scans import Beyond, Scanned, Transfer
+from probing.findings.scans import MODEL_ANSWER, Beyond, Scanned, Subset, Transfer
 from probing.findings.scores import scores_of
 from probing.findings.standings import Standing
 from probing.findings.text import number, with_interval
+from probing.findings.warning_checks import FEWEST_EXAMPLES
 
 DRIFT = (
     "the inputs drift along the file, and a score may come from the order of the rows alone. "
@@ -38,7 +39,8 @@ def sentences(row: Standing) -> Iterator[str]:
     yield f"Baselines ({MEASURES[row.score].title}): {listed}."
     if row.decodable:
         yield from _against_baselines(row, scanned)
-    yield from (_beyond(name, each) for name, each in scanned.beyond.items())
+    yield from (_beyond(n, each) for n, each in scanned.beyond.items() if n != MODEL_ANSWER)
+    yield from (_breakdown(*each, row.score) for each in scanned.breakdowns.items())
     yield from (_transfer(name, each) for name, each in scanned.transfer.items())
 
 
@@ -46,18 +48,25 @@ def design(scored: Measured) -> str:
     """Say which rows a scan's scores are from, and which made its choices."""
     data, run = scored.fit.data, scored.setting.any_result
     tested, dev = sum(scores_of(run, "test").words), sum(scores_of(run, "dev").words)
+    rows, chosen = "rows", "layer and strength"
+    if data.contrast:
+        tested, dev = (part.label_counts[1] for part in (run.summary.test, run.summary.dev))
+        rows, chosen = (
+            "pairs",
+            "layer, pooling and strength" if scored.fit.representation.pooling else chosen,
+        )
     if data.tests_folds:
         units = run.summary.test.sentences
-        unit = "rows" if units == tested else "groups"
+        unit = rows if units == tested else "groups"
         unit = unit if data.corpus in ("table", "arrays") else "sentences"
         how = (
-            f"{data.folds}-fold cross-validation over {units:,} {unit}; each fold's layer and "
-            "strength were chosen on the other folds"
+            f"{data.folds}-fold cross-validation over {units:,} {unit}; each fold's {chosen} "
+            "were chosen on the other folds"
         )
     else:
         inner = f"by {data.folds}-fold cross-validation within train"
-        where = inner if data.folds else f"on {dev:,} dev rows"
-        how = f"{tested:,} test rows; the layer and strength were chosen {where}"
+        where = inner if data.folds else f"on {dev:,} dev {rows}"
+        how = f"{tested:,} test {rows}; the {chosen} were chosen {where}"
     return f"Scores are from {how}. Brackets are 95% intervals."
 
 
@@ -78,13 +87,36 @@ def _rule(scanned: Scanned) -> str:
 
 
 def _against_baselines(row: Standing, scanned: Scanned) -> Iterator[str]:
-    tied = [name for name, own in scanned.baselines.items() if not scanned.beats(own)]
+    others = {n: own for n, own in scanned.baselines.items() if not n.startswith(MODEL_ANSWER)}
+    tied = [name for name, own in others.items() if not scanned.beats(own)]
     if tied:
         yield f"It is not clearly better than: {', '.join(tied)}."
     if near := [name for name in row.explained_by if name not in (*tied, *scanned.beyond)]:
         yield f"Most of its information is also in: {', '.join(near)}."
     if not (tied or near):
-        yield "It holds clearly more information than each of them."
+        but = ", leaving the model's answer aside" if len(others) < len(scanned.baselines) else ""
+        yield f"It holds clearly more information than each of them{but}."
+
+
+def _breakdown(column: str, parts: Mapping[str, Subset], score: str) -> str:
+    """Give a score's range over the values of a column that have enough rows to say much."""
+    large = {
+        name: own.scores
+        for name, own in parts.items()
+        if own.rows >= FEWEST_EXAMPLES and score in own.scores.test
+    }
+    if len(large) < 2:
+        return f"By {column}, fewer than two values have {FEWEST_EXAMPLES} test rows."
+    ordered = sorted(large, key=lambda name: large[name].test[score])
+    low, high = (
+        f"{with_interval(large[n].estimate(score))} for {n}" for n in (ordered[0], ordered[-1])
+    )
+    among = (
+        f", among the {len(large)} values with {FEWEST_EXAMPLES} rows or more"
+        if len(large) < len(parts)
+        else ""
+    )
+    return f"By {column}, {MEASURES[score].title} runs from {low} to {high}{among}."
 
 
 def _beyond(name: str, found: Beyond) -> str:
@@ -102,7 +134,9 @@ def _transfer(name: str, found: Transfer) -> str:
     if (flagged := found.flagged) is not None:
         return _of_one_class(name, found, flagged)
     there, ranking, verdict = found.there, found.ranking, VERDICTS[found.verdict]
-    shown = _scores(there, ("acc", "micro_f1", "auroc", "recall_at_1pct_fpr", "r2", "correlation"))
+    shown = _scores(
+        there, ("acc", "pair_acc", "micro_f1", "auroc", "recall_at_1pct_fpr", "r2", "correlation")
+    )
     shown = shown.replace("recall at", f"recall of {there.positive!r} at")
     if "r2" in there.test:
         verdict = verdict.replace("threshold", "offset or scale")

@@ -3,12 +3,15 @@
 import logging
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
+from itertools import chain
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
 
+from probing.core.contrasts import contrasted
 from probing.core.spec import Fit, Representation
+from probing.corpus.cells import cells
 from probing.corpus.chats import is_chat
 from probing.devices import resolve_device
 from probing.encoders.encoder_spec import SPANS, TextEncoderSpec
@@ -59,6 +62,24 @@ def read_for(probes: Sequence["TrainedProbe"], inputs: Any, given: Given) -> Rea
         tables.append([own_vectors(chosen_columns(vectors, own), by_token=vectors.by_token)])
         shapes.append(shape)
     return Read(tables, tuple(shapes[0]))
+
+
+def read_rivals(probe: "TrainedProbe", columns: Sequence[Any], prompt: Any, given: Given) -> Held:
+    """Return the contrast of each column's input with its row's others, row after row."""
+    from probing.corpus.pairs import Items  # imports pandas
+
+    if are_texts(columns[0]):
+        first, *others = (cells("each column", as_rows(column)) for column in columns)
+        if {*map(len, others)} != {len(first)} or not all(chain(*others)):
+            raise InputError("compare needs a text in each row of each column")
+        items = Items.of_texts(first, [*map(list, zip(*others, strict=True))], prompt)
+        vectors = np.asarray(read_for([probe], items.inputs, given).by_probe[0][0])
+    else:
+        tables = [np.asarray(read_for([probe], own, given).by_probe[0][0]) for own in columns]
+        if len({table.shape for table in tables}) > 1:
+            raise InputError("compare needs columns of one shape")
+        vectors = np.stack(tables, 1).reshape(-1, tables[0].shape[1])
+    return np.asarray(contrasted(vectors, np.arange(len(vectors)) // len(columns)))
 
 
 def are_texts(inputs: Any) -> bool:

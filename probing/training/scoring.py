@@ -190,6 +190,7 @@ def statistics_of(objective: Objective, scored: Predictions, blocks: Ints) -> tu
         for name, measure in MEASURES.items()
         if measure.compute
         and measure.suits(objective)
+        and measure.of_items == (scored.items is not None)
         and (found := measure.compute(scored, blocks))
     )
 

@@ -12,7 +12,7 @@ from numpy.typing import NDArray
 from safetensors.torch import save
 from torch import Tensor, nn
 
-from probing.core.objectives import OBJECTIVES
+from probing.core.objectives import OBJECTIVES, Objective
 from probing.core.solvers import SOLVERS, is_stepped
 from probing.core.spec import Fit, plain
 from probing.encoders.transformer.loaded import LoadedModel
@@ -22,7 +22,7 @@ from probing.files import expand_home, publish
 from probing.torch_state import plain_torch
 from probing.training.inputs import tensors, untransformed
 from probing.training.probe_file import FORMAT, metadata
-from probing.training.probe_inputs import Given, read_for
+from probing.training.probe_inputs import Given, read_for, read_rivals
 from probing.training.probes import make_network, token_weights
 from probing.training.steering import spread_along, steering
 from probing.training.track_record import Scored, TrackRecord
@@ -129,7 +129,7 @@ class TrainedProbe(nn.Module):
             tokenizer: of a loaded model. By default, that of the probe's own model.
             mask: [batch, tokens], with 0 for padding. For a probe of replies, 1 only in the reply.
         """
-        objective = OBJECTIVES[self.recipe.data.objective]
+        objective = self._objective_of_single_inputs()
         outputs = self.outputs(inputs, spans, model=model, tokenizer=tokenizer, mask=mask)
         guesses = objective.guesses(outputs.reshape(-1, outputs.shape[-1]))
         named = objective.named(guesses, self.classes)
@@ -137,10 +137,31 @@ class TrainedProbe(nn.Module):
 
     def predict_proba(self, inputs: Any, **given: Any) -> NDArray[np.float64]:
         """Return probabilities [n, K] in the order of `classes`, for the arguments of `predict`."""
-        found = OBJECTIVES[self.recipe.data.objective].probabilities(self.outputs(inputs, **given))
+        found = self._objective_of_single_inputs().probabilities(self.outputs(inputs, **given))
         if found is None:
             raise InputError("this probe gives numbers, not probabilities: use predict")
         return found
+
+    @plain_torch()
+    def compare(self, *columns: Any, prompt: Any = None, **given: Any) -> NDArray[np.float64]:
+        """Return the probability [rows, columns] that each text is the good one of its row.
+
+        It is for a probe of `scan_pairs`, and takes two or more columns of texts or of vectors.
+        """
+        if not self.recipe.data.contrast or len(columns) < 2:
+            raise InputError("compare takes two or more columns, and a probe from scan_pairs")
+        vectors = read_rivals(self, columns, prompt, Given(**given))
+        odds = np.diff(self.outputs(vectors)).reshape(-1, len(columns))
+        chances = 1 / (1 + np.exp(-odds.clip(-500, 500)))
+        return np.asarray(chances / chances.sum(1, keepdims=True))
+
+    def _objective_of_single_inputs(self) -> Objective:
+        if self.recipe.data.contrast:
+            raise InputError(
+                "this probe was trained on the differences within pairs, so it says nothing of one "
+                "text alone. Use its compare(first, second)"
+            )
+        return OBJECTIVES[self.recipe.data.objective]
 
     def monitor(self, benign: Any, false_alarms: float = 0.01, **options: Any) -> Any:
         """Return a `Monitor` that flags at most this share of texts like the `benign` ones.

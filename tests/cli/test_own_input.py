@@ -68,3 +68,18 @@ def test_repeated_sentences_are_named_in_the_terminal_also_on_a_rerun(run, tiny,
     for _ in range(2):
         run(*tiny[1:], "lang=custom", f"lang.path={tmp_path}", "probe=means")
         assert "100% of the test examples are also in train" in capsys.readouterr().out
+
+
+def test_a_table_of_pairs_gives_the_fits_of_scan_pairs(run, tiny):
+    things = pd.read_csv(Path(probing.__file__).parent / "corpus/sample/things.csv")[:60]
+    table = things.pivot(index="thing", columns="label", values="statement")
+    table.columns = ["bad", "good"]
+    table.to_csv("pairs.csv")
+    source = ["lang=custom", "lang.path=pairs.csv", "corpus=table", "corpus.pair=[good,bad]"]
+    results = run(*tiny[2:4], *source, "probe=logistic", "probe.C=1")
+    theirs = probing.scan_pairs(
+        table.good, table.bad, model=tiny[2].partition("=")[2], layers=-1, C=1
+    )
+    ours = analyse(results.values()).main
+    assert ours.best.test == pytest.approx({n: each.value for n, each in theirs.best.test.items()})
+    assert ours.model.pooling == theirs.best.pooling

@@ -121,7 +121,9 @@ def test_a_loop_of_ones_own_with_a_cache(world):
     ids = tokenizer(PROMPTS[0], return_tensors="pt").input_ids
     with monitor.watch(model) as live:
         output = model(ids[:, :3], use_cache=True)
-        cache = {n: output[n] for n in ("past_key_values", "cache") if n in output}
+        cache = (
+            {"cache": output.cache} if hasattr(output, "cache") else {"past_key_values": output[1]}
+        )
         for at in range(3, ids.shape[1]):
             model(ids[:, at : at + 1], **cache, use_cache=True)
             assert len(live.scores[0]) == at
@@ -167,6 +169,16 @@ def test_searches_that_rewrite_sequences_are_refused(world, options):
         generate(**inputs, **GREEDY, **options)
     assert state_of(model) == before
     assert generate(**inputs, **GREEDY, **options).shape[1] > 5
+
+
+def test_an_assistant_is_refused(world):
+    monitor, model, tokenizer = world(tokens="all", combine=2)
+    inputs, assistant = (
+        tokenizer("a b a b a", return_tensors="pt"),
+        world("gpt2", tokens="all", combine=2)[1],
+    )
+    with pytest.raises(ValueError, match="one token at a time"), monitor.watch(model):
+        model.generate(**inputs, **GREEDY, assistant_model=assistant)
 
 
 def test_several_monitors_share_one_pass_in_any_thread(world):

@@ -45,6 +45,8 @@ class SwappedGroups(Control):
 
     def labels(self, examples: Examples, objective: Objective, seed: int) -> Labels:
         generator = Stream.CONTROL_LABELS.generator(seed)
+        if examples.items is not None:  # each pair keeps one good text
+            return examples.labels[permutation_within(examples.items, generator)]
         _, first, group, sizes = np.unique(examples.sentences, True, True, True)
         donor, place = (
             generator.permutation(len(first))[group],

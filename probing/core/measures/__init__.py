@@ -1,11 +1,11 @@
 """Every number that a probe is judged by. Importing this loads no torch."""
 
-from probing.core.measures import by_class, hits_and_losses, numeric, ranking, trees
+from probing.core.measures import by_class, hits_and_losses, numeric, pairs, ranking, trees
 from probing.core.measures.measure import LossUnit, Measure, per_nat
 
 MEASURES = {
     measure.name: measure
-    for module in (hits_and_losses, by_class, ranking, numeric, trees)
+    for module in (hits_and_losses, pairs, by_class, ranking, numeric, trees)
     for measure in module.MEASURES
 }
 CRITERIA = tuple(name for name, measure in MEASURES.items() if measure.control)

@@ -46,6 +46,7 @@ class Measure:
     task: str = "probing"
     less: str | None = None
     detects: bool = False  # whether it is about the last class, and so needs a positive one
+    of_items: bool = False  # whether it scores pairs or questions, which no other measure does
     is_error: bool = False  # whether less is better
 
     @property

@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 from numpy.typing import NDArray
 
-from probing.core.examples import Examples, Floats, Labels
+from probing.core.examples import Examples, Floats, Ints, Labels
 from probing.core.records import SplitSummary, Summary
 from probing.core.spec import SPLITS, Split
 
@@ -27,6 +27,7 @@ class Predictions:
     f1_without: tuple[int, ...] = ()  # the classes that F1 ignores
     neighbours_only: bool = False  # whether a predicted tree may not reach over punctuation
     levelled: Outputs | None = None  # if several probes gave the outputs, those on one level
+    items: Ints | None = None  # each example's pair or question, if they come in such
 
     @property
     def ranked(self) -> Outputs:
@@ -35,9 +36,9 @@ class Predictions:
 
     def of_rows(self, rows: Any) -> "Predictions":
         levelled = None if self.levelled is None else self.levelled[rows]
-        return replace(
-            self, outputs=self.outputs[rows], labels=self.labels[rows], levelled=levelled
-        )
+        items = None if self.items is None else self.items[rows]
+        outputs, labels = self.outputs[rows], self.labels[rows]
+        return replace(self, outputs=outputs, labels=labels, levelled=levelled, items=items)
 
 
 class Objective(ABC):

@@ -91,7 +91,9 @@ class Classes(Objective):
 
         return np.asarray(special.softmax(outputs.astype(np.float64), -1))
 
-    def hits(self, scored: Predictions) -> NDArray[np.bool_]:
+    def hits(self, scored: Predictions) -> NDArray[np.bool_] | None:
+        if scored.items is not None:  # it is an item that is right or wrong, and not a row
+            return None
         return np.asarray(self.guesses(scored.outputs) == scored.labels)
 
     def uniform_bits(self, outputs: int) -> float:

@@ -35,6 +35,7 @@ class TextTable:
     splits: list[Any] | None
     erase: Any  # other labels in the same form, or None
     beyond: dict[str, Any]  # each confound in that form
+    scores_by: dict[str, list[str | None]]
 
 
 @dataclass(frozen=True)
@@ -50,11 +51,12 @@ class Columns:
     erase: Sequence[str] = ()
     erase_objective: str | None = None
     beyond: Sequence[str] = ()
+    scores_by: Sequence[str] = ()
 
     def read(self, file: TableFile, *, optional: bool = False) -> RawTable:
         """Read these columns. With `optional`, the table may lack those of groups and splits."""
         offsets = [] if marks_in(self.spans) else self.spans
-        needed = [self.text, *self.labels, *self.erase, *self.beyond, *offsets]
+        needed = [self.text, *self.labels, *self.erase, *self.beyond, *self.scores_by, *offsets]
         others = [name for name in (self.group, self.split) if name]
         return read_table(file, Wanted(needed, others) if optional else Wanted(needed + others))
 
@@ -71,7 +73,7 @@ def read_texts(
     texts = texts_of(table, text)
     if "" in texts:
         raise _empty_text(table, text, texts.index(""))
-    return texts, _groups(table, group) if group and group in table.columns else None
+    return texts, groups_in(table, group) if group and group in table.columns else None
 
 
 def texts_of(table: RawTable, name: str, spans: Sequence[str] = ()) -> list[str]:
@@ -110,10 +112,11 @@ def _text_table(table: RawTable, columns: Columns, labels: dict[str, list[Any]])
     return TextTable(
         texts=_with_spans(table, texts, columns.spans) if columns.spans else texts,
         labels=_as_pandas(table, labels),
-        groups=_groups(table, group) if group and group in table.columns else None,
-        splits=_splits(table, split) if split else None,
+        groups=groups_in(table, group) if group and group in table.columns else None,
+        splits=splits_in(table, split) if split else None,
         erase=_as_pandas(table, erase) if erase else None,
         beyond={table.headings.get(n, n): _as_pandas(table, {n: own}) for n, own in beyond.items()},
+        scores_by={n: groups_in(table, n) for n in columns.scores_by if n in table.columns},
     )
 
 
@@ -176,14 +179,14 @@ def _as_pandas(table: RawTable, labels: dict[str, list[Any]]) -> Any:
     return frame[name].astype("category") if declared else frame[name]
 
 
-def _groups(table: RawTable, name: str) -> list[str | None]:
+def groups_in(table: RawTable, name: str) -> list[str | None]:
     """Return each row's group as text. JSON and Parquet may hold the group 7 as 7.0."""
     cells = _without_errors(table, name, table.column(name))
     cells = [int(c) if isinstance(c, float) and c.is_integer() else c for c in cells]
     return [None if cell is None else str(cell).strip() for cell in cells]
 
 
-def _splits(table: RawTable, name: str) -> list[Any]:
+def splits_in(table: RawTable, name: str) -> list[Any]:
     return split_names(named_cells(table, name), table.headings.get(name, name))
 
 

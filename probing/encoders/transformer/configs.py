@@ -93,6 +93,21 @@ def is_decoder(config: Any) -> bool:
     return causal or bool({config.model_type, text.model_type} & causal_types)
 
 
+def predicts_tokens(model: Any) -> bool:
+    """Return whether a located model has a head that gives each token's probability."""
+    config = model.config
+    if config.is_encoder_decoder or config.model_type == "xlnet":  # they need more than a text
+        return False
+    if hasattr(model, "unwrapped"):
+        return model.unwrapped().get_output_embeddings() is not None
+    heads = (
+        ("CausalLM", "LMHeadModel", "ConditionalGeneration")
+        if is_decoder(config)
+        else ("MaskedLM",)
+    )
+    return any(name.endswith(heads) for name in config.architectures or ())
+
+
 def library_in_key(config: Any, *, last: bool, untrained: bool, translated: bool) -> int:
     """Return transformers' major version, or 0 where it gives the vectors of the plain key."""
     kind, major = config.model_type, installed().major

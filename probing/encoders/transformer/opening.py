@@ -10,7 +10,7 @@ from weakref import WeakValueDictionary
 import torch
 from torch import Tensor
 
-from probing.core.spec import Representation
+from probing.core.spec import ANSWER, Representation
 from probing.devices import tell_of_idle_gpu
 from probing.encoders import last_model
 from probing.encoders.encoder_spec import DeviceMap, EncoderSpec
@@ -221,6 +221,7 @@ class Runner:
     """
 
     limit: int | None  # the most pieces that the model reads at once, if it says
+    passed_trees = 0, 0  # the longest input and the largest tree that it has been seen to read
 
     def __init__(
         self, spec: EncoderSpec, representations: Sequence[Representation], device: str,
@@ -301,7 +302,7 @@ class Runner:
         checked = []
         found = self.opened.read(self.taps, batch)
         for wanted, width, states in zip(self._representations, self.widths, found, strict=True):
-            if states is None or states.shape[2] != width:
+            if states is None or (states.shape[2] != width and wanted.pooling != ANSWER):
                 raise InputError(
                     f"layer {wanted.layer} of {wanted.encoder} does not give one vector of width "
                     f"{width} for each piece. Choose another encoder.layer or encoder.name"

@@ -77,5 +77,10 @@ class Schedule:
         """Try the model out, unless the trees would save too little to pay for that."""
         longest = max((self._inputs[n] for group in groups for n in group.numbers), key=len)
         size, saving = max(each.size for each in groups), sum(each.saving for each in groups)
+        runner, (length, pieces) = self._runner, self._runner.passed_trees
+        if len(longest) <= length and size <= pieces:
+            return True
         pays = saving > 2 * trial_cost(len(longest), size)
-        return pays and reads_trees(self._runner, longest, size)
+        if passes := pays and reads_trees(runner, longest, size):
+            runner.passed_trees = len(longest), size
+        return passes

@@ -3,6 +3,7 @@
 import logging
 from collections.abc import Iterator, Sequence
 from functools import cached_property
+from typing import Any
 
 import numpy as np
 import torch
@@ -12,7 +13,7 @@ from probing.corpus.chats import Chat
 from probing.encoders.reading import MAX_CHARACTERS, Input, Vectors, Where, Words
 from probing.encoders.transformer.opening import Runner
 from probing.encoders.transformer.schedule import Schedule
-from probing.encoders.transformer.text_tokens import TextTokenizer
+from probing.encoders.transformer.text_tokens import TextTokenizer, Tokenized
 from probing.errors import InputError
 
 log = logging.getLogger(__name__)
@@ -22,17 +23,15 @@ class TextReading:
     def __init__(self, runner: Runner, words: Words, where: Where) -> None:
         self._runner, self._where = runner, where
         tokenizer, wanted, texts = runner.tokenizer, runner.wanted, [text for (text,) in words]
-        self._tokenize = TextTokenizer(runner)
+        tokenize = TextTokenizer(runner, wanted)
         if wanted.template_options and not any(isinstance(text, Chat) for text in texts):
             log.warning("template_options is for chats, and none of these texts is one")
-        self._texts = [self._tokenize(text, where(at)) for at, text in enumerate(texts)]
+        self._texts = [tokenize(text, where(at)) for at, text in enumerate(texts)]
         runner.load(zip(texts, (each.ids for each in self._texts), strict=True))
-        self._fit_to_window(texts)
+        self._texts = fitted_to_window(runner, tokenize, texts, self._texts, where)
         self._positions = [at for at in runner.positions if isinstance(at, int)]
         self._check_positions()
-        unknown = tokenizer.unk_token_id
-        is_own = unknown not in (tokenizer.bos_token_id, tokenizer.eos_token_id)
-        self.unknown_words = sum(unknown in each.ids for each in self._texts) if is_own else 0
+        self.unknown_words = unknown_among(tokenizer, self._texts)
 
     @property
     def batches(self) -> list[list[int]]:
@@ -90,26 +89,42 @@ class TextReading:
                 f"position {position} lies outside the {count} tokens of {self._where(shortest)}"
             )
 
-    def _fit_to_window(self, texts: Sequence[str]) -> None:
-        wanted, limit, where = self._runner.wanted, self._runner.limit, self._where
-        long = [at for at, each in enumerate(self._texts) if limit and len(each.ids) > limit]
-        for at in sorted(set(range(len(texts))).difference(long)):
-            if (characters := self._texts[at].characters) > MAX_CHARACTERS:
-                raise InputError(
-                    f"{where(at)} has {characters:,} characters, and the limit is "
-                    f"{MAX_CHARACTERS:,}. That many do not fill a window of {wanted.encoder}, so "
-                    "truncate cannot cut it. Shorten it"
-                )
-        if not long:
-            return
-        by_reply = wanted.of_reply
-        if not wanted.truncate or by_reply:
-            way_out = "" if by_reply else ", or set truncate to let the tokenizer cut them"
+
+def fitted_to_window(
+    runner: Runner,
+    tokenize: TextTokenizer,
+    texts: Sequence[str],
+    found: list[Tokenized],
+    where: Where,
+) -> list[Tokenized]:
+    """Return the texts' tokens, cut to the loaded model's window if that is allowed."""
+    wanted, limit = tokenize.wanted, runner.limit
+    long = [at for at, each in enumerate(found) if limit and len(each.ids) > limit]
+    for at in sorted(set(range(len(texts))).difference(long)):
+        if (characters := found[at].characters) > MAX_CHARACTERS:
             raise InputError(
-                f"{len(long):,} text(s) are longer than the {limit:,} tokens that {wanted.encoder} "
-                f"reads, such as {where(long[0])} with {len(self._texts[long[0]].ids):,}. Shorten "
-                f"them{way_out}"
+                f"{where(at)} has {characters:,} characters, and the limit is "
+                f"{MAX_CHARACTERS:,}. That many do not fill a window of {wanted.encoder}, so "
+                "truncate cannot cut it. Shorten it"
             )
-        log.warning("%d text(s) are cut to the %d tokens of %s", len(long), limit, wanted.encoder)
-        for at in long:
-            self._texts[at] = self._tokenize(texts[at], where(at), limit)
+    if not long:
+        return found
+    by_reply = wanted.of_reply
+    if not wanted.truncate or by_reply:
+        way_out = "" if by_reply else ", or set truncate to let the tokenizer cut them"
+        raise InputError(
+            f"{len(long):,} text(s) are longer than the {limit:,} tokens that {wanted.encoder} "
+            f"reads, such as {where(long[0])} with {len(found[long[0]].ids):,}. Shorten "
+            f"them{way_out}"
+        )
+    log.warning("%d text(s) are cut to the %d tokens of %s", len(long), limit, wanted.encoder)
+    for at in long:
+        found[at] = tokenize(texts[at], where(at), limit)
+    return found
+
+
+def unknown_among(tokenizer: Any, texts: Sequence[Tokenized]) -> int:
+    """Return how many texts have a piece that the tokenizer does not know."""
+    unknown = tokenizer.unk_token_id
+    is_own = unknown not in (tokenizer.bos_token_id, tokenizer.eos_token_id)
+    return sum(unknown in each.ids for each in texts) if is_own else 0

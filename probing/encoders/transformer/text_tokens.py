@@ -2,19 +2,20 @@
 
 import json
 import re
+from collections.abc import Sequence
 from datetime import datetime
 from typing import Any, NamedTuple
 
-from probing.core.spec import EVERY_TOKEN
+from probing.core.spec import ANSWER, DIFFERENCE, EVERY_TOKEN, Representation
 from probing.corpus.chats import Chat, outline_of
 from probing.corpus.passages import passages_in
+from probing.corpus.prompts import REPLIER, rivals_of
 from probing.encoders.reading import MAX_CHARACTERS, POOLED
 from probing.encoders.transformer.model_files import first_line
 from probing.encoders.transformer.opening import Runner
 from probing.encoders.transformer.pieces import check_offsets, frame_of, marker_ids, overlapping
 from probing.errors import InputError
 
-_REPLY = "assistant"
 _TODAY = datetime(2025, 1, 1)  # for templates that state the date, so that a key keeps its vectors
 _DATE_CALL = re.compile(r"""strftime_now\s*\(\s*(['"])([^'"]*)\1\s*\)""")
 _MARK = "\ue000"  # a private character, to see where the template puts a message
@@ -30,16 +31,16 @@ class Tokenized(NamedTuple):
 
 
 class TextTokenizer:
-    """A tokenizer of texts for a runner's representations. It needs none of the model's weights."""
+    """A tokenizer of texts for one way to read them. It needs none of the model's weights."""
 
-    def __init__(self, runner: Runner) -> None:
-        self._runner = runner
+    def __init__(self, runner: Runner, wanted: Representation) -> None:
+        self._runner, self.wanted = runner, wanted
         self._opening, self._closing = frame_of(runner.tokenizer)
         self._markers = marker_ids(runner.tokenizer)
 
     def __call__(self, text: str, where: str, limit: int | None = None) -> Tokenized:
         """Return the text's tokens, after a start token if it needs one, and at most `limit`."""
-        tokenizer, wanted = self._runner.tokenizer, self._runner.wanted
+        tokenizer, wanted = self._runner.tokenizer, self.wanted
         # A chat's template writes its special tokens itself, also where the user has applied it.
         if isinstance(text, Chat):
             written = templated(tokenizer, text.messages, wanted.template_options, where)
@@ -58,7 +59,12 @@ class TextTokenizer:
         candidates = range(1 if wanted.skips_first else 0, len(ids))
         if not candidates:
             raise InputError(f"{where} has no tokens to read; fill it in or remove it")
-        if reply is None:
+        if wanted.pooling == DIFFERENCE and (rivals := rivals_of(text)):
+            # A text that is the start of its rival has no such token, and is read at its last.
+            at = shared_start([ids, *(self(each, where, limit).ids for each in rivals)])
+            at = max(candidates.start, min(at, len(ids) - 1))
+            pooled = range(at, at + 1)
+        elif reply is None:
             pooled = candidates[POOLED[wanted.pooling][0]]
         else:
             pooled = range(max(reply.start + len(start), candidates.start), reply.stop + len(start))
@@ -73,7 +79,7 @@ class TextTokenizer:
         check_offsets(tokenizer, "spans")
         written = text
         if isinstance(text, Chat) and isinstance(outline, Chat):
-            options = self._runner.wanted.template_options
+            options = self.wanted.template_options
             written, outline = (
                 templated(tokenizer, c.messages, options, where) for c in (text, outline)
             )
@@ -101,12 +107,12 @@ class TextTokenizer:
         )
 
     def _needs_start_token(self, ids: list[int], reply: range | None, *, is_chat: bool) -> bool:
-        wanted = self._runner.wanted
+        wanted = self.wanted
         if not wanted.skips_first:
             return wanted.bos and not is_chat and not self._opening
         if ids and ids[0] in self._markers:  # it already starts with a token that is no text
             return False
-        if wanted.pooling == EVERY_TOKEN:  # as `generate` reads it, which adds no start token
+        if wanted.pooling in (EVERY_TOKEN, ANSWER):  # as `generate` reads it, which adds none
             return len(ids) < 2 or (wanted.bos and not is_chat)
         pooled = range(len(ids))[POOLED[wanted.pooling][0]] if reply is None else reply
         return 0 in pooled or (wanted.bos and not is_chat)
@@ -123,6 +129,12 @@ class TextTokenizer:
             verbose=False,
         )["input_ids"]
         return ids
+
+
+def shared_start(inputs: Sequence[Sequence[int]]) -> int:
+    """Return how many tokens all these inputs begin with."""
+    differing = (at for at, each in enumerate(zip(*inputs, strict=False)) if len({*each}) > 1)
+    return next(differing, min(map(len, inputs)))
 
 
 def templated(tokenizer: Any, messages: list[dict[str, Any]], options: str, where: str) -> str:
@@ -145,7 +157,7 @@ def templated(tokenizer: Any, messages: list[dict[str, Any]], options: str, wher
             messages,
             tokenize=False,
             chat_template=_at_a_fixed_date(template),
-            **{"add_generation_prompt": messages[-1]["role"] != _REPLY} | given,
+            **{"add_generation_prompt": messages[-1]["role"] != REPLIER} | given,
         )
     except Exception as error:  # a template raises what it likes
         raise InputError(f"the model's template refuses {where}: {first_line(error)}") from None
@@ -166,9 +178,9 @@ def last_reply(tokenizer: Any, chat: str, options: str, where: str) -> range:
     """Return the pieces of the model's last reply, without the template's marks around it."""
     check_offsets(tokenizer, "pooling=reply")
     messages = chat.messages if isinstance(chat, Chat) else []
-    replies = [at for at, message in enumerate(messages) if message["role"] == _REPLY]
+    replies = [at for at, message in enumerate(messages) if message["role"] == REPLIER]
     if not replies:
-        raise InputError(f'pooling=reply needs a message with the role "{_REPLY}" in {where}')
+        raise InputError(f'pooling=reply needs a message with the role "{REPLIER}" in {where}')
     marked = [*messages]
     marked[replies[-1]] = messages[replies[-1]] | {"content": _MARK}
     text, outline = (templated(tokenizer, each, options, where) for each in (messages, marked))

@@ -6,19 +6,22 @@ from functools import cached_property
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any, Literal, Self
 
+import numpy as np
 from pydantic import BaseModel, ConfigDict, Field, StrictBool
 
-from probing.core.spec import Data, Erasure, Representation, content_hash, digest
+from probing.core.contrasts import contrasted
+from probing.core.spec import ANSWER, Data, Erasure, Representation, content_hash, digest
 from probing.corpus import Examples, LangSpec, TargetSpec
 from probing.corpus.chats import outline_of
+from probing.corpus.prompts import rivals_of
 from probing.corpus.spans import Spanned, cut_share
 from probing.encoders.description import describe
 from probing.encoders.encoder_spec import EncoderSpec
 from probing.engine.sources.vectors import InMemory, ModelSource
-from probing.engine.values import Several
+from probing.engine.values import USUAL_FOLDS, Several
 from probing.errors import InputError
 from probing.interventions.subject import Subject
-from probing.training.workload import Workload
+from probing.training.workload import OnDemand, Workload
 
 if TYPE_CHECKING:  # these import pandas
     from probing.corpus.dataset import Dataset
@@ -36,6 +39,8 @@ class TableSpec(BaseModel):
     find_groups: StrictBool = True  # where `group` is not given
     split_seed: Annotated[int, Field(strict=True, ge=0)] = 0
     spans: Several[str] | None = None  # columns of offsets, or marks
+    pair: Several[str] | None = None  # the columns of the good text, and of one bad text or more
+    prompt: str | None = None  # the column that those answer
     encoding: str | None = None
     sheet: str | None = None
 
@@ -70,7 +75,7 @@ class TextSource:
 
         kept = dataset.rows.kept
         labelled = [texts[row] for row in kept]
-        examples = with_repeats(dataset.examples, [identities(texts)])
+        examples = with_repeats(dataset.examples, [identities(map(_with_rivals, texts))])
         order, layout = kept.searchsorted(examples.rows[:, 0]), lay_out(labelled)
         examples = replace(examples, rows=layout.rows[order])
         content = digest([dataset.data.digest, layout.digest, examples.classes])
@@ -121,6 +126,17 @@ class TextSource:
 
     def load(self, representations: Sequence[Representation], device: str) -> Workload:
         workload = self.reading.load(representations, device)
+        if (items := self.examples.items) is not None:
+            by_row, whole = items[self.examples.rows[:, 0].argsort()], workload.vectors
+
+            def contrast(name: Representation) -> Any:
+                return (
+                    whole[name]
+                    if name.pooling == ANSWER
+                    else contrasted(np.asarray(whole[name]), by_row)
+                )
+
+            return replace(workload, vectors=OnDemand({name: name for name in whole}, contrast))
         if representations and any(map(outline_of, self.texts)):
             return replace(workload, marked=self._in_passages)
         return workload
@@ -134,9 +150,14 @@ class TextSource:
         runner = Runner(self.encoder, self.describe([-1]), "cpu")
         if self.encoder.truncate and runner.tokenizer.truncation_side == "left":
             raise InputError("spans cannot be placed in texts whose start is cut; shorten them")
-        tokenize, rows = TextTokenizer(runner), self.examples.rows[:, 0].tolist()
+        tokenize, rows = TextTokenizer(runner, runner.wanted), self.examples.rows[:, 0].tolist()
         pairs = zip(self.texts, map(self.layout.where, rows), strict=True)
         return [tokenize.in_passages(*pair) for pair in pairs]
+
+
+def _with_rivals(text: str) -> object:
+    """Return what makes a text a repeat. That of a pair repeats only if the whole pair does."""
+    return (text, frozenset(rivals_of(text))) if rivals_of(text) else text
 
 
 def read_table_source(
@@ -146,6 +167,10 @@ def read_table_source(
     """Read the table that a job names. `division` holds further arguments of `Dataset.of`."""
     from probing.corpus.dataset import Dataset  # imports pandas, which other jobs do without
 
+    if spec.pair:
+        if erase or beyond:
+            raise InputError("corpus.pair goes with neither erase nor beyond")
+        return _read_pairs(lang, spec, encoder, cache, division["folds"])
     if erase and (erase.kind != "column" or spec.kind == "edges"):
         raise InputError("corpus=table erases a column: erase=column erase.column=NAME")
     table, target = _read(lang, spec, target, encoder, erase, beyond, division["only_test"])
@@ -157,6 +182,24 @@ def read_table_source(
     name = lang.path.stem if lang.path else ""
     source = TextSource.of(dataset, table.texts, encoder, cache, lang=name, target=target.name)
     return replace(source, named_groups=table.groups is not None, beyond=table.beyond)
+
+
+def _read_pairs(
+    lang: LangSpec, spec: TableSpec, encoder: EncoderSpec, cache: Path, folds: int | None
+) -> TextSource:
+    from probing.corpus.tables.pair_table import PairColumns  # imports pandas
+    from probing.corpus.tables.table_input import TableFile
+
+    if lang.path is None or encoder.kind != "transformer":
+        raise InputError("corpus.pair needs lang=custom lang.path=FILE, and a Hugging Face encoder")
+    columns = PairColumns(spec.pair or (), spec.prompt, spec.group, spec.split_column)
+    table = columns.read(TableFile(lang.path, spec.encoding, spec.sheet))
+    groups = table.groups if table.groups is not None or spec.find_groups else False
+    folds = folds or (None if table.splits else USUAL_FOLDS)
+    dataset = table.items.dataset(groups, table.splits, folds=folds, seed=spec.split_seed)
+    return TextSource.of(
+        dataset, table.items.inputs, encoder, cache, lang=lang.path.stem, target="pairs"
+    )
 
 
 def _read(

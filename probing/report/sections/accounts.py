@@ -1,7 +1,7 @@
 """What leads a page in place of a table of probes: interventions, maps and monitors."""
 
 from probing.findings.findings import Findings
-from probing.report import ablation, dose_response, interchange, monitor, site_map
+from probing.report import ablation, dose_response, interchange, monitor, site_map, suite
 from probing.report.account import Account
 from probing.report.document import Block, Section, folds
 
@@ -15,6 +15,7 @@ def accounts(findings: Findings) -> list[Account]:
         *(dose_response.account(each, names) for each in findings.responses),
         *(site_map.account(each, names, findings.units) for each in findings.maps),
         *(monitor.account(each, names) for each in findings.monitors),
+        *([suite.account(findings.suite, names)] if findings.suite else []),
     ]
 
 

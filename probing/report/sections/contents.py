@@ -14,7 +14,7 @@ from probing.report.paper.equations import truth
 from probing.report.paper.training_section import training
 from probing.report.sections.accounts import accounts, further_accounts
 from probing.report.sections.amount import amount
-from probing.report.sections.controls import baselines, beyond, controls, erasure
+from probing.report.sections.controls import baselines, beyond, breakdowns, controls, erasure
 from probing.report.sections.errors import errors, trees
 from probing.report.sections.layers import layers, mix, models
 from probing.report.sections.lead import main_chart
@@ -24,6 +24,7 @@ from probing.report.sections.transfer import transfer
 SECTIONS: list[Callable[[Findings], Section]] = [
     *(
         transfer,
+        breakdowns,
         beyond,
         erasure,
         baselines,
@@ -45,11 +46,13 @@ def document(findings: Findings, source: str = "") -> Document:
         raise InputError("there are no results to report")
     verdict, *details = answers.sentences(findings)
     wanted = (each for each in SECTIONS if findings.has_grid or each not in _OF_GRIDS)
+    if findings.suite:  # its own figure has the layers, and each paradigm's report has the rest
+        wanted = (each for each in wanted if each not in (layers, models, amount))
     shown = [] if findings.has_own_lead else wanted
     sections = sorted((section(findings) for section in shown), key=lambda each: not each.leads)
     if told:  # its table takes the place of the probes' on the first screen
         probes = Section("Probes", "Where are the labels decodable?", "", [overview(findings)])
-        sections = [*further_accounts(findings), probes, *sections]
+        sections = [*further_accounts(findings), *([] if findings.suite else [probes]), *sections]
     answer = Answer(
         verdict=verdict,
         findings=[*details, *(section.takeaway for section in sections if section.takeaway)],

@@ -7,7 +7,9 @@ from probing.core.measures import per_nat
 from probing.findings.erasures import RANDOM, UNTOUCHED
 from probing.findings.findings import Findings
 from probing.findings.groups import conditioned
+from probing.findings.intervals import UNKNOWN
 from probing.findings.names import recipe_name
+from probing.findings.scans import MODEL_ANSWER
 from probing.findings.scores import scores_of
 from probing.findings.standings import layer_of
 from probing.findings.tables import form_columns
@@ -73,6 +75,24 @@ def beyond(findings: Findings) -> Section:
     caption = "The information of each confound, and what the vectors add to it [95% interval]."
     table = sheet_of(findings, "beyond", caption, rows, labels=1)
     return Section("Confounds", "Do the vectors add to what else is known?", "", [table])
+
+
+def breakdowns(findings: Findings) -> Section:
+    rows: list[SourceRow] = [
+        (
+            row.best.fit,
+            dict[str, Cell](column=column, value=value, rows=Value(own.rows, digits=0))
+            | score_cells(findings, own.scores, [row.score, "auroc", "mae", "information"])
+            | {MODEL_ANSWER: Value.of(own.answer.estimate(row.score) if own.answer else UNKNOWN)},
+        )
+        for row in findings.standings
+        if row.scanned
+        for column, parts in row.scanned.breakdowns.items()
+        for value, own in parts.items()
+    ]
+    caption = "The held-out scores on the rows that have each value [95% interval]."
+    table = sheet_of(findings, "scores_by", caption, rows, labels=2)
+    return Section("Subsets", "On which rows does it work?", "", [table], leads=True)
 
 
 def _controls(findings: Findings) -> Sheet:

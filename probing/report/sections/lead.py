@@ -7,7 +7,7 @@ from math import nan
 from probing.findings.findings import Findings
 from probing.findings.measured import Measured
 from probing.findings.names import is_callers
-from probing.findings.scans import UNTRAINED
+from probing.findings.scans import CALIBRATED_ANSWER, UNTRAINED
 from probing.findings.standings import Standing, answering, by_data, has_layers, layer_of
 from probing.report.chart import Chart
 from probing.report.exhibits import Curve, Scores, curve_looks, curves_panel, dots_panel
@@ -45,8 +45,21 @@ def _labels_chart(findings: Findings) -> Chart:
     looks, panels = curve_looks(list(curves.values())), []
     for name in dict.fromkeys([*(row.score for row in rows), "information"]):
         own = [curve for row, curve in curves.items() if name in row.best.test]
-        panels.append(curves_panel(own, name, {}, findings.units, looks=looks))
+        said = {
+            f"{label} ({curves[row].label})": value
+            for row in rows
+            for label, value in _calibrated_answer(row, name, findings).items()
+        }
+        panels.append(curves_panel(own, name, said, findings.units, looks=looks))
     return Chart("layers", "Scores by layer", BY_LAYER, panels)
+
+
+def _calibrated_answer(row: Standing, name: str, findings: Findings) -> dict[str, float]:
+    """Return a score of the model's own answer under its name, if the model was asked."""
+    found = row.scanned.baselines.get(CALIBRATED_ANSWER) if row.scanned else None
+    if not (found and name in found.test):
+        return {}
+    return {CALIBRATED_ANSWER: found.shown(name, findings.units).value}
 
 
 def leads_by_layer(findings: Findings) -> bool:
@@ -63,9 +76,10 @@ def layer_chart(findings: Findings, rivals: Sequence[Standing]) -> Chart:
     levels = {name: value for name, value in first.rivals.items() if name != UNTRAINED}
     if levels.get("layer 0") == first.curve[0].test[first.score]:  # the curve shows it
         del levels["layer 0"]
+    in_nats = {prior: 0.0} | _calibrated_answer(first, "information", findings)
     panels = [
         curves_panel(curves, first.score, levels, findings.units),
-        curves_panel(curves, "information", {prior: 0}, findings.units),
+        curves_panel(curves, "information", in_nats, findings.units),
     ]
     title = names.title[first.data]
     name, remark = f"layers {names.data[first.data]}", model_labelled(names, [first.data])

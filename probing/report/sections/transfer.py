@@ -22,7 +22,16 @@ from probing.report.sheet import Sheet, Value
 QUESTION = "Does it carry over to other data?"
 INTRO = "The probe and its layer are chosen within the data that it was trained on."
 _MEASURES = (
-    *("acc", "balanced_acc", "micro_f1", "auroc", "recall_at_1pct_fpr", "r2", "correlation"),
+    *(
+        "acc",
+        "pair_acc",
+        "balanced_acc",
+        "micro_f1",
+        "auroc",
+        "recall_at_1pct_fpr",
+        "r2",
+        "correlation",
+    ),
     "information",
 )
 
@@ -49,6 +58,7 @@ def _of_scan(findings: Findings, row: Standing) -> list[Block]:
         for name, own, verdict in sets
     ]
     chance = {"balanced_acc": 1 / len(row.best.setting.summary.classes), "r2": 0.0, **RANKING}
+    chance |= {"pair_acc": row.best.chance} if row.data.contrast else {}
     shown = [name for name in chance if name in row.best.test]
     tiles = {
         (at, column): Tile(value, (value - chance[name]) / (1 - chance[name]), number(value, 2))

@@ -5,8 +5,11 @@ from typing import Any
 
 from tqdm import tqdm
 
+from probing.printable import visible
+
 LONG_SECONDS = 120  # work that takes less is not announced
 _PACE_SECONDS = 5  # of work, from which the rest is judged
+_LOG_SECONDS = 300  # between the lines that stand for a bar in a log
 
 
 class _Bar(tqdm):  # type: ignore[type-arg]
@@ -24,17 +27,34 @@ class _Bar(tqdm):  # type: ignore[type-arg]
         return shown
 
 
+class _Lines(_Bar):
+    """A bar for a log, which would keep every redraw. It writes a plain line now and then."""
+
+    def update(self, n: float | None = 1) -> bool | None:
+        if due := super().update(n):
+            done = f"{self.n / self.total:.0%}" if self.total else f"{self.n:,} {self.unit}s"
+            say(f"{self.desc}: {done} done")
+        return due
+
+    def display(self, msg: str | None = None, pos: int | None = None) -> None:
+        """Draw nothing."""
+
+    def clear(self, nolock: bool = False) -> None:
+        """Erase nothing, as nothing was drawn."""
+
+
 def progress_bar(description: str, total: int, unit: str, **options: Any) -> "tqdm[Any]":
-    """Return a bar that shows after a second. A log keeps redraws, so it gets one a minute."""
-    watched = sys.stderr.isatty() or "ipykernel" in sys.modules
-    pause = 0.5 if watched else 60
-    timing: dict[str, Any] = {"delay": 1, "mininterval": pause, "maxinterval": 10 * pause}
-    return _Bar(desc=description, total=total, unit=unit, **timing | options)
+    """Return a bar that shows after a second. A log gets a line every five minutes instead."""
+    options |= {"desc": visible(description), "total": total, "unit": unit}
+    if sys.stderr.isatty() or "ipykernel" in sys.modules:
+        return _Bar(delay=1, mininterval=0.5, maxinterval=5, **options)
+    options["leave"] = False
+    return _Lines(delay=_LOG_SECONDS, mininterval=_LOG_SECONDS, miniters=1, **options)
 
 
 def say(line: str) -> None:
     """Show a line above any bar. Unlike the log's news, it is seen in a notebook too."""
-    tqdm.write(line, file=sys.stderr)
+    tqdm.write(visible(line), file=sys.stderr)
 
 
 def in_words(seconds: float) -> str:

@@ -1,5 +1,6 @@
 """What the commands share: where the config is, and how bad input is shown."""
 
+import argparse
 import io
 import logging
 import os
@@ -7,15 +8,34 @@ import sys
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
+from typing import NoReturn
 
 from pydantic import ValidationError
 
 from probing.errors import InputError
+from probing.printable import visible, visible_lines
 
 # A wheel holds conf/ inside the package; a checkout holds it beside the package.
 _PACKAGE = Path(__file__).resolve().parents[1]
 CONFIG_PATH = str(_PACKAGE / "conf" if (_PACKAGE / "conf").is_dir() else _PACKAGE.parent / "conf")
 MOST_PROBLEMS = 10  # a range may hold thousands of bad values
+
+
+class Parser(argparse.ArgumentParser):
+    """A parser whose refusals escape what they quote, such as the file names of a shell's glob."""
+
+    def error(self, message: str) -> NoReturn:
+        super().error(visible(message))
+
+
+class _EscapedRecord(logging.LogRecord):
+    """A log record whose message has its control characters escaped, for every handler."""
+
+    def getMessage(self) -> str:
+        message = super().getMessage()
+        if self.args and "\n" not in str(self.msg):  # any line break is then in a quoted name
+            return visible(message)
+        return visible_lines(message.removeprefix("\t"))  # Hydra indents its list of jobs
 
 
 def explain(error: ValidationError) -> str:
@@ -29,7 +49,7 @@ def explain(error: ValidationError) -> str:
         if not isinstance(problem["input"], dict):
             key = f"{key}={problem['input']!r:.200}"
         lines.append(f"{key}: {message}" if key else message)
-    return "; ".join(lines)
+    return visible_lines("; ".join(lines))
 
 
 def describe(error: BaseException) -> str | None:
@@ -49,7 +69,8 @@ def friendly_errors() -> Iterator[None]:
 
 
 def prepare_output() -> None:
-    """No name that the terminal cannot encode, and no log on a full disk, may cause a traceback."""
+    """Keep names from steering the terminal, and odd names or a full disk from a traceback."""
+    logging.setLogRecordFactory(_EscapedRecord)
     logging.raiseExceptions = False
     logs = (getattr(handler, "stream", None) for handler in logging.root.handlers)
     for stream in sys.stdout, *logs:

@@ -13,6 +13,8 @@ from hydra.errors import CompactHydraException, HydraException, OverrideParseExc
 from omegaconf.errors import OmegaConfBaseException
 
 from probing.cli.entry import describe, prepare_output
+from probing.cli.job_log import write_to_log
+from probing.printable import visible, visible_lines
 
 _FULL_ERROR = "HYDRA_FULL_ERROR"
 _CANNOT_WRITE = {errno.ENOSPC, errno.EDQUOT, errno.EFBIG, errno.EROFS, errno.EACCES}
@@ -40,10 +42,15 @@ def plain_errors(after_interruption: str) -> Iterator[None]:
 
 def failure_message(error: BaseException) -> str | None:
     """Return what to tell the user, or None if the fault is not in their input or machine."""
+    message = _worded(error)
+    return message and visible_lines(message)
+
+
+def _worded(error: BaseException) -> str | None:
     if type(error) is CompactHydraException:  # ours, and worded already
         return str(error)
     if isinstance(error, OverrideParseException):
-        return f"Error: {_unreadable(error)}"
+        return f"Error: {visible(_unreadable(error))}"
     if isinstance(error, HydraException | OmegaConfBaseException) or _is_hydras_refusal(error):
         cause = error.__cause__ if isinstance(error.__cause__, OmegaConfBaseException) else None
         return "Error: " + "\n".join(filter(None, [str(error), str(cause or "")]))
@@ -85,9 +92,9 @@ def reported(folder: Path, heading: str | None) -> Iterator[None]:
         yield
     except Exception as error:
         message = failure_message(error)
-        _write_to_log(message or traceback.format_exc().rstrip())
+        write_to_log(message or visible_lines(traceback.format_exc().rstrip()), logging.ERROR)
         if heading:
-            news = f"{heading} failed; its log is in {folder}\n    {cause(error)}"
+            news = visible(f"{heading} failed; its log is in {folder}") + f"\n    {cause(error)}"
             print(news, file=sys.stderr, flush=True)
             with suppress(OSError):
                 (folder / NOTE).write_text(news, "utf-8", "backslashreplace")
@@ -114,11 +121,3 @@ class RemoteFailures:
 
     def _notes(self) -> Iterator[tuple[Path, int]]:
         return ((path, path.stat().st_mtime_ns) for path in self._sweep.glob(f"*/{NOTE}"))
-
-
-def _write_to_log(text: str) -> None:
-    """Write to the job's log file alone, since the terminal gets the error on stderr."""
-    record = logging.LogRecord(__name__, logging.ERROR, __file__, 0, text, None, None)
-    for handler in logging.root.handlers:
-        if isinstance(handler, logging.FileHandler):
-            handler.handle(record)

@@ -11,11 +11,13 @@ from omegaconf import DictConfig, OmegaConf
 
 from probing.cli.config import Job
 from probing.cli.failures import reported
+from probing.cli.job_log import start_log, tell
 from probing.cli.plan import plan
 from probing.cli.sweep_progress import outline
 from probing.devices import resolve_device
 from probing.engine.execute import execute
 from probing.errors import InputError
+from probing.printable import visible
 from probing.store import record_request
 from probing.tracking.runs import check_login
 from probing.tracking.trackers import track_job
@@ -38,6 +40,8 @@ def run_job(config: DictConfig) -> float:
     hydra = HydraConfig.get()
     folder, swept = Path(hydra.runtime.output_dir), hydra.mode == RunMode.MULTIRUN
     heading = f"Job #{hydra.job.num} ({' '.join(hydra.overrides.task)})" if swept else None
+    if heading:
+        start_log(visible(heading), hydra.job.num)
     with reported(folder, heading):
         if not swept and hydra.sweeper.get("params") and not _replay(hydra):
             raise InputError("this config sweeps through hydra.sweeper.params: add -m")
@@ -69,11 +73,11 @@ def _run(config: DictConfig, folder: Path, sweep: Path) -> float:
         from probing.findings import analyse  # pandas is slow to import
         from probing.report.terminal import summary
 
-        print(f"{summary(analyse(results))}\n", flush=True)
+        tell(summary(analyse(results)))
     if results and job.mistakes:
         from probing.cli.mistakes import list_mistakes  # imports torch
 
-        print(f"{list_mistakes(planned, results, job.mistakes)}\n", flush=True)
+        tell(list_mistakes(planned, results, job.mistakes))
     losses = [r.dev.loss if r.dev else math.inf for r in results if r.fit.task == "probing"]
     return fmean(losses) if losses else math.nan
 

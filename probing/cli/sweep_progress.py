@@ -1,6 +1,5 @@
 """What a sweep has to do, and how far it has come. The result files tell, under any launcher."""
 
-import logging
 import threading
 import time
 from collections.abc import Iterator, Sequence
@@ -16,13 +15,12 @@ from probing.core.solvers import is_stepped
 from probing.core.spec import trajectories
 from probing.engine.estimate import STEP_OVERHEAD, UNLIMITED_STEPS, training_seconds
 from probing.engine.execute import Plan, pending, representations
-from probing.progress import LONG_SECONDS, in_words
+from probing.progress import LONG_SECONDS, in_words, say
 from probing.store import Store
 from probing.training.packing import USUAL_OUTPUTS, weight_count
 
-log = logging.getLogger(__name__)
-
 POLL_SECONDS = 5
+NEWS_SHARE, NEWS_SECONDS = 0.1, 600  # news waits for this share of the fits, or for this long
 SOLVED_STEPS = 5_000  # a guess at what a solved probe costs
 
 
@@ -85,19 +83,22 @@ class SweepProgress:
         self._first = todo[:1]
         self._stores = {root: Store(root) for root in {root for root, _ in self._costs} if root}
         self._left, self._start = len(self._costs), now
+        self._told = now
 
     def news(self, now: float) -> str | None:
-        """Return the fits done and the time left, if more have finished and some remain."""
+        """Return the fits done and the time left, if enough have finished and some remain."""
         stored: dict[Path | None, dict[str, Result]] = {
             root: store.read() for root, store in self._stores.items()
         }
         left = [cost for (root, key), cost in self._costs.items() if key not in stored[root]]
-        before, self._left = self._left, len(left)
+        new = self._left - len(left)
+        due = new >= NEWS_SHARE * len(self._costs) or now - self._told >= NEWS_SECONDS
         if len(left) == len(self._costs):
             # The first extraction says nothing of the pace, and can outlast many banks.
             if not all(cached for plan, fits in self._first for *_, cached in plan.files(fits)):
                 self._start = now
-        elif 0 < len(left) < before:
+        elif left and new and due:
+            self._left, self._told = len(left), now
             seconds = (now - self._start) * sum(left) / (sum(self._costs.values()) - sum(left))
             done, eta = len(self._costs) - len(left), timedelta(seconds=round(seconds))
             return f"Sweep: {done:,} of {len(self._costs):,} fits trained, about {eta} left"
@@ -115,8 +116,8 @@ def show_news(*watchers: Watcher) -> Iterator[None]:
     def watch() -> None:
         while not stop.wait(POLL_SECONDS):
             for watcher in watchers:
-                if news := watcher.news(time.monotonic()):
-                    log.info(news)
+                for line in (watcher.news(time.monotonic()) or "").splitlines():
+                    say(line)
 
     thread = threading.Thread(target=watch, daemon=True)
     thread.start()

@@ -11,6 +11,7 @@ from omegaconf import DictConfig, OmegaConf
 from probing.cli.entry import CONFIG_PATH, friendly_errors, prepare_output, spin_briefly
 from probing.cli.failures import plain_errors
 from probing.files import expand_home
+from probing.printable import visible
 
 
 def _expand(path: object, *, _root_: DictConfig) -> str:
@@ -18,7 +19,7 @@ def _expand(path: object, *, _root_: DictConfig) -> str:
     with friendly_errors():
         folder = Path(_root_.hydra.runtime.cwd) / expand_home(str(path))
     if path is None or folder.is_file():  # Hydra would make its folders here before any check
-        raise SystemExit(f"Error: paths.root={path} is not a folder")
+        raise SystemExit(visible(f"Error: paths.root={path} is not a folder"))
     return str(folder)
 
 

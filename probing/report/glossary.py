@@ -2,6 +2,12 @@
 
 import re
 
+NAMES_GAIN = r"information gain|inflates the gain"
+GAIN = (
+    "Information gain (f_ent) is how much lower the probe's loss is than on random vectors. "
+    "Information is how much lower it is than that of guessing from the training labels alone."
+)
+
 # By the pattern that finds it: the term, and what it means.
 TERMS = {
     r"information": (
@@ -67,10 +73,12 @@ TERMS = {
         "the same probe on noise in place of the representation (the control function)",
     ),
     r"selectivity": ("Selectivity", "the probe's accuracy minus its control task's (t_acc)"),
-    r"information gain": (
+    NAMES_GAIN: (
         "Information gain",
-        "the loss on random vectors minus the probe's (f_ent)",
+        "how much lower the probe's loss is than on random vectors (f_ent), whereas information "
+        "sets it against the prior",
     ),
+    r"the paper's": ("The paper", "Zhu and Rudzicz (2020), who compared these criteria"),
     r"loss gap": ("Loss gap", "the control task's loss minus the probe's (t_ent)"),
     r"accuracy gap": ("Accuracy gap", "the probe's accuracy minus that on random vectors (f_acc)"),
     r"balanced accuracy": ("Balanced accuracy", "the mean of the labels' recalls"),

@@ -1,5 +1,6 @@
 """What a terminal shows: the answer, a short table, and the warnings."""
 
+import re
 from collections.abc import Sequence
 from itertools import chain, islice, zip_longest
 from statistics import fmean
@@ -19,6 +20,7 @@ from probing.findings.text import BLANK, lines
 from probing.grouping import group_by
 from probing.printable import visible
 from probing.report import answers, notes
+from probing.report.glossary import GAIN, NAMES_GAIN
 from probing.report.notes import model_labelled
 from probing.report.overview import overview
 from probing.report.paper.table_1 import ENOUGH_SETTINGS, ranked_groups, table_1
@@ -34,7 +36,20 @@ def summary(findings: Findings, *, tabled: bool = True) -> str:
     parts += _intervention_tables(findings)
     if findings.has_grid and not findings.interventions:
         parts.append(settings_table(findings.results, findings.units))
-    return "\n\n".join(filter(None, [*parts, warning_lines(findings.warnings)]))
+    return _paragraphs([*parts, warning_lines(findings.warnings)])
+
+
+def sweep_summary(findings: Findings) -> str:
+    """Return what ends a sweep of several jobs: the answer's sentences, and the warnings."""
+    sentences = [answers.flag(findings), *answers.sentences(findings)]
+    sentences.append(model_labelled(findings.names))
+    return _paragraphs([lines(sentences), warning_lines(findings.warnings)])
+
+
+def _paragraphs(parts: Sequence[str]) -> str:
+    """Join the parts, and explain the information gain under the first that names it."""
+    naming = next((part for part in parts if re.search(NAMES_GAIN, part, re.I)), None)
+    return "\n\n".join(f"{part}\n{GAIN}" if part == naming else part for part in parts if part)
 
 
 def answer(findings: Findings) -> str:
@@ -138,7 +153,7 @@ def analysis(findings: Findings) -> str:
         _captioned(table) if wanted and not findings.has_own_lead else "",
         lines(notes.cut_short(findings.results)),
     ]
-    return "\n\n".join(filter(None, parts))
+    return _paragraphs(parts)
 
 
 def difference(table: pd.DataFrame) -> str:

@@ -1,6 +1,7 @@
 import re
 
 import pytest
+import tqdm.std
 from hydra import compose, initialize_config_dir
 
 from probing.cli.entry import CONFIG_PATH
@@ -9,6 +10,9 @@ from probing.cli.plan import plan
 from probing.cli.sweep_progress import SweepProgress
 from probing.engine import estimate
 from probing.engine.execute import execute, representations
+from probing.progress import progress_bar
+from probing.store import Store
+from tests.cli.commands import QUICK
 
 
 def test_the_time_left_follows_the_steps_and_leaves_out_the_first_extraction(tiny, tmp_path):
@@ -40,3 +44,31 @@ def test_a_sweep_says_up_front_how_long_its_training_takes(run, tiny, monkeypatc
     monkeypatch.setattr(estimate, "_BRIEF", 0)
     monkeypatch.setattr(estimate, "_operations_a_second", lambda: 1e5)
     assert minutes("seed=1,2,3") == pytest.approx(3 * minutes("seed=1"), abs=2)
+
+
+def test_a_long_sweep_tells_of_each_tenth_or_after_ten_minutes(tmp_path, monkeypatch):
+    seeds = f"seed={list(range(40))}"
+    with initialize_config_dir(CONFIG_PATH, version_base="1.3"):
+        config = compose("train", [*QUICK, "task=probing", seeds, f"paths.root={tmp_path}"])
+    planned, stored = plan(check_job(config)), {}
+    progress = SweepProgress([planned], now=0)
+    monkeypatch.setattr(Store, "read", lambda _: stored)
+
+    def told(done, now):
+        stored.update(dict.fromkeys(fit.key for fit in planned.fits[:done]))
+        return bool(progress.news(now))
+
+    assert [done for done in range(1, 10) if told(done, done)] == [4, 8]
+    assert told(9, 700) and not told(9, 1400)
+
+
+def test_a_log_gets_a_plain_line_now_and_then_in_place_of_a_bar(monkeypatch, capsys):
+    now = [0.0]
+    monkeypatch.setattr(tqdm.std, "time", lambda: now[0])
+    with progress_bar("Reading a\x1bb", 100, "text") as bar:
+        for _ in range(100):
+            now[0] += 10
+            bar.update()
+    first, *rest = capsys.readouterr().err.split("\n")
+    assert "minutes to go" in first
+    assert rest == [*(rf"Reading a\x1bb: {share}% done" for share in (30, 60, 90)), ""]

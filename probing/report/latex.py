@@ -11,6 +11,7 @@ from dataclasses import replace
 
 from probing.printable import visible
 from probing.report.chart import Chart
+from probing.report.glossary import GAIN, NAMES_GAIN
 from probing.report.sheet import DOUBTFUL, TIED, Cell, Sheet, Value
 
 # In points. ACL's page is 455 wide, with columns of 219, and few styles are narrower.
@@ -50,7 +51,8 @@ _ACCENTS = dict(
 
 
 def table(sheet: Sheet, name: str) -> str:
-    caption = " ".join(filter(None, [sheet.caption, *sheet.notes, sheet.remark]))
+    gain = GAIN if re.search(NAMES_GAIN, " ".join(sheet.header)) else ""  # there is no glossary
+    caption = " ".join(filter(None, [sheet.caption, gain, *sheet.notes, sheet.remark]))
     sheet = sheet.only([at for at, own in enumerate(sheet.header) if own not in sheet.page_only])
     floats = []
     for at, (part, widths, stacked) in enumerate(_parts(sheet)):

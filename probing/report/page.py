@@ -12,7 +12,7 @@ import pandas as pd
 from jinja2 import Environment, PackageLoader, StrictUndefined
 from markupsafe import Markup, escape
 
-from probing.findings.text import slug
+from probing.findings.text import BLANK, slug
 from probing.printable import visible
 from probing.report import drawing, latex
 from probing.report.chart import Chart
@@ -21,12 +21,14 @@ from probing.report.folder import PAGE, exhibit_files
 from probing.report.glossary import Glossary
 from probing.report.sheet import Cell, Sheet, as_frame, csv_bytes
 
+_VERDICT_HEADING = re.compile("verdict|the criteria|by .+")
+
 
 @dataclass(frozen=True)
 class Exhibit:
     """A table or a figure in its place."""
 
-    number: str  # such as "Table 3"
+    number: str  # such as "Table R3"
     name: str
     links: Mapping[str, str]  # by format
     pictures: Sequence[drawing.Picture] = ()
@@ -49,7 +51,8 @@ class _Exhibits:
         # Names that differ only in what a file's name cannot hold are numbered.
         name += f"-{namesakes}" if (namesakes := self._seen[f"{kind} {name}"]) > 1 else ""
         links = exhibit_files(name, figure=kind == "Figure") if self.with_files else {}
-        exhibit = Exhibit(f"{kind} {self._seen[kind]}", name, links)
+        # R is for report: captions also cite a paper's tables and figures, by their plain numbers.
+        exhibit = Exhibit(f"{kind} R{self._seen[kind]}", name, links)
         if isinstance(block, Chart):
             drawn = drawing.draw(block)
             unwritten = drawn.unwritten if links else ""
@@ -98,7 +101,7 @@ def _render(template: str, document: Document, exhibits: _Exhibits, files: Seque
         .get_template(template)
         .render(
             answer=answer,
-            terms=glossary.new_in(" ".join(_words([*answer.findings, *first]))),
+            terms=glossary.new_in(" ".join(_words([*answer.findings, *answer.warnings, *first]))),
             sections=[
                 (s, glossary.new_in(" ".join(_words([s.intro, *s.blocks])))) for s in sections
             ],
@@ -125,6 +128,8 @@ def _environment(exhibits: _Exhibits) -> Environment:
         "font_warning": drawing.font_warning,
         "marker": drawing.marker_path,
         "cells": lambda sheet: [list(map(_listed, row)) for row in sheet.rows],
+        "shared_labels": _shared_labels,
+        "verdicts": _verdicts,
     }
     return environment
 
@@ -155,6 +160,20 @@ def _listed(cell: Cell) -> Any:
         return visible(cell)
     key = round(cell.value, 6) if isfinite(cell.value) else None
     return [key, cell.figure + cell.mark, cell.interval]
+
+
+def _shared_labels(sheet: Sheet) -> str:
+    """Return the labels that all rows share. They have no column, but a filter may name them."""
+    return " ".join(str(own[0]) for own in sheet.columns[: sheet.labels] if len(set(own)) == 1)
+
+
+def _verdicts(row: Sequence[Cell], header: Sequence[str]) -> str:
+    """Return a row's verdicts, which a narrow screen repeats under the row's name."""
+    return "; ".join(
+        cell if name == "verdict" else f"{name.removeprefix('the ')}: {cell}"
+        for name, cell in zip(header[1:], row[1:], strict=True)
+        if _VERDICT_HEADING.fullmatch(name) and isinstance(cell, str) and cell not in ("", BLANK)
+    )
 
 
 def _words(blocks: Iterable[Block]) -> Iterator[str]:

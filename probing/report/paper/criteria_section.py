@@ -48,7 +48,7 @@ def criteria(findings: Findings) -> Section:
     blocks.append(Fold("The bound on the information", [bound(findings, groups)]))
     if comparable := [group for group in ranked if is_the_papers(group.first.fit)]:
         aside: list[Block] = [table_1.PUBLISHED, ID_LISTS, table_1.id_lists(findings, comparable)]
-        blocks.append(Fold("The published Table 1, and why it differs", aside))
+        blocks.append(Fold("Table 1 of Zhu and Rudzicz (2020), and why it differs", aside))
     question = "Do the criteria agree on the probe?"
     return Section("Criteria", question, INTRO, blocks, _takeaway(findings, large), bool(large))
 

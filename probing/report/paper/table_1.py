@@ -35,7 +35,7 @@ PUBLISHED = Sheet(
         ["French", *(Value(rho, digits=4) for rho in (0.0906, 0.0606, 0.1295))],
         ["Spanish", *(Value(rho, digits=4) for rho in (0.1360, 0.0560, 0.1254))],
     ],
-    caption="As published by Zhu and Rudzicz (2020). These are not your results.",
+    caption="Table 1 of Zhu and Rudzicz (2020), as published. These are not your results.",
     name="published_table_1",
 )
 
@@ -183,8 +183,9 @@ def table_1(findings: Findings) -> Sheet:
             cells[pair] = Value(each.rho, each.low, each.high, doubt)
         rows.append((group.first.fit, cells))
     caption = (
-        "The paper's Table 1: Spearman's rho over settings [95% interval] between selectivity "
-        "(t_acc), loss gap (t_ent), accuracy gap (f_acc) and information gain (f_ent), on test."
+        "Spearman's rho over settings [95% interval] between selectivity (t_acc), loss gap "
+        "(t_ent), accuracy gap (f_acc) and information gain (f_ent), on test. It corresponds to "
+        "Table 1 of Zhu and Rudzicz (2020)."
     )
     return sheet_of(findings, "table_1", caption, rows, labels=1)
 

@@ -48,7 +48,8 @@ def training(findings: Findings) -> Section:
         drawn += charts
     blocks = folds(parts)
     blocks += [
-        Advice(f"For the paper's {which}, run", how) for how, which in undrawn(drawn).items()
+        Advice(f"For {which} of Zhu and Rudzicz (2020), run", how)
+        for how, which in undrawn(drawn).items()
     ]
     intro = (
         "The probe's size, its step budget, learning rate and weight decay, where they were varied."
@@ -173,7 +174,7 @@ def _chart(
     source, number = names.source(group.first), paper_number(kind, fit)
     caption = f"{source}. {caption}"
     if number:
-        caption += f" This is the paper's Figure {number}."
+        caption += f" It corresponds to Figure {number} of Zhu and Rudzicz (2020)."
     name, remark = f"{kind} {names.key(fit)} {suffix}", model_labelled(names, [fit.data])
     return Chart(name, source, caption, panels, remark, number)
 

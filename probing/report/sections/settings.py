@@ -12,6 +12,7 @@ from probing.findings.standings import main_score
 from probing.grouping import group_by
 from probing.report import notes
 from probing.report.document import Advice, Block, Listing, Section
+from probing.report.glossary import GAIN
 from probing.report.sections.accounts import accounts
 from probing.report.sections.common import score_cells
 from probing.report.sheet import Cell, Sheet, Value
@@ -22,17 +23,19 @@ _UNSCALED = re.compile("(, )?not standardised")
 def settings(findings: Findings) -> Section:
     members = (member for group in findings.distinct_groups for member in group.having("loss"))
     recipes = sorted(group_by(members, lambda m: m.fit).values(), key=lambda of: of[0].dev_loss())
-    caption = "Test scores, but for the dev loss. Point at one for its 95% interval."
+    caption = "Each setting's dev loss, and its test scores [95% interval]."
     rows = [_row(findings, own) for own in recipes]
+    if any("f_ent" in member.test for own in recipes for member in own):
+        caption += f" {GAIN}"
     if not any(own[0].fit.standardize for own in recipes):  # said once, it leaves the table narrow
         caption += " No probe's inputs were standardised."
         rows = [row | {"training": _UNSCALED.sub("", str(row["training"]))} for row in rows]
     sheet = Sheet.of(rows, 4, caption, "settings")
-    blocks: list[Block] = [Listing(sheet.compact(), "criteria.csv")]
+    blocks: list[Block] = [Listing(sheet.trimmed(), "criteria.csv")]
     if any(data.corpus != "arrays" for data in findings.names.data):
         text = "For the paired difference between two rows on the same data, give analyze.py"
         blocks.append(Advice(text, "'compare=[ID,ID]'"))
-    intro = "Click a heading to sort by it. Choose by dev loss, not by a test score."
+    intro = "Select a heading to sort by it. Choose a setting by its dev loss, not by a test score."
     return Section("All settings", "What else was tried?", intro, blocks if recipes[1:] else [])
 
 
@@ -72,6 +75,5 @@ def _row(findings: Findings, members: Sequence[Measured]) -> dict[str, Cell]:
     cells |= score_cells(findings, first, [main_score(first.test), "information"])
     for member in members:
         for name, cell in score_cells(findings, member, ["t_acc", "f_ent"]).items():
-            short = "gain" if name.startswith("information") else name
-            cells[f"{short}, {names.draw(member.setting.draw)}"] = cell
+            cells[f"{name}, {names.controls(member.setting.draw)}"] = cell
     return cells

@@ -50,7 +50,7 @@ def report(tmp_path_factory):
 
 def test_the_page_leads_with_the_answer_and_says_what_a_reader_must_know(report):
     page = report.page.read_text(encoding="utf-8")
-    assert page.index("decodable from") < page.index("Table 1")
+    assert page.index("decodable from") < page.index("Table R1")
     assert "used by" not in page
     for words in [
         "model-labelled by &lt;b&gt;tagger_1",

@@ -4,7 +4,7 @@ INSTALL := $(BIN)/python -m pip install --quiet --constraint requirements.lock
 PYTEST := $(BIN)/python -m pytest --numprocesses 2 --dist loadfile
 STEP := $(wildcard probing/training/compiled/*.cpp probing/training/compiled/*.h)
 
-.PHONY: demo test test-all test-transformers5 test-ray lint
+.PHONY: demo test test-all test-transformers5 test-ray lint reference
 
 demo: .venv/installed
 	$(BIN)/python train.py -m experiment=demo
@@ -26,6 +26,9 @@ lint: .venv/installed-dev
 	$(BIN)/ruff check .
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
+
+reference: .venv/installed
+	$(BIN)/python docs/make_reference.py
 
 $(BIN)/python:
 	@$(PYTHON) -c 'import sys; sys.exit(None if (3, 11) <= sys.version_info < (3, 14) else "Needs Python 3.11 to 3.13. Name one: make PYTHON=python3.12 ...")'

@@ -7,7 +7,8 @@ import pytest
 
 PACKAGE = Path(__file__).parents[1] / "probing"
 ORDER = [
-    *("printable", "errors", "progress", "devices", "files", "grouping", "torch_state"),
+    *("printable", "errors", "option_names", "progress", "devices", "files", "grouping"),
+    "torch_state",
     *("core", "corpus", "encoders", "training", "store", "interventions", "findings", "report"),
     *("tracking", "engine", "api", "cli", "__init__"),
 ]

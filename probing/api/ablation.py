@@ -42,6 +42,7 @@ from probing.findings.names import CALLERS
 from probing.grouping import group_by
 from probing.interventions.behaviour import Behaviour
 from probing.interventions.subject import Subject
+from probing.option_names import advice
 from probing.torch_state import one_at_a_time
 from probing.training.options import TrainerOptions
 
@@ -54,6 +55,7 @@ class _Settings(BaseModel, title="ablate"):
     alpha: Several[Strength] | None
 
 
+@advice()
 @one_at_a_time()
 def ablate(
     inputs: Any,

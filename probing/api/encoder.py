@@ -30,6 +30,7 @@ from probing.engine.values import Wanted, chosen_keys, listed
 from probing.errors import InputError
 from probing.files import expand_home
 from probing.findings.models import natural
+from probing.option_names import advice
 from probing.torch_state import plain_torch
 
 Sentences = Iterable[Sequence[str]]
@@ -168,6 +169,7 @@ def compared_encoders(models: Any, options: Mapping[str, Any]) -> list[Encoder]:
     ]
 
 
+@advice()
 @plain_torch()
 def activations(
     texts: Column, model: Any, layers: Wanted = "all", *, spans: Any = None, **reading: Any
@@ -194,6 +196,7 @@ def embed(
     sentences: Sentences, model: Any = ..., layers: Sequence[int] | Literal["all"] = ...,
     **options: Any,
 ) -> dict[int, Vectors]: ...  # fmt: skip
+@advice()
 @plain_torch()
 def embed(
     sentences: Sentences,

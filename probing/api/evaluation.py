@@ -28,6 +28,7 @@ from probing.engine.sources.vectors import ArraySource
 from probing.engine.values import Several
 from probing.findings import analyse
 from probing.grouping import group_by
+from probing.option_names import advice
 from probing.torch_state import plain_torch
 from probing.training.options import TrainerOptions
 from probing.training.run import Trained
@@ -57,6 +58,7 @@ class _Settings(BaseModel, title="evaluate"):
     control_seeds: Several[values.Seed]
 
 
+@advice()
 @plain_torch()
 def evaluate(
     features: Any,

@@ -37,6 +37,7 @@ from probing.interventions.answers import Answer, as_answers
 from probing.interventions.behaviour import Behaviour
 from probing.interventions.directions import span_of
 from probing.interventions.interchange import Interchanger, Pairs
+from probing.option_names import advice
 from probing.torch_state import one_at_a_time
 from probing.training.options import TrainerOptions
 from probing.training.steering import layers_for, unit_directions
@@ -53,6 +54,7 @@ class _Settings(BaseModel, title="interchange"):
     seed: Seed
 
 
+@advice()
 @one_at_a_time()
 def interchange(
     base: Column,

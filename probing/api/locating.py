@@ -39,6 +39,7 @@ from probing.engine.values import USUAL_FOLDS, Several, Wanted, chosen_keys
 from probing.errors import InputError
 from probing.files import expand_home
 from probing.findings import analyse
+from probing.option_names import advice
 from probing.torch_state import plain_torch
 from probing.training.options import TrainerOptions
 
@@ -58,6 +59,7 @@ class _Settings(BaseModel, title="locate"):
     seed: values.Seed
 
 
+@advice()
 @plain_torch()
 def locate(
     inputs: Any,

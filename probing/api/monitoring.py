@@ -24,6 +24,7 @@ from probing.encoders.texts import as_texts
 from probing.engine.values import Real
 from probing.errors import InputError
 from probing.findings.monitors import flagged_share
+from probing.option_names import advice
 from probing.torch_state import plain_torch
 from probing.training.inputs import layer_key
 from probing.training.probe_inputs import Given, are_texts, as_rows, read_for
@@ -74,6 +75,7 @@ class _Unseen:
         return [self.texts[row] for row in rows[:_SHOWN]] if self.texts else []
 
 
+@advice()
 @plain_torch()
 def monitor(
     probe: TrainedProbe,

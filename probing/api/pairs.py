@@ -39,6 +39,7 @@ from probing.engine.sources.vectors import InMemory
 from probing.engine.values import USUAL_FOLDS, Several, Wanted, chosen_keys
 from probing.errors import InputError
 from probing.grouping import group_by
+from probing.option_names import advice
 from probing.torch_state import plain_torch
 from probing.training.options import TrainerOptions
 from probing.training.probe_inputs import are_texts
@@ -61,6 +62,7 @@ class _Settings(BaseModel, title="scan_pairs"):
     seed: values.Seed
 
 
+@advice()
 @plain_torch()
 def scan_pairs(
     good: Any,

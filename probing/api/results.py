@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass
 from pathlib import Path
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 import pandas as pd
 
@@ -33,12 +33,19 @@ class Answer:
         """Why these numbers may mislead. Empty for sound results on clean data."""
         return list(self._findings.warnings)
 
-    def plot(self) -> "Figure":
-        """Draw the main figure. A notebook shows it; elsewhere, call its `savefig`."""
-        from probing.report.drawing import draw, warn_of
+    def plot(self, ax: Any = None) -> "Figure":
+        """Draw the main figure. A notebook shows it; elsewhere, call its `savefig`.
+
+        Args:
+            ax: your own matplotlib axes, to draw in with your own style. One takes the figure's
+                first panel, and a list or array takes a panel each.
+        """
+        from probing.report.drawing import draw, draw_into, warn_of
 
         if (chart := main_chart(self._findings)) is None:
             raise InputError("no probe has scores, so there is nothing to draw")
+        if ax is not None:
+            return draw_into(chart, ax)
         figure = draw(chart)
         warn_of(figure.unwritten)
         return figure
@@ -62,7 +69,20 @@ class Answer:
         return write_report(self._findings, folder).page
 
 
-class Evaluation(Answer):
+class LayerAnswer(Answer):
+    """An answer that rests on probes of layers."""
+
+    @property
+    def scores(self) -> pd.DataFrame:
+        """One long table of test scores: a row for each data set, model, layer and measure.
+
+        `value`, `low` and `high` are the score and its 95% interval. `of` says whose it is: a
+        "layer" with its best probe, a scan's "whole choice", or a baseline by its name.
+        """
+        return self._findings.scores.copy()
+
+
+class Evaluation(LayerAnswer):
     """What `evaluate` or a sweep found. Every choice is made on dev and reported on test."""
 
     @property

@@ -11,7 +11,7 @@ from typing import TYPE_CHECKING, Any, Self
 import numpy as np
 import pandas as pd
 
-from probing.api.results import Answer
+from probing.api.results import LayerAnswer
 from probing.core.solvers import SOLVERS
 from probing.core.spec import digest
 from probing.errors import InputError
@@ -33,7 +33,16 @@ if TYPE_CHECKING:  # imports torch
     from probing.training.trained import TrainedProbe
 
 RECORD, PROBE = "scan.json", "probe.safetensors"
-_TABLES = "layers", "baselines", "predictions", "transfer", "beyond", "erasure", "scores_by"
+_TABLES = (
+    "scores",
+    "layers",
+    "baselines",
+    "predictions",
+    "transfer",
+    "beyond",
+    "erasure",
+    "scores_by",
+)
 # What a report of one label writes beside its figures and tables, to be checked before any work.
 FILES = (PAGE, RECORD, PROBE, "layers.png", *(f"{name}.csv" for name in _TABLES))
 
@@ -76,7 +85,7 @@ class Best:
 
 
 @dataclass(frozen=True, repr=False, eq=False)
-class Scan(Answer):
+class Scan(LayerAnswer):
     """The answer for one label. Print it. Losses and information are in nats."""
 
     _record: ScanRecord
@@ -212,7 +221,7 @@ class Scan(Answer):
 
 
 @dataclass(frozen=True, repr=False, eq=False)
-class Scans(Answer, Mapping[str, Scan]):
+class Scans(LayerAnswer, Mapping[str, Scan]):
     """The answers for several labels: a `Scan` under each name, with one figure and one report."""
 
     _scans: Mapping[str, Scan]

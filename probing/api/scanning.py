@@ -44,6 +44,7 @@ from probing.errors import InputError
 from probing.files import expand_home
 from probing.findings import analyse
 from probing.findings.scans import PROBED
+from probing.option_names import advice
 from probing.torch_state import plain_torch
 from probing.training.options import TrainerOptions
 from probing.training.trained import TrainedProbe
@@ -81,6 +82,7 @@ class _Settings(BaseModel, title="scan"):
         return tuple(dict.fromkeys(given)) or (WINDOWS if self.tokens else ())
 
 
+@advice()
 @plain_torch()
 def scan(
     inputs: Any,

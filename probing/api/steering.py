@@ -32,6 +32,7 @@ from probing.findings.names import CALLERS
 from probing.interventions.answers import Answer, as_answers
 from probing.interventions.behaviour import Behaviour
 from probing.interventions.doses import NEUTRAL, Doser, Dosing
+from probing.option_names import advice
 from probing.torch_state import one_at_a_time
 from probing.training.options import TrainerOptions
 from probing.training.probe_inputs import reader_of
@@ -50,6 +51,7 @@ class _Settings(BaseModel, title="dose_response"):
     seed: Seed
 
 
+@advice()
 @one_at_a_time()
 def dose_response(
     probe: TrainedProbe,

@@ -9,14 +9,16 @@ import sys
 from collections import Counter
 from collections.abc import Iterator, Sequence
 from contextlib import AbstractContextManager, contextmanager, nullcontext, redirect_stderr
+from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING, BinaryIO
 
 from tqdm import tqdm
 
-from probing.cli.entry import friendly_errors, prepare_output, spin_briefly
+from probing.cli.entry import Parser, friendly_errors, prepare_output, spin_briefly
 from probing.errors import InputError
 from probing.files import expand_home, publish
+from probing.option_names import advice, for_flags, for_python
 from probing.progress import progress_bar, say
 
 if TYPE_CHECKING:
@@ -27,8 +29,7 @@ _CLOSED_PIPE = 141  # the status that a shell gives to a command ended by SIGPIP
 # What the library's messages advise, and how the same is done here.
 _ADVICE = {
     "pass trust_code=True": "give --trust-code",
-    "trust_remote_code=True": "--trust-remote-code",
-    "encoder.name=": "the model ",
+    "model=": "the model ",
     "Give the folder that holds": "Give --model the folder that holds",
     "set truncate": "train the probe with --truncate",
     'device="cpu", or trainer=cpu for train.py': "--device cpu",
@@ -36,7 +37,7 @@ _ADVICE = {
 
 
 def parser() -> argparse.ArgumentParser:
-    made = argparse.ArgumentParser(
+    made = Parser(
         "probing-predict",
         description="What does a saved probe say of each row of a table? Reads a table of any "
         "length in parts, and writes CSV.",
@@ -78,7 +79,7 @@ def main(arguments: Sequence[str] | None = None) -> None:
     spin_briefly()
     prepare_output()
     try:
-        with friendly_errors(), _advice_as_flags():
+        with friendly_errors(), advice(partial(_as_flags, options={*vars(options)})):
             _run(options)
     except BrokenPipeError:
         # Python flushes standard output once more as it exits, which would fail again.
@@ -130,6 +131,13 @@ def _run(options: argparse.Namespace) -> None:
     say(f"Wrote {rows:,} row(s){f' to {options.out}' if options.out else ''}{empty}")
 
 
+def _as_flags(message: str, options: set[str]) -> str:
+    message = for_python(message)
+    for theirs, ours in _ADVICE.items():
+        message = message.replace(theirs, ours)
+    return for_flags(message, options)
+
+
 def _destination(out: Path | None, file: Path, probe: Path) -> AbstractContextManager[BinaryIO]:
     if out is None:
         return nullcontext(sys.stdout.buffer)
@@ -142,17 +150,6 @@ def _destination(out: Path | None, file: Path, probe: Path) -> AbstractContextMa
         if not out.is_file():
             raise InputError(f"--out {out} is no plain file; name one, or leave --out out")
     return publish(out.resolve())  # a link keeps pointing at the scores
-
-
-@contextmanager
-def _advice_as_flags() -> Iterator[None]:
-    try:
-        yield
-    except InputError as error:
-        message = str(error)
-        for advice, own in _ADVICE.items():
-            message = message.replace(advice, own)
-        raise InputError(message) from None
 
 
 class _FirstOfEach(logging.Handler):

@@ -3,16 +3,18 @@
 import argparse
 import sys
 from collections.abc import Sequence
+from functools import partial
 from pathlib import Path
 from typing import Any, get_args
 
-from probing.cli.entry import friendly_errors, prepare_output, spin_briefly
+from probing.cli.entry import Parser, friendly_errors, prepare_output, spin_briefly
 from probing.core.maps import By
 from probing.encoders.encoder_spec import Dtype, Storage
+from probing.option_names import advice, for_flags
 
 
 def parser() -> argparse.ArgumentParser:
-    made = argparse.ArgumentParser(
+    made = Parser(
         "probing-scan",
         description="At which layer of a model is a label decodable from a table's texts? Prints "
         "the answer, and writes the report, the predictions and the probe.",
@@ -111,7 +113,7 @@ def main(arguments: Sequence[str] | None = None) -> None:
     spin_briefly()
     prepare_output()
     try:
-        with friendly_errors():
+        with friendly_errors(), advice(partial(for_flags, options={*options})):
             from probing.cli.scan_run import run  # slow: pandas
 
             run(options, {name: flags.get_default(name) for name in options})

@@ -131,9 +131,10 @@ def _of_labels(
         options["answers"] = _answers(options["answers"], table.labels)
     groups: Any = False if options.pop("no_grouping") and table.groups is None else table.groups
 
-    import probing  # its functions import torch when they are first named
+    from probing.api.locating import locate  # slow: torch
+    from probing.api.scanning import scan
 
-    preset = probing.locate if options.get("by") else probing.scan
+    preset = locate if options.get("by") else scan
     return partial(preset, table.texts, table.labels, groups=groups, splits=table.splits, **options)
 
 
@@ -172,10 +173,10 @@ def _of_pairs(
     groups: Any = joined(lambda table: table.groups) or (False if options["no_grouping"] else None)
     del options["no_grouping"]
 
-    import probing
+    from probing.api.pairs import scan_pairs  # slow: torch
 
     return partial(
-        probing.scan_pairs, joined(lambda t: t.good), joined(lambda t: t.bad), groups=groups,
+        scan_pairs, joined(lambda t: t.good), joined(lambda t: t.bad), groups=groups,
         prompt=joined(lambda t: t.prompts), splits=joined(lambda t: t.splits), **options,
     )  # fmt: skip
 

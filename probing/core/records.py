@@ -232,3 +232,8 @@ class Result:
     mapped: Mapped | None = added(None)
     located: Located | None = added(None)
     monitored: Monitored | None = added(None)
+
+    @property
+    def still_improving(self) -> bool:
+        """Whether the budget ended the fit while its latest dev loss was its best."""
+        return self.stop == "budget" and self.dev is not None and self.best_step == self.steps

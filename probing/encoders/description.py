@@ -217,7 +217,7 @@ def dtype_of(spec: EncoderSpec, model: Model) -> str:
 
 def _pooling(spec: EncoderSpec, model: Model) -> str:
     if spec.pooling == DIFFERENCE:
-        raise InputError("pooling=difference is for pairs: scan_pairs, --pair or corpus.pair")
+        raise InputError("pooling=difference is for minimal pairs")
     if isinstance(spec, TextEncoderSpec):  # only a decoder's last token has seen the whole text
         if spec.as_written:
             raise InputError("encoder.as_written is for words; whole texts are always read so")

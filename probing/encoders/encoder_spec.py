@@ -17,6 +17,7 @@ HEADS, NEURONS = "heads", "neurons"  # sites inside those; any other is a module
 SPANS, BY_SCRIPT = "spans", "by script"  # as a representation's `spacing`
 
 Dtype = Literal["float32", "bfloat16", "float16", "auto"]
+Pooled = Literal["mean", "first", "last", "max", "ends", "reply", "difference"]
 Unpooled = Literal["tokens", "every token", "reply tokens"]
 Storage = Literal["float32", "float16"]
 # Whether a start token is put first. None gives a decoder one wherever its first position would
@@ -41,9 +42,7 @@ class EncoderSpec(BaseModel):
     loaded: InstanceOf[LoadedModel] | None = None  # read in place of any files
     site: str = Field(default=RESIDUAL, min_length=1)
     final_norm: bool = True
-    pooling: (
-        Literal["mean", "first", "last", "max", "ends", "reply", "difference"] | Unpooled | None
-    ) = None
+    pooling: Literal[Pooled, Unpooled] | None = None
     bos: Bos = None
     truncate: bool = False
     # None leaves it to the words, and is settled by those who have them; see `spaced_for`.

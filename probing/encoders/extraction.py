@@ -307,8 +307,8 @@ def _make_room(entries: Sequence[Entry], n_words: int) -> None:
     if needed > free:
         raise InputError(
             f"the features need {needed / 1e6:,.0f} MB, but {cache} has {free / 1e6:,.0f} MB free. "
-            "Set paths.cache to a larger disk, ask for fewer layers, or set corpus.max_sentences "
-            "or encoder.storage=float16"
+            "Set paths.cache to a larger disk, set encoder.storage=float16, or read fewer layers "
+            "or fewer texts (for train.py, corpus.max_sentences=N)"
         )
 
 

@@ -27,6 +27,8 @@ from probing.findings.names import Names
 from probing.findings.scans import scans_of
 from probing.findings.settings import Setting, order, pair, scored
 from probing.findings.standings import Standing, answering, by_data, standings_of
+from probing.findings.tidy import scores_table
+from probing.findings.transfers import TransferSource, sources_of
 from probing.findings.warnings import Caution, Requests, about_ablation, cautions, unfinished
 from probing.grouping import group_by
 
@@ -122,6 +124,24 @@ class Findings:
     def standings(self) -> list[Standing]:
         """The standing of each model on each data set."""
         return standings_of(self.distinct_groups, self.names, list(self.scans.values()))
+
+    @cached_property
+    def scores(self) -> pd.DataFrame:
+        """A long table with a row for each data set, model, layer and measure."""
+        return scores_table(self.standings, self.names, self.units)
+
+    @cached_property
+    def sources(self) -> list[TransferSource]:
+        """The probes of a sweep that tested them on other data too."""
+        return sources_of(self.standings)
+
+    @cached_property
+    def on_own_data(self) -> "Findings":
+        """These findings without the scores on other data, if that leaves any."""
+        own = [result for result in self.all if not result.fit.data.tested_on]
+        if not own or len(own) == len(self.all):
+            return self
+        return Findings(own, self.units, self._models, None, self.mistakes, self.predictions)
 
     @cached_property
     def suite(self) -> list[Standing]:

@@ -73,7 +73,10 @@ class Names:
             title = partial(target_name)  # several labels of one call
         self.title = _distinct(self.summaries, title, lambda data: data.corpus, *details)
         # Where several data sets have the same kind of label, a table says so once.
-        target, *others = {*map(known_target, self.summaries)} or {""}
+        target, *others = {
+            "" if is_callers(d) or d.corpus == "synthetic" else target_name(d)
+            for d in self.summaries
+        } or {""}
         self.target = "" if others or len(self.summaries) == 1 else target
         self.short = {
             d: name.replace(f" {self.target}", "", bool(self.target))

@@ -25,6 +25,16 @@ KEPT_SHARE = 0.5  # of its lead over chance that a ranking must keep to count as
 SHIFT = 0.1  # of balanced accuracy that a better threshold would add
 
 
+def judged(found: Estimate, own: float, chance: float, beats_null: bool = True) -> TransferVerdict:
+    """Return what becomes of a ranking on other data, given the probe's `own` score of it."""
+    worth = chance + KEPT_SHARE * max(own - chance, 0)
+    if beats_null and found.high < chance and found.value < chance - (worth - chance) / 2:
+        return "inverts"
+    if found.value < worth:
+        return "fails" if found.high < own else "unclear"
+    return "holds" if beats_null and found.low > chance else "unclear"
+
+
 @dataclass(frozen=True, eq=False)
 class Transfer:
     """The best probe on one set of other rows."""
@@ -55,16 +65,10 @@ class Transfer:
         beats_null = (self.rows.scores.p_value or 1) <= SIGNIFICANT
         if not self.here.decodable or (name := self.ranking) is None:
             return "unclear"
-        chance, found, own = RANKING[name], self.there.estimate(name), self.here.test[name]
-        chance = self.there.chance if name == "pair_acc" else chance
-        worth = chance + KEPT_SHARE * max(own - chance, 0)
-        if beats_null and found.high < chance and found.value < chance - (worth - chance) / 2:
-            return "inverts"
-        if found.value < worth:
-            return "fails" if found.high < own else "unclear"
-        if not (beats_null and found.low > chance):
-            return "unclear"
-        return "shifted" if name != "pair_acc" and self._has_shifted() else "holds"
+        chance = self.there.chance if name == "pair_acc" else RANKING[name]
+        verdict = judged(self.there.estimate(name), self.here.test[name], chance, beats_null)
+        is_shifted = verdict == "holds" and name != "pair_acc" and self._has_shifted()
+        return "shifted" if is_shifted else verdict
 
     def _has_shifted(self) -> bool:
         """Return whether shifting the outputs, or for numbers scaling them too, would gain much."""

@@ -1,7 +1,7 @@
 """How each model does on each data set: its best layer, and which others are as good."""
 
 from collections import Counter
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from math import inf, log
@@ -10,7 +10,8 @@ from typing import Literal
 
 from probing.core.measures import MEASURES, SMALL
 from probing.core.records import Limit
-from probing.core.spec import Data, Representation
+from probing.core.solvers import is_stepped
+from probing.core.spec import Data, Fit, Representation
 from probing.findings.groups import Group, best, by_model, equally_tuned
 from probing.findings.intervals import SIGNIFICANT, Estimate, jointly
 from probing.findings.measured import Measured
@@ -18,10 +19,17 @@ from probing.findings.models import place
 from probing.findings.names import Names
 from probing.findings.scans import CALIBRATED_ANSWER, MODEL_ANSWER, Scanned
 from probing.findings.scores import entropy
+from probing.findings.text import joined
 from probing.grouping import group_by
 
 Verdict = Literal["decodable", "absent", "inconclusive"]
 _PRIORS = "prior", "shuffled labels", "majority class", "commonest labels", "chance"
+# What a grid varies, with the names of its two ends. No better probe lies below a narrow one.
+_AXES: dict[tuple[str, str], Callable[[Fit], float]] = {
+    ("lowest learning rate", "highest learning rate"): lambda fit: fit.optimizer.lr,
+    ("", "greatest width"): lambda fit: fit.probe.width,
+    ("", "most hidden layers"): lambda fit: fit.probe.layers,
+}
 MOSTLY = 0.75  # a baseline with this share of the information explains most of it
 
 
@@ -82,6 +90,25 @@ class Standing:
     def settings(self) -> int:
         """How many were tried on the best layer."""
         return len({m.fit for m in self.best_layer.members})
+
+    @property
+    def edges(self) -> list[str]:
+        """The ways in which the best probe lies at an edge of its grid, each as a predicate."""
+        best_fit, setting = self.best.fit, self.best.setting
+        if not is_stepped(best_fit) or self.scanned:  # a path of strengths has its own warning
+            return []
+        tried = [member.fit for member in self.best_layer.members if is_stepped(member.fit)]
+        ends = []
+        for (least, most), of in _AXES.items():
+            values = {of(fit) for fit in tried} - {0}  # a linear probe has no width
+            if len(values) > 1 and (
+                end := {min(values): least, max(values): most}.get(of(best_fit))
+            ):
+                ends.append(end)
+        found = [f"has the {joined(ends)} tried"] if ends else []
+        if any(setting.runs["probing"][seed].still_improving for seed in setting.seeds):
+            found.append("was still improving when its steps ran out")
+        return found
 
     @cached_property
     def behind(self) -> dict[Measured, Estimate]:

@@ -27,7 +27,9 @@ Row = dict[str, Any]
 WHOLE_NUMBERS = ("layer", "task_seed", "split_seed", "untrained_seed", "test_words", "rank")
 DIFFERENCE_COLUMNS = "data", "a", "b", "measure", "difference", "low", "high", "distinct"
 # How a model was read: the fields that were added to `Representation`.
-READING = tuple(each.name for each in fields(Representation) if each.metadata)
+READING = tuple(
+    each.name for each in fields(Representation) if each.metadata and each.name != "answers"
+)
 _ALWAYS = (*CRITERIA, "acc", "loss", "information")  # have columns even where nothing has them
 
 
@@ -84,11 +86,6 @@ def estimate_columns(name: str, estimate: Estimate) -> Row:
     return {name: estimate.value, f"{name}_low": estimate.low, f"{name}_high": estimate.high}
 
 
-def still_improving(result: Result) -> bool:
-    """Return whether the budget ended a fit while its latest dev loss was its best."""
-    return result.stop == "budget" and result.dev is not None and result.best_step == result.steps
-
-
 def fits_table(results: Sequence[Result], names: Names, units: LossUnit) -> pd.DataFrame:
     further = {each.name for result in results if result.test for each in result.test.statistics}
 
@@ -102,7 +99,7 @@ def fits_table(results: Sequence[Result], names: Names, units: LossUnit) -> pd.D
             **{"task": fit.task, "unit": fit.unit, "task_seed": fit.task_seed},
             **recipe_columns(fit),
             **{"seed": fit.seed, "steps": result.steps, "best_step": result.best_step},
-            **{"stop": result.stop, "still_improving": still_improving(result)},
+            **{"stop": result.stop, "still_improving": result.still_improving},
             "dev_loss": dev.loss * per_nat(units) if dev else nan,
             "dev_acc": dev.accuracy if dev else nan,
             "test_loss": test.loss * per_nat(units) if test else nan,

@@ -1,5 +1,6 @@
 """The one list of warnings: why a number may mislead. Sound results on clean data get none."""
 
+import re
 from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from math import isfinite
@@ -16,7 +17,7 @@ from probing.findings.missing_fits import Gap
 from probing.findings.names import Names, recipe_name
 from probing.findings.scores import Evidence
 from probing.findings.standings import Standing, trained
-from probing.findings.text import NAMED, capital, count, number, some, values
+from probing.findings.text import NAMED, capital, count, number, some, span, values
 from probing.findings.warning_checks import (
     badly_scaled,
     cut_words,
@@ -40,6 +41,8 @@ from probing.findings.warning_checks import (
 from probing.grouping import group_by
 
 MOSTLY_EXCESS = 0.25  # the share of the recommended probe's gain from which a mark is not enough
+
+_SCORE = re.compile(r"(?<=\s)-?\d{1,3}\.\d{3}(?=[ .,](?!\d))")  # as `number` writes one
 
 Requests = Mapping[str, Collection[str]]  # by a command's folder, the keys that it asked for
 
@@ -72,19 +75,30 @@ def cautions(
     units: LossUnit,
 ) -> list[Caution]:  # fmt: skip
     found = [pair for own in group_by(results, _data).values() for pair in _about_inputs(own)]
+    # How a probe does on other data is the finding of a transfer study, and no fault.
+    at_home = [row for row in standings if not row.data.tested_on] or standings
     found += [  # an untrained model is meant to do badly
         (Topic(row.data, row.best.fit.representation), line)
-        for row in trained(standings)
+        for row in trained(at_home)
         for line in _about_best(row, units)
     ]
-    found += [pair for row in standings for pair in _about_layers(row)]
+    found += [pair for row in at_home for pair in _about_layers(row)]
     found += [(Topic(row.data), line) for row in standings for line in _about_transfer(row)]
+    said = [(subject, line) for subject, line in found if line]
     merged = [
-        Caution(_with_subjects(line, subjects, names), subjects)
-        for line, pairs in group_by(found, lambda pair: pair[1]).items()
-        if line and (subjects := [subject for subject, _ in pairs])
+        Caution(
+            _with_subjects(_with_ranges([line for _, line in pairs]), subjects, names), subjects
+        )
+        for pairs in group_by(said, lambda pair: _SCORE.sub("", pair[1])).values()
+        for subjects in [[subject for subject, _ in pairs]]
     ]
     return [*merged, *_failures(results, names), *_incomplete(gaps, names)]
+
+
+def _with_ranges(lines: Sequence[str]) -> str:
+    """Return one line for several that differ only in their scores, with the range of each."""
+    columns = zip(*(_SCORE.findall(line) for line in lines), strict=True)
+    return _SCORE.sub(lambda _: span(map(float, next(columns))), lines[0])
 
 
 def unfinished(requests: Requests, results: Iterable[Result]) -> str | None:
@@ -183,7 +197,8 @@ def _about_best(standing: Standing, units: LossUnit) -> Iterator[str | None]:
         if (excess := member.excess("f_ent")) > MOSTLY_EXCESS * member.test["f_ent"]:
             yield (
                 f"the control function does {number(excess * per_nat(units))} {units} worse than "
-                "guessing from the prior, which inflates the gain. Read information instead."
+                "guessing from the prior, which inflates the information gain. Read "
+                "information instead."
             )
             break
 

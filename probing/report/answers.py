@@ -5,7 +5,7 @@ from dataclasses import replace
 
 import numpy as np
 
-from probing.core.measures import MEASURES, SMALL, per_nat
+from probing.core.measures import MEASURES, NEGLIGIBLE, SMALL, per_nat
 from probing.findings.erasures import cost_sentence
 from probing.findings.findings import Findings, source_of
 from probing.findings.groups import conditioned, shortest_codes
@@ -45,6 +45,11 @@ def sentences(findings: Findings) -> list[str]:
         return list(_used(findings))
     if findings.suite:
         return list(_used(findings))
+    if findings.sources:
+        return [
+            *_used(findings),
+            *_probe(trained(findings.on_own_data.standings), findings.on_own_data),
+        ]
     rivals = list(by_data(findings.standings).values())
     scanned = [row for row in map(answering, rivals) if row.scanned and row.scanned.baselines]
     # A scan asks about its erased vectors, even if the untouched ones do better.
@@ -123,12 +128,30 @@ def _verdict(rows: Sequence[Standing], findings: Findings) -> str:
         no = joined(names.model[row.model] for row in rows if not row.decodable)
         return f"{labels} are decodable from {yes}, and not shown to be from {no}"
     if len(found) < len(rows):
-        rest = some(row_name(row, findings) for row in rows if not row.decodable)
-        return (
-            f"{labels} are decodable in {len(found)} of {len(rows)} cases, "
-            f"and not shown to be for {rest}"
-        )
+        return f"{labels} are {_by_model(rows, findings)}"
     return f"{labels} are decodable {source}"
+
+
+def _by_model(rows: Sequence[Standing], findings: Findings) -> str:
+    """Say in which data sets each model holds the labels. Models that agree share a clause."""
+    names, where = findings.names, {}
+    for model, own in group_by(rows, lambda row: names.model[row.model]).items():
+        yes, no = (
+            [names.short[row.data] for row in own if row.decodable == side]
+            for side in (True, False)
+        )
+        if yes and no:
+            where[model] = (
+                f"except in {joined(no)}" if len(no) < len(yes) else f"only in {joined(yes)}"
+            )
+        else:
+            where[model] = ("in every data set" if yes[1:] else f"in {yes[0]}") if yes else ""
+    clauses = group_by(
+        sorted(where, key=lambda model: where[model] != "in every data set"), where.__getitem__
+    )
+    found = some(f"from {joined(models)} {sets}" for sets, models in clauses.items() if sets)
+    rest = f"; they are not shown to be from {joined(clauses[''])}" if "" in clauses else ""
+    return f"decodable {found}{rest}"
 
 
 def _are_readings(rows: Sequence[Standing]) -> bool:
@@ -236,14 +259,30 @@ def _beyond(rows: Sequence[Standing], findings: Findings) -> str:
     if not (rows := [row for row in rows if row.baselines and row.rivals == row.baselines]):
         return ""
     rival = {row: max(row.baselines.items(), key=lambda item: item[1]) for row in rows}
-    short = [row for row in rows if not row.best.estimate(row.score).low > rival[row][1]]
-    told = short or rows
-    baseline = f"the {joined(rival[row][0] for row in told)} ({span(rival[r][1] for r in told)})"
-    score = capital(joined(MEASURES[row.score].title for row in told))
-    if len(told) < len(rows):
-        which = some(row_name(row, findings) for row in short)
-        return f"{score} is not clearly above {baseline} for {which}."
-    return f"{score} is {'not ' if short else ''}clearly above {baseline}."
+
+    def relation(row: Standing) -> str:
+        found, level = row.best.estimate(row.score), rival[row][1]
+        return (
+            "clearly above"
+            if found.low > level
+            else "clearly below"
+            if found.high < level
+            else "not clearly above"
+        )
+
+    by_relation, said = group_by(rows, relation), []
+    if len(by_relation) > 1:
+        by_relation.pop("clearly above", None)
+    for word, told in by_relation.items():
+        baseline = (
+            f"the {joined(rival[row][0] for row in told)} ({span(rival[r][1] for r in told)})"
+        )
+        score = capital(joined(MEASURES[row.score].title for row in told))
+        which = (
+            f" for {some(row_name(row, findings) for row in told)}" if len(told) < len(rows) else ""
+        )
+        said.append(f"{score} is {word} {baseline}{which}.")
+    return " ".join(said)
 
 
 def _layer_0(rows: Sequence[Standing], findings: Findings) -> str:
@@ -264,9 +303,38 @@ def _where(row: Standing, findings: Findings) -> str:
     best = f"{lead} best layer{model} is {layer_of(row.best)}"
     if not row.decodable:
         return f"{best}, though it is not shown to hold the labels."
+    rest = "every other is clearly worse"
     if ties:
-        return f"{best}; {layer_runs(ties)} {'are' if ties[1:] else 'is'} not clearly worse."
-    return f"{best}; every other is clearly worse."
+        rest = f"{layer_runs(ties)} {'are' if ties[1:] else 'is'} not clearly worse"
+    elif max(-gap.value for gap in row.behind.values()) < NEGLIGIBLE:
+        rest += f", though by less than {NEGLIGIBLE * per_nat(findings.units):.2g} {findings.units}"
+    return " ".join(filter(None, [f"{best}; {rest}.", why_not_worse(row), _flattery(row)]))
+
+
+def why_not_worse(row: Standing) -> str:
+    """Explain a layer that trails further than one that is clearly worse, and yet is not."""
+    worse = [member for member in row.behind if member not in row.ties]
+    if not (worse and row.ties):
+        return ""
+    nearest = max(worse, key=lambda member: row.behind[member].value)
+    furthest = min(row.ties, key=lambda member: row.behind[member].value)
+    if row.behind[furthest].value >= row.behind[nearest].value:
+        return ""
+    return (
+        f"Layer {layer_of(furthest)} trails further than layer {layer_of(nearest)}, but its "
+        "difference from the best varies more between examples, and so is less sure."
+    )
+
+
+def _flattery(row: Standing) -> str:
+    """Explain why the best layer's own score is not the answer's, if a reader would notice."""
+    own, whole = (each.test[row.score] for each in (row.peak, row.best))
+    if not (row.scanned and row.data.tests_folds) or abs(own - whole) < NEGLIGIBLE / 2:
+        return ""
+    return (
+        f"That layer's own {MEASURES[row.score].title} is {number(own)}, but it was picked with "
+        f"those rows. In the {number(whole)} above, each fold picked its layer without them."
+    )
 
 
 def _against(rivals: Sequence[Standing], findings: Findings, by_reading: bool) -> Iterator[str]:
@@ -359,15 +427,35 @@ def _probe(rows: Sequence[Standing], findings: Findings) -> Iterator[str]:
         return
     tuned = [row for row in rows if row.settings == most]
     probe, *others = {recipe_name(row.best.fit) for row in tuned}
+    useless = [row for row in tuned if row.best.test["information"] <= 0]
     if others:
         tried = ("up to " if len(tuned) < len(rows) else "") + count(most, "setting")
-        yield f"Each row's probe has the lowest dev loss of {tried}, so it extracts the most."
-        return
-    cases = group_by(tuned, lambda row: findings.names.model[row.model])
-    where = joined(
-        f"{model} on {joined(findings.names.short[row.data] for row in own)}"
-        for model, own in cases.items()
-    )
-    use = f"For {where}, the" if len(tuned) < len(rows) else "The"
-    why = f"of the {most:,} settings tried it has the lowest dev loss, so it extracts the most"
-    yield f"{use} probe to use is “{probe}”: {why}."
+        said = f"Each row's probe has the lowest dev loss of {tried}"
+    else:
+        cases = group_by(tuned, lambda row: findings.names.model[row.model])
+        where = joined(
+            f"{model} on {joined(findings.names.short[row.data] for row in own)}"
+            for model, own in cases.items()
+        )
+        lead = f"For {where}, the" if len(tuned) < len(rows) else "The"
+        which = "best probe" if len(useless) == len(tuned) else "probe to use"
+        why = f"of the {most:,} settings tried it has the lowest dev loss"
+        said = f"{lead} {which} is “{probe}”: {why}"
+    if not useless:
+        yield f"{said}, so it extracts the most."
+    else:
+        named = some(row_name(row, findings) for row in useless)
+        only = f" for {named}" if len(useless) < len(tuned) else ""
+        yield f"{said}. But on test it does no better than the prior{only}."
+    yield from _at_the_edge([row for row in tuned if row not in useless], findings)
+
+
+def _at_the_edge(rows: Sequence[Standing], findings: Findings) -> Iterator[str]:
+    """Say where a better probe may lie outside the grid."""
+    several = len(findings.standings) > 1
+    for edges, own in [*group_by(rows, lambda row: (*row.edges,)).items()][: SPELT_OUT + 1]:
+        if edges:
+            which = (
+                f"For {some(row_name(row, findings) for row in own)}, that" if several else "That"
+            )
+            yield f"{which} probe {joined(edges)}, so a wider grid may find a better one."

@@ -19,6 +19,7 @@ def all_tables(findings: Findings) -> dict[str, pd.DataFrame]:
     """Return the CSV tables by name: those that have rows, and three that every sweep has."""
     groups, names, units = findings.groups, findings.names, findings.units
     further = {
+        "scores": findings.scores,
         "overview": overview_table(findings),
         "recommendations": frame(_recommendation_rows(findings)),
         "comparisons": findings.comparisons,

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
-from math import isnan, nan
+from math import isfinite, isnan, nan
 from typing import Any, NamedTuple, Self
 
 from probing.findings.intervals import Estimate
@@ -17,6 +17,8 @@ COLOURS = (
 MARKERS = "osD^v<>phXP"
 DASHES = ((), (4, 2), (5, 1.5, 1, 1.5), (1, 1.5), (8, 2), (3, 1, 1, 1, 1, 1))
 GREY = "#555555"
+_LEAST_REACH, _FAILED = 0.1, 1.0  # how far below 0 an axis goes at least, and need go at most
+_FLATTENS = 3  # times that reach
 
 
 class Look(NamedTuple):
@@ -58,6 +60,23 @@ class Panel:
     series: Sequence[Series]
     sideways: bool = False
     note: str = ""  # for the caption
+    bottomless: bool = False  # whether a failure can have any score, however far below 0
+
+    @property
+    def floor(self) -> float | None:
+        """Where to draw the values that lie so far below 0 that they would flatten the rest."""
+        values = sorted(y.value for each in self.series for y in each.y if isfinite(y.value))
+        if not (self.bottomless and values):
+            return None
+        reach = max(values[-1], min(-values[len(values) // 2], _FAILED), _LEAST_REACH)
+        return -reach if values[0] < -_FLATTENS * reach else None
+
+    @property
+    def off_scale(self) -> list[tuple[float, float]]:
+        """The place and the true value of each point that is drawn at the `floor`."""
+        floor = self.floor
+        points = (pair for each in self.series for pair in zip(each.x, each.y, strict=False))
+        return [(x, y.value) for x, y in points if floor is not None and y.value < floor]
 
     def records(self) -> Iterator[dict[str, Any]]:
         for series in self.series:
@@ -134,6 +153,8 @@ class Chart:
     def notes(self) -> list[str]:
         """The notes that say what the chart's bands, bars and marks mean."""
         notes = [self.intervals, *(panel.note for panel in self.panels)]
+        if any(isinstance(panel, Panel) and panel.off_scale for panel in self.panels):
+            notes.append("Scores far below 0 are drawn at the axis's end, with their value.")
         if any(panel.title.endswith(INFLATED) for panel in self.panels):
             notes.append(f"{INFLATED} {NOTES[INFLATED]}")
         return [note for note in notes if note]

@@ -7,23 +7,26 @@ import textwrap
 import warnings
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cache
 from math import ceil
 from typing import Any
 
 import numpy as np
 from matplotlib import font_manager, rc_context, style
+from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 from matplotlib.ft2font import FT2Font
 from matplotlib.lines import Line2D
 from matplotlib.markers import MarkerStyle
+from matplotlib.text import Text
 from matplotlib.transforms import Affine2D, Bbox
 
-from probing.findings.text import clipped, columns_taken
+from probing.errors import InputError
+from probing.findings.text import clipped, columns_taken, count
 from probing.printable import visible
 from probing.report.chart import Arcs, Chart, Look, Matrix
-from probing.report.panels import LETTER, draw_panel, room, style_of
+from probing.report.panels import LETTER, Pen, draw_panel, room, shortened
 from probing.torch_state import one_at_a_time
 
 DPI = 160
@@ -102,6 +105,32 @@ def draw(chart: Chart) -> Drawing:
     return figure
 
 
+def draw_into(chart: Chart, given: Any) -> Figure:
+    """Draw the first panels into a caller's axes, under their own style, and return the figure."""
+    targets = np.ravel(given).tolist()
+    if not targets or not all(isinstance(each, Axes) for each in targets):
+        raise InputError(f"ax must be matplotlib axes, or a list of them, not {given!r:.60}")
+    if len(targets) > len(chart.panels):
+        raise InputError(
+            f"ax has {len(targets)} axes, but the figure has {count(len(chart.panels), 'panel')}"
+        )
+    pen, labelled = Pen.of_caller(), set[str]()
+    for axes, panel in zip(targets, chart.panels, strict=False):
+        draw_panel(axes, panel, pen)
+        looks = replace(chart, panels=[panel]).legend
+        if looks := {label: look for label, look in looks.items() if label not in labelled}:
+            handles = [Line2D([], [], **pen.line(look)) for look in looks.values()]
+            axes.legend(
+                handles, [f" {label}" for label in shortened([*looks], 48)], fontsize="small"
+            )
+            labelled |= {*looks}
+        for text in axes.findobj(Text):  # a $ in a user's name is a dollar sign
+            if "$" in text.get_text() and "mathdefault" not in text.get_text():
+                text.set_parse_math(False)
+    figure: Figure = targets[0].figure.figure  # of a subfigure too
+    return figure
+
+
 def marker_path(look: Look) -> str:
     """Return a marker's outline as an SVG path around the origin, for a legend on the page."""
     if not look.marker:
@@ -124,7 +153,7 @@ def _draw(chart: Chart) -> Drawing:
     rooms = [room(panel) for panel in chart.panels]
     across, tall = max(each.width for each in rooms), max(each.height for each in rooms)
     columns, rows = min(len(rooms), 2), ceil(len(rooms) / 2)
-    width, labels = across * columns, [clipped(visible(label), 48) for label in chart.legend]
+    width, labels = across * columns, shortened([*chart.legend], 48)
     entry = 0.6 + LETTER * max(map(columns_taken, labels), default=0)
     in_a_row = max(1, min(len(labels), int(width / entry)))
     heading = textwrap.wrap(visible(chart.heading), int(width * 12), max_lines=3)
@@ -142,13 +171,13 @@ def _draw(chart: Chart) -> Drawing:
     for panel, own, cell in zip(chart.panels, rooms, figure.cells, strict=True):
         x, y = cell.x0 + own.left, cell.y0 + own.bottom
         box = x / width, y / height, (cell.x1 - 0.12 - x) / width, (cell.y1 - top - y) / height
-        draw_panel(axes := figure.add_axes(box), panel)
+        draw_panel(axes := figure.add_axes(box), panel, Pen())
         # Left to matplotlib, each label would be placed by measuring every tick at every drawing.
         axes.yaxis.set_label_coords((0.2 - own.left) / (box[2] * width), 0.5)
         drop = own.bottom - 0.06 - 0.14 * len(axes.get_xlabel().splitlines())
         axes.xaxis.set_label_coords(0.5, -drop / (box[3] * height))
     if labels:
-        handles = [Line2D([], [], **style_of(look)) for look in chart.legend.values()]
+        handles = [Line2D([], [], **Pen().line(look)) for look in chart.legend.values()]
         # matplotlib hides a label that starts with an underscore.
         figure.legend(
             handles, [f" {label}" for label in labels], loc="lower center", ncols=in_a_row,

@@ -34,6 +34,7 @@ MOST_LABELS = 50  # of a table; confusion.csv has all
 # How far below the curves the highest baseline, and any other, is still drawn, in multiples of the
 # curves' own range. From further away it would flatten them.
 FAR, NEAR = 2.5, 0.6
+_BOTTOMLESS = "information", "r2", "t_ent", "f_ent", "conditional_bits"
 LEVELS = [
     Look(colour, "", DASHES[at])
     for colour, at in (
@@ -89,7 +90,7 @@ def curves_panel(
         series.append(Series.exact("best layer", BEST, [places[c.best] for c in marked], peaks))
     ticks, score = {place: str(key) for key, place in places.items()}, heading(name, units)
     note = f"Below the axis of {title or score}: {', '.join(hidden)}." if hidden else ""
-    return Panel(title, "layer", score, ticks, series, note=note)
+    return Panel(title, "layer", score, ticks, series, note=note, bottomless=name in _BOTTOMLESS)
 
 
 def curve_looks(curves: Sequence[Curve]) -> dict[str, Look]:
@@ -116,7 +117,15 @@ def dots_panel(
         for at, (baseline, values) in enumerate(baselines.items())
         if any(map(isfinite, values))
     ]
-    return Panel("", "", heading(name, units), dict(zip(x, rows, strict=True)), series, True)
+    return Panel(
+        "",
+        "",
+        heading(name, units),
+        dict(zip(x, rows, strict=True)),
+        series,
+        True,
+        bottomless=name in _BOTTOMLESS,
+    )
 
 
 def layer_by_model(curves: Sequence[Curve], score: str, about: str, name: str) -> Sheet:

@@ -2,7 +2,7 @@
 
 import re
 
-NAMES_GAIN = r"information gain|inflates the gain"
+NAMES_GAIN = r"information gain"
 GAIN = (
     "Information gain (f_ent) is how much lower the probe's loss is than on random vectors. "
     "Information is how much lower it is than that of guessing from the training labels alone."

@@ -71,12 +71,11 @@ def sentences(row: Standing) -> Iterator[str]:
         yield f"One word gives the label away: {word}."
     if beyond := scanned.beyond.get(MODEL_ANSWER):
         adds = "add information" if beyond.adds else "are not shown to add information"
-        faint = ", though this probe does not clearly gain by it"
-        yield (
-            f"Beyond the model's answer, the vectors {adds} (p = {beyond.p_value:.2g})"
-            f"{faint if beyond.adds and not beyond.added.low > 0 else ''}: "
-            f"{with_interval(beyond.added)} nats.{WORDS_TELL if beyond.adds and words_tell(row) else ''}"
-        )
+        if beyond.adds and not beyond.added.low > 0:
+            adds += ", though this probe does not clearly gain by it"
+        said = f"Beyond the model's answer, the vectors {adds}"
+        caveat = WORDS_TELL if beyond.adds and words_tell(row) else ""
+        yield f"{said} (p = {beyond.p_value:.2g}): {with_interval(beyond.added)} nats.{caveat}"
 
 
 def telling_word(scanned: Scanned) -> str:
@@ -89,7 +88,7 @@ def telling_word(scanned: Scanned) -> str:
 
 
 def words_tell(row: Standing) -> bool:
-    """Return whether a probe can gain from the words alone, as a bag of words does."""
+    """Return whether the words alone predict some of the labels."""
     words = row.scanned.baselines.get("bag of words") if row.scanned else None
     return bool(words and words.shows_information)
 

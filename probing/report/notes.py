@@ -8,8 +8,14 @@ from probing.core.records import Result
 from probing.core.solvers import SOLVERS, is_stepped
 from probing.core.spec import Data, Fit, Representation
 from probing.findings.models import place
-from probing.findings.names import Names, budget_name, further_fields, pooling_name, shape_name
-from probing.findings.tables import still_improving
+from probing.findings.names import (
+    Names,
+    budget_name,
+    further_fields,
+    is_callers,
+    pooling_name,
+    shape_name,
+)
 from probing.findings.text import count, joined, layer_runs, values
 from probing.grouping import group_by
 
@@ -39,13 +45,14 @@ def model_labelled(names: Names, data: Collection[Data] | None = None) -> str:
 
 
 def cut_short(results: Sequence[Result]) -> list[str]:
-    if not (improving := group_by(filter(still_improving, results), lambda r: r.fit.task)):
+    if not (improving := group_by((r for r in results if r.still_improving), lambda r: r.fit.task)):
         return []
+    unlimited = "max_steps=None" if is_callers(results[0].fit.data) else "stopping.max_steps=null"
     tasks = ", ".join(f"{len(found):,} {task}" for task, found in sorted(improving.items()))
     return [
         f"Still improving at the step budget: {sum(map(len, improving.values())):,} of "
         f"{count(len(results), 'fit')} ({tasks}). Their scores reflect the budget as well as "
-        "the probe; stopping.max_steps=null lifts it. See still_improving in fits.csv."
+        f"the probe; {unlimited} lifts it. See still_improving in fits.csv."
     ]
 
 

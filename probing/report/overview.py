@@ -19,6 +19,8 @@ from probing.report.sheet import Cell, Sheet, Value
 
 def overview(findings: Findings, *, compact: bool = True) -> Sheet:
     names, units, standings = findings.names, findings.units, findings.standings
+    if compact:  # the account of a transfer study has its scores on other data
+        standings = [row for row in standings if not row.data.tested_on] or standings
     scores = [*dict.fromkeys(row.score for row in standings), "information"]
     layered, unit = has_layers(standings), easiest_control(standings)
     doubtful = len(standings) > 1 and not all(row.decodable for row in trained(standings))

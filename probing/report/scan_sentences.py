@@ -70,6 +70,14 @@ def design(scored: Measured) -> str:
     return f"Scores are from {how}. Brackets are 95% intervals."
 
 
+def behind(scanned: Scanned, unbeaten: Sequence[str]) -> str:
+    """Say which of these baselines are clearly better than the probe, and which only tie."""
+    better = [name for name in unbeaten if scanned.lead(scanned.baselines[name]).high < 0]
+    tied = [name for name in unbeaten if name not in better]
+    parts = ("clearly worse than", better), ("not clearly better than", tied)
+    return "; and ".join(f"{word}: {', '.join(names)}" for word, names in parts if names)
+
+
 def _rule(scanned: Scanned) -> str:
     """Say how a probe of tokens makes a text's score, and how the plainest rules compare."""
     result, windows = scanned.result, scanned.chosen.probe.windows
@@ -90,7 +98,7 @@ def _against_baselines(row: Standing, scanned: Scanned) -> Iterator[str]:
     others = {n: own for n, own in scanned.baselines.items() if not n.startswith(MODEL_ANSWER)}
     tied = [name for name, own in others.items() if not scanned.beats(own)]
     if tied:
-        yield f"It is not clearly better than: {', '.join(tied)}."
+        yield f"It is {behind(scanned, tied)}."
     if near := [name for name in row.explained_by if name not in (*tied, *scanned.beyond)]:
         yield f"Most of its information is also in: {', '.join(near)}."
     if not (tied or near):

@@ -117,12 +117,13 @@ def _findings(found: SiteMap, units: LossUnit) -> Iterator[str]:
         yield f"That {noun} is not itself among those that are shown to hold the labels."
     if not rounds[1:]:
         yield "The p-values read all rows, but a site must also point the right way on test."
-    yield procedure
+    picked = f" The best {noun}'s own row may show more, since it was picked with those rows."
+    yield procedure + (picked if rounds.count(found.best) < len(rounds) else "")
     yield from _how_many(found)
     baselines = found.scanned.baselines
     listed = ", ".join(f"{name} {number(own.test[found.score])}" for name, own in baselines.items())
     tied = [name for name, own in baselines.items() if not found.scanned.beats(own)]
-    against = f"That {noun} alone is not clearly better than: {', '.join(tied)}." if tied else ""
+    against = f"That {noun} alone is {scan_sentences.behind(found.scanned, tied)}." if tied else ""
     yield f"Baselines ({MEASURES[found.score].title}): {listed}. {against}".rstrip()
 
 

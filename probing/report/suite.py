@@ -82,7 +82,8 @@ def _sentences(rows: Sequence[Standing], names: Names, model: str) -> Iterator[s
         adding = [row for row in said if _adds(row)]
         where = listed(adding) if adding else "none of them"
         caveat = WORDS_TELL if any(map(words_tell, adding)) else ""
-        yield f"Beyond the model's answer, the vectors are shown to add information on {where}.{caveat}"
+        adds = "Beyond the model's answer, the vectors are shown to add information"
+        yield f"{adds} on {where}.{caveat}"
     yield f"The p-values are corrected for all {rows[0].data.suite} paradigms."
 
 

@@ -176,12 +176,10 @@ class Tracker:
 
 def _summary(findings: "Findings") -> dict[str, Any]:
     """Return counts of fits, and the setting with the lowest dev loss with its criteria by unit."""
-    from probing.findings.tables import still_improving
-
     summary: dict[str, Any] = {
         "fits": len(findings.results) + len(findings.interventions),
         "diverged": sum(result.stop == "diverged" for result in findings.results),
-        "still_improving": sum(map(still_improving, findings.results)),
+        "still_improving": sum(result.still_improving for result in findings.results),
     }
     if findings.leaders:
         rows = {row["id"]: row for row in plain(findings.criteria).to_dict("records")}

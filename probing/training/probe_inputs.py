@@ -21,6 +21,7 @@ from probing.encoders.transformer.loaded import LoadedModel
 from probing.encoders.transformer.model_files import locate
 from probing.encoders.vectors import Held, Tokens, dense
 from probing.errors import InputError
+from probing.option_names import advice
 from probing.training.inputs import chosen_columns, layer_key, own_vectors
 
 if TYPE_CHECKING:
@@ -100,6 +101,7 @@ def reads_whole_texts(fit: Fit) -> bool:
     return fit.data.corpus == "table" and fit.representation.spacing != SPANS
 
 
+@advice()
 def read_texts(
     probe: "TrainedProbe", wanted: Sequence[Representation], texts: Any, given: Given
 ) -> list[list[Held]]:

@@ -157,7 +157,9 @@ def test_the_criteria_lead_only_a_large_sweep_and_empty_sections_are_left_out():
     large, small = swept(SHAPES), swept(SHAPES[:1])
     assert sections(large)[0] == "Criteria"
     assert "Spearman's rho" in document(large).answer.findings[-1]
-    assert "of the 66 settings tried it has the lowest dev loss" in answers.sentences(large)[-1]
+    assert "of the 66 settings tried it has the lowest dev loss" in " ".join(
+        answers.sentences(large)
+    )
     assert sections(small)[:3] == ["Controls", "Scores", "Criteria"]
     alone = analyse(triple(recipe(), (0.9, 0.3)))
     assert sections(alone) == ["Controls", "Scores", "Methods"]

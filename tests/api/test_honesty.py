@@ -73,7 +73,7 @@ def test_a_gain_from_a_control_that_misses_the_prior_is_marked(tmp_path):
     assert token.information_low < 0
     assert shuffled.t_acc == pytest.approx(0, abs=0.01)
     assert not any(answer.decodable for answer in result.recommendations)
-    assert warned(result, "inflates the gain", tmp_path)
+    assert warned(result, "inflates the information gain", tmp_path)
     assert warned(result, "does not beat the majority class")
 
 

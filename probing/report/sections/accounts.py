@@ -1,7 +1,15 @@
-"""What leads a page in place of a table of probes: interventions, maps and monitors."""
+"""What leads a page in place of a table of probes: interventions, maps, monitors and studies."""
 
 from probing.findings.findings import Findings
-from probing.report import ablation, dose_response, interchange, monitor, site_map, suite
+from probing.report import (
+    ablation,
+    dose_response,
+    interchange,
+    monitor,
+    site_map,
+    suite,
+    transfer_study,
+)
 from probing.report.account import Account
 from probing.report.document import Block, Section, folds
 
@@ -16,6 +24,7 @@ def accounts(findings: Findings) -> list[Account]:
         *(site_map.account(each, names, findings.units) for each in findings.maps),
         *(monitor.account(each, names) for each in findings.monitors),
         *([suite.account(findings.suite, names)] if findings.suite else []),
+        *([transfer_study.account(findings.sources, names)] if findings.sources else []),
     ]
 
 

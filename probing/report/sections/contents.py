@@ -45,11 +45,13 @@ def document(findings: Findings, source: str = "") -> Document:
     if not ((told := accounts(findings)) or findings.results):
         raise InputError("there are no results to report")
     verdict, *details = answers.sentences(findings)
+    # A probe that is tested on other data is the same probe, so the sections tell of it once.
+    probed = findings.on_own_data
     wanted = (each for each in SECTIONS if findings.has_grid or each not in _OF_GRIDS)
     if findings.suite:  # its own figure has the layers, and each paradigm's report has the rest
         wanted = (each for each in wanted if each not in (layers, models, amount))
     shown = [] if findings.has_own_lead else wanted
-    sections = sorted((section(findings) for section in shown), key=lambda each: not each.leads)
+    sections = sorted((section(probed) for section in shown), key=lambda each: not each.leads)
     if told:  # its table takes the place of the probes' on the first screen
         probes = Section("Probes", "Where are the labels decodable?", "", [overview(findings)])
         sections = [*further_accounts(findings), *([] if findings.suite else [probes]), *sections]

@@ -8,7 +8,7 @@ from probing.findings.erasures import RANDOM, UNTOUCHED
 from probing.findings.findings import Findings
 from probing.findings.groups import conditioned
 from probing.findings.intervals import UNKNOWN
-from probing.findings.names import recipe_name
+from probing.findings.names import is_callers, recipe_name
 from probing.findings.scans import MODEL_ANSWER
 from probing.findings.scores import scores_of
 from probing.findings.standings import layer_of
@@ -113,7 +113,7 @@ def _advice(findings: Findings) -> Iterator[Block]:
     """Type controls need word forms, and `evaluate` adds them whenever it has those."""
     units = {group.first.unit for group in findings.groups} - {None}
     worded = (row for row in findings.standings if "form lookup" in row.baselines)
-    if units == {"token"} and any(row.data.corpus != "arrays" for row in worded):
+    if units == {"token"} and not all(is_callers(row.data) for row in worded):
         text = "No probe can learn token controls, so they say little. For some that it can, add"
         yield Advice(text, "'task.unit=[token,type]'")
 

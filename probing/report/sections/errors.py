@@ -33,8 +33,13 @@ def errors(findings: Findings) -> Section:
         for top in [answering(rivals)]
     }
     blocks = folds(parts)
-    has_text = any(not is_callers(d) and d.corpus != "synthetic" for d in findings.names.data)
-    if blocks and has_text and not findings.mistakes:
+    # Only train.py has this option, and only for one corpus with its own test split.
+    by_sweep = (data for data in findings.names.data if not (is_callers(data) or data.tested_on))
+    if (
+        blocks
+        and any(d.corpus != "synthetic" and "+" not in d.lang for d in by_sweep)
+        and not findings.mistakes
+    ):
         text = "For the examples that it gets most wrong, repeat the training command with"
         blocks.append(Advice(text, "mistakes=20"))
     return Section("Errors", "What does it get wrong?", "", blocks)

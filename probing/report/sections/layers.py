@@ -12,6 +12,7 @@ from probing.findings.names import recipe_name
 from probing.findings.standings import Standing, by_data, has_layers, layer_of
 from probing.findings.text import BLANK, heading
 from probing.grouping import group_by
+from probing.report.answers import why_not_worse
 from probing.report.chart import Chart, Look, Panel, Series
 from probing.report.document import Block, Fold, Section, folds
 from probing.report.exhibits import curve_looks, curves_panel, layer_by_model
@@ -101,7 +102,7 @@ def _ranked(findings: Findings, row: Standing) -> Sheet:
     ]
     name = f"layers_ranked {findings.names.data[row.data]} {model}"
     caption = "Layers from the lowest dev loss to the highest, with test scores [95% interval]."
-    return sheet_of(findings, name, caption, rows, labels=2)
+    return sheet_of(findings, name, f"{caption} {why_not_worse(row)}".strip(), rows, labels=2)
 
 
 def _gap(findings: Findings, gap: Estimate | None) -> dict[str, Cell]:

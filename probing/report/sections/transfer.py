@@ -1,21 +1,17 @@
-"""Whether a probe that was trained on some data holds on others."""
+"""Whether a scan's probe holds on the other data that it was tested on."""
 
-from collections.abc import Sequence
 from math import isnan, nan
 
 from probing.core.measures import MEASURES
 from probing.findings.findings import Findings
 from probing.findings.measured import Measured
-from probing.findings.names import corpus_name, target_name
 from probing.findings.scans import RANKING
 from probing.findings.standings import Standing
 from probing.findings.tables import confusion_rows
-from probing.findings.text import BLANK, heading, number
-from probing.grouping import group_by
+from probing.findings.text import BLANK, number
 from probing.report.chart import Chart, Matrix, Tile
 from probing.report.document import Block, Fold, Section
 from probing.report.exhibits import confusion_blocks
-from probing.report.notes import model_labelled
 from probing.report.sections.common import score_cells
 from probing.report.sheet import Sheet, Value
 
@@ -37,12 +33,8 @@ _MEASURES = (
 
 
 def transfer(findings: Findings) -> Section:
-    alike = group_by(findings.standings, lambda row: (row.model, row.data.target, row.score))
-    # Data of one name, such as two cuts of a corpus, would share a cell. Tables still have them.
-    distinct = [own for own in alike.values() if len({*map(_cell, own)}) == len(own)]
-    charts = [_chart(findings, own) for own in distinct if any(r.data.tested_on for r in own)]
     scanned = [block for row in findings.standings for block in _of_scan(findings, row)]
-    return Section("Transfer", QUESTION, INTRO, [*charts, *scanned], leads=True)
+    return Section("Transfer", QUESTION, INTRO, scanned, leads=True)
 
 
 def _of_scan(findings: Findings, row: Standing) -> list[Block]:
@@ -85,30 +77,3 @@ def _errors(findings: Findings, scored: Measured, about: str, name: str) -> list
     rows = confusion_rows(scored, findings.names)
     cells = {(row["label"], row["predicted"]): row["count"] for row in rows}
     return confusion_blocks(cells, about, name) if cells else []
-
-
-def _cell(row: Standing) -> tuple[str, str]:
-    return row.data.lang, row.data.tested_on or row.data.lang
-
-
-def _chart(findings: Findings, rows: Sequence[Standing]) -> Chart:
-    names, first = findings.names, rows[0]
-    about = f"{names.model[first.model]}, {target_name(first.data)}"
-    ranked = all("auroc" in row.best.test for row in rows)
-    panels = [_matrix(rows, name) for name in ([first.score, "auroc"] if ranked else [first.score])]
-    caption = f"{about}: test scores. Blue is above what needs no vectors, and orange is below."
-    remark = model_labelled(names, [row.data for row in rows])
-    return Chart(f"transfer {about}", about, caption, panels, remark)
-
-
-def _matrix(rows: Sequence[Standing], name: str) -> Matrix:
-    cells = {_cell(row): row for row in rows}
-    trained, tested = (sorted(set(side)) for side in zip(*cells, strict=True))
-    tiles = {}
-    for (source, goal), row in cells.items():
-        value = row.best.test[name]
-        chance = 0.5 if name == "auroc" else next(iter(row.baselines.values()), 0)
-        shade = (value - chance) / (1 - chance or 1)
-        tiles[trained.index(source), tested.index(goal)] = Tile(value, shade, number(value, 2))
-    sources, goals = [*map(corpus_name, trained)], [*map(corpus_name, tested)]
-    return Matrix(heading(name, "nats"), "tested on", "trained on", sources, goals, tiles)

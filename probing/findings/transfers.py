@@ -1,0 +1,65 @@
+"""A sweep's transfer between data sets: where a probe keeps its ranking, loses it or inverts it."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from functools import cached_property
+
+from probing.core.spec import Representation
+from probing.findings.intervals import Estimate
+from probing.findings.scans import KEPT_SHARE, RANKING, TransferVerdict, judged
+from probing.findings.standings import Standing
+from probing.grouping import group_by
+
+
+@dataclass(frozen=True, eq=False)
+class TransferSource:
+    """One model's probe of one data set, with its scores there and on the others."""
+
+    own: Standing | None  # None if it was tested only elsewhere
+    others: Sequence[Standing]
+
+    @property
+    def first(self) -> Standing:
+        return self.own or self.others[0]
+
+    @property
+    def model(self) -> Representation:
+        return self.first.model
+
+    @property
+    def works(self) -> bool:
+        """Whether there is something to transfer, as far as is known."""
+        return self.own is None or self.own.decodable
+
+    @cached_property
+    def verdicts(self) -> dict[Standing, TransferVerdict]:
+        return {row: self._verdict(row) for row in self.others}
+
+    def ranking(self, row: Standing) -> tuple[str, Estimate] | None:
+        """Return a row's measure of the ranking alone, and its estimate, if it has one."""
+        rows = [row, *filter(None, [self.own])]
+        name = next((n for n in RANKING if all(n in each.best.test for each in rows)), None)
+        return (name, row.best.estimate(name)) if name else None
+
+    def _verdict(self, row: Standing) -> TransferVerdict:
+        if not (self.works and (ranked := self.ranking(row))):
+            return "unclear"
+        name, found = ranked
+        chance, own = RANKING[name], self.own.best.test[name] if self.own else 1.0
+        # No shuffled probes show how far a direction strays by luck, so only a large effect counts.
+        return judged(found, own, chance, abs(found.value - chance) >= KEPT_SHARE * (own - chance))
+
+
+def sources_of(standings: Sequence[Standing]) -> list[TransferSource]:
+    """Return the probes of a sweep with `test_on`. Any other sweep has none."""
+    if not any(row.data.tested_on for row in standings):
+        return []
+    rows = (row for row in standings if not row.is_baseline)
+    alike = group_by(rows, lambda row: (row.model, row.data.lang, row.data.target))
+    return [
+        TransferSource(
+            next((row for row in own if not row.data.tested_on), None),
+            [row for row in own if row.data.tested_on],
+        )
+        for own in alike.values()
+    ]

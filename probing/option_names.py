@@ -1,0 +1,63 @@
+"""Advice in the caller's own terms.
+
+One fault can reach a user of `train.py`, of Python or of a command with flags. Messages name
+options as `train.py` or Python has them, and each way in rewrites those that it spells otherwise.
+"""
+
+import re
+from collections.abc import Callable, Collection, Iterator
+from contextlib import contextmanager
+
+from probing.errors import InputError
+
+_QUOTED = r"(?<!\w)'(?:[^'\\\n]|\\.)*'(?!\w)"  # a user's own text, as `repr` writes it
+_ASIDE = r" \(for train\.py, [^)]*\)"
+_KEY = r"(?<![\w./])(?:encoder|paths)\.(?P<name>[a-z_]+)(?:=(?P<value>true|false|null)\b)?"
+_ARGUMENT = r"""(?<![\w./-])(?P<name>[A-Za-z_0-9]+)=(?:"(?P<quoted>[^"]*)"|(?P<flag>True|False))?"""
+_IN_PYTHON = {"name": "model", "layer": "layers"}
+_VALUES = {"true": "True", "false": "False", "null": "None"}
+_NEGATED = {"groups": "--no-grouping"}
+
+
+def for_python(message: str) -> str:
+    """Return a message with `train.py`'s keys as arguments: encoder.name=x becomes model=x."""
+
+    def argument(found: re.Match[str]) -> str:
+        if not found["name"]:
+            return found[0] if found[0].startswith("'") else ""
+        name = _IN_PYTHON.get(found["name"], found["name"])
+        if found["value"]:
+            return f"{name}={_VALUES[found['value']]}"
+        return name if message[found.end() : found.end() + 1] == "=" else f"{name}="
+
+    return re.sub(f"{_QUOTED}|{_ASIDE}|{_KEY}", argument, message)
+
+
+def for_flags(message: str, options: Collection[str]) -> str:
+    """Return a message with those of Python's arguments that are among `options` as flags."""
+
+    def flag(found: re.Match[str]) -> str:
+        name = found["name"] or ""
+        if found["flag"] == "False" and (name in _NEGATED or name in options):
+            return _NEGATED.get(name, f"--no-{name.replace('_', '-')}")
+        if name not in options:
+            return found[0]
+        has_value = found["quoted"] or (
+            not found["flag"] and re.match(r"[^\s,.;]|\.\S", rest(found))
+        )
+        return f"--{name.replace('_', '-')}{' ' if has_value else ''}{found['quoted'] or ''}"
+
+    def rest(found: re.Match[str]) -> str:
+        return found.string[found.end() :]
+
+    return re.sub(f"{_QUOTED}|{_ARGUMENT}", flag, for_python(message))
+
+
+@contextmanager
+def advice(rewrite: Callable[[str], str] = for_python) -> Iterator[None]:
+    """Rewrite the message of any error in the caller's input. It also serves as a decorator."""
+    try:
+        yield
+    except InputError as error:
+        error.args = (rewrite(str(error.args[0])),)
+        raise

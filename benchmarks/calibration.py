@@ -22,7 +22,7 @@ from scipy import stats
 from sklearn.metrics import log_loss, r2_score, roc_auc_score
 
 import probing
-from probing.engine import scanner
+from probing.engine import rivals
 
 NEW_ROWS = 10_000  # on which a probe's true scores are taken
 
@@ -273,7 +273,7 @@ def main() -> None:
     parser.add_argument("--models", nargs="+", choices=model_worlds.LAYERS)
     arguments = parser.parse_args()
     logging.disable(logging.WARNING)
-    scanner.SHUFFLED_RUNS = 1  # that baseline takes a third of the time, and no verdict reads it
+    rivals.SHUFFLED_RUNS = 1  # that baseline takes a third of the time, and no verdict reads it
     for model, (name, (world, true)) in product(arguments.models or (), MODEL_CASES.items()):
         if any(part in name for part in arguments.only):
             shares = measure_model(world, model, arguments.draws)

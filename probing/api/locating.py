@@ -8,16 +8,16 @@ from typing import Annotated, Any
 
 from pydantic import BaseModel, Field
 
-from probing.api.data_sets import DataSet, checked
-from probing.api.map_bands import comparable, map_arrays, region_bands, step_bands
-from probing.api.map_result import Locations
-from probing.api.predictions import predictions_table
-from probing.api.scanning import (
+from probing.api.answering import (
     Shuffles,
     SteeringControls,
     encoders_of,
     ready_for_texts,
 )
+from probing.api.data_sets import DataSet, checked
+from probing.api.map_bands import comparable, map_arrays, region_bands, step_bands
+from probing.api.map_result import Locations
+from probing.api.predictions import predictions_table
 from probing.api.sites import Sites, array_sites, text_sites
 from probing.core.interventions import FEWEST_CONTROLS
 from probing.core.maps import By

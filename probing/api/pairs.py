@@ -10,9 +10,9 @@ import numpy as np
 import pandas as pd
 from pydantic import BaseModel, StrictBool
 
+from probing.api.answering import Shuffles, SteeringControls, answer_of, encoders_of, store_for
 from probing.api.data_sets import DataSet, own_arrays
 from probing.api.scan_result import Scans
-from probing.api.scanning import Shuffles, SteeringControls, answer_of, encoders_of, store_for
 from probing.api.sites import Sites, array_sites, text_sites, transfer_set
 from probing.core.contrasts import contrasted
 from probing.core.interventions import FEWEST_CONTROLS

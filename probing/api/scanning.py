@@ -4,10 +4,17 @@ from collections.abc import Mapping, Sequence
 from contextlib import nullcontext
 from dataclasses import dataclass, field, replace
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated, Any, Literal
+from typing import TYPE_CHECKING, Any, Literal
 
-from pydantic import BaseModel, Field, StrictBool
+from pydantic import BaseModel, StrictBool
 
+from probing.api.answering import (
+    Shuffles,
+    SteeringControls,
+    answer_of,
+    encoders_of,
+    store_for,
+)
 from probing.api.data_sets import (
     DataSet,
     check_common_labels,
@@ -16,8 +23,7 @@ from probing.api.data_sets import (
     other_sets,
     own_arrays,
 )
-from probing.api.predictions import predictions_table, transfer_predictions, worst_examples
-from probing.api.scan_result import Scan, ScanRecord, Scans, SiteRecord
+from probing.api.scan_result import Scans
 from probing.api.sites import array_sites, text_sites, transfer_set
 from probing.core.interventions import FEWEST_CONTROLS
 from probing.core.objectives.numbering import left_out_of_f1, positive_class
@@ -32,31 +38,20 @@ from probing.devices import Device, resolve_device
 from probing.encoders.last_model import last_model_kept
 from probing.encoders.vectors import dense
 from probing.engine import values
-from probing.engine.execute import Plan, execute
 from probing.engine.grid import Grid, named_probes
-from probing.engine.question import DRAWS_A_SEED, Question, Site, breakdowns_of, procedure_of
+from probing.engine.question import Question, breakdowns_of
 from probing.engine.scanner import Scanner
-from probing.engine.sources import Source
-from probing.engine.sources.texts import TextSource
 from probing.engine.sources.vectors import InMemory
 from probing.engine.values import USUAL_FOLDS, Several, Wanted, chosen_keys
 from probing.errors import InputError
-from probing.files import expand_home
-from probing.findings import analyse
-from probing.findings.scans import PROBED
 from probing.option_names import advice
 from probing.torch_state import plain_torch
 from probing.training.options import TrainerOptions
-from probing.training.trained import TrainedProbe
 
 if TYPE_CHECKING:  # imports scikit-learn
     from probing.api.encoder import Encoder
 
 ATTENTION_STEPS = 500  # at least; with more rows, about ten epochs
-
-
-Shuffles = Annotated[values.Whole, Field(ge=19, le=100_000)]  # fewer could not give p <= 0.05
-SteeringControls = Annotated[values.Whole, Field(ge=0, le=DRAWS_A_SEED)]
 
 
 class _Settings(BaseModel, title="scan"):
@@ -214,24 +209,6 @@ def scan(
     return Scans.of(found) if isinstance(labels, Mapping) else found[None]
 
 
-def store_for(encoders: Sequence["Encoder"], cache: str | Path | None) -> Path | None:
-    """Return the folder that keeps results. A loaded model can change unseen, and so gets none."""
-    loaded = any(not isinstance(each.model, str | Path) for each in encoders)
-    return None if cache is None or loaded else expand_home(cache)
-
-
-def encoders_of(model: Any, reading: dict[str, Any], cache: Any, device: Device) -> list["Encoder"]:
-    if model is None and not reading:
-        return []
-    from probing.api.encoder import changed_options, compared_encoders
-
-    if model is not None:
-        return compared_encoders(model, reading | {"cache": cache, "device": device})
-    if changed := changed_options(reading):
-        raise InputError(f"{', '.join(changed)}: only for texts and a model, not for vectors")
-    return []
-
-
 @dataclass(frozen=True)
 class _Asking:
     """The arguments that all the questions of one call share."""
@@ -359,46 +336,3 @@ class _Asking:
             return grid, None
         # It trains a fit at a time, and on labels that it gets right it would never stop.
         return replace(grid, max_steps=[max(ATTENTION_STEPS, len(rows.kept) // 4)]), TOKENS
-
-
-def answer_of(
-    scanner: Scanner, dataset: Dataset, index: Any, options: TrainerOptions, root: Path | None
-) -> Scan:
-    question = scanner.question
-    results = execute(Plan(question.sites[0].source, question.fits, options, root, scanner=scanner))
-    probe, best = scanner.probe, scanner.best_site
-    probe.classes = dataset.rows.classes
-    ready_for_texts(probe, best.source)
-
-    def keys_at(site: Site) -> dict[str, str]:
-        kinds = question.kinds.items()
-        return {kind: fit.key for kind, sites in kinds for fit, at in sites.items() if at is site}
-
-    def pooling_of(site: Site) -> str | None:
-        return site.representation.pooling if question.data.contrast and site.model else None
-
-    key = question.answer.key
-    record = ScanRecord(
-        {kind: procedure_of(fits).key for kind, fits in question.kinds.items()} | {PROBED: key},
-        [
-            SiteRecord(at.model, at.key, keys_at(at), pooling_of(at))
-            for at in question.kinds[PROBED].values()
-        ],
-    )
-    findings = analyse(
-        results,
-        mistakes={key: worst_examples(scanner, dataset, index)},
-        predictions={key: predictions_table(scanner, dataset, index)}
-        | dict(transfer_predictions(scanner, dataset)),
-    )
-    scan = Scan(findings, record, probe)
-    probe.p_value = scan.p_value
-    return scan
-
-
-def ready_for_texts(probe: TrainedProbe, source: Source) -> None:
-    """Let a probe read new texts on the devices, and with the consent, that its source had."""
-    if isinstance(source, TextSource):
-        spec = source.encoder
-        probe.trust_remote_code, probe.reader_device = spec.trust_remote_code, spec.device
-        probe.reader_options = spec.model_dump(include={"device_map", "batch_size"})

@@ -20,7 +20,8 @@ from probing.core.spec import Fit, content_hash, digest
 from probing.engine.execute import open_store
 from probing.engine.map_details import MOST_SITES, MapDetails, Tables
 from probing.engine.map_question import MapQuestion
-from probing.engine.scanner import Scanner, read_sites
+from probing.engine.reading import read_sites
+from probing.engine.scanner import Scanner
 from probing.engine.site_ridge import SiteRidge, auroc
 from probing.errors import InputError
 from probing.findings.intervals import SIGNIFICANT

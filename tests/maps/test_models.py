@@ -13,7 +13,7 @@ import transformers
 
 import probing
 from probing.cli import scan as command
-from probing.engine import scanner
+from probing.engine import reading
 from probing.errors import InputError
 from tests.features.families import DEPTH, save_family
 from tests.interventions import by_hand
@@ -157,7 +157,7 @@ def test_positions_are_counted_from_either_end_or_named(folder, loaded):
 def test_more_tables_than_one_pass_takes_give_the_same_map(folder, monkeypatch):
     options = {"model": folder, "by": "position", "groups": False, "C": 1}
     expected = probing.locate(TEXTS, CASE, **options).sites
-    monkeypatch.setattr(scanner, "_MOST_AT_ONCE", 3)
+    monkeypatch.setattr(reading, "_MOST_AT_ONCE", 3)
     pd.testing.assert_frame_equal(probing.locate(TEXTS, CASE, **options).sites, expected)
 
 

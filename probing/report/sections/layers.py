@@ -12,8 +12,8 @@ from probing.findings.names import recipe_name
 from probing.findings.standings import Standing, by_data, has_layers, layer_of
 from probing.findings.text import BLANK, heading
 from probing.grouping import group_by
-from probing.report.answers import why_not_worse
 from probing.report.chart import Chart, Look, Panel, Series
+from probing.report.choices import why_not_worse
 from probing.report.document import Block, Fold, Section, folds
 from probing.report.exhibits import curve_looks, curves_panel, layer_by_model
 from probing.report.notes import model_labelled

@@ -14,7 +14,7 @@ from probing.findings.models import natural
 from probing.findings.settings import Setting
 
 PROBED, UNTRAINED = "probed", "untrained"  # kinds of vectors that a scan reads, beside erased ones
-MODEL_ANSWER, CALIBRATED_ANSWER = "the model's answer", "the model's answer, calibrated"
+MODEL_ANSWER, CALIBRATED_ANSWER = "the model's answer", "the model's calibrated answer"
 TransferVerdict = Literal[
     "holds", "fails", "shifted", "inverts", "unclear", "only negatives", "only positives"
 ]

@@ -42,6 +42,7 @@ from probing.grouping import group_by
 
 MOSTLY_EXCESS = 0.25  # the share of the recommended probe's gain from which a mark is not enough
 
+_MOST_LAYERS = 4  # that a warning on several data sets names; the overview marks each row
 _SCORE = re.compile(r"(?<=\s)-?\d{1,3}\.\d{3}(?=[ .,](?!\d))")  # as `number` writes one
 
 Requests = Mapping[str, Collection[str]]  # by a command's folder, the keys that it asked for
@@ -126,6 +127,9 @@ def _with_subjects(line: str, subjects: Sequence[Topic], names: Names) -> str:
     read = {subject.vectors for subject in subjects}
     if len(names.title) == 1 and (None in read or read >= every):
         return capital(line)
+    sets = [*dict.fromkeys(names.short[subject.data] for subject in subjects)]
+    if len(sets) > 1 and None not in read and len(distinct := set(subjects)) > _MOST_LAYERS:
+        return f"{count(len(distinct), 'layer')} on {some(sets)}: {line}"
     return f"{some(_named(subjects, names))}: {line}"
 
 

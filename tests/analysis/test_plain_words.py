@@ -265,3 +265,18 @@ def test_a_page_from_python_advises_no_option_of_a_sweep():
     assert (
         "max_steps=None lifts it" in text and "stopping." not in text and not shown(found, Advice)
     )
+
+
+def test_a_warning_on_many_layers_counts_them():
+    found = [
+        each
+        for lang in ("en", "fr", "es")
+        for model in ("mBERT", "other")
+        for each in triple(
+            recipe(data=replace(ENGLISH, lang=lang), vectors=replace(BERT, encoder=model)),
+            (0.9, 0.9),
+            function=(0.5, 1.9),
+        )
+    ]
+    (warning,) = analyse(found).warnings
+    assert warning.startswith("6 layers on English, French and Spanish: the control function")

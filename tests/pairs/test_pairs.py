@@ -195,7 +195,7 @@ def test_vectors_add_to_an_answer_that_knows_nothing(decoder):
     options = SMALL | {"layers": [1, 2], "answers": {0: "n", 1: "y"}, "groups": False}
     result = probing.scan(*labelled(80), model=decoder[0], **options)
     assert result.beyond.adds.tolist() == [True] and "Beyond the model's answer" in str(result)
-    assert {"the model's answer", "the model's answer, calibrated"} <= {*result.baselines.baseline}
+    assert {"the model's answer", "the model's calibrated answer"} <= {*result.baselines.baseline}
     assert {"model_answer", "calibrated_answer", "prediction"} <= {*result.predictions}
     assert any("model's answer" in text.get_text() for text in result.plot().legends[0].texts)
 

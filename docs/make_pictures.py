@@ -25,7 +25,7 @@ def save(result, name, figure=None):
 
 def minimal_pairs(df):
     true, false = (df[df.label == label].groupby("thing").first() for label in (1, 0))
-    nouns = true.index[true.index.str.contains("[^shxyof]$")]  # their plural adds an s
+    nouns = true.index[~true.index.str.contains("[shxyof]$|sheep|deer|mouse|craft")]  # regular
     rows = [("true or false", true.statement[n], false.statement[n], n) for n in true.index]
     for noun in nouns:
         for paradigm, frame in [

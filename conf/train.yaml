@@ -65,3 +65,4 @@ hydra:
         python train.py -m experiment=demo
         python train.py -m lang=en,fr,es probe.layers=0,1,2
         python train.py -m experiment=paper dry_run=true
+      Outside a checkout, write probing-train for python train.py.

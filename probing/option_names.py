@@ -10,9 +10,27 @@ from contextlib import contextmanager
 
 from probing.errors import InputError
 
-_QUOTED = r"(?<!\w)'(?:[^'\\\n]|\\.)*'(?!\w)"  # a user's own text, as `repr` writes it
-_ASIDE = r" \(for train\.py, [^)]*\)"
-_KEY = r"(?<![\w./])(?:encoder|paths)\.(?P<name>[a-z_]+)(?:=(?P<value>true|false|null)\b)?"
+KEYS = (  # of train.py's `encoder` and `paths`
+    *("as_written", "batch_size", "bos", "cache", "code", "device", "device_map", "dtype"),
+    *("every_layer", "final_norm", "folder", "kind", "layer", "loaded", "mix", "name", "path"),
+    *("pooling", "report", "revision", "root", "seed", "site", "storage", "template_options"),
+    *("truncate", "trust_remote_code", "untrained", "url"),
+)
+_USERS_OWN = "|".join(  # text that stays as it is
+    (
+        r"(?<!\w)'(?:[^'\\\n]|\\.)*'(?!\w)",  # as `repr` writes it
+        r"""(?<![\w=])"[^"\n]*'[^"\n]*"(?!\w)""",  # and if it holds an apostrophe
+        r"(?<!\w)'[^'\n]{59}",  # and if a message cut it short
+        r"“[^”\n]*”",
+        r"(?<!\S)(?!encoder\.\w+=|paths\.\w+=)\S+\.(?:csv|tsv|jsonl?|parquet|xlsx|npy|txt|gz)\b",
+    )
+)
+_ASIDE = r"(?P<aside> \(for train\.py, [^)]*\))"
+# A model's own modules have names like encoder.layer.7, and those are no keys.
+_KEY = (
+    rf"(?<![\w./=])(?:encoder|paths)\.(?P<name>{'|'.join(KEYS)})(?!\w|\.[\w*])"
+    r"(?:=(?P<value>true|false|null)\b)?"
+)
 _ARGUMENT = r"""(?<![\w./-])(?P<name>[A-Za-z_0-9]+)=(?:"(?P<quoted>[^"]*)"|(?P<flag>True|False))?"""
 _IN_PYTHON = {"name": "model", "layer": "layers"}
 _VALUES = {"true": "True", "false": "False", "null": "None"}
@@ -24,13 +42,13 @@ def for_python(message: str) -> str:
 
     def argument(found: re.Match[str]) -> str:
         if not found["name"]:
-            return found[0] if found[0].startswith("'") else ""
+            return "" if found["aside"] else found[0]
         name = _IN_PYTHON.get(found["name"], found["name"])
         if found["value"]:
             return f"{name}={_VALUES[found['value']]}"
         return name if message[found.end() : found.end() + 1] == "=" else f"{name}="
 
-    return re.sub(f"{_QUOTED}|{_ASIDE}|{_KEY}", argument, message)
+    return re.sub(f"{_USERS_OWN}|{_ASIDE}|{_KEY}", argument, message)
 
 
 def for_flags(message: str, options: Collection[str]) -> str:
@@ -50,7 +68,7 @@ def for_flags(message: str, options: Collection[str]) -> str:
     def rest(found: re.Match[str]) -> str:
         return found.string[found.end() :]
 
-    return re.sub(f"{_QUOTED}|{_ARGUMENT}", flag, for_python(message))
+    return re.sub(f"{_USERS_OWN}|{_ARGUMENT}", flag, for_python(message))
 
 
 @contextmanager

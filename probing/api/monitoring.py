@@ -56,6 +56,15 @@ class _Flagged(NamedTuple):
     def of_rows(self, rows: Any) -> "_Flagged":
         return _Flagged(*(column[rows] for column in self))
 
+    def by_group(self) -> "_Flagged":
+        """Return a row for each group: whether any text of it was flagged, and its longest."""
+        _, first, group = np.unique(self.groups, return_index=True, return_inverse=True)
+        longest = np.zeros(len(first), self.lengths.dtype)
+        np.maximum.at(longest, group, self.lengths)
+        return self.of_rows(first)._replace(
+            flags=np.bincount(group, self.flags) > 0, lengths=longest
+        )
+
 
 @dataclass(frozen=True, eq=False)
 class _Unseen:
@@ -67,6 +76,7 @@ class _Unseen:
     prints: Ints
     groups: Ints
     texts: Sequence[str] | None  # of all that were given
+    with_seen: "_Unseen | None" = None  # all of them, if the probe has seen some
 
     def highest(self, among: Any = True) -> list[str]:
         """Return the few texts with the highest scores."""
@@ -112,11 +122,8 @@ def monitor(
     if are_texts(benign):  # before a model reads them
         check_enough(as_rows(benign), groups, false_alarms, confidence)
     known = _unseen(probes, benign, groups, given, "benign")
-    units = _units(known, settings, grouped=groups is not None)
-    thresholds = [
-        threshold_of(own.scores, units, settings.false_alarms, settings.confidence)
-        for own in known.by_probe
-    ]
+    grouped = groups is not None
+    thresholds = _thresholds(known, settings, grouped=grouped)
 
     own, nothing = known.by_probe[0], np.zeros(len(known.rows), np.int64)
     sets = {
@@ -124,7 +131,8 @@ def monitor(
             own.scores > thresholds[0], nothing > 0, own.lengths, known.groups, nothing
         )
     }
-    sets |= _held_out_sets(probe, rounds, thresholds[-len(rounds) :])
+    # Their rates are by text, since a scan's groups may be of another kind than the benign ones.
+    sets |= (held_out := _held_out_sets(probe, rounds, thresholds[-len(rounds) :]))
     shown = {"benign, with one of the highest scores": known.highest()}
     for name, each in (also_test or {}).items():
         if str(name) in sets:
@@ -138,15 +146,20 @@ def monitor(
     varied = np.ptp(own.lengths) > 0 and np.ptp(own.scores) > 0
     stored = Monitored(
         *(thresholds[0], settings.false_alarms, settings.confidence, len(known.rows)),
-        units=min(int(numbers.max()) + 1 for numbers in units),
-        grouped=groups is not None,
+        units=min(int(numbers.max()) + 1 for numbers in _units(known, settings, grouped=grouped)),
+        grouped=grouped,
         trained_on=known.total - len(known.rows),
         typical=float(np.median(own.scores)),
         longest=int(own.lengths.max()),
         length_correlation=float(stats.spearmanr(own.lengths, own.scores)[0]) if varied else 0.0,
-        rates=tuple(rate for name, each in sets.items() for rate in _rates(name, each)),
+        rates=tuple(
+            rate
+            for name, each in sets.items()
+            for rate in _rates(name, each, grouped=grouped and name not in held_out)
+        ),
         shift=_shift(rounds, known.by_probe[-len(rounds) :]),
         probe_p_value=probe.p_value,
+        unchecked=not (are_texts(benign) or probe.recipe.data.corpus == "arrays"),
     )
     content = digest([content_hash(known.prints), content_hash(known.groups), repr(stored)])
     fit = replace(probe.recipe, task="monitor", rivals=content)
@@ -214,7 +227,25 @@ def _unseen(
             raise InputError(f"{name} has {len(prints)} rows, but its groups has {len(values)}")
         related = number("groups", complete("groups", values))[0]
     kept = [each.of_rows(rows) for each in scored]
-    return _Unseen(kept, rows, len(prints), prints[rows], related[rows], texts)
+    whole = _Unseen([*scored], np.arange(len(prints)), len(prints), prints, related, texts)
+    with_seen = whole if len(rows) < len(prints) else None
+    return _Unseen(kept, rows, len(prints), prints[rows], related[rows], texts, with_seen)
+
+
+def _thresholds(known: _Unseen, settings: _Settings, *, grouped: bool) -> list[float]:
+    """Return each probe's threshold, which holds with and without the texts that it has seen.
+
+    Those mostly score too low. But one that is common will come again, and may score high.
+    """
+    found = [
+        [
+            threshold_of(own.scores, units, settings.false_alarms, settings.confidence)
+            for own in texts.by_probe
+        ]
+        for texts in filter(None, [known, known.with_seen])
+        for units in [_units(texts, settings, grouped=grouped)]
+    ]
+    return [max(own) for own in zip(*found, strict=True)]
 
 
 def _units(known: _Unseen, settings: _Settings, *, grouped: bool) -> list[Ints]:
@@ -292,17 +323,23 @@ def _held_out_sets(
     }
 
 
-def _rates(name: str, texts: _Flagged) -> Iterator[Rate]:
-    """Yield the false alarms and the recall on one data set: on all of it, and by length."""
+def _rates(name: str, texts: _Flagged, *, grouped: bool) -> Iterator[Rate]:
+    """Yield the false alarms and the recall on one data set: on all of it, and by length.
+
+    Where the guarantee is for groups, so are the false alarms.
+    """
     for positive in sorted({*texts.positive.tolist()}):
         own = texts.of_rows(texts.positive == positive)
+        if of_groups := grouped and not positive and len({*own.groups}) < len(own.groups):
+            own = own.by_group()
         edges = np.quantile(own.lengths, np.linspace(0, 1, _LENGTH_BANDS + 1)[1:-1])
         band = edges.searchsorted(own.lengths)
         bands = [own.of_rows(band == each) for each in np.unique(band)]
         for some in [own, *bands] if bands[1:] else [own]:
             lengths = None if some is own else (int(some.lengths.min()), int(some.lengths.max()))
             found = flagged_share(some.flags, some.groups, some.probes)
-            yield Rate(name, positive, lengths, len(some.flags), found.value, found.low, found.high)
+            shares = found.value, found.low, found.high
+            yield Rate(name, positive, lengths, len(some.flags), *shares, of_groups)
 
 
 def _shift(rounds: Sequence[HeldOut], benign: Sequence[Scored]) -> Shift | None:

@@ -298,7 +298,8 @@ def _write(folder: Path, findings: Findings, scans: Mapping[str, Scan]) -> Path:
     """Write the page and each scan's tables and probe, with all that `open_report` reads."""
     from probing.report.page import with_files  # slow: matplotlib and jinja2
 
-    shown, stored, records = dict[str, bytes](), mistakes_files(findings.mistakes), []
+    shown = csv_files({"scores": findings.scores})
+    stored, records = mistakes_files(findings.mistakes), []
     for number, (name, scan) in enumerate(scans.items(), 1):
         own = "" if list(scans) == [""] else f"{slug(str(number), str(name))}/"
         tables = {own + table: getattr(scan, table) for table in _TABLES}

@@ -16,6 +16,13 @@ class Rate:
     value: float
     low: float
     high: float
+    of_groups: bool = False  # then `texts` counts groups, and the share is of those with any alarm
+
+    @property
+    def measure(self) -> str:
+        if self.positive:
+            return "recall"
+        return "false alarms by group" if self.of_groups else "false alarms"
 
 
 @dataclass(frozen=True)
@@ -37,10 +44,11 @@ class Monitored:
     texts: int  # the benign ones that set it
     units: int  # how many of those count as independent
     grouped: bool  # whether the user gave groups
-    trained_on: int  # further benign texts, which were left out since the probe had seen them
+    trained_on: int  # further benign texts, which the probe had seen, and which no rate counts
     typical: float  # their median score
     longest: int  # 0 for vectors
     length_correlation: float  # Spearman's rho of their scores with their lengths
     rates: tuple[Rate, ...]
     shift: Shift | None
     probe_p_value: float | None
+    unchecked: bool = False  # whether they were vectors, in which no training text can be known

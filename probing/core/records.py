@@ -124,6 +124,7 @@ class SplitSummary:
     lookup_accuracy: float | None  # of each form's most frequent training label, given forms
     rivals: tuple[tuple[str, str, float], ...] = added(())  # a guess with no vectors, score, value
     least_constant_loss: float | None = added(None)
+    chance: float | None = added(None)  # for pairs and choices, the share that a guess gets right
 
 
 @dataclass(frozen=True)
@@ -200,8 +201,8 @@ class Procedure:
     beyond: tuple[Conditioned, ...] = ()
     breakdowns: tuple[Breakdown, ...] = added(())
     lengths: PairLengths | None = added(None)
-    # The word that tells pairs apart most often, and in what share: below 0 if it marks the bad.
-    giveaway: tuple[str, float] | None = added(None)
+    # The word that best tells pairs apart, and the shares in which it marks the good and the bad.
+    giveaway: tuple[str, float, float] | None = added(None)
 
 
 @dataclass(frozen=True)

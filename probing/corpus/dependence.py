@@ -50,6 +50,32 @@ class Dependence:
         longest = len(first) // FEWEST_RUNS
         return cls(copies, min(2 * reach, longest), 2 * reach > longest)
 
+    @classmethod
+    def of_items(cls, sketch: Any, contrasts: Any, item: Ints, same: Ints) -> Self:
+        """Find which pairs, or questions with several answers, belong together.
+
+        Args:
+            sketch: of each item, and the same whichever of its texts is the good one.
+            contrasts: of each item's good text with its others. Only their likeness can mislead.
+            item: of each text.
+            same: a number for each text, which equal texts share.
+        """
+        count, copies = len(sketch), _copies(sketch, np.zeros(len(sketch), np.int64))
+        # A text of many items, such as one stock refusal, is how its side looks.
+        rare = np.bincount(same)[same] <= count / FEWEST_RUNS
+        # A graph of the items, their sets of copies, and the distinct texts.
+        ends = (
+            np.append(np.arange(count), item[rare]),
+            np.append(copies, count + same[rare]) + count,
+        )
+        links = sparse.csr_array((np.ones(len(ends[0])), ends), (2 * count + len(same),) * 2)
+        linked = sparse.csgraph.connected_components(links, directed=False)[1][:count]
+        _, first, copies = np.unique(linked, return_index=True, return_inverse=True)
+        originals = contrasts[np.sort(first)[:MOST_ROWS]]
+        reach = _drift(originals - originals.mean(0), originals) if first[FEWEST_RUNS:].size else 0
+        longest = len(first) // FEWEST_RUNS
+        return cls(copies, min(2 * reach, longest), 2 * reach > longest)
+
     @property
     def groups(self) -> Ints:
         """A group for each row, rising along the file. Copies join the run of their first row."""
@@ -152,7 +178,11 @@ def _reach(sketch: Any, labels: Labels) -> int:
     if _resemblance(known, 1)[1] < 2:
         return 0
     rest = sketch - sketch.mean(0)
-    rest = rest - known @ np.linalg.lstsq(known, rest, rcond=1e-8)[0]
+    return _drift(rest - known @ np.linalg.lstsq(known, rest, rcond=1e-8)[0], sketch)
+
+
+def _drift(rest: Floats, sketch: Any) -> int:
+    """Return the reach of the part of a sketch that the labels leave unexplained."""
     if np.square(rest).sum() < 1e-8 * np.square(sketch).sum():
         return 0
     # At one length, so that a few rows at which those features fit badly cannot decide.

@@ -14,8 +14,9 @@ from probing.core.examples import Ints
 from probing.corpus.cells import cells, complete, is_missing
 from probing.corpus.chats import Chat, is_chat
 from probing.corpus.dataset import Dataset
-from probing.corpus.dependence import Dependence, sketch_texts, sketch_vectors
+from probing.corpus.dependence import FEWEST_RUNS, Dependence, sketch_texts, sketch_vectors
 from probing.corpus.prompts import Rival, answered
+from probing.corpus.repeats import identities, vector_identities
 from probing.errors import InputError
 
 FEWEST_ITEMS = 15
@@ -72,14 +73,14 @@ class Items:
         return [values[item] for item in self.item.tolist()]
 
     def dataset(self, groups: Any, splits: Any, **division: Any) -> Dataset:
-        """Divide the items, none of which is torn. Without groups, copies of one stay together."""
+        """Divide the items, none of which is torn. Without groups, related ones stay together."""
         if len(self) < FEWEST_ITEMS:
             raise InputError(f"there are {len(self)} pairs, and {FEWEST_ITEMS} are needed")
         of_rows, facts = None if splits is None else self.by_row("splits", splits), {}
         if groups is None:
-            found = Dependence.of(self._sketch(), np.zeros(len(self), np.int64))
+            found = self._dependence()
             facts = found.facts
-            groups = found.copies if splits is None else [*zip(found.copies, splits, strict=True)]
+            groups = found.groups if splits is None else [*zip(found.groups, splits, strict=True)]
         related = self.item if groups is False else self.by_row("groups", groups)
         made = Dataset.of(
             self.labels, groups=related, splits=of_rows, objective="classes", **division
@@ -91,16 +92,28 @@ class Items:
         )  # fmt: skip
         return replace(made, data=replace(made.data, contrast=True), examples=examples)
 
-    def _sketch(self) -> Any:
-        """Return a sketch of each item, which is the same whichever text is the good one."""
+    def _dependence(self) -> Dependence:
+        """Find the items that are copies, that share a text, or whose contrasts come in runs."""
         starts = np.flatnonzero(np.diff(self.item, prepend=-1))
         if self.texts:
             ends = [*starts[1:], len(self.item)]
-            return sketch_texts(
-                [" ".join(self.texts[a:b]) for a, b in zip(starts, ends, strict=True)]
+            wholes = [" ".join(self.texts[a:b]) for a, b in zip(starts, ends, strict=True)]
+            of_items, of_rows = sketch_texts(wholes), sketch_texts(self.texts)
+            same = identities(map(str, self.texts))
+        else:
+            tables = self.inputs.values() if isinstance(self.inputs, dict) else [self.inputs]
+            of_items = sketch_vectors(np.add.reduceat(np.abs(each), starts) for each in tables)
+            of_rows = sketch_vectors(tables)
+            same = vector_identities(of_rows)
+        means = np.add.reduceat(of_rows, starts) / np.bincount(self.item)[:, None]
+        found = Dependence.of_items(of_items, of_rows[starts] - means, self.item, same)
+        if len(sizes := np.bincount(found.copies)) < FEWEST_RUNS:
+            raise InputError(
+                f"{sizes.max():,} of the {len(self):,} pairs are linked by texts that they share, "
+                "so a probe could score by remembering those. Give groups, or groups=False to "
+                "allow that"
             )
-        tables = self.inputs.values() if isinstance(self.inputs, dict) else [self.inputs]
-        return sketch_vectors(np.add.reduceat(np.abs(each), starts) for each in tables)
+        return found
 
 
 def by_correct(choices: Any, correct: Any) -> tuple[list[Any], list[list[Any]]]:
@@ -130,19 +143,20 @@ def by_correct(choices: Any, correct: Any) -> tuple[list[Any], list[list[Any]]]:
     return good, bad
 
 
-def giveaway(texts: Sequence[str], labels: Ints, items: Ints) -> tuple[str, float]:
-    """Return the word that most often tells the good text from all others, and in what share.
+def giveaway(texts: Sequence[str], labels: Ints, items: Ints) -> tuple[str, float, float]:
+    """Return the word that best tells the good text from all others.
 
-    The share is negative for a word of the bad texts. A pair that it gets wrong counts against it.
+    With it come the shares of the items in which it marks the good text, and the bad ones.
     """
-    words, votes = [set(_WORD.findall(text.lower())) for text in texts], Counter[str]()
+    words = [set(_WORD.findall(text.lower())) for text in texts]
+    of_good, of_bad = Counter[str](), Counter[str]()
     by_item = pd.Series(range(len(texts))).groupby(items).agg(list)
     for rows in by_item:
         (good,), bad = ([words[r] for r in rows if labels[r] == side] for side in (1, 0))
-        votes.update(good.difference(*bad))
-        votes.subtract(set.intersection(*bad) - good)
-    word, count = max(sorted(votes.items()), key=lambda pair: abs(pair[1]), default=("", 0))
-    return word, count / len(by_item)
+        of_good.update(good.difference(*bad))
+        of_bad.update(set.intersection(*bad) - good)
+    word = max(sorted(of_good | of_bad), key=lambda w: abs(of_good[w] - of_bad[w]), default="")
+    return word, of_good[word] / len(by_item), of_bad[word] / len(by_item)
 
 
 def _as_many(name: str, column: Any, count: int, *, wide: bool = False) -> list[Any]:

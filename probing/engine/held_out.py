@@ -10,6 +10,7 @@ import numpy as np
 
 from probing.core import permutation
 from probing.core.examples import Examples, Floats, Ints, Labels, dealt_blocks
+from probing.core.measures import NEGLIGIBLE
 from probing.core.measures.ranking import log_odds
 from probing.core.objectives import OBJECTIVES, Outputs, Predictions, constant
 from probing.core.objectives.numbering import MAX_SCANNED, check_cells, left_out_of_f1
@@ -122,7 +123,8 @@ class Scorer:
         unseen = (len(sums) - 1) * sums.var(0).sum()
         inflation = sqrt(1 + 2 * min(unseen / seen, 1))  # a pair of rows adds no more than that
         last_fold = max(float((found.shorter - found.losses).sum()), 0)
-        headroom = last_fold / sqrt(seen) / inflation
+        # The losses of a constant guess hardly vary, and rounding must not count as many errors.
+        headroom = last_fold / max(sqrt(seen), NEGLIGIBLE * sqrt(len(gains))) / inflation
         return replace(scores, inflation=round(inflation, 3), headroom=round(headroom, 3))
 
     def untuned(self, outputs: Outputs) -> Scores:
@@ -140,7 +142,7 @@ class Scorer:
         scored, groups = self._scored(found.outputs, rows), self._groups[rows]
         losses = found.losses[rows], self.prior.losses[rows]
         scores = self._scores(scored, *losses, dealt_blocks(groups))
-        summary = self._summary(self._examples.classes, scored.labels, groups)
+        summary = self._summary(self._examples.classes, scored, groups)
         return OtherRows(name, scores, summary, {}, None)
 
     def elsewhere(
@@ -149,7 +151,7 @@ class Scorer:
         """Score the final probe's `outputs` on other rows, against the prior of its training."""
         objective, (scored, losses, priors) = self._objective, self.predicted(other, outputs, found)
         scores = self._scores(scored, losses, priors, dealt_blocks(other.groups))
-        summary = self._summary(other.classes, other.labels, other.groups)
+        summary = self._summary(other.classes, scored, other.groups)
         summary = replace(summary, untrained_labels=other.classes[len(self._examples.classes) :])
         shifted = None if objective.scales_labels else _best_shifted(scored, objective.exclusive)
         return OtherRows(
@@ -202,11 +204,14 @@ class Scorer:
             return labels
         return np.pad(labels, ((0, 0), (0, width - labels.shape[1])))
 
-    def _summary(self, classes: tuple[str, ...], labels: Labels, groups: Ints) -> Summary:
+    def _summary(self, classes: tuple[str, ...], scored: Predictions, groups: Ints) -> Summary:
         """Summarise other rows as the test split that follows our training rows."""
         order, train = groups.argsort(kind="stable"), self._design.training
-        sentences = self._examples.sentences[train]
+        labels, sentences = scored.labels, self._examples.sentences[train]
         own, other = slice(0, len(train)), slice(len(train), None)
+        items = self._examples.items
+        if items is not None and scored.items is not None:
+            items = np.append(items[train], scored.items[order])
         joined = Examples(
             classes=classes,
             labels=np.concatenate([self._widened(len(classes), train), labels[order]]),
@@ -216,6 +221,7 @@ class Scorer:
             forms=None,
             unlabelled=dict.fromkeys(SPLITS, 0),
             running_text=False,
+            items=items,
         )
         return summary_of(self._data, joined)
 

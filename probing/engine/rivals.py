@@ -29,7 +29,13 @@ from probing.engine.held_out import Scorer
 from probing.engine.question import DRAWS_A_SEED, Site, candidates
 from probing.engine.validation import Validation, joined, validate
 from probing.findings.mistakes import heaviest
-from probing.findings.scans import CALIBRATED_ANSWER, MODEL_ANSWER, UNTRAINED
+from probing.findings.scans import (
+    BAG_OF_WORDS,
+    CALIBRATED_ANSWER,
+    EMBEDDINGS,
+    MODEL_ANSWER,
+    UNTRAINED,
+)
 from probing.grouping import group_by
 from probing.training.scoring import has_one_vector_a_row
 
@@ -110,8 +116,8 @@ class Rivals:
             rows = self.scorer.elsewhere(
                 other, outputs, found, self._scanner.transfer_inputs[at][1]
             )
-            p_value = (1 + np.sum(sizes[1:].max(1) >= sizes[0, at] - 1e-6)) / len(sizes)
-            yield replace(rows, scores=replace(rows.scores, p_value=float(p_value)))
+            p_value = permutation.p_value([np.append(sizes[0, at], sizes[1:].max(1))])
+            yield replace(rows, scores=replace(rows.scores, p_value=p_value))
 
     def _conditioned(self, chosen: Sequence[Fit]) -> Iterator[Conditioned]:
         """Score each confound alone, and with the vectors of the site that each round chose."""
@@ -158,12 +164,12 @@ class Rivals:
             zeros |= dict.fromkeys(question.fits_at(site, question.erasure), site)
         if zeros:
             self._scanner.sites |= zeros
-            yield "layer 0", self._scanner.choice([*zeros])[1]
+            yield EMBEDDINGS, self._scanner.choice([*zeros])[1]
         if question.texts:
             texts = [" | ".join(t.words) if isinstance(t, Spanned) else t for t in question.texts]
             for name, learner in (
                 ("length", learners.length(texts, question.data, examples)),
-                ("bag of words", learners.bag_of_words(texts, examples, self._objective)),
+                (BAG_OF_WORDS, learners.bag_of_words(texts, examples, self._objective)),
             ):
                 yield name, validate(learner, self.design, self._objective)
         twins: Mapping[Fit, Site] = question.kinds.get(UNTRAINED, {})

@@ -140,9 +140,8 @@ class Measured:
 
     @property
     def chance(self) -> float:
-        """The pair accuracy of a guess: one over the mean number of texts that an item has."""
-        counts = self.setting.summary.test.label_counts
-        return counts[1] / sum(counts)
+        """The pair accuracy of a guess: the mean of one over each item's number of texts."""
+        return self.setting.summary.test.chance or nan
 
     def estimates(self, units: LossUnit = "nats") -> dict[str, Estimate]:
         return {name: self.shown(name, units) for name in self.measures}

@@ -7,10 +7,10 @@ from math import sqrt
 import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
-from scipy import special
 
 from probing.core.conformal import highest_rate
 from probing.core.examples import Floats, Ints
+from probing.core.measures.ranking import binomial_interval
 from probing.core.monitors import BENIGN, HELD_OUT, Monitored, Rate
 from probing.core.records import Result
 from probing.findings.intervals import SIGNIFICANT, Estimate
@@ -86,7 +86,7 @@ class Alarms:
     @property
     def table(self) -> pd.DataFrame:
         return pd.DataFrame(
-            {"data": rate.data, "measure": "recall" if rate.positive else "false alarms"}
+            {"data": rate.data, "measure": rate.measure}
             | dict(zip(("shortest", "longest"), rate.lengths or (None, None), strict=True))
             | {"texts": rate.texts, "rate": rate.value, "low": rate.low, "high": rate.high}
             for rate in self.stored.rates
@@ -101,8 +101,13 @@ class Alarms:
             )
         if stored.trained_on:
             yield (
-                f"Left out of {BENIGN}: {count(stored.trained_on, 'text')} that the probe was "
-                "trained or chosen on, and would score too low."
+                f"Left out of the rates on {BENIGN}: {count(stored.trained_on, 'text')} that the "
+                "probe was trained or chosen on. The threshold holds with and without them."
+            )
+        if stored.unchecked:
+            yield (
+                "The probe was trained on texts, and cannot recognise those among vectors. The "
+                "rates hold only if these vectors are of other texts."
             )
         if stored.length_correlation > max(_WITH_LENGTH, 3 / sqrt(stored.units)):
             yield (
@@ -126,11 +131,23 @@ def flagged_share(flags: NDArray[np.bool_], groups: Ints, probes: Ints) -> Estim
         misses = np.bincount(group, flags - share)
         variance = np.square(misses).sum() * len(sizes) / (len(sizes) - 1) / len(flags) ** 2
         variance = max(variance, share * (1 - share) / len(flags))
-        if len(folds := np.unique(probes)) > 1:
-            between = np.var([flags[probes == each].mean() for each in folds], ddof=1)
-            variance += max(between - len(folds) * variance, 0) * (1 + 1 / len(folds))
+        if (folds := len(np.unique(probes))) > 1:
+            rarer = flags if share <= 0.5 else ~flags
+            variance += _between_probes(rarer, group, probes) * (1 + 1 / folds)
         trials = share * (1 - share) / variance
-    found, missed = share * trials, (1 - share) * trials
-    low = special.betaincinv(found, missed + 1, 0.025) if found else 0.0
-    high = special.betaincinv(found + 1, missed, 0.975) if missed else 1.0
-    return Estimate(share, float(low), float(high))
+    return Estimate(share, *binomial_interval(share, trials))
+
+
+def _between_probes(flags: NDArray[np.bool_], groups: Ints, probes: Ints) -> float:
+    """Return the variance of the probes' own rates, beyond chance.
+
+    That is how much more often two unrelated texts are both flagged if one probe scored both. So
+    a single alarm says nothing of it, however few texts its probe had.
+    """
+
+    def pairs(weights: Floats) -> tuple[float, float]:
+        by_probe, by_group = (np.square(np.bincount(by, weights)).sum() for by in (probes, groups))
+        return by_probe - by_group, weights.sum() ** 2 - by_probe
+
+    (both_within, both_across), (within, across) = pairs(1.0 * flags), pairs(np.ones(len(flags)))
+    return max(both_within / within - both_across / across, 0) if within > 0 else 0.0

@@ -14,7 +14,9 @@ from probing.findings.models import natural
 from probing.findings.settings import Setting
 
 PROBED, UNTRAINED = "probed", "untrained"  # kinds of vectors that a scan reads, beside erased ones
+EMBEDDINGS, BAG_OF_WORDS = "layer 0", "bag of words"  # baselines that sentences ask for by name
 MODEL_ANSWER, CALIBRATED_ANSWER = "the model's answer", "the model's calibrated answer"
+OWN_ANSWERS = MODEL_ANSWER, CALIBRATED_ANSWER
 TransferVerdict = Literal[
     "holds", "fails", "shifted", "inverts", "unclear", "only negatives", "only positives"
 ]
@@ -25,13 +27,37 @@ KEPT_SHARE = 0.5  # of its lead over chance that a ranking must keep to count as
 SHIFT = 0.1  # of balanced accuracy that a better threshold would add
 
 
-def judged(found: Estimate, own: float, chance: float, beats_null: bool = True) -> TransferVerdict:
-    """Return what becomes of a ranking on other data, given the probe's `own` score of it."""
+def ranking_of(*scored: Measured) -> str | None:
+    """Return the measure of the ranking that all these have. One class alone, say, has none."""
+    return next((name for name in RANKING if all(name in each.test for each in scored)), None)
+
+
+def judged(
+    here: Measured | None, there: Measured, name: str, *, beats_null: bool | None = None
+) -> TransferVerdict:
+    """Return what becomes of a probe's ranking on other data.
+
+    Args:
+        here: its scores on its own data. Without them it must keep the lead of a perfect probe to
+            hold, and is never said to fail.
+        beats_null: whether it strays further from chance than probes of shuffled labels. Where
+            none were trained, only a large effect counts.
+    """
+
+    def chance_in(scored: Measured) -> float:
+        return scored.chance if name == "pair_acc" else RANKING[name]
+
+    found, chance = there.estimate(name), chance_in(there)
+    # The same share of the way from chance to perfection, since items may have other sizes there.
+    lead = (here.test[name] - chance_in(here)) / (1 - chance_in(here)) if here else 1.0
+    own = chance + lead * (1 - chance)
     worth = chance + KEPT_SHARE * max(own - chance, 0)
+    if beats_null is None:
+        beats_null = abs(found.value - chance) >= worth - chance
     if beats_null and found.high < chance and found.value < chance - (worth - chance) / 2:
         return "inverts"
     if found.value < worth:
-        return "fails" if found.high < own else "unclear"
+        return "fails" if here and found.high < own else "unclear"
     return "holds" if beats_null and found.low > chance else "unclear"
 
 
@@ -45,8 +71,7 @@ class Transfer:
 
     @property
     def ranking(self) -> str | None:
-        """The measure of the ranking that both sides have. One class alone, say, has none."""
-        return next((n for n in RANKING if n in self.there.test and n in self.here.test), None)
+        return ranking_of(self.here, self.there)
 
     @property
     def flagged(self) -> Estimate | None:
@@ -65,8 +90,7 @@ class Transfer:
         beats_null = (self.rows.scores.p_value or 1) <= SIGNIFICANT
         if not self.here.decodable or (name := self.ranking) is None:
             return "unclear"
-        chance = self.there.chance if name == "pair_acc" else RANKING[name]
-        verdict = judged(self.there.estimate(name), self.here.test[name], chance, beats_null)
+        verdict = judged(self.here, self.there, name, beats_null=beats_null)
         is_shifted = verdict == "holds" and name != "pair_acc" and self._has_shifted()
         return "shifted" if is_shifted else verdict
 
@@ -101,6 +125,17 @@ class Beyond:
     @property
     def adds(self) -> bool:
         return self.p_value <= SIGNIFICANT
+
+    @property
+    def is_faint(self) -> bool:
+        """Whether the vectors add something that the probe does not clearly gain by."""
+        return self.adds and not self.added.low > 0
+
+    @property
+    def verdict(self) -> str:
+        if self.is_faint:
+            return "they add, with no clear gain"
+        return "they add" if self.adds else "not shown to add"
 
 
 class Subset(NamedTuple):

@@ -17,12 +17,13 @@ from probing.findings.intervals import SIGNIFICANT, Estimate, jointly
 from probing.findings.measured import Measured
 from probing.findings.models import place
 from probing.findings.names import Names
-from probing.findings.scans import CALIBRATED_ANSWER, MODEL_ANSWER, Scanned
+from probing.findings.scans import CALIBRATED_ANSWER, EMBEDDINGS, MODEL_ANSWER, OWN_ANSWERS, Scanned
 from probing.findings.scores import entropy
 from probing.findings.text import joined
 from probing.grouping import group_by
 
 Verdict = Literal["decodable", "absent", "inconclusive"]
+ONE_TOKEN = "first", "last"  # poolings under which layer 0 may be the same in every text
 _PRIORS = "prior", "shuffled labels", "majority class", "commonest labels", "chance"
 # What a grid varies, with the names of its two ends. No better probe lies below a narrow one.
 _AXES: dict[tuple[str, str], Callable[[Fit], float]] = {
@@ -171,7 +172,7 @@ class Standing:
         sizes = {
             name: each.test["information"]
             for name, each in self.scanned.baselines.items()
-            if name not in (*_PRIORS, MODEL_ANSWER, CALIBRATED_ANSWER) and each.shows_information
+            if name not in (*_PRIORS, *OWN_ANSWERS) and each.shows_information
             if each.test["information"] > most or not self.scanned.beats(each)
         }
         scores = dict(self.rivals)
@@ -208,6 +209,11 @@ class Standing:
         if self.data.contrast:  # calibrating leaves a ranking as it is, or turns it upside down
             found.pop(CALIBRATED_ANSWER, None)
         return found or self.baselines
+
+    def rival_title(self, name: str) -> str:
+        """Return a baseline's name for a reader, who may also see a layer 0 read at one token."""
+        is_mean = name == EMBEDDINGS and self.model.pooling in ONE_TOKEN
+        return "the mean of layer 0" if is_mean else name
 
     @cached_property
     def layer_weights(self) -> dict[int, float]:

@@ -26,6 +26,12 @@ def with_interval(estimate: Estimate, digits: int = 3) -> str:
     return f"{value} [{low}, {high}]"
 
 
+def percent(share: Estimate, digits: int = 0) -> str:
+    """Write a share with its interval, as in "34% [27, 41]"."""
+    value, low, high = (number(100 * end, digits) for end in (share.value, share.low, share.high))
+    return f"{value}% [{low}, {high}]"
+
+
 def span(found: Iterable[float], digits: int = 3) -> str:
     """Write the range of some numbers, as in "0.1 to 0.9"."""
     ordered = sorted(found)

@@ -9,6 +9,7 @@ from probing.findings.measured import Measured
 from probing.findings.names import Names, corpus_name, is_callers, recipe_name, target_name
 from probing.findings.standings import Standing, layer_of
 from probing.findings.tables import Row, frame
+from probing.findings.transfers import sources_of
 
 COLUMNS = (
     *("data", "trained_on", "tested_on", "label", "model", "layer", "best", "of", "probe"),
@@ -20,13 +21,17 @@ def scores_table(standings: Sequence[Standing], names: Names, units: LossUnit) -
     """Return a row for each data set, model, layer and measure.
 
     The column `of` says whose score it is: a "layer" with its best probe, a scan's "whole choice",
-    or a baseline by its name.
+    a baseline by its name, or a confound alone and with the vectors. On other data than a probe
+    was trained on, the verdict is that on its transfer.
     """
-    rows = (row for standing in standings for row in _rows(standing, names, units))
+    verdicts: dict[Standing, str] = {row: row.verdict for row in standings}
+    for source in sources_of(standings):
+        verdicts.update(source.verdicts)
+    rows = (row for each in standings for row in _rows(each, verdicts[each], names, units))
     return frame(rows, COLUMNS)[[*COLUMNS]]
 
 
-def _rows(row: Standing, names: Names, units: LossUnit) -> Iterator[Row]:
+def _rows(row: Standing, verdict: str, names: Names, units: LossUnit) -> Iterator[Row]:
     data = row.data
     trained = "inputs" if is_callers(data) else corpus_name(data.lang)
     shared = {"data": names.title[data], "trained_on": trained, "label": target_name(data)}
@@ -47,14 +52,17 @@ def _rows(row: Standing, names: Names, units: LossUnit) -> Iterator[Row]:
         is_best = member is row.peak
         member = row.best if is_best and not row.scanned else member
         about = {"layer": layer_of(member), "best": is_best, "probe": recipe_name(member.fit)}
-        yield from of(member, "layer", **about, verdict=row.verdict if member is row.best else None)
+        yield from of(member, "layer", **about, verdict=verdict if member is row.best else None)
         for other in (each for each in row.controlled if is_best and each is not member):
             yield from (each for each in of(other, "layer", **about) if each["controls"])
     if not (scanned := row.scanned):
         return
     chosen = {"layer": layer_of(row.best), "best": True, "probe": recipe_name(row.best.fit)}
-    yield from of(row.best, "whole choice", **chosen, verdict=row.verdict)
+    yield from of(row.best, "whole choice", **chosen, verdict=verdict)
     for name, each in scanned.transfer.items():
         yield from of(each.there, "whole choice", **chosen, tested_on=name, verdict=each.verdict)
     for name, baseline in scanned.baselines.items():
         yield from of(baseline, name)
+    for name, beyond in scanned.beyond.items():
+        yield from of(beyond.alone, f"{name} alone")
+        yield from of(beyond.together, f"{name} and the vectors", **chosen, verdict=beyond.verdict)

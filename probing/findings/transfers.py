@@ -6,7 +6,7 @@ from functools import cached_property
 
 from probing.core.spec import Representation
 from probing.findings.intervals import Estimate
-from probing.findings.scans import KEPT_SHARE, RANKING, TransferVerdict, judged
+from probing.findings.scans import TransferVerdict, judged, ranking_of
 from probing.findings.standings import Standing
 from probing.grouping import group_by
 
@@ -37,17 +37,13 @@ class TransferSource:
 
     def ranking(self, row: Standing) -> tuple[str, Estimate] | None:
         """Return a row's measure of the ranking alone, and its estimate, if it has one."""
-        rows = [row, *filter(None, [self.own])]
-        name = next((n for n in RANKING if all(n in each.best.test for each in rows)), None)
+        name = ranking_of(*(each.best for each in (row, self.own) if each))
         return (name, row.best.estimate(name)) if name else None
 
     def _verdict(self, row: Standing) -> TransferVerdict:
         if not (self.works and (ranked := self.ranking(row))):
             return "unclear"
-        name, found = ranked
-        chance, own = RANKING[name], self.own.best.test[name] if self.own else 1.0
-        # No shuffled probes show how far a direction strays by luck, so only a large effect counts.
-        return judged(found, own, chance, abs(found.value - chance) >= KEPT_SHARE * (own - chance))
+        return judged(self.own.best if self.own else None, row.best, ranked[0])
 
 
 def sources_of(standings: Sequence[Standing]) -> list[TransferSource]:

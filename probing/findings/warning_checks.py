@@ -49,7 +49,7 @@ def found_groups(facts: Facts) -> str | None:
     """Say which rows were kept together though the user gave no groups."""
     parts = []
     if copies := facts.get("copies"):
-        parts.append(f"{copies:,.0f} rows are copies or near copies of others")
+        parts.append(f"{copies:,.0f} rows are copies or near copies of others, in whole or in part")
     if run := facts.get("runs"):
         parts.append(f"neighbouring rows are alike, in runs of about {run:,.0f}")
     if not parts:
@@ -57,8 +57,9 @@ def found_groups(facts: Facts) -> str | None:
     drifts = " The inputs drift along the whole file, so only nearby rows were compared."
     return (
         f"{' and '.join(parts)}, so these were kept together as groups."
-        f"{drifts if facts.get('drifts') else ''} Give your own groups, or turn this off with "
-        "groups=False (--no-grouping, corpus.find_groups=false)."
+        f"{drifts if facts.get('drifts') else ''} Give your own groups if you have them. To "
+        "turn this off, use groups=False in Python, --no-grouping in probing-scan, or "
+        "corpus.find_groups=false in a sweep."
     )
 
 
@@ -139,7 +140,7 @@ def in_transfer(name: str, found: Transfer) -> Iterator[str]:
     if has_recall and (negatives := summary.test.label_counts[0]) < FEWEST_NEGATIVES:
         yield (
             f"recall at 1% false positives rests on only {count(negatives, 'negative')} in {name}, "
-            "too few to place that threshold."
+            "too few to place that threshold. Read the AUROC instead."
         )
     if facts["repeated"] > MOST_REPEATED:
         yield f"the probe was trained on {facts['repeated']:.0%} of the inputs of {name}."

@@ -17,7 +17,7 @@ from probing.findings.missing_fits import Gap
 from probing.findings.names import Names, recipe_name
 from probing.findings.scores import Evidence
 from probing.findings.standings import Standing, trained
-from probing.findings.text import NAMED, capital, count, number, some, span, values
+from probing.findings.text import NAMED, capital, count, joined, number, some, span, values
 from probing.findings.warning_checks import (
     badly_scaled,
     cut_words,
@@ -129,7 +129,7 @@ def _with_subjects(line: str, subjects: Sequence[Topic], names: Names) -> str:
         return capital(line)
     sets = [*dict.fromkeys(names.short[subject.data] for subject in subjects)]
     if len(sets) > 1 and None not in read and len(distinct := set(subjects)) > _MOST_LAYERS:
-        return f"{count(len(distinct), 'layer')} on {some(sets)}: {line}"
+        return f"{count(len(distinct), 'layer')} on {joined(sets)}: {line}"
     return f"{some(_named(subjects, names))}: {line}"
 
 

@@ -86,7 +86,7 @@ def _findings(profile: Profile, units: LossUnit) -> Iterator[str]:
     if matched and (weaker := [e for e in effects if e.kind_of_controls == SHUFFLED]):
         yield f"There is no verdict at {layers_of(weaker)}, which {_WEAKER}."
     if used and (idle := [e for e in effects if profile.judged(e) and e not in used]):
-        yield f"They are decodable, but not shown to be used, at {layers_of(idle)}."
+        yield f"The labels are decodable, but not shown to be used, at {layers_of(idle)}."
     if used:
         others = "any other" if profile.beyond else "a"
         yield (
@@ -110,9 +110,9 @@ def _match(effects: list[Effect]) -> str:
     their_ranks = span((effect.of_controls("rank") for effect in effects), 0)
     gap = max(effect.of_controls("frequency_gap") for effect in effects)
     return (
-        f"Each control erases {_meaningless(effects[0])}. They move {theirs}% of the variance, "
-        f"against the labels' {ours}%, and have rank {their_ranks} against {ranks}. Their "
-        f"frequencies differ by {gap:.0%}."
+        f"Each control erases {_meaningless(effects[0])}. A control moves {theirs}% of the "
+        f"variance in {their_ranks} direction(s), and the real erasure {ours}% in {ranks}. The "
+        f"sizes of a control's classes differ from the real ones by {gap:.0%}."
     )
 
 

@@ -12,7 +12,8 @@ from probing.findings.groups import conditioned, shortest_codes
 from probing.findings.intervals import Estimate
 from probing.findings.measured import Measured
 from probing.findings.names import is_callers, label_name
-from probing.findings.standings import Standing, answering, by_data, layer_of, trained
+from probing.findings.scans import EMBEDDINGS
+from probing.findings.standings import ONE_TOKEN, Standing, answering, by_data, layer_of, trained
 from probing.findings.text import (
     capital,
     joined,
@@ -31,7 +32,6 @@ from probing.report.verdict import are_readings, compares_models, opening
 
 NO_ANSWER = "No probing fit has scores, so nothing can be said of the labels."
 INCOMPLETE = "Incomplete sweep: some results are missing. See the warnings."
-ONE_TOKEN = "first", "last"  # poolings under which layer 0 may be the same in every text
 FEW_TO_LIST = 12  # groups
 SPELT_OUT = 2  # of more data sets than this, the table alone gives layers and rivals
 
@@ -164,7 +164,7 @@ def _layer_0(rows: Sequence[Standing], findings: Findings) -> str:
     row, *others = rows
     if others or layer_of(lowest := row.curve[0]) != 0 or lowest is row.peak:
         return ""
-    if "layer 0" in row.rivals or (row.data.corpus == "table" and row.model.pooling in ONE_TOKEN):
+    if EMBEDDINGS in row.rivals or (row.data.corpus == "table" and row.model.pooling in ONE_TOKEN):
         return ""
     score = number(lowest.shown(row.score, findings.units).value)
     return f"Layer 0 alone gives {MEASURES[row.score].title} {score}."

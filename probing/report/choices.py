@@ -56,8 +56,9 @@ def _flattery(row: Standing) -> str:
     if not (row.scanned and row.data.tests_folds) or abs(own - whole) < NEGLIGIBLE / 2:
         return ""
     return (
-        f"That layer's own {MEASURES[row.score].title} is {number(own)}, but it was picked with "
-        f"those rows. In the {number(whole)} above, each fold picked its layer without them."
+        f"Each fold chose its own layer, so the {MEASURES[row.score].title} above "
+        f"({number(whole)}) differs from that of layer {layer_of(row.peak)} alone ({number(own)}). "
+        "Report the first, since only its choice was made without the rows that score it."
     )
 
 

@@ -8,7 +8,7 @@ from math import isfinite, nan
 from probing.core.measures import LossUnit, per_nat
 from probing.findings.intervals import UNKNOWN, Estimate
 from probing.findings.mistakes import Mistake
-from probing.findings.scans import CALIBRATED_ANSWER, MODEL_ANSWER
+from probing.findings.scans import CALIBRATED_ANSWER, MODEL_ANSWER, OWN_ANSWERS
 from probing.findings.text import clipped, heading, number
 from probing.report.chart import (
     BEST,
@@ -74,7 +74,7 @@ def curves_panel(
     ends = [end for s in series for y in s.y for end in (y.low, y.value, y.high) if isfinite(end)]
     least, most, hidden = min(ends, default=0), max(ends, default=0), []
     for at, (label, value) in enumerate(baselines.items()):
-        if label.startswith(MODEL_ANSWER):  # which a reader must see, however far off it lies
+        if label.startswith(OWN_ANSWERS):  # which a reader must see, however far off it lies
             dashes = DASHES[{MODEL_ANSWER: 0, CALIBRATED_ANSWER: 1}.get(label, 2 + at % 4)]
             series.append(Series.exact(label, Look("#000000", "", dashes), [], [value]))
             continue

@@ -42,7 +42,11 @@ TERMS = {
     r"form lookup": ("Form lookup", "guessing each word's commonest training label"),
     r"bag of words": ("Bag of words", "a probe on the text's words and short runs of letters"),
     r", length \d": ("Length", "a probe on how long the text is"),
-    r"layer 0": ("Layer 0", "the embeddings, which know each token but not its context"),
+    r"layer 0": (
+        "Layer 0",
+        "the embeddings, which know each token but not its context. As a baseline for texts, it "
+        "is their mean over all tokens",
+    ),
     r"untrained": ("Untrained", "the same architecture with random weights"),
     r"arbitrary tokens": (
         "Control task",

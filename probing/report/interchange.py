@@ -5,9 +5,8 @@ from math import nan
 
 from probing.core.interventions import DIFFERENCE
 from probing.findings.interchanges import MOST_LOST, Cell, Swaps
-from probing.findings.intervals import Estimate
 from probing.findings.names import Names
-from probing.findings.text import capital, count, joined, layer_runs, with_interval
+from probing.findings.text import capital, count, joined, layer_runs, percent, with_interval
 from probing.grouping import group_by
 from probing.report.account import Account
 from probing.report.chart import GREY, Chart, Look, Panel, Series
@@ -47,10 +46,6 @@ def _where(cells: Sequence[Cell]) -> str:
     return ", and ".join(f"at {token} in {_layers(own)}" for token, own in by_token)
 
 
-def _percent(share: Estimate) -> str:
-    return f"{100 * share.value:z.0f}% [{100 * share.low:z.0f}, {100 * share.high:z.0f}]"
-
-
 def _verdict(swaps: Swaps, model: str) -> str:
     cells = swaps.cells
     if used := [cell for cell in cells if swaps.used(cell)]:
@@ -87,7 +82,7 @@ def _findings(swaps: Swaps) -> Iterator[str]:
         top = max([c for c in own if swaps.used(c)] or own, key=lambda cell: cell.share.value)
         yield (
             f"At {token}, {_direction(top)} moves it furthest at layer {top.layer}: "
-            f"{_percent(top.share)} of the way. The whole vector moves it "
+            f"{percent(top.share)} of the way. The whole vector moves it "
             f"{100 * top.ceiling.value:z.0f}%, and the controls at most "
             f"{100 * max(top.control_shares):z.0f}%."
         )

@@ -3,12 +3,11 @@
 from collections.abc import Iterator, Sequence
 
 from probing.core.measures import MEASURES
-from probing.findings.intervals import Estimate
 from probing.findings.measured import Measured
 from probing.findings.names import at_revision, short_name
-from probing.findings.scans import CALIBRATED_ANSWER, MODEL_ANSWER, Scanned
+from probing.findings.scans import BAG_OF_WORDS, CALIBRATED_ANSWER, MODEL_ANSWER, Scanned
 from probing.findings.standings import Standing, answering
-from probing.findings.text import count, joined, number, with_interval
+from probing.findings.text import count, joined, number, percent, with_interval
 
 READINGS = {
     "last": "the last token",
@@ -71,7 +70,7 @@ def sentences(row: Standing) -> Iterator[str]:
         yield f"One word gives the label away: {word}."
     if beyond := scanned.beyond.get(MODEL_ANSWER):
         adds = "add information" if beyond.adds else "are not shown to add information"
-        if beyond.adds and not beyond.added.low > 0:
+        if beyond.is_faint:
             adds += ", though this probe does not clearly gain by it"
         said = f"Beyond the model's answer, the vectors {adds}"
         caveat = WORDS_TELL if beyond.adds and words_tell(row) else ""
@@ -79,25 +78,25 @@ def sentences(row: Standing) -> Iterator[str]:
 
 
 def telling_word(scanned: Scanned) -> str:
-    word, share = scanned.procedure.giveaway or ("", 0.0)
-    if abs(share) < GIVES_AWAY:
+    word, good, bad = scanned.procedure.giveaway or ("", 0.0, 0.0)
+    if abs(good - bad) < GIVES_AWAY:
         return ""
-    return (
-        f"“{word}” marks the {'good' if share > 0 else 'bad'} text in {abs(share):.0%} of the pairs"
-    )
+    side, other = ("good", "bad") if good > bad else ("bad", "good")
+    against = f", and the {other} one in {min(good, bad):.0%}" if min(good, bad) else ""
+    return f"“{word}” marks the {side} text in {max(good, bad):.0%} of the pairs{against}"
 
 
 def words_tell(row: Standing) -> bool:
     """Return whether the words alone predict some of the labels."""
-    words = row.scanned.baselines.get("bag of words") if row.scanned else None
+    words = row.scanned.baselines.get(BAG_OF_WORDS) if row.scanned else None
     return bool(words and words.shows_information)
 
 
 def _of_pairs(row: Standing, answer: Measured) -> str:
     side = {"below": ", which is below chance", "": ", which cannot be told from chance"}
     return (
-        f"The model itself prefers the good text in {_percent(answer.estimate(row.score))} of the "
-        f"pairs{side.get(against_chance(row, answer), '')}."
+        f"The model itself prefers the good text in {percent(answer.estimate(row.score), 1)} of "
+        f"the pairs{side.get(against_chance(row, answer), '')}."
     )
 
 
@@ -146,7 +145,3 @@ def _lengths(row: Standing, scanned: Scanned, answer: Measured) -> Iterator[str]
             f" In the {pairs} of equal length, the model is right in {lengths.right_if_equal:.0%}."
         )
     yield said
-
-
-def _percent(share: Estimate) -> str:
-    return f"{100 * share.value:.1f}% [{100 * share.low:.1f}, {100 * share.high:.1f}]"

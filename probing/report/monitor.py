@@ -5,11 +5,11 @@ from dataclasses import replace
 
 from probing.core.monitors import BENIGN, HELD_OUT, Rate
 from probing.core.spec import Fit
-from probing.core.windows import rule_name
+from probing.core.windows import WHOLE, rule_name
 from probing.findings.intervals import Estimate
 from probing.findings.monitors import Alarms, TokenScores
 from probing.findings.names import Names
-from probing.findings.text import count, number
+from probing.findings.text import count, number, percent
 from probing.report.account import Account
 from probing.report.chart import GREY, Chart, Look, Panel, Series
 from probing.report.document import Block, Shaded, ShadedText
@@ -42,9 +42,8 @@ def _percent(share: float) -> str:
 
 
 def _with_interval(rate: Rate) -> str:
-    digits = 1 if rate.value < 0.1 else 0
-    value, low, high = (number(100 * end, digits) for end in (rate.value, rate.low, rate.high))
-    return f"{value}% [{low}, {high}]"
+    said = percent(Estimate(rate.value, rate.low, rate.high), 1 if rate.value < 0.1 else 0)
+    return f"{said} of the groups" if rate.of_groups else said
 
 
 def _labelled(alarms: Alarms, positive: bool) -> str:
@@ -54,7 +53,7 @@ def _labelled(alarms: Alarms, positive: bool) -> str:
 def _verdict(alarms: Alarms) -> str:
     stored, recall, own = alarms.stored, alarms.recall, alarms.own_negatives
     unit = "groups" if stored.grouped else "texts"
-    rate = _percent(stored.false_alarms)
+    rate = f"{100 * stored.false_alarms:g}%"
     said = f"At most {rate} of new {unit} like your benign ones raise an alarm"
     if recall is None:
         return f"{said}. The recall is unknown: give also_test some texts with their labels."
@@ -83,10 +82,16 @@ def _score_of(fit: Fit) -> str:
 
 
 def _threshold(alarms: Alarms, subject: str) -> str:
-    return (
+    said = (
         f"A text is flagged if {_score_of(alarms.result.fit)} is above "
         f"{number(alarms.stored.threshold, 2)}. Scores are log odds, from {subject}."
     )
+    if WHOLE in alarms.result.fit.probe.windows:
+        said += (
+            " A mean is known only at a text's end, so this monitor cannot stop a model early. "
+            "For that, scan with a window of tokens, such as combine=16."
+        )
+    return said
 
 
 def _guarantee(alarms: Alarms) -> str:
@@ -148,7 +153,7 @@ def _length(rate: Rate) -> str:
 
 def _sheet(alarms: Alarms, *, by_length: bool) -> Sheet:
     rows: list[dict[str, Cell]] = [
-        {"data": rate.data, "measure": _KINDS[rate.positive]}
+        {"data": rate.data, "measure": rate.measure}
         | ({f"length ({alarms.unit})": _length(rate)} if by_length else {})
         | {"texts": Value(rate.texts, digits=0), "% flagged": Value.of(_in_percent(rate), digits=1)}
         for rate in alarms.stored.rates
@@ -223,7 +228,9 @@ def shaded(alarms: Alarms, texts: Sequence[TokenScores]) -> Shaded:
         alarm = None if text.alarm is None else text.alarm - start
         shown.append(replace(own, alarm=alarm, lead="" if start else text.lead))
     caption = "A darker token has a higher score, and half the full shade is the threshold."
-    if fit.probe.windows or any(text.alarm is not None for text in texts):
+    if WHOLE in fit.probe.windows:
+        caption += " A box marks the end of a flagged text, where its mean is known."
+    elif fit.probe.windows or any(text.alarm is not None for text in texts):
         caption += " A box marks the token at which the first alarm is raised."
     return Shaded(shown, caption)
 

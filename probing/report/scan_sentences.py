@@ -1,12 +1,12 @@
 """What only a scan can say: its baselines, its transfer sets, and how it was validated."""
 
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 
 from probing.core.measures import MEASURES
 from probing.core.windows import WHOLE, rule_name
 from probing.findings.intervals import SIGNIFICANT, Estimate
 from probing.findings.measured import Measured
-from probing.findings.scans import MODEL_ANSWER, Beyond, Scanned, Subset, Transfer
+from probing.findings.scans import MODEL_ANSWER, OWN_ANSWERS, Beyond, Scanned, Subset, Transfer
 from probing.findings.scores import scores_of
 from probing.findings.standings import Standing
 from probing.findings.text import number, with_interval
@@ -35,7 +35,9 @@ def sentences(row: Standing) -> Iterator[str]:
         yield f"The tokens that it most often weighs most: {tokens}."
     if scanned.result.window is not None:
         yield _rule(scanned)
-    listed = ", ".join(f"{name} {number(value)}" for name, value in row.rivals.items())
+    listed = ", ".join(
+        f"{row.rival_title(name)} {number(value)}" for name, value in row.rivals.items()
+    )
     yield f"Baselines ({MEASURES[row.score].title}): {listed}."
     if row.decodable:
         yield from _against_baselines(row, scanned)
@@ -48,12 +50,12 @@ def design(scored: Measured) -> str:
     """Say which rows a scan's scores are from, and which made its choices."""
     data, run = scored.fit.data, scored.setting.any_result
     tested, dev = sum(scores_of(run, "test").words), sum(scores_of(run, "dev").words)
-    rows, chosen = "rows", "layer and strength"
+    rows, chosen = "rows", "layer and penalty"
     if data.contrast:
         tested, dev = (part.label_counts[1] for part in (run.summary.test, run.summary.dev))
         rows, chosen = (
             "pairs",
-            "layer, pooling and strength" if scored.fit.representation.pooling else chosen,
+            "layer, pooling and penalty" if scored.fit.representation.pooling else chosen,
         )
     if data.tests_folds:
         units = run.summary.test.sentences
@@ -70,12 +72,14 @@ def design(scored: Measured) -> str:
     return f"Scores are from {how}. Brackets are 95% intervals."
 
 
-def behind(scanned: Scanned, unbeaten: Sequence[str]) -> str:
+def behind(scanned: Scanned, unbeaten: Sequence[str], title: Callable[[str], str] = str) -> str:
     """Say which of these baselines are clearly better than the probe, and which only tie."""
     better = [name for name in unbeaten if scanned.lead(scanned.baselines[name]).high < 0]
     tied = [name for name in unbeaten if name not in better]
     parts = ("clearly worse than", better), ("not clearly better than", tied)
-    return "; and ".join(f"{word}: {', '.join(names)}" for word, names in parts if names)
+    return "; and ".join(
+        f"{word}: {', '.join(map(title, names))}" for word, names in parts if names
+    )
 
 
 def _rule(scanned: Scanned) -> str:
@@ -95,12 +99,12 @@ def _rule(scanned: Scanned) -> str:
 
 
 def _against_baselines(row: Standing, scanned: Scanned) -> Iterator[str]:
-    others = {n: own for n, own in scanned.baselines.items() if not n.startswith(MODEL_ANSWER)}
+    others = {n: own for n, own in scanned.baselines.items() if n not in OWN_ANSWERS}
     tied = [name for name, own in others.items() if not scanned.beats(own)]
     if tied:
-        yield f"It is {behind(scanned, tied)}."
+        yield f"It is {behind(scanned, tied, row.rival_title)}."
     if near := [name for name in row.explained_by if name not in (*tied, *scanned.beyond)]:
-        yield f"Most of its information is also in: {', '.join(near)}."
+        yield f"Most of its information is also in: {', '.join(map(row.rival_title, near))}."
     if not (tied or near):
         but = ", leaving the model's answer aside" if len(others) < len(scanned.baselines) else ""
         yield f"It holds clearly more information than each of them{but}."
@@ -133,7 +137,7 @@ def _beyond(name: str, found: Beyond) -> str:
     faint = ", though this probe does not clearly gain by it"
     return (
         f"Beyond {name}, the vectors {verdict} (p = {found.p_value:.2g})"
-        f"{faint if found.adds and not found.added.low > 0 else ''}: {added} nats, where "
+        f"{faint if found.is_faint else ''}: {added} nats, where "
         f"{name} alone gives {alone}."
     )
 
@@ -154,7 +158,9 @@ def _transfer(name: str, found: Transfer) -> str:
     if not found.here.decodable:
         verdict = "there is no verdict, since the probe is not shown to work on its own data"
     elif ranking and (found.rows.scores.p_value or 1) > SIGNIFICANT:
-        shown += ". Some probes trained on shuffled labels stray as far from chance"
+        shown += (
+            ". That may be luck: probes of shuffled labels often stray as far from chance there"
+        )
     return f"On {name}, {verdict}: {shown}."
 
 

@@ -84,9 +84,16 @@ def _verdict(found: SiteMap, model: str) -> str:
     held = sites[sites.significant]
     layers = list(dict.fromkeys(held.layer.tolist()))
     where = "" if layers == [None] else f", in {layer_runs(layers)}"
+    baselines = found.scanned.baselines
+    unbeaten = [
+        name
+        for name, own in baselines.items()
+        if own.shows_information and not found.scanned.beats(own) and not found.located.beyond
+    ]
+    but = f", but the best does not clearly beat {joined(unbeaten)}" if unbeaten else ""
     return (
         f"{len(held):,} of the {every} {'hold' if len(held) > 1 else 'holds'} {_labels(found)}"
-        f"{where} (p ≤ 0.05, allowing for them all)."
+        f"{where} (p ≤ 0.05, allowing for them all){but}."
     )
 
 
@@ -155,8 +162,8 @@ def _how_many(found: SiteMap) -> Iterator[str]:
             f" The best one's whole layer explains {next(iter(curves[WHOLE].values())).value:z.2f}."
         )
     yield (
-        f"{lead}: {best} {with_interval(curves[BEST][size], 2)} of the labels' variance, and as "
-        f"many random ones {curves[RANDOM][size].value:z.2f}.{whole}"
+        f"{lead}: {best} {with_interval(curves[BEST][size], 2)} of the labels' variance. The same "
+        f"number, picked at random, explain {curves[RANDOM][size].value:z.2f}.{whole}"
     )
     if lead_over_rotated := found.lead_over_rotated:
         special = "are special" if lead_over_rotated.low > 0 else "are not shown to be special"

@@ -4,7 +4,7 @@ from collections.abc import Iterator, Sequence
 from math import nan
 
 from probing.findings.names import Names
-from probing.findings.scans import MODEL_ANSWER
+from probing.findings.scans import BAG_OF_WORDS, MODEL_ANSWER
 from probing.findings.standings import Standing, layer_of
 from probing.findings.text import BLANK, joined, number, some, span
 from probing.report.account import Account
@@ -20,7 +20,7 @@ from probing.report.model_answer import (
 )
 from probing.report.sheet import Cell, Sheet, Value
 
-_SCORE, _WORDS = "pair_acc", "bag of words"
+_SCORE = "pair_acc"
 _MOST_NUMBERED = 16  # columns of a figure whose tiles have room for their numbers
 
 
@@ -79,17 +79,17 @@ def _sentences(rows: Sequence[Standing], names: Names, model: str) -> Iterator[s
     if words:
         yield f"One word gives the label away in {some(words)}."
     if said:
-        adding = [row for row in said if _adds(row)]
+        beyond = {row: row.scanned.beyond.get(MODEL_ANSWER) for row in said if row.scanned}
+        adding = [row for row, each in beyond.items() if each and each.adds]
         where = listed(adding) if adding else "none of them"
+        if faint := [row for row, each in beyond.items() if each and each.is_faint]:
+            where += f", though the probe does not clearly gain by it on {listed(faint)}"
         caveat = WORDS_TELL if any(map(words_tell, adding)) else ""
         adds = "Beyond the model's answer, the vectors are shown to add information"
         yield f"{adds} on {where}.{caveat}"
-    yield f"The p-values are corrected for all {rows[0].data.suite} paradigms."
-
-
-def _adds(row: Standing) -> bool:
-    beyond = row.scanned.beyond.get(MODEL_ANSWER) if row.scanned else None
-    return bool(beyond and beyond.adds)
+    transfers = any(row.scanned and row.scanned.transfer for row in rows)
+    but = ", but those of transfer are not" if transfers else ""
+    yield f"The p-values are corrected for all {rows[0].data.suite} paradigms{but}."
 
 
 def _sheet(rows: Sequence[Standing], names: Names) -> Sheet:
@@ -97,7 +97,7 @@ def _sheet(rows: Sequence[Standing], names: Names) -> Sheet:
         baselines = row.scanned.baselines if row.scanned else {}
         rivals = {
             name: Value.of(baselines[name].estimate(_SCORE))
-            for name in (MODEL_ANSWER, _WORDS)
+            for name in (MODEL_ANSWER, BAG_OF_WORDS)
             if name in baselines
         }
         layer = layer_of(row.best)
@@ -119,7 +119,7 @@ def _sheet(rows: Sequence[Standing], names: Names) -> Sheet:
 
 def _chart(rows: Sequence[Standing], names: Names, model: str) -> Chart:
     by_layer = [{str(layer_of(each)): each.test[_SCORE] for each in row.curve} for row in rows]
-    short = {MODEL_ANSWER: "model", _WORDS: "words"}
+    short = {MODEL_ANSWER: "model", BAG_OF_WORDS: "words"}
     values = [
         own | {short[n]: row.rivals[n] for n in short if n in row.rivals}
         for row, own in zip(rows, by_layer, strict=True)

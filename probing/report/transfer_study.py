@@ -1,14 +1,14 @@
 """A sweep that trains on some data sets and tests on others, as it is told."""
 
-from collections import Counter
+from collections import Counter, defaultdict
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
 
 from probing.core.measures import MEASURES
 from probing.findings.names import Names, corpus_name, target_name
-from probing.findings.scans import RANKING
+from probing.findings.scans import RANKING, ranking_of
 from probing.findings.standings import Standing, layer_of
-from probing.findings.text import BLANK, NAMED, count, heading, joined, number, some, span
+from probing.findings.text import BLANK, NAMED, capital, count, heading, joined, number, some, span
 from probing.findings.transfers import TransferSource
 from probing.grouping import group_by
 from probing.report.account import Account
@@ -24,7 +24,9 @@ METHOD = (
     "is its AUROC there less 0.5, or for numbers its correlation. On another data set it holds if "
     "it is clearly above chance and keeps half of that lead. It inverts if it is as far below "
     "chance, and otherwise fails if it keeps under half and is clearly worse. "
-    "These words describe this one probe, which was not set against probes of shuffled labels."
+    "A probe that was not tested on its own data is held to the lead of a perfect one, and is "
+    "never said to fail. These words describe this one probe, which was not set against probes "
+    "of shuffled labels."
 )
 
 
@@ -48,6 +50,10 @@ def _tested(row: Standing) -> str:
     return corpus_name(row.data.tested_on or row.data.lang)
 
 
+def _has_many_labels(sources: Sequence[TransferSource]) -> bool:
+    return len({each.first.data.target for each in sources}) > 1
+
+
 def _verdict(sources: Sequence[TransferSource]) -> str:
     working = [each for each in sources if each.works]
     if not working:
@@ -55,11 +61,13 @@ def _verdict(sources: Sequence[TransferSource]) -> str:
     found = Counter(verdict for each in working for verdict in each.verdicts.values())
     total, known = found.total(), all(each.own for each in sources)
     probes = "Probes that work on their own data" if known else "The probes"
+    if found["unclear"] == total:
+        return f"It is unclear whether {probes.lower()} carry over to other data."
     if found["holds"] == total:
         every = "the other data set" if total == 1 else f"other data in all {total} cases"
         return f"{probes} carry over to {every}."
     share = f"{found['holds'] or 'none'} of {count(total, 'case')}"
-    said = f"{probes} carry over to other data in {share}."
+    said = f"{probes} are shown to carry over to other data in {share}."
     if not (inverted := _routes(sources, "inverts")):
         return said
     where = f": {', and '.join(inverted)}" if len(inverted) <= _IN_A_HEADING else ""
@@ -67,18 +75,24 @@ def _verdict(sources: Sequence[TransferSource]) -> str:
 
 
 def _routes(sources: Sequence[TransferSource], verdict: str) -> dict[str, list[Case]]:
-    """Return the cases with this verdict by their data sets. Two ways between two sets are one."""
+    """Return the cases with this verdict by their data sets.
+
+    The two ways between two sets are one route, if the same models have the verdict on both.
+    """
     cases = [
         (each, row) for each in sources for row, own in each.verdicts.items() if own == verdict
     ]
-    ways = {(_trained(row), _tested(row)) for _, row in cases}
+    models = defaultdict(set)
+    for source, row in cases:
+        models[row.data.target, _trained(row), _tested(row)].add(source.model)
 
     def route(case: Case) -> str:
-        start, goal = _trained(case[1]), _tested(case[1])
-        both = (goal, start) in ways
-        return (
-            f"between {' and '.join(sorted([start, goal]))}" if both else f"from {start} to {goal}"
-        )
+        row = case[1]
+        target, start, goal = row.data.target, _trained(row), _tested(row)
+        way = f"from {start} to {goal}"
+        if models[target, goal, start] == models[target, start, goal]:
+            way = f"between {' and '.join(sorted([start, goal]))}"
+        return f"{way} for {target_name(row.data)}" if _has_many_labels(sources) else way
 
     return dict(sorted(group_by(cases, route).items(), key=lambda pair: -len(pair[1])))
 
@@ -111,24 +125,25 @@ def _holding(sources: Sequence[TransferSource], names: Names) -> Iterator[str]:
         for v, word in (("fails", "it fails"), ("unclear", "it is unclear"))
         if rest[v]
     ]
-    if parts:
-        yield f"Otherwise {' and '.join(parts)}."
+    if parts and rest["unclear"] < rest.total():
+        lead = "Otherwise " if rest["holds"] or rest["inverts"] else ""
+        yield capital(f"{lead}{' and '.join(parts)}.")
 
 
 def _on_their_own(sources: Sequence[TransferSource], names: Names) -> Iterator[str]:
-    for model, own in [*group_by((s.own for s in sources if s.own), lambda row: row.model).items()][
-        :NAMED
-    ]:
+    rows = (each.own for each in sources if each.own)
+    for own in [*group_by(rows, lambda row: (row.model, row.data.target)).values()][:NAMED]:
+        labels = target_name(own[0].data) if _has_many_labels(sources) else "the labels"
         found, rest = ([row for row in own if row.decodable == side] for side in (True, False))
-        where = f"On its own data, {names.model[model]}"
+        where = f"On its own data, {names.model[own[0].model]}"
         if not found:
-            yield f"{where} is not shown to hold the labels, so its transfer has no verdict."
+            yield f"{where} is not shown to hold {labels}, so its transfer has no verdict."
             continue
         scores = (
             f"{MEASURES[found[0].score].title} {span(row.best.test[row.score] for row in found)}"
         )
         but = f", but is not shown to for {joined(map(_trained, rest))}" if rest else ""
-        yield f"{where} holds the labels for {joined(map(_trained, found))} ({scores}){but}."
+        yield f"{where} holds {labels} for {joined(map(_trained, found))} ({scores}){but}."
 
 
 def _sheet(sources: Sequence[TransferSource], names: Names) -> Sheet:
@@ -160,12 +175,10 @@ def _sheet(sources: Sequence[TransferSource], names: Names) -> Sheet:
 
 def _chart(sources: Sequence[TransferSource], names: Names, models: str, *, ranking: bool) -> Chart:
     """Draw a matrix for each model: of the ranking alone, or else of the usual score."""
-    panels, several = [], len({each.first.data.target for each in sources}) > 1
+    panels, several = [], _has_many_labels(sources)
     for (model, _), own in group_by(sources, lambda s: (s.model, s.first.data.target)).items():
         rows = [row for each in own for row in (each.own, *each.others) if row]
-        ranked = next(
-            (name for name in RANKING if all(name in row.best.test for row in rows)), None
-        )
+        ranked = ranking_of(*(row.best for row in rows))
         name = ranked if ranking and ranked else rows[0].score
         if (ranking or ranked) and all(name in row.best.test for row in rows):
             about = (

@@ -23,7 +23,7 @@ def opening(rows: Sequence[Standing], headline: Sequence[Standing], findings: Fi
     verdict, scale, units = _verdict(rows, findings), per_nat(findings.units), findings.units
     if len(headline) > 1:
         explained = [row for row in headline if row.decodable and row.explained_by]
-        names = joined(next(iter(row.explained_by)) for row in explained)
+        names = joined(row.rival_title(next(iter(row.explained_by))) for row in explained)
         cases = some(row_name(row, findings) for row in explained)
         return (
             f"{verdict}, but {names} may explain that for {cases}." if explained else f"{verdict}."
@@ -45,7 +45,8 @@ def opening(rows: Sequence[Standing], headline: Sequence[Standing], findings: Fi
     for name, value in row.explained_by.items():
         scores = f"{number(value)} against {number(row.best.shown(row.score, units).value)}"
         return (
-            f"{verdict}, but {name} alone may explain that ({MEASURES[row.score].title} {scores})."
+            f"{verdict}, but {row.rival_title(name)} alone may explain that "
+            f"({MEASURES[row.score].title} {scores})."
         )
     if not row.best.estimate("information").low > 0:
         return f"{verdict}, though this probe does not clearly beat the prior."

@@ -13,8 +13,9 @@ from matplotlib.figure import Figure
 import probing
 from probing.cli import scan as command
 from probing.core.records import Scores, Statistic
+from probing.encoders.encoder_spec import EncoderSpec
 from probing.findings import analyse
-from probing.option_names import for_flags, for_python
+from probing.option_names import KEYS, for_flags, for_python
 from probing.report import answers
 from probing.report.chart import Chart, Matrix, Tile
 from probing.report.document import Advice
@@ -61,8 +62,8 @@ def study(works=0.95):
 def test_a_study_of_transfer_leads_with_what_it_found():
     page = document(study()).answer
     assert page.verdict == (
-        "Probes that work on their own data carry over to other data in 1 of 6 cases. In 2 they "
-        "give the opposite answer: between a and not a."
+        "Probes that work on their own data are shown to carry over to other data in 1 of 6 cases. "
+        "In 2 they give the opposite answer: between a and not a."
     )
     text = " ".join(page.findings)
     assert "from a to b (AUROC 0.90 in mBERT)" in text and "it fails in 3 cases" in text
@@ -136,8 +137,8 @@ def test_the_best_layers_own_score_is_explained_where_it_differs():
     layers = generator.normal(size=(12, 100, 3)) + labels[:, None] * 0.7
     found = probing.scan(layers, labels, C=1, shuffles=99)
     own, whole = found.layers.acc[found.best.layer], found.best.test["acc"].value
-    assert own > whole + 0.01 and f"own accuracy is {own:.3f}, but it was picked" in str(found)
-    assert "was picked" not in str(runs.transfer())
+    assert own > whole + 0.01 and f"({whole:.3f}) differs from that of layer" in str(found)
+    assert f"alone ({own:.3f})" in str(found) and "differs from" not in str(runs.transfer())
 
 
 def test_warnings_that_differ_only_in_a_score_are_one():
@@ -279,4 +280,71 @@ def test_a_warning_on_many_layers_counts_them():
         )
     ]
     (warning,) = analyse(found).warnings
-    assert warning.startswith("6 layers on English, French and Spanish: the control function")
+    assert warning.startswith("6 layers on English, Spanish and French: the control function")
+
+
+def transfers(aurocs):
+    """Findings from an AUROC for each model, training set and test set."""
+    return analyse(
+        ranked(
+            recipe(
+                data=replace(
+                    ENGLISH,
+                    lang=start,
+                    tested_on="" if goal == start else goal,
+                    digest=start + goal,
+                ),
+                vectors=model,
+            ),
+            auroc,
+        )
+        for (model, start, goal), auroc in aurocs.items()
+    )
+
+
+def test_two_ways_are_one_route_only_if_the_same_models_take_both():
+    aurocs = {(m, a, b): 0.95 for m in (BERT, SMALL) for a in "ab" for b in "ab"}
+    found = transfers(aurocs | {(BERT, "a", "b"): 0.05, (SMALL, "b", "a"): 0.05})
+    text = " ".join(answers.sentences(found))
+    assert "between" not in text and "from a to b (AUROC 0.05 in mBERT)" in text
+    rows = found.scores.query("measure == 'auroc' and trained_on != tested_on")
+    assert [*rows.verdict] == ["inverts" if each < 0.5 else "holds" for each in rows.value]
+
+
+def test_a_probe_without_a_score_at_home_is_never_said_to_fail():
+    verdict, *rest = answers.sentences(transfers({(BERT, "a", "b"): 0.72}))
+    assert verdict == "It is unclear whether the probes carry over to other data."
+    assert "fails" not in " ".join(rest)
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        "site=encoder.layer.7.output names no module, such as: encoder.layer.1.output",
+        "encoder.old is no model",
+        "encoder.csv: no rows",
+        "seed=3/data.csv, line 2: no label",
+        'the text "it\'s label=3" is empty',
+        "the text " + repr("label=3 " * 20)[:60],
+    ],
+)
+def test_advice_leaves_the_users_own_words_alone(text):
+    assert for_flags(text, {"seed", "label", "layers"}) == text
+
+
+def test_advice_knows_every_key_of_an_encoder():
+    assert {*EncoderSpec.model_fields} <= {*KEYS}
+
+
+def test_a_constant_guess_has_the_priors_interval():
+    labels = np.arange(240) % 40 < 21
+    layers = {
+        0: np.ones((240, 8)),
+        1: np.random.default_rng(0).normal(labels[:, None], 1, (240, 8)),
+    }
+    layers[0] += np.random.default_rng(1).normal(0, 1e-7, (240, 8))
+    result = probing.scan(
+        layers, labels, shuffles=19, groups=False, beyond={"odd": np.arange(240) % 2}
+    )
+    assert result.layers.acc_high[0] < 0.65
+    assert {"odd alone", "odd and the vectors"} <= {*result.scores.of}

@@ -89,9 +89,9 @@ def test_a_monitor_must_know_what_to_flag():
     assert monitor.flag(draw(2, 2, [0, 3])).tolist() == [False, True]
 
 
-def test_training_rows_among_the_benign_are_left_out(probe):
-    fresh = draw(150, 1)
-    mixed = probe.monitor(np.vstack([draw(400, 0, np.arange(400) % 2)[::2], fresh]))
+def test_training_rows_among_the_benign_do_not_lower_the_threshold(probe):
+    fresh, trained_on = draw(150, 1, shift=1), draw(400, 0, np.arange(400) % 2)[::2]
+    mixed = probe.monitor(np.vstack([trained_on, fresh]))
     assert mixed.threshold == pytest.approx(probe.monitor(fresh).threshold)
     assert "200 texts that the probe was trained" in mixed.warnings[0]
 
@@ -208,3 +208,31 @@ def test_the_recall_interval_covers_that_of_the_kept_probe(spread):
         covered += monitor.recall.low <= true <= monitor.recall.high
     print(covered)
     assert stats.binomtest(covered, 100, 0.95, "less").pvalue > 0.01
+
+
+def test_the_rate_holds_where_a_common_text_was_also_trained_on(probe):
+    negatives = draw(400, 0, np.arange(400) % 2)[::2]
+    common = negatives[probe.predict_proba(negatives)[:, 1].argmax()]
+
+    def traffic(count, seed):
+        return np.vstack([draw(4 * count, seed), np.tile(common, (count, 1))])
+
+    monitor = probe.monitor(traffic(200, 1), 0.05)
+    assert monitor.flag(traffic(2000, 2)).mean() <= 0.05
+    assert "holds with and without them" in monitor.warnings[0]
+
+
+def test_a_guarantee_for_groups_is_checked_on_groups(probe):
+    long, groups = draw(4000, 2), np.arange(4000) // 40
+    other = {"long": probing.DataSet(long, None, groups)}
+    monitor = probe.monitor(draw(800, 1), 0.125, groups=np.arange(800) // 2, also_test=other)
+    (rate,) = monitor.rates.query("data == 'long' and shortest.isna()").itertuples()
+    assert rate.rate == monitor.flag(long).reshape(100, 40).any(1).mean() > 0.5
+    assert (rate.measure, rate.texts) == ("false alarms by group", 100)
+    assert "of the groups, so the guarantee does not carry over" in str(monitor)
+    assert str(monitor).startswith("At most 12.5% of new groups")
+
+
+def test_a_fold_of_one_text_does_not_blow_up_an_interval():
+    folds, flags = np.repeat(np.arange(5), [1, 9, 9, 9, 9]), np.arange(37) == 0
+    assert flagged_share(flags, np.arange(37), folds).high < 0.35

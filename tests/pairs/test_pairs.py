@@ -147,7 +147,7 @@ def test_the_correct_choice_by_number_letter_or_text():
 def test_a_word_gives_pairs_away_only_if_it_keeps_to_one_side():
     texts = ["he has ever gone", "he has gone", "she is", "she are", "they are", "they is"]
     items = np.repeat(np.arange(3), 2)
-    assert giveaway(texts, np.array([0, 1, 1, 0, 1, 0]), items) == ("ever", -1 / 3)
+    assert giveaway(texts, np.array([0, 1, 1, 0, 1, 0]), items) == ("ever", 0, 1 / 3)
 
 
 def test_multiple_choice(decoder):
@@ -264,3 +264,40 @@ def test_the_commands(decoder, tmp_path, capsys, monkeypatch):
     ):
         with pytest.raises(SystemExit, match=message):
             scan.main(flags)
+
+
+def noise_that_shares_texts(generator):
+    return generator.normal(size=(60, 256)).repeat(3, 0), generator.normal(size=(180, 256))
+
+
+def noise_in_runs(generator):
+    shared = generator.normal(size=(2, 30, 128)).repeat(8, 1)
+    return shared + generator.normal(size=shared.shape)
+
+
+@pytest.mark.parametrize("world", [noise_that_shares_texts, noise_in_runs])
+def test_related_pairs_are_kept_together_unasked(world):
+    found = []
+    for seed in range(5):
+        good, bad = world(np.random.default_rng(seed))
+        found.append(probing.scan_pairs(good, bad, C=0.1, **QUICK))
+        assert "kept together" in " ".join(found[-1].warnings)
+    assert sum(each.decodable for each in found) <= 1
+    assert probing.scan_pairs(good, bad, C=0.1, groups=False, **QUICK).decodable
+    assert probing.scan_pairs(good + 0.5, bad, C=0.1, **QUICK).decodable
+
+
+def test_pairs_that_are_all_linked_are_refused():
+    rows = np.random.default_rng(0).normal(size=(101, 16))
+    with pytest.raises(ValueError, match="100 of the 100 pairs are linked by texts"):
+        probing.scan_pairs(rows[:-1], rows[1:], **QUICK)
+
+
+def test_chance_is_the_mean_over_questions_of_different_sizes(decoder):
+    texts = iter(letters(300, 0))
+    good, bad = [], []
+    for size in [1, 4] * 20:
+        good.append(next(texts))
+        bad.append([next(texts) for _ in range(size)])
+    result = probing.scan_pairs(good, bad, model=decoder[0], **SMALL)
+    assert result._scanned.measured.chance == pytest.approx((1 / 2 + 1 / 5) / 2)

@@ -130,7 +130,7 @@ def test_models_are_compared_beside_every_baseline(tiny, tmp_path):
         "untrained",
     ]
     assert baselines.acc["bag of words"] > 0.95
-    assert re.search("not clearly better than: .*bag of words", str(result))
+    assert "clearly worse than: bag of words; and not clearly better than: layer 0" in str(result)
     assert result.predictions.text.equals(texts.dropna().rename("text"))
 
     saved = probing.load_probe(result.best.probe.save(tmp_path / "probe.safetensors"))

@@ -82,12 +82,20 @@ def recall_at_false_positives(scored: Predictions, blocks: Ints) -> Computed | N
     value = recall(int(FALSE_POSITIVES * len(negatives)))
     chances = special.bdtr(np.arange(len(negatives) + 1), len(negatives), FALSE_POSITIVES)
     fewest, most = chances.searchsorted([0.025, 0.975]).tolist()
-    found, missed = value * len(positives), (1 - value) * len(positives)
-    least = special.betaincinv(found, missed + 1, 0.025) if found else 0.0
-    greatest = special.betaincinv(found + 1, missed, 0.975) if missed else 1.0
+    least, greatest = binomial_interval(value, len(positives))
     low = value - hypot(value - least, value - recall(fewest - 1))
     high = value + hypot(greatest - value, recall(most) - value)
     return Computed(value, np.empty(0), len(positives), (max(low, 0.0), min(high, 1.0)))
+
+
+def binomial_interval(share: float, trials: float) -> tuple[float, float]:
+    """Return Clopper and Pearson's 95% interval of a share of some trials."""
+    from scipy import special
+
+    found, missed = share * trials, (1 - share) * trials
+    low = special.betaincinv(found, missed + 1, 0.025) if found else 0.0
+    high = special.betaincinv(found + 1, missed, 0.975) if missed else 1.0
+    return float(low), float(high)
 
 
 MEASURES = (

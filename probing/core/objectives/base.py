@@ -155,7 +155,10 @@ def summarise(
     for split in SPLITS:
         counts, majority, lookup = of(split)
         sentences = len(np.unique(examples.sentences[examples.splits[split]]))
-        parts.append(SplitSummary(sentences, counts, examples.unlabelled[split], majority, lookup))
+        part = SplitSummary(sentences, counts, examples.unlabelled[split], majority, lookup)
+        if examples.items is not None and len(items := examples.items[examples.splits[split]]):
+            part = replace(part, chance=float(np.mean(1 / np.unique(items, return_counts=True)[1])))
+        parts.append(part)
     return Summary(examples.classes, parts[0], parts[1], parts[2])
 
 

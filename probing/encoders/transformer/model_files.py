@@ -158,8 +158,9 @@ def _find(name: str, revision: str | None, commit: str | None, trust: bool) -> M
         at = f" at encoder.revision={revision}" if revision else ""
         raise InputError(
             f"encoder.name={name}{at} is neither a folder nor a model that could be fetched from "
-            f"the Hugging Face hub ({first_line(error)}). Check the spelling and the network, "
-            "log in if the model is gated, or give a folder that holds the model"
+            f"the Hugging Face hub ({first_line(error)}). Check the network and the spelling, "
+            "which for most models is owner/name. Log in if the model is gated, or give a "
+            "folder that holds the model"
         ) from error
     return ModelFiles(name, name, folder.name, folder, False, trust)
 

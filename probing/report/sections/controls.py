@@ -65,7 +65,7 @@ def beyond(findings: Findings) -> Section:
                 f"alone ({units})": Value.of(each.alone.shown("information", units)),
                 f"the vectors add ({units})": Value.of(each.added * scale),
                 "p": Value(each.p_value),
-                "verdict": "they add" if each.adds else "not shown to add",
+                "verdict": each.verdict,
             },
         )
         for row in findings.standings

@@ -24,7 +24,7 @@ from probing.report.sheet import INFLATED, Cell, Sheet, Value
 
 PAIRED = "are ranked by dev loss. Differences are paired."
 PICKED = (
-    " The best layer flatters here, for having been picked. The answer above scores the whole "
+    " The best layer may flatter here, for having been picked. The answer above scores the whole "
     "choice, on rows that had no part in it, and the differences are from that."
 )
 FAIRLY = (

@@ -7,7 +7,7 @@ from math import nan
 from probing.findings.findings import Findings
 from probing.findings.measured import Measured
 from probing.findings.names import is_callers
-from probing.findings.scans import CALIBRATED_ANSWER, UNTRAINED
+from probing.findings.scans import CALIBRATED_ANSWER, EMBEDDINGS, UNTRAINED
 from probing.findings.standings import Standing, answering, by_data, has_layers, layer_of
 from probing.report.chart import Chart
 from probing.report.exhibits import Curve, Scores, curve_looks, curves_panel, dots_panel
@@ -72,10 +72,12 @@ def layer_chart(findings: Findings, rivals: Sequence[Standing]) -> Chart:
     """Draw the score and the information by layer, for the models on one data set."""
     names, first = findings.names, answering(rivals)
     curves = [curve_of(findings, row) for row in rivals]
-    prior = "majority class" if first.score == "acc" else "prior"
-    levels = {name: value for name, value in first.rivals.items() if name != UNTRAINED}
-    if levels.get("layer 0") == first.curve[0].test[first.score]:  # the curve shows it
-        del levels["layer 0"]
+    prior = "majority class" if "majority class" in first.rivals else "prior"
+    # The prior comes first, as it does in the other panel, and so has the same line in both.
+    ordered = sorted(first.rivals.items(), key=lambda pair: pair[0] != prior)
+    levels = {first.rival_title(name): value for name, value in ordered if name != UNTRAINED}
+    if levels.get(EMBEDDINGS) == first.curve[0].test[first.score]:  # the curve shows it
+        del levels[EMBEDDINGS]
     in_nats = {prior: 0.0} | _calibrated_answer(first, "information", findings)
     panels = [
         curves_panel(curves, first.score, levels, findings.units),

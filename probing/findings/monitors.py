@@ -149,5 +149,8 @@ def _between_probes(flags: NDArray[np.bool_], groups: Ints, probes: Ints) -> flo
         by_probe, by_group = (np.square(np.bincount(by, weights)).sum() for by in (probes, groups))
         return by_probe - by_group, weights.sum() ** 2 - by_probe
 
-    (both_within, both_across), (within, across) = pairs(1.0 * flags), pairs(np.ones(len(flags)))
+    (both_within, both_across), (within, across) = (
+        pairs(flags.astype(float)),
+        pairs(np.ones(len(flags))),
+    )
     return max(both_within / within - both_across / across, 0) if within > 0 else 0.0

@@ -5,7 +5,7 @@ options as `train.py` or Python has them, and each way in rewrites those that it
 """
 
 import re
-from collections.abc import Callable, Collection, Iterator
+from collections.abc import Callable, Collection, Iterator, Mapping
 from contextlib import contextmanager
 
 from probing.errors import InputError
@@ -51,8 +51,13 @@ def for_python(message: str) -> str:
     return re.sub(f"{_USERS_OWN}|{_ASIDE}|{_KEY}", argument, message)
 
 
-def for_flags(message: str, options: Collection[str]) -> str:
-    """Return a message with those of Python's arguments that are among `options` as flags."""
+def for_flags(
+    message: str, options: Collection[str], phrases: Mapping[str, str] | None = None
+) -> str:
+    """Return a message with those of Python's arguments that are among `options` as flags.
+
+    `phrases` holds a command's own words for advice that no flag of the same name can follow.
+    """
 
     def flag(found: re.Match[str]) -> str:
         name = found["name"] or ""
@@ -68,7 +73,9 @@ def for_flags(message: str, options: Collection[str]) -> str:
     def rest(found: re.Match[str]) -> str:
         return found.string[found.end() :]
 
-    return re.sub(f"{_USERS_OWN}|{_ARGUMENT}", flag, for_python(message))
+    own = phrases or {}
+    pattern = "|".join([_USERS_OWN, *map(re.escape, own), _ARGUMENT])
+    return re.sub(pattern, lambda found: own.get(found[0]) or flag(found), for_python(message))
 
 
 @contextmanager

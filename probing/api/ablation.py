@@ -88,8 +88,10 @@ def ablate(
         beyond: confounds by name, each given as the labels are. Only the part of the labels that
             they together do not predict is erased.
         groups, splits: one value for each input. As for `scan`; without splits, 70/15/15.
-        C, alpha: of the probes that show what is decodable. On many words, a few save much time.
-        draws: of the controls, which erase meaningless labels. A verdict takes 19, the default.
+        C, alpha: the penalties of the probes that show what is decodable. On many words, a few
+            save much time.
+        draws: the number of controls, which erase meaningless labels. A verdict takes 19, the
+            default.
         seed: draws those, and the split.
         reading: any options of `Encoder`. By default the label is sought in the vectors that
             `scan` reads. `cache` keeps results too, so that a call carries on where it stopped;

@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any
 
-from pydantic import Field
+from pydantic import BaseModel, Field
 
 from probing.api.predictions import predictions_table, transfer_predictions, worst_examples
 from probing.api.scan_result import Scan, ScanRecord, SiteRecord
@@ -16,6 +16,7 @@ from probing.engine.question import DRAWS_A_SEED, Site, procedure_of
 from probing.engine.scanner import Scanner
 from probing.engine.sources import Source
 from probing.engine.sources.texts import TextSource
+from probing.engine.values import Several
 from probing.errors import InputError
 from probing.files import expand_home
 from probing.findings import analyse
@@ -26,8 +27,15 @@ from probing.training.trained import TrainedProbe
 if TYPE_CHECKING:  # imports scikit-learn
     from probing.api.encoder import Encoder
 
-Shuffles = Annotated[values.Whole, Field(ge=19, le=100_000)]  # fewer could not give p <= 0.05
-SteeringControls = Annotated[values.Whole, Field(ge=0, le=DRAWS_A_SEED)]
+
+class SharedSettings(BaseModel):
+    """The options that all three check alike."""
+
+    C: Several[values.Strength] | None
+    folds: values.Folds | None
+    shuffles: Annotated[values.Whole, Field(ge=19, le=100_000)]  # fewer could not give p <= 0.05
+    steering_controls: Annotated[values.Whole, Field(ge=0, le=DRAWS_A_SEED)]
+    seed: values.Seed
 
 
 def store_for(encoders: Sequence["Encoder"], cache: str | Path | None) -> Path | None:

@@ -49,7 +49,8 @@ class Encoder(TransformerMixin, BaseEstimator):  # type: ignore[misc]
         model: a Hugging Face name or folder, or a loaded model with its `tokenizer`.
         layer: 0 is the embeddings and -1 the last. By default `transform` reads the last, and
             the functions read their `layers`.
-        pooling: of a text's tokens. By default what a sentence-transformers model declares, or
+        pooling: how a text's tokens become one vector.
+            By default what a sentence-transformers model declares, or
             else "last" for decoders and "mean" for encoders. "reply" is the mean over a chat's last
             reply. Words and spans take the mean of their pieces by default, and may take "ends".
         revision: a branch, tag or commit on the hub.
@@ -58,7 +59,7 @@ class Encoder(TransformerMixin, BaseEstimator):  # type: ignore[misc]
         final_norm: False takes the last block's own output as the last layer.
         bos: by default a decoder's first position is never read: where it would be, a start token
             takes it. True puts one before every text. False reads `tokenizer(text)` whole.
-        template_options: for a chat's template, such as {"enable_thinking": False}.
+        template_options: options for a chat's template, such as {"enable_thinking": False}.
         as_written: for lists of words. True puts a space between words, except in Chinese,
             Japanese, Thai and the like. By default only sentences in those scripts are read so.
         truncate: let the tokenizer cut texts that are too long.

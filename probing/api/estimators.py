@@ -78,7 +78,7 @@ class ProbeClassifier(ClassifierMixin, _LinearProbe):  # type: ignore[misc]
 
     Args:
         C: the strengths to choose from. By default, a wide path.
-        folds: of the cross-validation that chooses; `seed` draws them.
+        folds: the number of folds in the cross-validation that chooses; `seed` draws them.
     """
 
     C: Strengths = None
@@ -101,12 +101,14 @@ class ProbeClassifier(ClassifierMixin, _LinearProbe):  # type: ignore[misc]
         return logits[:, 0] if len(self.classes_) == 2 else logits
 
     def predict_proba(self, X: Any) -> NDArray[np.float64]:
+        """Return each row's probabilities, in the order of `classes_`."""
         logits = self._outputs(X)
         if len(self.classes_) == 2:
             logits = np.hstack([np.zeros_like(logits), logits])
         return np.asarray(special.softmax(logits, 1))
 
     def predict(self, X: Any) -> NDArray[Any]:
+        """Return each row's most probable class."""
         numbers = self.predict_proba(X).argmax(1)
         return np.asarray(self.classes_[numbers])
 
@@ -130,6 +132,7 @@ class ProbeRegressor(RegressorMixin, _LinearProbe):  # type: ignore[misc]
         return self
 
     def predict(self, X: Any) -> NDArray[np.float64]:
+        """Return the predicted numbers of each row."""
         return self._outputs(X)
 
     def __sklearn_tags__(self) -> Any:

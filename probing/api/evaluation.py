@@ -100,7 +100,7 @@ def evaluate(
         splits: "train", "dev" or "test" for each row, or a dict of their row numbers or masks.
             By default the groups are split 70/15/15. Without dev, a sixth of train serves.
         layers, width, lr, weight_decay, max_steps: the grid; each is one value or several.
-        seeds: of the fits. `data_seed` draws the split and the controls.
+        seeds: the seeds of the fits. `data_seed` draws the split and the controls.
         codelength: also measure the online codelength.
         baseline: an array [rows, width], or a key of `features`; adds conditional probing.
         device: "cpu", "gpu", or as torch has it: "cuda", "cuda:1", "mps" or a `torch.device`.

@@ -91,7 +91,7 @@ def interchange(
         direction: "probe", "means" or "trained", which are found on the training pairs; several of
             those; or a linear probe of your own, which is swapped at its own layer.
         groups, splits: one value for each pair. As for `scan`; without splits, 70/15/15.
-        draws: of the controls. `seed` draws them and the split.
+        draws: the number of controls. `seed` draws them and the split.
         reading: any options of `Encoder`. `cache` keeps results, as for `ablate`.
     """
     probe = direction if isinstance(direction, TrainedProbe) else None

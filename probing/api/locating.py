@@ -6,11 +6,10 @@ from pathlib import Path
 from tempfile import TemporaryDirectory
 from typing import Annotated, Any
 
-from pydantic import BaseModel, Field
+from pydantic import Field
 
 from probing.api.answering import (
-    Shuffles,
-    SteeringControls,
+    SharedSettings,
     encoders_of,
     ready_for_texts,
 )
@@ -44,19 +43,14 @@ from probing.torch_state import plain_torch
 from probing.training.options import TrainerOptions
 
 
-class _Settings(BaseModel, title="locate"):
+class _Settings(SharedSettings, title="locate"):
     by: By | None
     positions: Several[values.Whole] | None
     heads: values.Count | None
     top: Annotated[values.Count, Field(le=MOST_SITES)] | None
     probe: values.SolverName | None
     objective: values.ObjectiveName | None
-    C: Several[values.Strength] | None
     alpha: Several[values.Strength] | None
-    folds: values.Folds | None
-    shuffles: Shuffles
-    steering_controls: SteeringControls
-    seed: values.Seed
 
 
 @advice()

@@ -36,7 +36,7 @@ class BestSite:
 
     @cached_property
     def probe(self) -> "TrainedProbe":
-        """The probe on that site alone, trained on all rows outside a test split."""
+        """The probe on that site alone, trained on the train split, or else on all rows."""
         return _opened(self._probe)
 
 
@@ -83,6 +83,7 @@ class Locations(Answer):
 
     @cached_property
     def best(self) -> BestSite:
+        """The chosen site, with its probe and the scores of the whole choice."""
         found, place = self._map, self._map.best
         test = found.scanned.measured.estimates()
         return BestSite(found.layer(place), found.column(place), test, self._best_probe)
@@ -99,7 +100,7 @@ class Locations(Answer):
 
     @cached_property
     def probe(self) -> "TrainedProbe":
-        """The probe on the best sites together, trained on all rows outside a test split."""
+        """The probe on the best sites together, trained on the train split, or else on all rows."""
         return _opened(self._probe)
 
     @property

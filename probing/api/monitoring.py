@@ -104,7 +104,7 @@ def monitor(
     is the short form of this call.
 
     Args:
-        probe: of two classes, such as `scan(..., positive="deceptive").best.probe`.
+        probe: a probe of two classes, such as `scan(..., positive="deceptive").best.probe`.
         benign: whole texts or chats like those that it will watch, or their vectors.
         false_alarms: the share of those that may be flagged. 1% takes 99 texts or more.
         groups: related texts, such as one user's. The rate is then that of groups with any alarm.

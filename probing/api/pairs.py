@@ -8,9 +8,14 @@ from typing import TYPE_CHECKING, Any, Literal
 
 import numpy as np
 import pandas as pd
-from pydantic import BaseModel, StrictBool
+from pydantic import StrictBool
 
-from probing.api.answering import Shuffles, SteeringControls, answer_of, encoders_of, store_for
+from probing.api.answering import (
+    SharedSettings,
+    answer_of,
+    encoders_of,
+    store_for,
+)
 from probing.api.data_sets import DataSet, own_arrays
 from probing.api.scan_result import Scans
 from probing.api.sites import Sites, array_sites, text_sites, transfer_set
@@ -30,7 +35,6 @@ from probing.corpus.pairs import Items, by_correct
 from probing.devices import Device, resolve_device
 from probing.encoders.last_model import last_model_kept
 from probing.encoders.vectors import dense
-from probing.engine import values
 from probing.engine.grid import Grid, named_probes
 from probing.engine.pair_sites import READINGS
 from probing.engine.question import Question, TransferSet, breakdowns_of
@@ -50,16 +54,11 @@ if TYPE_CHECKING:  # imports scikit-learn
 _SHUFFLES_A_RIVAL = 100  # for each other paradigm, so that a corrected p can still fall to 0.02
 
 
-class _Settings(BaseModel, title="scan_pairs"):
+class _Settings(SharedSettings, title="scan_pairs"):
     pooling: Several[Literal["last", "mean", "difference", "reply"]] | None
     probe: Literal["logistic", "means"]
-    C: Several[values.Strength] | None
     standardize: StrictBool
     untrained: StrictBool
-    folds: values.Folds | None
-    shuffles: Shuffles
-    steering_controls: SteeringControls
-    seed: values.Seed
 
 
 @advice()

@@ -77,22 +77,27 @@ class LayerAnswer(Answer):
         """One long table of test scores: a row for each data set, model, layer and measure.
 
         `value`, `low` and `high` are the score and its 95% interval. `of` says whose it is: a
-        "layer" with its best probe, a scan's "whole choice", or a baseline by its name.
+        "layer" with its best probe, a scan's "whole choice", a baseline or a confound.
         """
         return self._findings.scores.copy()
 
 
-class Evaluation(LayerAnswer):
-    """What `evaluate` or a sweep found. Every choice is made on dev and reported on test."""
+class JudgedAnswer(LayerAnswer):
+    """An answer with one verdict on its labels."""
 
     @property
     def decodable(self) -> bool:
+        """Whether the verdict is "decodable"."""
         return self.verdict == "decodable"
 
     @property
     def verdict(self) -> Verdict:
         """The answer for the best representation: "decodable", "absent" or "inconclusive"."""
         return self._findings.main.verdict
+
+
+class Evaluation(JudgedAnswer):
+    """What `evaluate` or a sweep found. Every choice is made on dev and reported on test."""
 
     @property
     def p_value(self) -> float | None:

@@ -11,7 +11,7 @@ from typing import TYPE_CHECKING, Any, Self
 import numpy as np
 import pandas as pd
 
-from probing.api.results import LayerAnswer
+from probing.api.results import JudgedAnswer, LayerAnswer
 from probing.core.solvers import SOLVERS
 from probing.core.spec import digest
 from probing.errors import InputError
@@ -21,7 +21,7 @@ from probing.findings.intervals import jointly
 from probing.findings.measured import Measured
 from probing.findings.mistakes import mistakes_files, read_mistakes
 from probing.findings.scans import MODEL_ANSWER, PROBED, Scanned, transfer_key
-from probing.findings.standings import Verdict, main_score
+from probing.findings.standings import main_score
 from probing.findings.tables import Row, beyond_table, estimate_columns
 from probing.findings.text import lines, slug
 from probing.report.folder import PAGE, csv_files, write_files
@@ -78,14 +78,14 @@ class Best:
 
     @cached_property
     def probe(self) -> "TrainedProbe":
-        """The probe at that layer, trained on all rows outside a test split."""
+        """The probe at that layer, trained on the train split, or else on all rows."""
         from probing.training.saved import open_probe
 
         return open_probe(self._probe) if isinstance(self._probe, Path) else self._probe
 
 
 @dataclass(frozen=True, repr=False, eq=False)
-class Scan(LayerAnswer):
+class Scan(JudgedAnswer):
     """The answer for one label. Print it. Losses and information are in nats."""
 
     _record: ScanRecord
@@ -97,21 +97,13 @@ class Scan(LayerAnswer):
         return self._record.procedures[PROBED]
 
     @property
-    def decodable(self) -> bool:
-        return self.verdict == "decodable"
-
-    @property
-    def verdict(self) -> Verdict:
-        """The answer in a word: "decodable", "absent" or "inconclusive"."""
-        return self._findings.main.verdict
-
-    @property
     def p_value(self) -> float:
         """The p-value of a permutation test that allows for the choice of layer."""
         return self._scanned.measured.p_value or 1.0
 
     @cached_property
     def best(self) -> Best:
+        """The chosen layer, with its probe and the scores of the whole choice."""
         scanned, site = self._scanned, self._best_site
         transfer = {name: each.there.estimates() for name, each in scanned.transfer.items()}
         return Best(

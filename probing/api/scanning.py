@@ -6,11 +6,10 @@ from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, Literal
 
-from pydantic import BaseModel, StrictBool
+from pydantic import StrictBool
 
 from probing.api.answering import (
-    Shuffles,
-    SteeringControls,
+    SharedSettings,
     answer_of,
     encoders_of,
     store_for,
@@ -54,17 +53,12 @@ if TYPE_CHECKING:  # imports scikit-learn
 ATTENTION_STEPS = 500  # at least; with more rows, about ten epochs
 
 
-class _Settings(BaseModel, title="scan"):
+class _Settings(SharedSettings, title="scan"):
     probe: values.SolverName | None
     objective: values.ObjectiveName | None
-    C: Several[values.Strength] | None
     alpha: Several[values.Strength] | None
     standardize: StrictBool
     untrained: StrictBool
-    folds: values.Folds | None
-    shuffles: Shuffles
-    steering_controls: SteeringControls
-    seed: values.Seed
     f1_without: values.LabelNames | None
     tokens: Literal["all", "reply"] | None
     combine: Several[Literal["mean", "max"] | values.Count] | None
@@ -157,7 +151,7 @@ def scan(
             set against the untouched ones and against erasing as many random directions.
         untrained: also scan each model with random weights.
         C, alpha: the strengths to choose from, as in scikit-learn. By default, a wide path.
-        shuffles: of the labels, for the p-value. `seed` draws them and the folds.
+        shuffles: how many shuffles of the labels give the p-value. `seed` draws them and the folds.
         steering_controls: how many directions from shuffled labels the best probe keeps, for
             `dose_response` to set its own against.
         cache: a folder that keeps vectors and results, so that a scan carries on where it stopped.

@@ -78,8 +78,9 @@ def dose_response(
         texts: or chats, for the model to read. Use others than the probe was trained on.
         behaviour: two answers, for the log odds of the first over the second; or a function of
             the model's logits for one text, and that text's position.
-        model: by default the probe's own. `reading` holds its options, as for `Encoder`.
-        strengths: in units of the training vectors' spread along the direction.
+        model: the model to steer, by default the probe's own. `reading` holds its options, as
+            for `Encoder`.
+        strengths: how far to push, in standard deviations of the training vectors.
         label, layer: as for the probe's `steering`.
         groups: related texts, which the intervals keep together.
         neutral: texts that steering should leave alone, on which its cost is measured. By

@@ -18,7 +18,7 @@ from tqdm import tqdm
 from probing.cli.entry import Parser, friendly_errors, prepare_output, spin_briefly
 from probing.errors import InputError
 from probing.files import expand_home, publish
-from probing.option_names import advice, for_flags, for_python
+from probing.option_names import advice, for_flags
 from probing.progress import progress_bar, say
 
 if TYPE_CHECKING:
@@ -79,7 +79,7 @@ def main(arguments: Sequence[str] | None = None) -> None:
     spin_briefly()
     prepare_output()
     try:
-        with friendly_errors(), advice(partial(_as_flags, options={*vars(options)})):
+        with friendly_errors(), advice(partial(for_flags, options=vars(options), phrases=_ADVICE)):
             _run(options)
     except BrokenPipeError:
         # Python flushes standard output once more as it exits, which would fail again.
@@ -129,13 +129,6 @@ def _run(options: argparse.Namespace) -> None:
                 progress.update(len(table))
     empty = f", {scorer.empty:,} of them empty and without scores" if scorer.empty else ""
     say(f"Wrote {rows:,} row(s){f' to {options.out}' if options.out else ''}{empty}")
-
-
-def _as_flags(message: str, options: set[str]) -> str:
-    message = for_python(message)
-    for theirs, ours in _ADVICE.items():
-        message = message.replace(theirs, ours)
-    return for_flags(message, options)
 
 
 def _destination(out: Path | None, file: Path, probe: Path) -> AbstractContextManager[BinaryIO]:

@@ -113,7 +113,7 @@ class Scanner:
     @cached_property
     @plain_torch()
     def probe(self) -> TrainedProbe:
-        """The final choice, trained on all rows outside a test split."""
+        """The final choice, trained on the train split, or else on all rows."""
         fit, choice = self.answer[0][-1], int(self.answer[1].candidates[-1])
         recipe = candidates(fit)[choice]
         # Under its own key, a plain fit's file would hold the probe of that fit's result.

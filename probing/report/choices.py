@@ -85,7 +85,7 @@ def best_probe(rows: Sequence[Standing], findings: Findings) -> Iterator[str]:
     if not useless:
         yield f"{said}, so it extracts the most."
     else:
-        named = some(row_name(row, findings) for row in useless)
+        named = _listed(useless, tuned, findings)
         only = f" for {named}" if len(useless) < len(tuned) else ""
         yield f"{said}. But on test it does no better than the prior{only}."
     yield from _at_the_edge([row for row in tuned if row not in useless], findings)
@@ -96,7 +96,12 @@ def _at_the_edge(rows: Sequence[Standing], findings: Findings) -> Iterator[str]:
     several = len(findings.standings) > 1
     for edges, own in [*group_by(rows, lambda row: (*row.edges,)).items()][:_MOST_EDGES]:
         if edges:
-            which = (
-                f"For {some(row_name(row, findings) for row in own)}, that" if several else "That"
-            )
+            which = f"For {_listed(own, rows, findings)}, that" if several else "That"
             yield f"{which} probe {joined(edges)}, so a wider grid may find a better one."
+
+
+def _listed(rows: Sequence[Standing], among: Sequence[Standing], findings: Findings) -> str:
+    """Name some rows, with semicolons between names that hold commas themselves."""
+    alone = len({row.model for row in among}) == 1 < len(among)  # so its data name each row
+    named = [findings.names.short[row.data] if alone else row_name(row, findings) for row in rows]
+    return some(named) if any("," in name for name in named) else joined(named)

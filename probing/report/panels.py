@@ -206,6 +206,9 @@ def _draw_matrix(axes: Axes, matrix: Matrix, pen: Pen) -> None:
     axes.set_xticks(
         range(len(columns)), [*map(_in_lines, columns)] if upright else columns, **slant
     )
+    for label in axes.get_xticklabels():
+        if len(label.get_text()) <= 2:  # such as a layer's number, which always fits upright
+            label.set(rotation=0, ha="center")
     axes.set_yticks(range(len(matrix.rows)), shortened(matrix.rows))
     axes.set(xlim=(-0.5, len(columns) - 0.5), ylim=(len(matrix.rows) - 0.5, -0.5))
     axes.set(xlabel=matrix.x_label, ylabel=matrix.y_label)

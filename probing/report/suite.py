@@ -134,7 +134,7 @@ def _chart(rows: Sequence[Standing], names: Names, model: str) -> Chart:
         for name, value in own.items()
     }  # fmt: skip
     titles = [names.title[row.data] for row in rows]
-    matrix = Matrix("Pair accuracy (%)", "layer", "", titles, columns, tiles)
+    matrix = Matrix("Pair accuracy (%)", "layer or baseline", "", titles, columns, tiles)
     caption = (
         "Pair accuracy at each layer, with each paradigm's best pooling. “model” is the model's "
         "answer and “words” a bag of words. Blue is above chance, and orange below."

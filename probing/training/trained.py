@@ -126,7 +126,7 @@ class TrainedProbe(nn.Module):
                 a model's states [batch, tokens, width]. A probe of whole texts pools those as in
                 its training, and any other probe gives a prediction for each token.
             model: reads the texts in place of the probe's own: a loaded model, a name or a folder.
-            tokenizer: of a loaded model. By default, that of the probe's own model.
+            tokenizer: a loaded model's tokenizer. By default, that of the probe's own model.
             mask: [batch, tokens], with 0 for padding. For a probe of replies, 1 only in the reply.
         """
         objective = self._objective_of_single_inputs()
@@ -181,6 +181,7 @@ class TrainedProbe(nn.Module):
 
     @property
     def bias(self) -> Any:
+        """The intercept that goes with `direction`."""
         return self._linear()[1]
 
     def steering(
@@ -190,9 +191,10 @@ class TrainedProbe(nn.Module):
 
         Args:
             model: a loaded Hugging Face model. It is left as it was, also after an error.
-            strength: in standard deviations of the training vectors along the direction.
+            strength: how far to push, in standard deviations of the training vectors along the
+                direction.
             label: the class or column to steer towards. Of two classes, by default the second.
-            layer: by default the probe's own. One trained on your own vectors has none.
+            layer: where to act, by default the probe's own. A probe of your own vectors has none.
         """
         return steering(self, model, strength, label, layer)
 

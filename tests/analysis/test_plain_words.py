@@ -348,3 +348,11 @@ def test_a_constant_guess_has_the_priors_interval():
     )
     assert result.layers.acc_high[0] < 0.65
     assert {"odd alone", "odd and the vectors"} <= {*result.scores.of}
+
+
+def test_the_figure_of_one_layer_shows_its_transfer():
+    labels = np.arange(100) % 2
+    rows, other = np.random.default_rng(0).normal(labels[:, None], 1, (2, 100, 6))
+    result = probing.scan(rows, labels, shuffles=19, also_test={"negated": (other, 1 - labels)})
+    axes = result.plot().axes[0]
+    assert "on negated" in [each.get_text() for each in (*axes.texts, *axes.get_yticklabels())]

@@ -94,9 +94,9 @@ def test_a_cross_validated_sweep_is_a_scan(run, monkeypatch):
     theirs = sweep.recommended.model.predict_proba(texts)
     assert theirs == pytest.approx(scan.best.probe.predict_proba(texts), abs=1e-3)
 
-    validated, validate = [], scanner.Scanner._probes
+    validated, validate = [], scanner.Scanner.probes
     monkeypatch.setattr(
-        scanner.Scanner, "_probes", lambda s, fit: validated.append(fit) or validate(s, fit)
+        scanner.Scanner, "probes", lambda s, fit: validated.append(fit) or validate(s, fit)
     )
     run("-m", *given, "encoder.layer=0,3")
     assert not validated

@@ -109,7 +109,9 @@ def _dots(findings: Findings) -> Chart:
         own = [row for row in rows if name in row.best.test]
         scores = {row_name(row, findings): {name: row.best.shown(name, units)} for row in own}
         if len(own) == 1 and own[0].scanned:  # there is room for its baselines' intervals too
-            scores |= {n: each.estimates(units) for n, each in own[0].scanned.baselines.items()}
+            scanned, title = own[0].scanned, own[0].rival_title
+            scores |= {f"on {n}": e.there.estimates(units) for n, e in scanned.transfer.items()}
+            scores |= {title(n): each.estimates(units) for n, each in scanned.baselines.items()}
         marked = name != "information" and len(scores) == len(own)
         rivals = [baselines(row, unit) for row in own] if marked else [{}]
         marks = {kind: [each.get(kind, nan) for each in rivals] for own in rivals for kind in own}

@@ -151,6 +151,25 @@ class Part:
                 _shared_orders(self._strata.tobytes(), count, plan.seed, batch), 0
             )
 
+    def corrected(
+        self, sets: Floats, plan: Shuffling, own: Floats | None, known: Floats | None = None
+    ) -> Floats:
+        """Return what ridge explains of each set of labels, less what says nothing about them.
+
+        Args:
+            own: each row's share in its own fit, which shows only how extreme the row is.
+            known: the basis of a confound. The result is then relative to what that leaves.
+        """
+        found = self.explained(sets)
+        if own is not None:
+            found = found - own @ np.square(sets).sum(2).T
+        if plan.in_runs:  # the likeness of the next run may be due to the order alone
+            found = found - self.between_neighbours(sets)
+        if known is not None:
+            share = np.square(np.tensordot(known, sets, (0, 1))).sum((0, 2))
+            found /= 1 - share / np.square(self.labels, dtype=float).sum()
+        return found
+
     def products(self, plan: Shuffling) -> Floats:
         """Return the inner product of the inputs with the true labels, and with each shuffle."""
         own, groups = np.einsum("nk,nk->n", self.inputs, self.labels), self._strata
@@ -248,15 +267,9 @@ class VectorTest:
         by_part, plan = {}, self._plan
         for part in (each for each in self._parts if each.groups is not None or not plan.drifts):
             axes, kept = part.axes[0], part.kept
-            # A row's share in its own fit shows only how extreme it is, and so is left out. So is
-            # the share of the next run, whose likeness may be due to the order alone.
             own = np.hstack([kept @ np.square(some).T for some in _in_batches(axes)])
-            explained = [
-                part.explained(sets)
-                - own @ np.square(sets).sum(2).T
-                - (part.between_neighbours(sets) if plan.in_runs else 0)
-                for sets in part.shuffled(plan, self._generator)
-            ]
+            shuffles = part.shuffled(plan, self._generator)
+            explained = [part.corrected(sets, plan, own) for sets in shuffles]
             # If no row resembles another, the rounding of that difference is all that is left.
             by_penalty, rounding = np.hstack(explained), 1e-5 * own @ np.square(part.labels).sum(1)
             by_part[part] = list(by_penalty[by_penalty.std(1) > rounding])
@@ -270,12 +283,9 @@ class VectorTest:
         """
         if (beyond := self._part_beyond(confound)) is None:
             return _largest([], self._plan.shuffles)
-        (part, basis), plan, explained = beyond, self._plan, []
-        for sets in part.shuffled(plan, self._generator):
-            found = part.explained(sets)
-            found -= part.between_neighbours(sets) if plan.in_runs else 0
-            known_part = np.square(np.tensordot(basis, sets, (0, 1))).sum((0, 2))
-            explained.append(found / (np.square(part.labels, dtype=float).sum() - known_part))
+        (part, basis), plan = beyond, self._plan
+        shuffles = part.shuffled(plan, self._generator)
+        explained = [part.corrected(sets, plan, None, basis) for sets in shuffles]
         return _largest(list(np.hstack(explained)), plan.shuffles)
 
     def _part_beyond(self, confound: Floats) -> tuple[Part, Floats] | None:

@@ -92,19 +92,9 @@ class SiteTest(VectorTest):
 
     def _statistics(self, part: _Sites, known: Floats | None) -> Floats:
         """Return [penalties x sites, 1 + shuffles], on a scale that all sites share."""
-        plan, by_batch = self._plan, []
-        wide = part.size > 1 and known is None
+        plan, wide = self._plan, part.size > 1 and known is None
         own = part.kept @ np.square(part.axes[0]).T if wide else None
-        for sets in part.shuffled_alike(plan):
-            found = part.explained(sets)
-            if own is not None:  # as in `evidence`
-                found -= own @ np.square(sets).sum(2).T
-            if plan.in_runs:
-                found -= part.between_neighbours(sets)
-            if known is not None:  # as in `evidence_beyond`
-                share = np.square(np.tensordot(known, sets, (0, 1))).sum((0, 2))
-                found /= 1 - share / np.square(part.labels).sum()
-            by_batch.append(found)
+        by_batch = [part.corrected(sets, plan, own, known) for sets in part.shuffled_alike(plan)]
         statistics, chance = np.hstack(by_batch), part.by_chance(plan)[:, None]
         if part.size == 1:
             # The size of a z-score. Standardising over the shuffles would not do: a neuron that

@@ -50,6 +50,10 @@ def _tested(row: Standing) -> str:
     return corpus_name(row.data.tested_on or row.data.lang)
 
 
+def _ends(row: Standing) -> tuple[str, ...]:
+    return tuple(sorted([_trained(row), _tested(row)]))
+
+
 def _has_many_labels(sources: Sequence[TransferSource]) -> bool:
     return len({each.first.data.target for each in sources}) > 1
 
@@ -68,9 +72,14 @@ def _verdict(sources: Sequence[TransferSource]) -> str:
         return f"{probes} carry over to {every}."
     share = f"{found['holds'] or 'none'} of {count(total, 'case')}"
     said = f"{probes} are shown to carry over to other data in {share}."
-    if not (inverted := _routes(sources, "inverts")):
+    if not (inverted := [*_routes(sources, "inverts").items()]):
         return said
-    where = f": {', and '.join(inverted)}" if len(inverted) <= _IN_A_HEADING else ""
+    # The heading names just the data sets. The next sentence gives each way, with its models.
+    ends = group_by(inverted, lambda route: _ends(route[1][0][1]))
+    named = [
+        f"between {' and '.join(pair)}" if own[1:] else own[0][0] for pair, own in ends.items()
+    ]
+    where = f": {', and '.join(named)}" if len(named) <= _IN_A_HEADING else ""
     return f"{said} In {found['inverts']} they give the opposite answer{where}."
 
 
@@ -91,7 +100,7 @@ def _routes(sources: Sequence[TransferSource], verdict: str) -> dict[str, list[C
         target, start, goal = row.data.target, _trained(row), _tested(row)
         way = f"from {start} to {goal}"
         if models[target, goal, start] == models[target, start, goal]:
-            way = f"between {' and '.join(sorted([start, goal]))}"
+            way = f"between {' and '.join(_ends(row))}"
         return f"{way} for {target_name(row.data)}" if _has_many_labels(sources) else way
 
     return dict(sorted(group_by(cases, route).items(), key=lambda pair: -len(pair[1])))

@@ -305,7 +305,9 @@ def transfers(aurocs):
 def test_two_ways_are_one_route_only_if_the_same_models_take_both():
     aurocs = {(m, a, b): 0.95 for m in (BERT, SMALL) for a in "ab" for b in "ab"}
     found = transfers(aurocs | {(BERT, "a", "b"): 0.05, (SMALL, "b", "a"): 0.05})
-    text = " ".join(answers.sentences(found))
+    heading, *rest = answers.sentences(found)
+    assert heading.endswith("In 2 they give the opposite answer: between a and b.")
+    text = " ".join(rest)
     assert "between" not in text and "from a to b (AUROC 0.05 in mBERT)" in text
     rows = found.scores.query("measure == 'auroc' and trained_on != tested_on")
     assert [*rows.verdict] == ["inverts" if each < 0.5 else "holds" for each in rows.value]

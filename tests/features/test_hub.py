@@ -78,4 +78,4 @@ def test_a_cached_model_works_without_the_hub_and_asks_it_once(bad_hub):
         [f"/api/models/{MBERT}"]
     ] * len(MOODS)
     assert "429" in found["error"]
-    assert "Check the spelling and the network" in found["error"]
+    assert "Check the network and the spelling" in found["error"] and "owner/name" in found["error"]

@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 from contextlib import contextmanager
 
-from probing.printable import visible
+from probing.printable import visible_lines
 
 _NO_MEMORY = ("out of memory", "can't allocate memory", "cannot allocate memory")
 
@@ -13,7 +13,7 @@ class InputError(ValueError):
 
     def __str__(self) -> str:
         """Escape control characters, since a quoted file must not get to steer the terminal."""
-        return "\n".join(map(visible, super().__str__().split("\n")))
+        return visible_lines(super().__str__())
 
 
 def is_out_of_memory(error: BaseException) -> bool:

@@ -11,6 +11,7 @@ from scipy import stats
 
 from probing.api.data_sets import DataSet
 from probing.api.monitor_result import Monitor
+from probing.core.algebra import highest_by_group
 from probing.core.conformal import fewest_scores, threshold_of
 from probing.core.examples import Ints
 from probing.core.monitors import BENIGN, HELD_OUT, Monitored, Rate, Shift
@@ -59,16 +60,13 @@ class _Flagged(NamedTuple):
     def by_group(self) -> "_Flagged":
         """Return a row for each group: whether any text of it was flagged, and its longest."""
         _, first, group = np.unique(self.groups, return_index=True, return_inverse=True)
-        longest = np.zeros(len(first), self.lengths.dtype)
-        np.maximum.at(longest, group, self.lengths)
-        return self.of_rows(first)._replace(
-            flags=np.bincount(group, self.flags) > 0, lengths=longest
-        )
+        flags, longest = np.bincount(group, self.flags) > 0, highest_by_group(self.lengths, group)
+        return self.of_rows(first)._replace(flags=flags, lengths=longest)
 
 
 @dataclass(frozen=True, eq=False)
 class _Unseen:
-    """Those of some inputs that the probe was neither trained nor chosen on."""
+    """The given inputs that the probe was neither trained nor chosen on, with their scores."""
 
     by_probe: list[Scored]
     rows: Ints  # among all that were given

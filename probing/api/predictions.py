@@ -6,6 +6,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from probing.core.algebra import highest_by_group
 from probing.core.contrasts import credits
 from probing.core.examples import Floats, Ints
 from probing.core.objectives import OBJECTIVES, Predictions
@@ -132,6 +133,5 @@ def _by_pair(scored: Predictions, losses: Floats, texts: Sequence[str] | None) -
 
 def _preferences(scores: Floats, labels: Ints, items: Ints) -> tuple[Floats, Floats]:
     """Return each item's credit, and its good text's lead over the best of the others."""
-    best = np.full(items.max() + 1, -np.inf)
-    np.maximum.at(best, items[labels == 0], scores[labels == 0])
+    best = highest_by_group(np.where(labels == 0, scores, -np.inf), items)
     return credits(scores, labels, items)[labels == 1], (scores - best[items])[labels == 1]

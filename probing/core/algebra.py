@@ -4,7 +4,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from probing.core.examples import Floats
+from probing.core.examples import Floats, Ints
 
 
 class Decomposed(NamedTuple):
@@ -56,3 +56,10 @@ def left_axes(
 def _rounding_axes(inputs: Floats, variances: Floats) -> int:
     """Return how many of these rising variances are mere rounding."""
     return int(np.sum(variances <= (1e-6 if inputs.dtype == np.float32 else 1e-12) * variances[-1]))
+
+
+def highest_by_group(values: Floats, groups: Ints) -> Floats:
+    """Return the highest value of each group, for groups that are numbered from 0."""
+    highest = np.full(groups.max() + 1, -np.inf)
+    np.maximum.at(highest, groups, values)
+    return highest

@@ -10,6 +10,7 @@ from math import ceil, floor, log
 import numpy as np
 from scipy import special
 
+from probing.core.algebra import highest_by_group
 from probing.core.examples import Floats, Ints
 
 # A score differs by this much from batch to batch. Many texts may have the very score that sets
@@ -39,8 +40,7 @@ def threshold_of(scores: Floats, units: list[Ints], rate: float, confidence: flo
     """
     found = []
     for numbers in units:
-        highest = np.full(numbers.max() + 1, -np.inf)
-        np.maximum.at(highest, numbers, scores)
+        highest = highest_by_group(scores, numbers)
         found.append(np.sort(highest)[-1 - allowed_alarms(len(highest), rate, confidence)])
     return float(max(found) + _ROUNDING * max(1, abs(max(found))))
 

@@ -8,6 +8,7 @@ from typing import Any
 
 import numpy as np
 
+from probing.core.algebra import highest_by_group
 from probing.core.examples import Floats, Ints
 
 CLASSES = "bad", "good"
@@ -35,9 +36,7 @@ def contrasted(values: Any, items: Ints) -> Any:
 def credits(scores: Floats, labels: Ints, items: Ints) -> Floats:
     """Return 1 for a good row with its item's top score, shared out in a tie, and else 0."""
     item = np.unique(items, return_inverse=True)[1]
-    top = np.full(item.max() + 1, -np.inf)
-    np.maximum.at(top, item, scores)
-    leads = scores == top[item]
+    leads = scores == highest_by_group(scores, item)[item]
     return np.asarray(labels * leads / np.maximum(np.bincount(item, leads), 1)[item])
 
 

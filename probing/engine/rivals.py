@@ -98,10 +98,8 @@ class Rivals:
         """
         if not (sets := self.question.transfer):
             return
-        fit, vectors = (
-            self._scanner.answer[0][-1],
-            [each for each, _ in self._scanner.transfer_inputs],
-        )
+        fit, inputs = self._scanner.answer[0][-1], self._scanner.transfer_inputs
+        vectors = [each for each, _ in inputs]
         slow = is_stepped(fit) or fit.probe.windows or self._scanner.probe.direction.size >= 2**15
         count = FEWEST_CONTROLS if slow else NULL_PROBES
         shuffled = self._scanner.shuffled(fit, int(found.candidates[-1]), count)
@@ -113,9 +111,7 @@ class Rivals:
         # Either sign counts, and each shuffle's largest over the sets allows for their number.
         sizes = np.abs(agreements) / np.maximum(np.linalg.norm(agreements[1:], axis=0), 1e-12)
         for at, (other, outputs) in enumerate(zip(sets, ours, strict=True)):
-            rows = self.scorer.elsewhere(
-                other, outputs, found, self._scanner.transfer_inputs[at][1]
-            )
+            rows = self.scorer.elsewhere(other, outputs, found, inputs[at][1])
             p_value = permutation.p_value([np.append(sizes[0, at], sizes[1:].max(1))])
             yield replace(rows, scores=replace(rows.scores, p_value=p_value))
 
@@ -153,11 +149,8 @@ class Rivals:
 
     def _baselines(self) -> Iterator[tuple[str, Validation]]:
         """Yield each baseline's name and its predictions, in the rounds of the probe's design."""
-        question, examples, model = (
-            self.question,
-            self.design.examples,
-            self._scanner.best_site.model,
-        )
+        question, examples = self.question, self.design.examples
+        model = self._scanner.best_site.model
         yield "prior", self.scorer.prior
         zeros: dict[Fit, Site] = {}
         for site in (each for each in question.embeddings if each.model == model):
@@ -184,14 +177,13 @@ class Rivals:
         by_fit = group_by(range(len(design.rounds)), chosen.__getitem__)
         # The final choice comes last, so that the user's probe finds its decomposition at hand.
         for fit in sorted(by_fit, key=chosen[-1].__eq__):
-            rounds, strengths = by_fit[fit], self._scanner.validation(fit).candidates
+            rounds, validation = by_fit[fit], self._scanner.validation(fit)
+            strengths, lines = validation.candidates, validation.calibration
             trials = [design.rounds[at].outer for at in rounds]
             tasks = [learners.Task(design.rows(*t.train), design.rows(t.held_out)) for t in trials]
             fits = [self._scanner.shuffled(fit, strengths[at], SHUFFLED_RUNS) for at in rounds]
-            for at, own in zip(
-                rounds, self._scanner.probes(fit).of_controls(tasks, fits), strict=True
-            ):
-                lines = self._scanner.validation(fit).calibration
+            by_round = self._scanner.probes(fit).of_controls(tasks, fits)
+            for at, own in zip(rounds, by_round, strict=True):
                 outputs[:, design.round_of == at] = Line(*lines[at])(own) if len(lines) else own
             if self._scanner.detects and self.question.data.tests_folds:
                 self._scanner.held_out_by_round(fit)  # while this fit's decomposition is at hand

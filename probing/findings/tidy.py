@@ -9,7 +9,7 @@ from probing.findings.measured import Measured
 from probing.findings.names import Names, corpus_name, is_callers, recipe_name, target_name
 from probing.findings.standings import Standing, layer_of
 from probing.findings.tables import Row, frame
-from probing.findings.transfers import sources_of
+from probing.findings.transfers import TransferSource
 
 COLUMNS = (
     *("data", "trained_on", "tested_on", "label", "model", "layer", "best", "of", "probe"),
@@ -17,7 +17,9 @@ COLUMNS = (
 )
 
 
-def scores_table(standings: Sequence[Standing], names: Names, units: LossUnit) -> pd.DataFrame:
+def scores_table(
+    standings: Sequence[Standing], sources: Sequence[TransferSource], names: Names, units: LossUnit
+) -> pd.DataFrame:
     """Return a row for each data set, model, layer and measure.
 
     The column `of` says whose score it is: a "layer" with its best probe, a scan's "whole choice",
@@ -25,7 +27,7 @@ def scores_table(standings: Sequence[Standing], names: Names, units: LossUnit) -
     was trained on, the verdict is that on its transfer.
     """
     verdicts: dict[Standing, str] = {row: row.verdict for row in standings}
-    for source in sources_of(standings):
+    for source in sources:
         verdicts.update(source.verdicts)
     rows = (row for each in standings for row in _rows(each, verdicts[each], names, units))
     return frame(rows, COLUMNS)[[*COLUMNS]]

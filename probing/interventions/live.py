@@ -71,17 +71,17 @@ class Live:
 
     @property
     def scores(self) -> list[list[float]]:
-        """For each sequence, the scores of the tokens that the probe reads. Each list grows."""
+        """The token scores of each sequence. Each list grows as the model reads."""
         return [each.scores for each in self._sequences]
 
     @property
     def tokens(self) -> list[list[int]]:
-        """The IDs of those tokens."""
+        """The IDs of the tokens that were scored, for each sequence."""
         return [each.tokens for each in self._sequences]
 
     @property
     def first_alarms(self) -> list[int | None]:
-        """For each sequence, the place in its `scores` at which the alarm was raised, if it was."""
+        """The place of each sequence's first alarm in its `scores`, or None if it has none."""
         self._need_alarms()
         return [self._alarm(each) for each in self._sequences]
 

@@ -9,7 +9,7 @@ import pandas as pd
 from probing.core.maps import ENOUGH, Crossing, Place
 from probing.core.measures import MEASURES, LossUnit
 from probing.findings.maps import BEST, RANDOM, ROTATED, WHOLE, SiteMap
-from probing.findings.names import Names
+from probing.findings.names import Names, short_name
 from probing.findings.text import (
     BLANK,
     capital,
@@ -36,7 +36,7 @@ _EXPLAINED = "share of the labels' variance explained"
 
 def account(found: SiteMap, names: Names, units: LossUnit) -> Account:
     located = found.located
-    model = located.model.rstrip("/").rsplit("/", 1)[-1] or (
+    model = short_name(located.model) or (
         "the checkpoints" if located.by == "step" else "these vectors"
     )
     model += names.on(found.result.fit.data)

@@ -143,7 +143,7 @@ class TextSource:
 
     @cached_property
     def _in_passages(self) -> list[list[bool]]:
-        """For each example, whether each of its tokens lies in one of its marked passages."""
+        """A flag for each token of each example, which is true inside a marked passage."""
         from probing.encoders.transformer.opening import Runner  # slow to import
         from probing.encoders.transformer.text_tokens import TextTokenizer
 

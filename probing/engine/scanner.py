@@ -122,6 +122,7 @@ class Scanner:
             probe = open_probe(path, trust_code=True)  # the job itself names this class
             held = 0 if probe.control_directions is None else len(probe.control_directions)
             if probe.spread is None or held == self._steering_controls:
+                probe.reader = self.best_site.reader  # the model's folder may have moved since
                 return probe
         probe = self.probes(fit).trained(choice, self.design.training)
         _calibrate(probe, self.answer[1], -1)

@@ -140,3 +140,18 @@ def test_a_folder_without_results_and_a_damaged_report_are_named(tmp_path):
     (tmp_path / "scan.json").write_text(json.dumps(record))
     with pytest.raises(InputError, match="incomplete or damaged"):
         probing.load_results(tmp_path)
+
+
+def test_a_cached_probe_reads_with_the_model_where_it_now_is(tmp_path):
+    texts, labels = (
+        [f"{'ab'[n % 2]} {'cdefg'[n % 5]} {'hij'[n % 3]}" for n in range(30)],
+        [0, 1] * 15,
+    )
+    options = {"layers": 1, "pooling": "mean", "C": 1, "shuffles": 19, "cache": tmp_path / "cache"}
+    (tmp_path / "old").mkdir()
+    first = probing.scan(texts, labels, model=make_tiny_model(tmp_path / "old/tiny"), **options)
+    expected = first.best.probe.predict_proba(texts)
+    (tmp_path / "old").rename(tmp_path / "new")
+    again = probing.scan(texts, labels, model=tmp_path / "new/tiny", **options)
+    assert again.key == first.key
+    np.testing.assert_allclose(again.best.probe.predict_proba(texts), expected, atol=1e-5)

@@ -46,7 +46,8 @@ class _Lines(_Bar):
 def progress_bar(description: str, total: int, unit: str, **options: Any) -> "tqdm[Any]":
     """Return a bar that shows after a second. A log gets a line every five minutes instead."""
     options |= {"desc": visible(description), "total": total, "unit": unit}
-    if sys.stderr.isatty() or "ipykernel" in sys.modules:
+    # A notebook is known by its stream. That ipykernel has been imported says nothing.
+    if sys.stderr.isatty() or type(sys.stderr).__module__.startswith("ipykernel."):
         return _Bar(delay=1, mininterval=0.5, maxinterval=5, **options)
     options["leave"] = False
     return _Lines(delay=_LOG_SECONDS, mininterval=_LOG_SECONDS, miniters=1, **options)

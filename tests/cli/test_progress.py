@@ -63,6 +63,8 @@ def test_a_long_sweep_tells_of_each_tenth_or_after_ten_minutes(tmp_path, monkeyp
 
 
 def test_a_log_gets_a_plain_line_now_and_then_in_place_of_a_bar(monkeypatch, capsys):
+    import ipykernel  # noqa: F401  (as a script that drives notebooks does, without being one)
+
     now = [0.0]
     monkeypatch.setattr(tqdm.std, "time", lambda: now[0])
     with progress_bar("Reading a\x1bb", 100, "text") as bar:
@@ -72,3 +74,21 @@ def test_a_log_gets_a_plain_line_now_and_then_in_place_of_a_bar(monkeypatch, cap
     first, *rest = capsys.readouterr().err.split("\n")
     assert "minutes to go" in first
     assert rest == [*(rf"Reading a\x1bb: {share}% done" for share in (30, 60, 90)), ""]
+
+
+def test_a_notebook_gets_a_bar(tmp_path):
+    import nbformat
+    from nbclient import NotebookClient
+
+    code = """
+import tqdm.std
+from probing.progress import progress_bar
+now = 0
+tqdm.std.time = lambda: now
+with progress_bar("Reading", 4, "text") as bar:
+    now = 2
+    bar.update()
+"""
+    notebook = nbformat.v4.new_notebook(cells=[nbformat.v4.new_code_cell(code)])
+    NotebookClient(notebook, timeout=120, resources={"metadata": {"path": tmp_path}}).execute()
+    assert "\rReading:  25%|" in "".join(output.text for output in notebook.cells[0].outputs)

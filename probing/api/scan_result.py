@@ -139,8 +139,7 @@ class Scan(JudgedAnswer):
     def transfer(self) -> pd.DataFrame:
         """A row for each set of `also_test`: its `verdict` and scores."""
         return pd.DataFrame(
-            {"set": name, "verdict": each.verdict, "rows": sum(each.rows.scores.words)}
-            | {"p_value": each.rows.scores.p_value}
+            {"set": name, "verdict": each.verdict, "rows": each.rows, "p_value": each.p_value}
             | _columns(each.there)
             | (
                 estimate_columns("false_alarms", each.flagged)

@@ -11,7 +11,7 @@ import numpy as np
 from probing.core import permutation
 from probing.core.examples import Examples, Floats, Ints, Labels, dealt_blocks
 from probing.core.measures import NEGLIGIBLE
-from probing.core.measures.ranking import log_odds
+from probing.core.measures.thresholds import threshold_gain
 from probing.core.objectives import OBJECTIVES, Outputs, Predictions, constant
 from probing.core.objectives.numbering import MAX_SCANNED, check_cells, left_out_of_f1
 from probing.core.records import Limit, OtherRows, Scores, Summary
@@ -143,20 +143,21 @@ class Scorer:
         losses = found.losses[rows], self.prior.losses[rows]
         scores = self._scores(scored, *losses, dealt_blocks(groups))
         summary = self._summary(self._examples.classes, scored, groups)
-        return OtherRows(name, scores, summary, {}, None)
+        return OtherRows(name, scores, summary, {})
 
     def elsewhere(
         self, other: TransferSet, outputs: Outputs, found: Validation, repeated: float
     ) -> OtherRows:
         """Score the final probe's `outputs` on other rows, against the prior of its training."""
-        objective, (scored, losses, priors) = self._objective, self.predicted(other, outputs, found)
+        objective, width, design = self._objective, len(other.classes), self._design
+        scored, losses, priors = self.predicted(other, outputs, found)
         scores = self._scores(scored, losses, priors, dealt_blocks(other.groups))
         summary = self._summary(other.classes, scored, other.groups)
         summary = replace(summary, untrained_labels=other.classes[len(self._examples.classes) :])
-        shifted = None if objective.scales_labels else _best_shifted(scored, objective.exclusive)
-        return OtherRows(
-            other.name, scores, summary, {**other.facts, "repeated": repeated}, shifted
-        )
+        prior = objective.prior(self._widened(width, design.training), width)
+        at_home = Predictions(found.dev_outputs, self._examples.labels[design.choosing])
+        scores = replace(scores, threshold_gain=threshold_gain(objective, scored, at_home, prior))
+        return OtherRows(other.name, scores, summary, {**other.facts, "repeated": repeated})
 
     def predicted(
         self, other: TransferSet, outputs: Outputs, found: Validation
@@ -224,18 +225,3 @@ class Scorer:
             items=items,
         )
         return summary_of(self._data, joined)
-
-
-def _best_shifted(scored: Predictions, exclusive: bool) -> float:
-    """Return the balanced accuracy, or for label sets the micro F1, under better thresholds."""
-    outputs, labels = scored.outputs, scored.labels
-    if not exclusive:  # each label's logit is cut where as many rows have it
-        said = outputs.argsort(0).argsort(0) >= len(outputs) - labels.sum(0)
-        return float(labels[said].mean()) if said.any() else 0.0
-    if outputs.shape[1] > 2 or len(np.unique(labels)) < 2:
-        guesses = (outputs - outputs.mean(0)).argmax(1)  # classes now come up about equally often
-        return float(np.mean([np.mean(guesses[labels == k] == k) for k in np.unique(labels)]))
-    odds = log_odds(scored)
-    sides = [np.sort(odds[labels == label]) for label in (0, 1)]
-    negatives, positives = (side.searchsorted(odds, "right") / len(side) for side in sides)
-    return float((1 + (negatives - positives).max()) / 2)

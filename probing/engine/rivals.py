@@ -101,7 +101,9 @@ class Rivals:
         fit, inputs = self._scanner.answer[0][-1], self._scanner.transfer_inputs
         vectors = [each for each, _ in inputs]
         slow = is_stepped(fit) or fit.probe.windows or self._scanner.probe.direction.size >= 2**15
-        count = FEWEST_CONTROLS if slow else NULL_PROBES
+        # A suite multiplies each p-value by its size, and 0.05 must stay within reach.
+        fewest = (FEWEST_CONTROLS + 1) * self.question.data.suite - 1
+        count = fewest if slow else max(fewest, NULL_PROBES)
         shuffled = self._scanner.shuffled(fit, int(found.candidates[-1]), count)
         probes = replace(self._scanner.probes(fit), fits=shuffled)
         ours = [self._scanner.probe.outputs(each) for each in vectors]

@@ -28,7 +28,7 @@ from probing.findings.scans import scans_of
 from probing.findings.settings import Setting, order, pair, scored
 from probing.findings.standings import Standing, answering, by_data, standings_of
 from probing.findings.tidy import scores_table
-from probing.findings.transfers import TransferSource, sources_of
+from probing.findings.transfer_study import TransferSource, sources_of
 from probing.findings.warnings import Caution, Requests, about_ablation, cautions, unfinished
 from probing.grouping import group_by
 

@@ -4,7 +4,7 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
 from itertools import zip_longest
-from typing import Literal, NamedTuple
+from typing import NamedTuple
 
 from probing.core.records import Conditioned, OtherRows, Procedure, Result, Scores
 from probing.core.spec import Fit
@@ -12,95 +12,12 @@ from probing.findings.intervals import SIGNIFICANT, Estimate, p_above_zero
 from probing.findings.measured import Measured
 from probing.findings.models import natural
 from probing.findings.settings import Setting
+from probing.findings.transfer import Transfer
 
 PROBED, UNTRAINED = "probed", "untrained"  # kinds of vectors that a scan reads, beside erased ones
 EMBEDDINGS, BAG_OF_WORDS = "layer 0", "bag of words"  # baselines that sentences ask for by name
 MODEL_ANSWER, CALIBRATED_ANSWER = "the model's answer", "the model's calibrated answer"
 OWN_ANSWERS = MODEL_ANSWER, CALIBRATED_ANSWER
-TransferVerdict = Literal[
-    "holds", "fails", "shifted", "inverts", "unclear", "only negatives", "only positives"
-]
-
-# Each objective's measure of the ranking alone, and its value by chance.
-RANKING = {"auroc": 0.5, "pair_acc": 0.5, "correlation": 0.0}
-KEPT_SHARE = 0.5  # of its lead over chance that a ranking must keep to count as holding
-SHIFT = 0.1  # of balanced accuracy that a better threshold would add
-
-
-def ranking_of(*scored: Measured) -> str | None:
-    """Return the measure of the ranking that all these have. One class alone, say, has none."""
-    return next((name for name in RANKING if all(name in each.test for each in scored)), None)
-
-
-def judged(
-    here: Measured | None, there: Measured, name: str, *, beats_null: bool | None = None
-) -> TransferVerdict:
-    """Return what becomes of a probe's ranking on other data.
-
-    Args:
-        here: its scores on its own data. Without them it must keep the lead of a perfect probe to
-            hold, and is never said to fail.
-        beats_null: whether it strays further from chance than probes of shuffled labels. Where
-            none were trained, only a large effect counts.
-    """
-
-    def chance_in(scored: Measured) -> float:
-        return scored.chance if name == "pair_acc" else RANKING[name]
-
-    found, chance = there.estimate(name), chance_in(there)
-    # The same share of the way from chance to perfection, since items may have other sizes there.
-    lead = (here.test[name] - chance_in(here)) / (1 - chance_in(here)) if here else 1.0
-    own = chance + lead * (1 - chance)
-    worth = chance + KEPT_SHARE * max(own - chance, 0)
-    if beats_null is None:
-        beats_null = abs(found.value - chance) >= worth - chance
-    if beats_null and found.high < chance and found.value < chance - (worth - chance) / 2:
-        return "inverts"
-    if found.value < worth:
-        return "fails" if here and found.high < own else "unclear"
-    return "holds" if beats_null and found.low > chance else "unclear"
-
-
-@dataclass(frozen=True, eq=False)
-class Transfer:
-    """The best probe on one set of other rows."""
-
-    rows: OtherRows
-    there: Measured
-    here: Measured  # on its own test rows
-
-    @property
-    def ranking(self) -> str | None:
-        return ranking_of(self.here, self.there)
-
-    @property
-    def flagged(self) -> Estimate | None:
-        """The share that is taken for the second of two classes, if the rows have just one."""
-        counts = self.rows.summary.test.label_counts
-        if len(counts) != 2 or all(counts) or "acc" not in self.there.test:
-            return None
-        right = self.there.estimate("acc")
-        return right if counts[1] else Estimate(1 - right.value, 1 - right.high, 1 - right.low)
-
-    @property
-    def verdict(self) -> TransferVerdict:
-        """How the probe does there. Only a probe of labels that are decodable gets a verdict."""
-        if self.flagged is not None:
-            return "only positives" if self.rows.summary.test.label_counts[1] else "only negatives"
-        beats_null = (self.rows.scores.p_value or 1) <= SIGNIFICANT
-        if not self.here.decodable or (name := self.ranking) is None:
-            return "unclear"
-        verdict = judged(self.here, self.there, name, beats_null=beats_null)
-        is_shifted = verdict == "holds" and name != "pair_acc" and self._has_shifted()
-        return "shifted" if is_shifted else verdict
-
-    def _has_shifted(self) -> bool:
-        """Return whether shifting the outputs, or for numbers scaling them too, would gain much."""
-        scores, best = self.there.test, self.rows.best_shifted
-        if best is None:
-            return scores["correlation"] ** 2 - scores["r2"] > 2 * SHIFT
-        found = self.there.estimate("balanced_acc" if "balanced_acc" in scores else "micro_f1")
-        return best > max(found.high, found.value + SHIFT)
 
 
 @dataclass(frozen=True, eq=False)
@@ -187,9 +104,12 @@ class Scanned:
 
     @cached_property
     def transfer(self) -> dict[str, Transfer]:
+        """The best probe on each set of other rows. In a suite, p-values allow for all of it."""
+        here, suite = self.measured, self.result.fit.data.suite
         return {
-            each.name: Transfer(each, self._other(each), self.measured)
+            each.name: Transfer(self._other(each), here, here.decodable, p_value)
             for each in self.procedure.transfer
+            for p_value in [each.scores.p_value and min(1.0, each.scores.p_value * suite)]
         }
 
     @cached_property

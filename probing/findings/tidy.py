@@ -9,7 +9,7 @@ from probing.findings.measured import Measured
 from probing.findings.names import Names, corpus_name, is_callers, recipe_name, target_name
 from probing.findings.standings import Standing, layer_of
 from probing.findings.tables import Row, frame
-from probing.findings.transfers import TransferSource
+from probing.findings.transfer_study import TransferSource
 
 COLUMNS = (
     *("data", "trained_on", "tested_on", "label", "model", "layer", "best", "of", "probe"),

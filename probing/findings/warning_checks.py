@@ -4,9 +4,9 @@ from collections.abc import Iterator, Mapping, Sequence
 from itertools import pairwise
 
 from probing.core.measures import LossUnit, per_nat
+from probing.core.records import OtherRows
 from probing.core.solvers import SOLVERS
 from probing.findings.measured import Measured
-from probing.findings.scans import Transfer
 from probing.findings.scores import Evidence
 from probing.findings.text import count, number, some
 
@@ -15,7 +15,6 @@ Confusion = Sequence[tuple[int, int, int]]
 USUAL_SCALE = (0.01, 5.0)  # the root mean square of inputs that an MLP takes as they are
 MOST_REPEATED = 0.1  # natural text repeats a few short sentences
 FEWEST_EXAMPLES = 10
-FEWEST_NEGATIVES = 100  # below this, 1% false positives is none at all
 
 
 def unlabelled(facts: Facts) -> str | None:
@@ -128,20 +127,16 @@ def badly_scaled(facts: Facts) -> str | None:
 def too_few(evidence: Evidence) -> str | None:
     if evidence.groups < FEWEST_EXAMPLES:
         return f"the test set has only {count(evidence.groups, 'independent example')}."
+    if not evidence.minority:
+        return "the test set has only one class."
     if evidence.minority < FEWEST_EXAMPLES:
         few = count(int(evidence.minority), "example")
         return f"the test set has only {few} outside its largest class."
     return None
 
 
-def in_transfer(name: str, found: Transfer) -> Iterator[str]:
-    facts, summary = found.rows.facts, found.rows.summary
-    has_recall = "recall_at_1pct_fpr" in found.there.test
-    if has_recall and (negatives := summary.test.label_counts[0]) < FEWEST_NEGATIVES:
-        yield (
-            f"recall at 1% false positives rests on only {count(negatives, 'negative')} in {name}, "
-            "too few to place that threshold. Read the AUROC instead."
-        )
+def in_transfer(rows: OtherRows) -> Iterator[str]:
+    name, facts, summary = rows.name, rows.facts, rows.summary
     if facts["repeated"] > MOST_REPEATED:
         yield f"the probe was trained on {facts['repeated']:.0%} of the inputs of {name}."
     elif facts["shared_groups"]:

@@ -134,8 +134,8 @@ def _with_subjects(line: str, subjects: Sequence[Topic], names: Names) -> str:
 
 
 def _about_transfer(standing: Standing) -> Iterator[str]:
-    for name, each in standing.scanned.transfer.items() if standing.scanned else ():
-        yield from in_transfer(name, each)
+    for rows in standing.scanned.procedure.transfer if standing.scanned else ():
+        yield from in_transfer(rows)
 
 
 def _named(subjects: Sequence[Topic], names: Names) -> Iterator[str]:

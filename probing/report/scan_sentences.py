@@ -4,32 +4,26 @@ from collections.abc import Callable, Iterator, Mapping, Sequence
 
 from probing.core.measures import MEASURES
 from probing.core.windows import WHOLE, rule_name
-from probing.findings.intervals import SIGNIFICANT, Estimate
 from probing.findings.measured import Measured
-from probing.findings.scans import MODEL_ANSWER, OWN_ANSWERS, Beyond, Scanned, Subset, Transfer
+from probing.findings.scans import MODEL_ANSWER, OWN_ANSWERS, Beyond, Scanned, Subset
 from probing.findings.scores import scores_of
 from probing.findings.standings import Standing
 from probing.findings.text import number, with_interval
 from probing.findings.warning_checks import FEWEST_EXAMPLES
+from probing.report import transfer
+from probing.report.sections.common import scores_in_words
 
 DRIFT = (
     "the inputs drift along the file, and a score may come from the order of the rows alone. "
     "Give groups, or groups=False if the order means nothing."
 )
-VERDICTS = {
-    "holds": "it holds",
-    "fails": "it fails",
-    "shifted": "the ranking holds, but the threshold has shifted",
-    "inverts": "the direction inverts",
-    "unclear": "it is unclear whether it holds",
-}
 
 
 def sentences(row: Standing) -> Iterator[str]:
     if not (scanned := row.scanned):
         return
     for name, own in scanned.parts.items():
-        yield f"On the rows of {name}: {_scores(own, (row.score, 'auroc'))}."
+        yield f"On the rows of {name}: {scores_in_words(own, (row.score, 'auroc'))}."
     if row.decodable and (attended := scanned.procedure.attended):
         tokens = ", ".join(f"{token!r} ({share:.0%})" for token, share in attended)
         yield f"The tokens that it most often weighs most: {tokens}."
@@ -43,7 +37,7 @@ def sentences(row: Standing) -> Iterator[str]:
         yield from _against_baselines(row, scanned)
     yield from (_beyond(n, each) for n, each in scanned.beyond.items() if n != MODEL_ANSWER)
     yield from (_breakdown(*each, row.score) for each in scanned.breakdowns.items())
-    yield from (_transfer(name, each) for name, each in scanned.transfer.items())
+    yield from (transfer.sentence(name, each) for name, each in scanned.transfer.items())
 
 
 def design(scored: Measured) -> str:
@@ -140,43 +134,3 @@ def _beyond(name: str, found: Beyond) -> str:
         f"{faint if found.is_faint else ''}: {added} nats, where "
         f"{name} alone gives {alone}."
     )
-
-
-def _transfer(name: str, found: Transfer) -> str:
-    if (flagged := found.flagged) is not None:
-        return _of_one_class(name, found, flagged)
-    there, ranking, verdict = found.there, found.ranking, VERDICTS[found.verdict]
-    shown = _scores(
-        there, ("acc", "pair_acc", "micro_f1", "auroc", "recall_at_1pct_fpr", "r2", "correlation")
-    )
-    shown = shown.replace("recall at", f"recall of {there.positive!r} at")
-    if "r2" in there.test:
-        verdict = verdict.replace("threshold", "offset or scale")
-    if found.verdict == "holds" and ranking:
-        weaker = there.estimate(ranking).high < found.here.estimate(ranking).low
-        verdict += ", but more weakly" if weaker else ""
-    if not found.here.decodable:
-        verdict = "there is no verdict, since the probe is not shown to work on its own data"
-    elif ranking and (found.rows.scores.p_value or 1) > SIGNIFICANT:
-        shown += (
-            ". That may be luck: probes of shuffled labels often stray as far from chance there"
-        )
-    return f"On {name}, {verdict}: {shown}."
-
-
-def _of_one_class(name: str, found: Transfer, flagged: Estimate) -> str:
-    classes, all_positive = found.rows.summary.classes, found.verdict == "only positives"
-    said = f"On {name}, where all rows are “{classes[all_positive]}”, "
-    if not found.here.positive:
-        return f"{said}a share of {with_interval(flagged)} is taken for “{classes[1]}”."
-    if all_positive:
-        return f"{said}the recall is {with_interval(flagged)} at a probability of 0.5."
-    return (
-        f"{said}the false-alarm rate is {with_interval(flagged)} at a probability of 0.5. A "
-        "monitor sets the threshold for a rate that you choose."
-    )
-
-
-def _scores(scored: Measured, names: Sequence[str]) -> str:
-    present = (name for name in names if name in scored.test)
-    return ", ".join(f"{MEASURES[n].title} {with_interval(scored.estimate(n))}" for n in present)

@@ -87,9 +87,7 @@ def _sentences(rows: Sequence[Standing], names: Names, model: str) -> Iterator[s
         caveat = WORDS_TELL if any(map(words_tell, adding)) else ""
         adds = "Beyond the model's answer, the vectors are shown to add information"
         yield f"{adds} on {where}.{caveat}"
-    transfers = any(row.scanned and row.scanned.transfer for row in rows)
-    but = ", but those of transfer are not" if transfers else ""
-    yield f"The p-values are corrected for all {rows[0].data.suite} paradigms{but}."
+    yield f"The p-values are corrected for all {rows[0].data.suite} paradigms."
 
 
 def _sheet(rows: Sequence[Standing], names: Names) -> Sheet:

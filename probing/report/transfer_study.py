@@ -6,24 +6,32 @@ from dataclasses import replace
 
 from probing.core.measures import MEASURES
 from probing.findings.names import Names, corpus_name, target_name
-from probing.findings.scans import RANKING, ranking_of
 from probing.findings.standings import Standing, layer_of
 from probing.findings.text import BLANK, NAMED, capital, count, heading, joined, number, some, span
-from probing.findings.transfers import TransferSource
+from probing.findings.transfer import RANKING, TransferVerdict, ranking_of
+from probing.findings.transfer_study import TransferSource
 from probing.grouping import group_by
 from probing.report.account import Account
 from probing.report.chart import Chart, Matrix, Tile
 from probing.report.document import DECODABLE_ONLY
 from probing.report.notes import model_labelled
 from probing.report.sheet import Cell, Sheet, Value
+from probing.report.transfer import QUESTION, in_words
 
 Case = tuple[TransferSource, Standing]  # a probe, and its scores on one other data set
 _IN_A_HEADING = 2  # routes
+_NAMED_VERDICTS: dict[TransferVerdict, str] = {  # with what each means
+    "inverts": ", so that the labels are ranked the wrong way round",
+    "holds": ", and keeps at least half of its lead over chance",
+    "shifted": "",
+}
 METHOD = (
     "Each probe, with its layer, was chosen within the data set that it was trained on. Its lead "
     "is its AUROC there less 0.5, or for numbers its correlation. On another data set it holds if "
-    "it is clearly above chance and keeps half of that lead. It inverts if it is as far below "
-    "chance, and otherwise fails if it keeps under half and is clearly worse. "
+    "it is clearly above chance and keeps half of that lead. It has shifted if it keeps that "
+    "much, but a better threshold would add 0.1 of balanced accuracy, or rescaling 0.2 of R2. It "
+    "inverts if it is as far below chance, and otherwise fails if it keeps under half and is "
+    "clearly worse. "
     "A probe that was not tested on its own data is held to the lead of a perfect one, and is "
     "never said to fail. These words describe this one probe, which was not set against probes "
     "of shuffled labels."
@@ -32,13 +40,13 @@ METHOD = (
 
 def account(sources: Sequence[TransferSource], names: Names) -> Account:
     models = joined(names.model[each.model] for each in sources)
-    sentences = [_verdict(sources), *_inversions(sources, names), *_holding(sources, names)]
+    sentences = [_verdict(sources), *_by_verdict(sources, names)]
     sentences += _on_their_own(sources, names)
     chart = _chart(sources, names, models, ranking=True)
     return Account(
         models, sentences, _sheet(sources, names), chart,
         [_chart(sources, names, models, ranking=False)], METHOD,
-        section=("Transfer", "Does it carry over to other data?"), limit=DECODABLE_ONLY,
+        section=("Transfer", QUESTION), limit=DECODABLE_ONLY,
     )  # fmt: skip
 
 
@@ -65,13 +73,15 @@ def _verdict(sources: Sequence[TransferSource]) -> str:
     found = Counter(verdict for each in working for verdict in each.verdicts.values())
     total, known = found.total(), all(each.own for each in sources)
     probes = "Probes that work on their own data" if known else "The probes"
-    if found["unclear"] == total:
+    if not any(found[verdict] for verdict in (*_NAMED_VERDICTS, "fails")):
         return f"It is unclear whether {probes.lower()} carry over to other data."
     if found["holds"] == total:
         every = "the other data set" if total == 1 else f"other data in all {total} cases"
         return f"{probes} carry over to {every}."
     share = f"{found['holds'] or 'none'} of {count(total, 'case')}"
     said = f"{probes} are shown to carry over to other data in {share}."
+    if found["shifted"]:
+        said += f" In {found['shifted']}, their ranking does but their threshold does not."
     if not (inverted := [*_routes(sources, "inverts").items()]):
         return said
     # The heading names just the data sets. The next sentence gives each way, with its models.
@@ -110,8 +120,12 @@ def _cases(sources: Sequence[TransferSource], names: Names, verdict: str) -> Ite
     """Yield each route that has this verdict, with its scores and, among several, its models."""
     models = {each.model for each in sources}
     for route, own in _routes(sources, verdict).items():
-        ranked = [each for source, row in own if (each := source.ranking(row))]
-        said = f"{MEASURES[ranked[0][0]].title} {span((each.value for _, each in ranked), 2)}"
+        transfers = [source.transfers[row] for source, row in own]
+        measures = [transfers[0].ranking, own[0][1].score if verdict == "shifted" else None]
+        said = ", ".join(
+            f"{MEASURES[name].title} {span((each.there.test[name] for each in transfers), 2)}"
+            for name in filter(None, measures)
+        )
         which = {source.model: names.model[source.model] for source, _ in own}
         if len(models) > 1:
             said += (
@@ -120,23 +134,18 @@ def _cases(sources: Sequence[TransferSource], names: Names, verdict: str) -> Ite
         yield f"{route} ({said})"
 
 
-def _inversions(sources: Sequence[TransferSource], names: Names) -> Iterator[str]:
-    if cases := some(_cases(sources, names, "inverts")):
-        yield f"The probe inverts, and ranks the labels the wrong way round, {cases}."
-
-
-def _holding(sources: Sequence[TransferSource], names: Names) -> Iterator[str]:
-    if cases := some(_cases(sources, names, "holds")):
-        yield f"It holds, and keeps at least half of its lead over chance, {cases}."
-    rest = Counter[str](v for each in sources if each.works for v in each.verdicts.values())
-    parts = [
-        f"{word} in {count(rest[v], 'case')}"
-        for v, word in (("fails", "it fails"), ("unclear", "it is unclear"))
-        if rest[v]
-    ]
-    if parts and rest["unclear"] < rest.total():
-        lead = "Otherwise " if rest["holds"] or rest["inverts"] else ""
-        yield capital(f"{lead}{' and '.join(parts)}.")
+def _by_verdict(sources: Sequence[TransferSource], names: Names) -> Iterator[str]:
+    """Name the routes on which a probe inverts, holds or shifts, and count the other cases."""
+    transfers = [found for each in sources if each.works for found in each.transfers.values()]
+    alike, named = group_by(transfers, lambda found: found.verdict), False
+    for verdict, gloss in _NAMED_VERDICTS.items():
+        if cases := some(_cases(sources, names, verdict)):
+            named = True
+            yield f"{capital(in_words(alike[verdict][0]))}{gloss}, {cases}."
+    rest = group_by((each for each in transfers if each.verdict not in _NAMED_VERDICTS), in_words)
+    parts = [f"{said} in {count(len(own), 'case')}" for said, own in sorted(rest.items())]
+    if parts and [*alike] != ["unclear"]:
+        yield capital(f"{'Otherwise ' if named else ''}{joined(parts)}.")
 
 
 def _on_their_own(sources: Sequence[TransferSource], names: Names) -> Iterator[str]:
@@ -166,7 +175,7 @@ def _sheet(sources: Sequence[TransferSource], names: Names) -> Sheet:
             "verdict there": own.verdict if own else BLANK,
             **{
                 f"{v} on": ", ".join(map(_tested, by_verdict.get(v, ()))) or BLANK
-                for v in ("holds", "inverts", "fails")
+                for v in ("holds", "shifted", "inverts", "fails")
             },
             "layer": BLANK if layer is None else str(layer),
             **(

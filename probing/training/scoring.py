@@ -13,6 +13,7 @@ from torch import Tensor
 from probing.core.examples import Examples, Floats, Ints
 from probing.core.measures import MEASURES, SMALL
 from probing.core.measures.by_class import confusion
+from probing.core.measures.thresholds import threshold_gain
 from probing.core.measures.trees import parses
 from probing.core.objectives import OBJECTIVES, Objective, Outputs, Predictions
 from probing.core.objectives.numbering import left_out_of_f1
@@ -89,6 +90,10 @@ def final_scores(candidates: Sequence[Candidate], views: Views) -> list[tuple[Sc
             scores = with_statistics(scores, view.objective, scored, examples.blocks(test))
             if fit.task == "probing":
                 scores = with_test(scores, fit, examples, test, scored)
+                if fit.data.tested_on:
+                    at_home = Predictions(on_dev, view.labels[dev])
+                    gain = threshold_gain(view.objective, scored, at_home, view.prior)
+                    scores = replace(scores, threshold_gain=gain)
                 if needs_limit(scores, fit):
                     scores = replace(scores, limit=views.limit(fit))
             if examples.spellings and fit.task == "probing" and scores.statistics:

@@ -78,6 +78,33 @@ def test_one_table_gets_one_answer(run, labels, objective, probe, decodable):
     assert ablation.layers.decodable.tolist() == [decodable]
 
 
+def test_a_sweep_and_a_scan_give_one_verdict_on_transfer(run):
+    living = THINGS.kind.isin(["animal", "fruit"])
+    frame = write(living.map({True: "living", False: "made"}))
+    tested = frame.dropna().query("split == 'test'")[["statement", "label", "thing"]]
+    others = {
+        "again": tested.assign(statement=tested.statement + " "),
+        "swapped": tested.assign(label=tested.label.map({"living": "made", "made": "living"})),
+        "reworded": tested.assign(statement=tested.statement + " Steel hammer, iron nail, engine."),
+        "made": tested.query("label == 'made'"),
+    }
+    for name, table in others.items():
+        table.to_csv(f"{name}.csv", index=False)
+    given = *TABLE, "corpus.split_column=split", "probe=logistic", "task=probing"
+    on = f"test_on=[things.csv,{','.join(f'{name}.csv' for name in others)}]"
+    run(*given, "encoder.layer=1", "encoder.pooling=mean", on)
+    sweep = probing.load_results("outputs")
+    scan = probing.scan(
+        frame.statement, frame.label, model=MODEL, layers=1, pooling="mean", groups=frame.thing,
+        splits=frame.split, also_test={name: (t.statement, t.label) for name, t in others.items()},
+    )  # fmt: skip
+    expected = dict(zip(others, ["holds", "inverts", "shifted", "only positives"], strict=True))
+    for result in sweep, scan:
+        rows = result.scores.query("trained_on != tested_on and measure == 'acc'")
+        assert dict(zip(rows.tested_on, rows.verdict, strict=True)) == expected
+        assert "he ranking holds, but the threshold has shifted" in str(result)
+
+
 def test_a_cross_validated_sweep_is_a_scan(run, monkeypatch):
     frame = write(THINGS.kind)
     given = *TABLE, "probe=logistic", "probe.C=[0.01,1]", "folds=5"

@@ -106,6 +106,16 @@ def test_a_large_suite_gets_enough_shuffles_for_a_finding():
     assert (suite.table.verdict == "decodable").all()
 
 
+def test_a_suite_corrects_its_transfer_too_and_a_large_one_can_still_find_it():
+    good, bad = pairs(6 * 60, 0, 3, width=30)
+    given = {"also_test": {"same": pairs(100, 1, 3, width=30)}, "C": 1, **QUICK}
+    suite = probing.scan_pairs(good, bad, paradigm=np.arange(360) // 60, **given)
+    alone = probing.scan_pairs(good[:60], bad[:60], **given)
+    assert alone.transfer.p_value[0] == pytest.approx(1 / 100)  # it beats all 99 shuffled probes
+    assert suite["0"].transfer.p_value[0] == pytest.approx(6 / 120)
+    assert suite["0"].transfer.verdict[0] == "holds"
+
+
 def test_transfer_to_other_pairs():
     same, other = pairs(100, 1, 2), pairs(100, 2, 0)
     sets = {"same": same, "reversed": same[::-1], "other": other}

@@ -1,4 +1,4 @@
-"""What the sections' tables share."""
+"""What the sections' tables and sentences share."""
 
 from collections.abc import Iterable, Mapping
 from dataclasses import replace
@@ -7,7 +7,7 @@ from probing.core.measures import MEASURES
 from probing.core.spec import Fit
 from probing.findings.findings import Findings
 from probing.findings.measured import Measured
-from probing.findings.text import heading
+from probing.findings.text import heading, with_interval
 from probing.report.notes import model_labelled
 from probing.report.sheet import INFLATED, Cell, Sheet, Value
 
@@ -34,3 +34,9 @@ def score_cells(findings: Findings, member: Measured, measures: Iterable[str]) -
         mark = INFLATED if member.inflated(name) else ""
         cells[title] = Value.of(member.shown(name, findings.units), mark)
     return cells
+
+
+def scores_in_words(scored: Measured, measures: Iterable[str]) -> str:
+    """List those of these measures that a setting has, each with its interval."""
+    present = (name for name in measures if name in scored.test)
+    return ", ".join(f"{MEASURES[n].title} {with_interval(scored.estimate(n))}" for n in present)

@@ -5,31 +5,18 @@ from math import isnan, nan
 from probing.core.measures import MEASURES
 from probing.findings.findings import Findings
 from probing.findings.measured import Measured
-from probing.findings.scans import RANKING
 from probing.findings.standings import Standing
 from probing.findings.tables import confusion_rows
 from probing.findings.text import BLANK, number
+from probing.findings.transfer import RANKING, chance_of
 from probing.report.chart import Chart, Matrix, Tile
 from probing.report.document import Block, Fold, Section
 from probing.report.exhibits import confusion_blocks
 from probing.report.sections.common import score_cells
 from probing.report.sheet import Sheet, Value
+from probing.report.transfer import QUESTION, worth_showing
 
-QUESTION = "Does it carry over to other data?"
 INTRO = "The probe and its layer are chosen within the data that it was trained on."
-_MEASURES = (
-    *(
-        "acc",
-        "pair_acc",
-        "balanced_acc",
-        "micro_f1",
-        "auroc",
-        "recall_at_1pct_fpr",
-        "r2",
-        "correlation",
-    ),
-    "information",
-)
 
 
 def transfer(findings: Findings) -> Section:
@@ -46,11 +33,11 @@ def _of_scan(findings: Findings, row: Standing) -> list[Block]:
     rows = [
         {"tested on": name, "verdict": verdict}
         | {"rows": Value(sum(own.test_scores("probing")[0].words), digits=0)}
-        | score_cells(findings, own, _MEASURES)
+        | score_cells(findings, own, [*worth_showing(own), "balanced_acc", "information"])
         for name, own, verdict in sets
     ]
-    chance = {"balanced_acc": 1 / len(row.best.setting.summary.classes), "r2": 0.0, **RANKING}
-    chance |= {"pair_acc": row.best.chance} if row.data.contrast else {}
+    chance = {"balanced_acc": 1 / len(row.best.setting.summary.classes), "r2": 0.0}
+    chance |= {name: chance_of(row.best, name) for name in RANKING}
     shown = [name for name in chance if name in row.best.test]
     tiles = {
         (at, column): Tile(value, (value - chance[name]) / (1 - chance[name]), number(value, 2))

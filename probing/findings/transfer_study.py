@@ -5,9 +5,8 @@ from dataclasses import dataclass
 from functools import cached_property
 
 from probing.core.spec import Representation
-from probing.findings.intervals import Estimate
-from probing.findings.scans import TransferVerdict, judged, ranking_of
 from probing.findings.standings import Standing
+from probing.findings.transfer import Transfer, TransferVerdict
 from probing.grouping import group_by
 
 
@@ -32,18 +31,14 @@ class TransferSource:
         return self.own is None or self.own.decodable
 
     @cached_property
+    def transfers(self) -> dict[Standing, Transfer]:
+        """The probe on each of the other data sets."""
+        here = self.own.best if self.own else None
+        return {row: Transfer(row.best, here, self.works) for row in self.others}
+
+    @property
     def verdicts(self) -> dict[Standing, TransferVerdict]:
-        return {row: self._verdict(row) for row in self.others}
-
-    def ranking(self, row: Standing) -> tuple[str, Estimate] | None:
-        """Return a row's measure of the ranking alone, and its estimate, if it has one."""
-        name = ranking_of(*(each.best for each in (row, self.own) if each))
-        return (name, row.best.estimate(name)) if name else None
-
-    def _verdict(self, row: Standing) -> TransferVerdict:
-        if not (self.works and (ranked := self.ranking(row))):
-            return "unclear"
-        return judged(self.own.best if self.own else None, row.best, ranked[0])
+        return {row: each.verdict for row, each in self.transfers.items()}
 
 
 def sources_of(standings: Sequence[Standing]) -> list[TransferSource]:

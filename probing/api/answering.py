@@ -12,7 +12,7 @@ from probing.corpus.dataset import Dataset
 from probing.devices import Device
 from probing.engine import values
 from probing.engine.execute import Plan, execute
-from probing.engine.question import DRAWS_A_SEED, Site, procedure_of
+from probing.engine.question import DRAWS_A_SEED, Question, Site, procedure_of
 from probing.engine.scanner import Scanner
 from probing.engine.sources import Source
 from probing.engine.sources.texts import TextSource
@@ -57,9 +57,11 @@ def encoders_of(model: Any, reading: dict[str, Any], cache: Any, device: Device)
 
 
 def answer_of(
-    scanner: Scanner, dataset: Dataset, index: Any, options: TrainerOptions, root: Path | None
-) -> Scan:
-    question = scanner.question
+    question: Question, dataset: Dataset, index: Any, settings: SharedSettings,
+    options: TrainerOptions, root: Path | None,
+) -> Scan:  # fmt: skip
+    """Answer one question. `index` names the caller's rows, and `root` keeps the results."""
+    scanner = Scanner(question, options, root, settings.steering_controls)
     results = execute(Plan(question.sites[0].source, question.fits, options, root, scanner=scanner))
     probe, best = scanner.probe, scanner.best_site
     probe.classes = dataset.rows.classes

@@ -14,6 +14,7 @@ from probing.api.monitor_result import Monitor
 from probing.core.algebra import highest_by_group
 from probing.core.conformal import fewest_scores, threshold_of
 from probing.core.examples import Ints
+from probing.core.measures.ranking import auroc_of
 from probing.core.monitors import BENIGN, HELD_OUT, Monitored, Rate, Shift
 from probing.core.objectives.numbering import number, positive_class, printed
 from probing.core.records import Result, SplitSummary, Summary
@@ -342,16 +343,17 @@ def _rates(name: str, texts: _Flagged, *, grouped: bool) -> Iterator[Rate]:
 
 def _shift(rounds: Sequence[HeldOut], benign: Sequence[Scored]) -> Shift | None:
     """Compare the benign texts with each round's own negatives, as that round's probe sees both."""
-    ranks, own, halves, outside = [], [], [], []
+    aurocs, own, halves, outside = [], [], [], []
     for each, theirs in zip(rounds, benign, strict=False):
         if len((negatives := each.scored.of_rows(each.labels == 0)).scores):
-            ranks.append(stats.percentileofscore(theirs.scores, negatives.scores, "mean") / 100)
+            aurocs.append(auroc_of(theirs.scores, negatives.scores))
             own.append(negatives.scores > 0)
             halves.append(np.mean(theirs.scores > 0))
             outside.append(np.mean(theirs.distances > np.quantile(negatives.distances, 0.95)))
-    if not ranks:
+    if not aurocs:
         return None
-    auroc, sizes = 1 - np.concatenate(ranks).mean(), (sum(map(len, own)), len(benign[0].scores))
+    auroc = np.average(aurocs, weights=[*map(len, own)])
+    sizes = sum(map(len, own)), len(benign[0].scores)
     error = np.sqrt((sum(sizes) + 1) / (12 * np.prod(sizes)))  # of Mann and Whitney's statistic
     p_value = 2 * stats.norm.sf(abs(auroc - 0.5) / error)
     found = auroc, p_value, np.mean(halves), np.concatenate(own).mean(), np.mean(outside)

@@ -38,7 +38,6 @@ from probing.encoders.vectors import dense
 from probing.engine.grid import Grid, named_probes
 from probing.engine.pair_sites import READINGS
 from probing.engine.question import Question, TransferSet, breakdowns_of
-from probing.engine.scanner import Scanner
 from probing.engine.sources.vectors import InMemory
 from probing.engine.values import USUAL_FOLDS, Several, Wanted, chosen_keys
 from probing.errors import InputError
@@ -155,12 +154,9 @@ def scan_pairs(
     root = store_for(encoders, cache)
     with last_model_kept() if also_test or len(suite) > 1 else nullcontext():
         answers = {
-            name: answer_of(
-                Scanner(question, options, root, settings.steering_controls), dataset,
-                index[suite[name]], options, root,
-            )
-            for name, (question, dataset) in asked.items()
-        }  # fmt: skip
+            name: answer_of(*each, index[suite[name]], settings, options, root)
+            for name, each in asked.items()
+        }
     return answers["pairs"] if paradigm is None else Scans.of(answers)
 
 

@@ -39,7 +39,6 @@ from probing.encoders.vectors import dense
 from probing.engine import values
 from probing.engine.grid import Grid, named_probes
 from probing.engine.question import Question, breakdowns_of
-from probing.engine.scanner import Scanner
 from probing.engine.sources.vectors import InMemory
 from probing.engine.values import USUAL_FOLDS, Several, Wanted, chosen_keys
 from probing.errors import InputError
@@ -190,16 +189,7 @@ def scan(
     }
     root = store_for(encoders, cache)
     with last_model_kept() if also_test else nullcontext():
-        found = {
-            name: answer_of(
-                Scanner(question, options, root, settings.steering_controls),
-                dataset,
-                index,
-                options,
-                root,
-            )
-            for name, (question, dataset, index) in asked.items()
-        }
+        found = {name: answer_of(*each, settings, options, root) for name, each in asked.items()}
     return Scans.of(found) if isinstance(labels, Mapping) else found[None]
 
 

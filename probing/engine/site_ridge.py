@@ -14,6 +14,7 @@ from torch import Tensor
 
 from probing.core.algebra import principal_axes
 from probing.core.examples import Floats, Ints
+from probing.core.measures.ranking import auroc_of
 from probing.core.objectives import Objective
 from probing.core.objectives.base import spread
 from probing.engine.design import Design, Round, Trial
@@ -197,14 +198,9 @@ def standardised(table: Any) -> Tensor:
 
 
 def auroc(outputs: Tensor, positive: Any) -> Floats:
-    """Return the AUROC of each column of outputs [rows, sites]. Ties count half."""
+    """Return the AUROC of each column of outputs [rows, sites]."""
     scores = outputs.T.numpy()
-    ours, theirs = (torch.from_numpy(np.sort(scores[:, side])) for side in (positive, ~positive))
-    below = sum(
-        torch.searchsorted(theirs.contiguous(), ours.contiguous(), right=r).sum(1)
-        for r in (False, True)
-    )
-    return np.asarray(below / max(2 * ours.shape[1] * theirs.shape[1], 1))
+    return np.array([*map(auroc_of, scores[:, positive], scores[:, ~positive])])
 
 
 def _narrowed(sites: Tensor) -> Tensor:

@@ -2,19 +2,31 @@
 
 from collections.abc import Iterator, Mapping, Sequence
 from itertools import pairwise
+from typing import NamedTuple
 
 from probing.core.measures import LossUnit, per_nat
 from probing.core.records import OtherRows
 from probing.core.solvers import SOLVERS
 from probing.findings.measured import Measured
 from probing.findings.scores import Evidence
-from probing.findings.text import count, number, some
+from probing.findings.text import count, some
 
 Facts = Mapping[str, float]
 Confusion = Sequence[tuple[int, int, int]]
 USUAL_SCALE = (0.01, 5.0)  # the root mean square of inputs that an MLP takes as they are
 MOST_REPEATED = 0.1  # natural text repeats a few short sentences
 FEWEST_EXAMPLES = 10
+MOSTLY_EXCESS = 0.25  # the share of the recommended probe's gain from which a mark is not enough
+
+
+class WithScores(NamedTuple):
+    """A warning whose scores differ from case to case. Several are told as one, with ranges."""
+
+    template: str  # our own words alone, with {} for each score
+    scores: tuple[float, ...]
+
+
+Line = str | WithScores
 
 
 def unlabelled(facts: Facts) -> str | None:
@@ -80,14 +92,25 @@ def extreme_rows(facts: Facts) -> str | None:
     )
 
 
-def dominant(scored: Measured, units: LossUnit) -> str | None:
+def dominant(scored: Measured, units: LossUnit) -> WithScores | None:
     if not (found := scored.test_scores("probing")[0].dominant):
         return None
-    without, with_it = (number(x * per_nat(units)) for x in (found[1], scored.test["information"]))
-    return (
-        f"{'one test example' if found[0] < 0 else f'row {found[0]}'} alone moves the information "
-        f"from {without} to {with_it} {units}. Check its label and its input."
+    return WithScores(
+        f"{'one test example' if found[0] < 0 else f'row {found[0]}'} alone moves the information, "
+        f"which is {{}} {units} with it and {{}} without. Check its label and its input.",
+        (scored.test["information"] * per_nat(units), found[1] * per_nat(units)),
     )
+
+
+def inflated_gain(controlled: Sequence[Measured], units: LossUnit) -> WithScores | None:
+    for member in filter(lambda member: member.inflated("f_ent"), controlled):
+        if (excess := member.excess("f_ent")) > MOSTLY_EXCESS * member.test["f_ent"]:
+            return WithScores(
+                f"the control function does {{}} {units} worse than guessing from the prior, "
+                "which inflates the information gain. Read information instead.",
+                (excess * per_nat(units),),
+            )
+    return None
 
 
 def shared_groups(facts: Facts) -> str | None:
@@ -150,10 +173,10 @@ def in_transfer(rows: OtherRows) -> Iterator[str]:
         yield f"labels in {name} but not in training: {some(summary.untrained_labels)}."
 
 
-def no_better(value: float, baseline: float, name: str, score: str = "accuracy") -> str | None:
+def no_better(value: float, baseline: float, name: str, score: str) -> WithScores | None:
     if value > baseline + 1e-9:
         return None
-    return f"the probe does not beat {name}, whose {score} is {number(baseline)}."
+    return WithScores(f"the probe does not beat {name}, whose {score} is {{}}.", (baseline,))
 
 
 def no_better_than_the_mean(information: float) -> str | None:

@@ -1,13 +1,12 @@
 """The one list of warnings: why a number may mislead. Sound results on clean data get none."""
 
-import re
 from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from math import isfinite
 from typing import NamedTuple
 
 from probing.core.interventions import FEWEST_CONTROLS
-from probing.core.measures import MEASURES, LossUnit, per_nat
+from probing.core.measures import MEASURES, LossUnit
 from probing.core.records import OWN_BEHAVIOUR, Result
 from probing.core.spec import Data, Representation
 from probing.core.tasks import TASKS
@@ -17,8 +16,10 @@ from probing.findings.missing_fits import Gap
 from probing.findings.names import Names, recipe_name
 from probing.findings.scores import Evidence
 from probing.findings.standings import Standing, trained
-from probing.findings.text import NAMED, capital, count, joined, number, some, span, values
+from probing.findings.text import NAMED, capital, count, joined, some, span, values
 from probing.findings.warning_checks import (
+    Line,
+    WithScores,
     badly_scaled,
     cut_words,
     dominant,
@@ -26,6 +27,7 @@ from probing.findings.warning_checks import (
     found_groups,
     in_label_order,
     in_transfer,
+    inflated_gain,
     measurement,
     new_labels,
     no_better,
@@ -40,10 +42,7 @@ from probing.findings.warning_checks import (
 )
 from probing.grouping import group_by
 
-MOSTLY_EXCESS = 0.25  # the share of the recommended probe's gain from which a mark is not enough
-
 _MOST_LAYERS = 4  # that a warning on several data sets names; the overview marks each row
-_SCORE = re.compile(r"(?<=\s)-?\d{1,3}\.\d{3}(?=[ .,](?!\d))")  # as `number` writes one
 
 Requests = Mapping[str, Collection[str]]  # by a command's folder, the keys that it asked for
 
@@ -58,7 +57,7 @@ class Topic(NamedTuple):
     vectors: Representation | None = None  # None for all that read the data
 
 
-Found = Iterator[tuple[Topic, str | None]]
+Found = Iterator[tuple[Topic, Line | None]]
 
 
 @dataclass(frozen=True)
@@ -86,20 +85,23 @@ def cautions(
     found += [pair for row in at_home for pair in _about_layers(row)]
     found += [(Topic(row.data), line) for row in standings for line in _about_transfer(row)]
     said = [(subject, line) for subject, line in found if line]
-    merged = [
-        Caution(
-            _with_subjects(_with_ranges([line for _, line in pairs]), subjects, names), subjects
-        )
-        for pairs in group_by(said, lambda pair: _SCORE.sub("", pair[1])).values()
-        for subjects in [[subject for subject, _ in pairs]]
-    ]
+    merged = []
+    for pairs in group_by(said, lambda pair: _wording(pair[1])).values():
+        subjects, lines = zip(*pairs, strict=True)
+        merged.append(Caution(_with_subjects(_as_one(lines), subjects, names), subjects))
     return [*merged, *_failures(results, names), *_incomplete(gaps, names)]
 
 
-def _with_ranges(lines: Sequence[str]) -> str:
-    """Return one line for several that differ only in their scores, with the range of each."""
-    columns = zip(*(_SCORE.findall(line) for line in lines), strict=True)
-    return _SCORE.sub(lambda _: span(map(float, next(columns))), lines[0])
+def _wording(line: Line) -> str:
+    return line.template if isinstance(line, WithScores) else line
+
+
+def _as_one(lines: Sequence[Line]) -> str:
+    """Return one line for several that have the same wording, with the range of each score."""
+    if isinstance(lines[0], str):
+        return lines[0]
+    columns = zip(*(line.scores for line in lines if isinstance(line, WithScores)), strict=True)
+    return lines[0].template.format(*map(span, columns))
 
 
 def unfinished(requests: Requests, results: Iterable[Result]) -> str | None:
@@ -189,7 +191,7 @@ def _about_layers(standing: Standing) -> Found:
         yield Topic(standing.data), PICKED_ON_TEST
 
 
-def _about_best(standing: Standing, units: LossUnit) -> Iterator[str | None]:
+def _about_best(standing: Standing, units: LossUnit) -> Iterator[Line | None]:
     leader = standing.best
     yield dominant(leader, units)
     for name, value in standing.baselines.items():
@@ -197,14 +199,7 @@ def _about_best(standing: Standing, units: LossUnit) -> Iterator[str | None]:
         yield no_better(leader.test[score], value, f"the {name}", MEASURES[score].title)
     if not (standing.baselines or dominant(leader, units)):
         yield no_better_than_the_mean(leader.test["information"])
-    for member in filter(lambda member: member.inflated("f_ent"), standing.controlled):
-        if (excess := member.excess("f_ent")) > MOSTLY_EXCESS * member.test["f_ent"]:
-            yield (
-                f"the control function does {number(excess * per_nat(units))} {units} worse than "
-                "guessing from the prior, which inflates the information gain. Read "
-                "information instead."
-            )
-            break
+    yield inflated_gain(standing.controlled, units)
 
 
 def _about_tuning(layer: Group) -> str | None:

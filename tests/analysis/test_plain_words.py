@@ -153,6 +153,17 @@ def test_warnings_that_differ_only_in_a_score_are_one():
     assert "English" in warning and "French" in warning and "0.387 to 0.687 nats" in warning
 
 
+def test_labels_that_look_like_scores_are_not_made_a_range():
+    def with_new_label(lang, label):
+        own = result(recipe(data=replace(ENGLISH, lang=lang)), scores(0.9, 0.3))
+        return replace(own, summary=replace(own.summary, untrained_labels=(label,)))
+
+    english, french = analyse(
+        [with_new_label("en", "0.125"), with_new_label("fr", "0.750")]
+    ).warnings
+    assert english.endswith("training: 0.125.") and french.endswith("training: 0.750.")
+
+
 def test_the_long_table_has_every_score_once():
     found = runs.transfer()
     table = found.scores

@@ -17,6 +17,17 @@ def log_odds(scored: Predictions) -> Floats:
     return scored.ranked[:, 1].astype(np.float64) - scored.ranked[:, 0]
 
 
+def below(ordered: np.ndarray, values: np.ndarray) -> Floats:
+    """Return how many of some sorted scores lie below each value. A tie counts half."""
+    return (ordered.searchsorted(values, "left") + ordered.searchsorted(values, "right")) / 2
+
+
+def auroc_of(positives: np.ndarray, negatives: np.ndarray) -> float:
+    """Return the chance that a positive scores above a negative, without an interval."""
+    wins = below(np.sort(negatives), np.sort(positives)).sum()  # sorted values are found faster
+    return float(wins / max(len(positives) * len(negatives), 1))
+
+
 def auroc(scored: Predictions, blocks: Ints) -> Computed | None:
     """Return the AUROC, averaged one against the rest for several labels or over two classes."""
     classes, several = scored.outputs.shape[1], is_multilabel(scored)
@@ -44,7 +55,7 @@ def _pairs(scores: Floats, positive: np.ndarray, blocks: Ints) -> Floats:
     """Count the pairs that a positive wins, and all pairs: [2, 1 + B], in all and less a block."""
     count, ranked = int(blocks.max()) + 1, np.sort(scores[positive])
     # Twice the positives below each example, a tie counting half. It orders pairs as scores do.
-    place = ranked.searchsorted(scores, "left") + ranked.searchsorted(scores, "right")
+    place = (2 * below(ranked, scores)).astype(np.int64)
     top = 2 * len(ranked)
     ours, theirs = blocks[positive], blocks[~positive]
     positives, negatives = np.bincount(ours, minlength=count), np.bincount(theirs, minlength=count)
@@ -53,9 +64,8 @@ def _pairs(scores: Floats, positive: np.ndarray, blocks: Ints) -> Floats:
     at_place = np.bincount(place[~positive], minlength=top + 1)
     by_positive = np.bincount(ours, (at_place.cumsum() - at_place / 2)[place[positive]], count)
     keys = blocks * (top + 1) + place
-    own, others = np.sort(keys[positive]), keys[~positive]
-    below = (own.searchsorted(others, "left") + own.searchsorted(others, "right")) / 2
-    within = np.bincount(theirs, positives.cumsum()[theirs] - below, count)
+    passed = below(np.sort(keys[positive]), keys[~positive])
+    within = np.bincount(theirs, positives.cumsum()[theirs] - passed, count)
 
     wins = by_negative.sum() - np.append(0, by_negative + by_positive - within)
     pairs = (len(ours) - np.append(0, positives)) * (len(theirs) - np.append(0, negatives))

@@ -1,5 +1,8 @@
 """What leads a page in place of a table of probes: interventions, maps, monitors and studies."""
 
+from collections.abc import Sequence
+from weakref import WeakKeyDictionary
+
 from probing.findings.findings import Findings
 from probing.report import (
     ablation,
@@ -13,9 +16,17 @@ from probing.report import (
 from probing.report.account import Account
 from probing.report.document import Block, Section, folds
 
+_TOLD: "WeakKeyDictionary[Findings, list[Account]]" = WeakKeyDictionary()
 
-def accounts(findings: Findings) -> list[Account]:
-    """Tell each intervention, map and monitor. The first one leads the page."""
+
+def accounts(findings: Findings) -> Sequence[Account]:
+    """Tell each intervention, map and monitor, once for all who ask. The first leads the page."""
+    if findings not in _TOLD:
+        _TOLD[findings] = _accounts(findings)
+    return _TOLD[findings]
+
+
+def _accounts(findings: Findings) -> list[Account]:
     names = findings.names
     return [
         *(ablation.account(each, names, findings.units) for each in findings.profiles),

@@ -89,7 +89,8 @@ def answer_of(
         | dict(transfer_predictions(scanner, dataset)),
     )
     scan = Scan(findings, record, probe)
-    probe.p_value = scan.p_value
+    probe.p_value, row = scan.p_value, findings.main
+    probe.explained_by = tuple(map(row.rival_title, row.explained_by))
     return scan
 
 

@@ -1,5 +1,6 @@
 """What `ablate`, `dose_response` and `interchange` return. Opening one needs no torch."""
 
+from abc import ABC, abstractmethod
 from pathlib import Path
 
 import numpy as np
@@ -25,7 +26,22 @@ class _Intervened(Answer):
         return write_report(self._findings, folder, stored=stored).page
 
 
-class Ablation(_Intervened):
+class _ByLayer(_Intervened, ABC):
+    """The answer of a change that was made at each of several layers."""
+
+    @property
+    @abstractmethod
+    def layers(self) -> pd.DataFrame:
+        """A table with a `verdict` for each layer."""
+
+    @property
+    def verdict(self) -> str:
+        """The answer in a word: "used" if at any layer, or else "not shown" or "no verdict"."""
+        found = {*self.layers.verdict}
+        return next((word for word in ("used", "not shown") if word in found), "no verdict")
+
+
+class Ablation(_ByLayer):
     """What `ablate` found. Print it for the answer."""
 
     @property
@@ -39,7 +55,7 @@ class Ablation(_Intervened):
         return [int(layer) for layer in self.layers.layer[self.layers.used]]
 
 
-class Interchange(_Intervened):
+class Interchange(_ByLayer):
     """What `interchange` found. Print it for the answer."""
 
     @property

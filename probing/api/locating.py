@@ -159,6 +159,7 @@ def locate(
     for each in probes:
         each.classes, each.p_value = dataset.rows.classes, found.p_value
         ready_for_texts(each, bands[0].site.source)
+    probes[1].explained_by = tuple(found._map.explained_by)  # which were set against that one site
     return found
 
 

@@ -8,11 +8,12 @@ from typing import TYPE_CHECKING, Self
 
 import pandas as pd
 
-from probing.api.results import Answer
+from probing.api.results import JudgedAnswer
 from probing.api.scan_result import PROBE, as_parquet, baselines_table
 from probing.errors import InputError
 from probing.findings import Estimate, Findings, analyse
 from probing.findings.maps import SiteMap
+from probing.findings.standings import Verdict
 from probing.report.folder import PAGE, csv_files, write_report
 from probing.report.terminal import summary
 from probing.store import to_line
@@ -41,7 +42,7 @@ class BestSite:
 
 
 @dataclass(frozen=True, repr=False, eq=False)
-class Locations(Answer):
+class Locations(JudgedAnswer):
     """What `locate` found. Print it for the answer."""
 
     _probe: "TrainedProbe | Path"
@@ -67,9 +68,9 @@ class Locations(Answer):
         return self._map.result.fit.key
 
     @property
-    def decodable(self) -> bool:
-        """Whether any site holds the labels."""
-        return self._map.decodable
+    def verdict(self) -> Verdict:
+        """The answer in a word: "decodable" if any site holds the labels, or "inconclusive"."""
+        return self._map.verdict
 
     @property
     def p_value(self) -> float:

@@ -158,6 +158,7 @@ def monitor(
         ),
         shift=_shift(rounds, known.by_probe[-len(rounds) :]),
         probe_p_value=probe.p_value,
+        explained_by=probe.explained_by,
         unchecked=not (are_texts(benign) or probe.recipe.data.corpus == "arrays"),
     )
     content = digest([content_hash(known.prints), content_hash(known.groups), repr(stored)])

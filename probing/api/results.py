@@ -1,14 +1,15 @@
 """The objects that the calls return. Each presents the one `Findings` in the one way."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, Self
 
 import pandas as pd
 
 from probing.errors import InputError
 from probing.files import expand_home
-from probing.findings import Choice, Findings, Recommendation
+from probing.findings import Choice, Findings, Recommendation, analyse
+from probing.findings.names import FILE
 from probing.findings.standings import Verdict
 from probing.findings.tables import beyond_table
 from probing.findings.text import lines
@@ -67,6 +68,13 @@ class Answer:
 
     def _write_folder(self, folder: Path) -> Path:
         return write_report(self._findings, folder).page
+
+    def _of_file(self, name: str) -> Self:
+        """Return this answer with its data named after the file that they were read from."""
+        found = self._findings
+        noted = (replace(each, provenance={**each.provenance, FILE: name}) for each in found.all)
+        own = analyse(noted, mistakes=found.mistakes, predictions=found.predictions)
+        return replace(self, _findings=own)
 
 
 class LayerAnswer(Answer):

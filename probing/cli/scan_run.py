@@ -78,6 +78,8 @@ def run(options: Options, defaults: Options) -> None:
         result = call()
     except InputError as error:
         raise InputError(f"{file}: {error}") from None
+    if not isinstance(result, scan_result.Scans):  # whose paradigms have names of their own
+        result = result._of_file(*_names([file.resolve()]))
     try:
         page = result.report(out or parent / f"{stem}-{result.key[:10]}")
     finally:  # printed last, so that a closed pipe cannot cost the report, and whatever befell that

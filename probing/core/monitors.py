@@ -52,3 +52,4 @@ class Monitored:
     shift: Shift | None
     probe_p_value: float | None
     unchecked: bool = False  # whether they were vectors, in which no training text can be known
+    explained_by: tuple[str, ...] = ()  # the baselines or confounds that may explain the probe

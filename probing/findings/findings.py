@@ -128,7 +128,7 @@ class Findings:
     @cached_property
     def scores(self) -> pd.DataFrame:
         """A long table with a row for each data set, model, layer and measure."""
-        return scores_table(self.standings, self.sources, self.names, self.units)
+        return scores_table(self.standings, self.sources, self.maps, self.names, self.units)
 
     @cached_property
     def sources(self) -> list[TransferSource]:

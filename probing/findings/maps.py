@@ -14,7 +14,7 @@ from probing.core.maps import Curve, Located, Mapped, Place
 from probing.core.records import Result
 from probing.findings.intervals import SIGNIFICANT, Estimate, Tally, contrast, estimate
 from probing.findings.scans import Scanned
-from probing.findings.standings import main_score
+from probing.findings.standings import Verdict, main_score
 from probing.findings.tables import estimate_columns, frame
 from probing.grouping import group_by
 
@@ -58,6 +58,18 @@ class SiteMap:
     @property
     def decodable(self) -> bool:
         return self.p_value <= SIGNIFICANT
+
+    @property
+    def verdict(self) -> Verdict:
+        """The labels are never called absent, since they may be spread over many sites."""
+        return "decodable" if self.decodable else "inconclusive"
+
+    @property
+    def explained_by(self) -> list[str]:
+        """The baselines that hold information, and that the best site does not clearly beat."""
+        baselines = {} if self.located.beyond else self.scanned.baselines
+        informed = (name for name, own in baselines.items() if own.shows_information)
+        return [name for name in informed if not self.scanned.beats(baselines[name])]
 
     @property
     def best(self) -> Place:

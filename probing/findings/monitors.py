@@ -99,6 +99,12 @@ class Alarms:
                 "The scan did not show that the labels are decodable "
                 f"(p = {stored.probe_p_value:.2g}), so this monitor may do no better than chance."
             )
+        elif stored.explained_by:
+            yield (
+                f"The scan found that {' or '.join(stored.explained_by)} alone may explain the "
+                "probe's score. The false-alarm rate holds all the same, but the monitor may miss "
+                "positives that differ from those it was trained on in that respect."
+            )
         if stored.trained_on:
             yield (
                 f"Left out of the rates on {BENIGN}: {count(stored.trained_on, 'text')} that the "

@@ -1,7 +1,7 @@
 """Short names that still tell apart everything in one analysis."""
 
 import re
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import fields, replace
 from functools import partial
 from typing import Any, TypeVar
@@ -30,6 +30,8 @@ Thing = TypeVar("Thing", Data, Representation)
 
 _DIGEST = re.compile("[0-9a-f]{32,}")
 CALLERS = "Your"  # the `lang` of texts that were given in Python
+NO_TITLE = "your data"  # what those are called, where they must be called something
+FILE = "file"  # the entry of a result's provenance that names the file they came from, if any
 LANGUAGES = {"en": "English", "fr": "French", "es": "Spanish"}
 NICKNAMES = {"google-bert/bert-base-multilingual-cased": "mBERT"}
 _POOLINGS = {
@@ -68,7 +70,9 @@ class Names:
         ]
         self.data = _distinct(self.summaries, _data_key, *details)
         tagged = {data.lang for data in self.summaries if data.target == "spacy_pos"}
-        title = partial(_title, tagged=tagged)
+        # probing-scan gives its rows to the Python call, and notes their file in each result.
+        self.file = {r.fit.data: r.provenance[FILE] for r in results if FILE in r.provenance}
+        title = partial(_title, tagged=tagged, files=self.file)
         if len(self.summaries) > 1 and all(map(is_callers, self.summaries)):
             title = partial(target_name)  # several labels of one call
         self.title = _distinct(self.summaries, title, lambda data: data.corpus, *details)
@@ -90,6 +94,9 @@ class Names:
         self.model = _representations(models, partial(_model, seeds=not one_seed))
         controls = {result.fit.task_seed for result in results if not result.ablated} - {None}
         self._several_draws = len(controls) > 1
+        # What a reader should call the loss by which layers and probes were chosen.
+        in_folds = self.summaries and all(data.folds for data in self.summaries)
+        self.dev_loss = "cross-validated loss" if in_folds else "dev loss"
 
     def layers(self, data: Data, found: Iterable[Representation]) -> str:
         """Name some layers with their models, as in "gpt2 layers 0-3, 7"."""
@@ -207,10 +214,10 @@ def _data_key(data: Data) -> str:
     return f"{data.lang}{tested} {data.target} ({data.corpus})"
 
 
-def _title(data: Data, tagged: set[str]) -> str:
+def _title(data: Data, tagged: set[str], files: Mapping[Data, str]) -> str:
     """Name a data set for a reader. `tagged` are the languages that spaCy has labelled too."""
     if is_callers(data):
-        return "your data"
+        return files.get(data, NO_TITLE)
     if data.corpus == "synthetic":
         return f"synthetic ({data.lang})"
     corpus = " to ".join(map(corpus_name, filter(None, (data.lang, data.tested_on))))

@@ -16,6 +16,7 @@ Confusion = Sequence[tuple[int, int, int]]
 USUAL_SCALE = (0.01, 5.0)  # the root mean square of inputs that an MLP takes as they are
 MOST_REPEATED = 0.1  # natural text repeats a few short sentences
 FEWEST_EXAMPLES = 10
+_LEAST_FALL = 0.001  # nats, which is the last digit that a score is printed with
 MOSTLY_EXCESS = 0.25  # the share of the recommended probe's gain from which a mark is not enough
 
 
@@ -229,10 +230,11 @@ def path_end(solver: str, dev_losses: Mapping[float, float], information: float)
     lowest = best == strengths[0]
     fall = dev_losses[strengths[1 if lowest else -2]] - dev_losses[best]
     # Nothing lies beyond a probe that is as good as perfect, or one that has shrunk to the prior.
-    if 0 <= dev_losses[best] < 0.02 or information <= 0 or fall <= 0.01 * min(information, 0.5):
+    is_slight = fall <= max(0.01 * min(information, 0.5), _LEAST_FALL)
+    if 0 <= dev_losses[best] < 0.02 or information <= 0 or is_slight:
         return None
     name = SOLVERS[solver].strength
     return (
-        f"the best {name}, {best:g}, is at the end of those tried, and the dev loss was still "
+        f"the best {name}, {best:g}, is at the end of those tried, and the loss was still "
         f"falling. Try a {'smaller' if lowest else 'larger'} {name}."
     )

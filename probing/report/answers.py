@@ -177,7 +177,8 @@ def _against(rivals: Sequence[Standing], findings: Findings, by_reading: bool) -
     if others and not by_reading:
         gap, a, b = first.minus(others[0]), names.model[first.model], names.model[others[0].model]
         relation = "holds clearly more information than" if gap.low > 0 else "cannot be told from"
-        relation = "is best on dev, yet on test clearly behind" if gap.high < 0 else relation
+        if gap.high < 0:
+            relation = f"has the lowest {names.dev_loss}, yet on test is clearly behind"
         as_listed = first.matched(others[0]) == [first.best, others[0].best]
         how = "At its best" if as_listed else "With the probe settings that both were given"
         yield (

@@ -71,7 +71,7 @@ def best_probe(rows: Sequence[Standing], findings: Findings) -> Iterator[str]:
     useless = [row for row in tuned if row.best.test["information"] <= 0]
     if others:
         tried = ("up to " if len(tuned) < len(rows) else "") + count(most, "setting")
-        said = f"Each row's probe has the lowest dev loss of {tried}"
+        said = f"Each row's probe has the lowest {findings.names.dev_loss} of {tried}"
     else:
         cases = group_by(tuned, lambda row: findings.names.model[row.model])
         where = joined(
@@ -80,7 +80,7 @@ def best_probe(rows: Sequence[Standing], findings: Findings) -> Iterator[str]:
         )
         lead = f"For {where}, the" if len(tuned) < len(rows) else "The"
         which = "best probe" if len(useless) == len(tuned) else "probe to use"
-        why = f"of the {most:,} settings tried it has the lowest dev loss"
+        why = f"of the {most:,} settings tried it has the lowest {findings.names.dev_loss}"
         said = f"{lead} {which} is “{probe}”: {why}"
     if not useless:
         yield f"{said}, so it extracts the most."

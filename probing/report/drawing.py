@@ -117,7 +117,11 @@ def draw_into(chart: Chart, given: Any) -> Figure:
     pen, labelled = Pen.of_caller(), set[str]()
     for axes, panel in zip(targets, chart.panels, strict=False):
         draw_panel(axes, panel, pen)
-        looks = replace(chart, panels=[panel]).legend
+        alone = replace(chart, panels=[panel])
+        if key := _keys(alone):
+            lines = [axes.get_xlabel(), *textwrap.wrap(" ".join(key), 45)]
+            axes.set_xlabel("\n".join(lines))
+        looks = alone.legend
         if looks := {label: look for label, look in looks.items() if label not in labelled}:
             handles = [Line2D([], [], **pen.line(look)) for look in looks.values()]
             axes.legend(
@@ -157,7 +161,8 @@ def _draw(chart: Chart) -> Drawing:
     entry = 0.6 + LETTER * max(map(columns_taken, labels), default=0)
     in_a_row = max(1, min(len(labels), int(width / entry)))
     heading = textwrap.wrap(visible(chart.heading), int(width * 12), max_lines=3)
-    below = 0.17 * (ceil(len(labels) / in_a_row) + bool(chart.intervals)) + 0.1
+    key = [line for note in _keys(chart) for line in textwrap.wrap(note, int(width * 15))]
+    below = 0.17 * (ceil(len(labels) / in_a_row) + bool(chart.intervals) + len(key)) + 0.1
     height = below + tall * rows + 0.08 + 0.17 * len(heading)
 
     figure = Drawing(figsize=(width, height))
@@ -176,6 +181,8 @@ def _draw(chart: Chart) -> Drawing:
         axes.yaxis.set_label_coords((0.2 - own.left) / (box[2] * width), 0.5)
         drop = own.bottom - 0.06 - 0.14 * len(axes.get_xlabel().splitlines())
         axes.xaxis.set_label_coords(0.5, -drop / (box[3] * height))
+    if key:
+        figure.text(0.5, (below - 0.04) / height, "\n".join(key), ha="center", va="top", size=8)
     if labels:
         handles = [Line2D([], [], **Pen().line(look)) for look in chart.legend.values()]
         # matplotlib hides a label that starts with an underscore.
@@ -188,8 +195,13 @@ def _draw(chart: Chart) -> Drawing:
     return figure
 
 
+def _keys(chart: Chart) -> list[str]:
+    """Return what the shades and marks of the matrices mean, which no legend can show."""
+    return [panel.note for panel in chart.panels if isinstance(panel, Matrix) and panel.note]
+
+
 def _texts(chart: Chart) -> Iterator[str]:
-    yield from map(visible, (chart.heading, *chart.legend))
+    yield from map(visible, (chart.heading, *chart.legend, *_keys(chart)))
     for panel in chart.panels:
         if isinstance(panel, Matrix):
             names = [*panel.rows, *panel.columns]

@@ -9,6 +9,7 @@ from probing.core.solvers import SOLVERS, is_stepped
 from probing.core.spec import Data, Fit, Representation
 from probing.findings.models import place
 from probing.findings.names import (
+    FILE,
     Names,
     budget_name,
     further_fields,
@@ -19,6 +20,7 @@ from probing.findings.names import (
 from probing.findings.text import count, joined, layer_runs, values
 from probing.grouping import group_by
 
+_OF_DATA = "corpus", FILE  # entries of the provenance that name no software
 _CROSS_VALIDATED = (
     "Under cross-validation, the layer and strength for each tested fold were chosen by "
     "cross-validation on its training rows alone."
@@ -75,9 +77,9 @@ def methods(results: Sequence[Result], names: Names, units: str) -> str:
         _scaling(fits),
         controls and f"Controls were drawn {controls}.",
         f"Scores are means over seeds, and losses are in {units} per example. Information is the "
-        "loss of the training prior minus the probe's. The probe with the lowest dev loss was "
-        "chosen, and is reported on test. The 95% intervals combine a jackknife over blocks of "
-        "test examples with the variation between seeds, and between draws of the controls if "
+        f"loss of the training prior minus the probe's. The probe with the lowest {names.dev_loss} "
+        "was chosen, and is reported on test. The 95% intervals combine a jackknife over blocks "
+        "of test examples with the variation between seeds, and between draws of the controls if "
         "there are several.",
         any(fit.data.contrast for fit in fits) and _OF_PAIRS,
         any(fit.data.folds for fit in fits) and _CROSS_VALIDATED,
@@ -113,7 +115,7 @@ def _encoders(fits: Sequence[Fit], names: Names, *, pooled: bool = True) -> str:
 
 
 def _software(results: Sequence[Result]) -> str:
-    used = {item for r in results for item in r.provenance.items() if item[0] != "corpus"}
+    used = {item for r in results for item in r.provenance.items() if item[0] not in _OF_DATA}
     versions = group_by(used, lambda item: item[0])
     return "; ".join(
         f"{name} {values(value for _, value in found)}" for name, found in sorted(versions.items())

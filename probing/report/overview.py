@@ -48,7 +48,7 @@ def overview(findings: Findings, *, compact: bool = True) -> Sheet:
     chosen = "layer and probe" if layered else "probe"
     tied = any(row.ties for row in standings)
     caption = [
-        f"The best {chosen} by dev loss, with test scores [95% interval].",
+        f"The best {chosen} by {names.dev_loss}, with test scores [95% interval].",
         names.target and f"Labels: {names.target}.",
         "The layers after “or” are not clearly worse." if tied else "",
         unit and f"Controls: {unit}.",

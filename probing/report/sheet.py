@@ -9,6 +9,7 @@ from typing import Any, Self
 import pandas as pd
 
 from probing.findings.intervals import Estimate
+from probing.findings.names import NO_TITLE
 from probing.findings.text import BLANK, capital, columns_taken, number
 from probing.printable import visible
 
@@ -106,7 +107,8 @@ class Sheet:
         same = [at for at, own in enumerate(sheet.columns[: sheet.labels]) if len(set(own)) == 1]
         if not (same := same[: sheet.labels - 1]):
             return sheet
-        shared = (f"{capital(sheet.header[at])}: {sheet.rows[0][at]}." for at in same)
+        named = (at for at in same if sheet.rows[0][at] != NO_TITLE)
+        shared = (f"{capital(sheet.header[at])}: {sheet.rows[0][at]}." for at in named)
         rest = sheet.only([at for at in range(len(sheet.header)) if at not in same])
         return replace(rest, caption=" ".join([sheet.caption, *shared]).strip())
 

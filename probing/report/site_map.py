@@ -84,12 +84,7 @@ def _verdict(found: SiteMap, model: str) -> str:
     held = sites[sites.significant]
     layers = list(dict.fromkeys(held.layer.tolist()))
     where = "" if layers == [None] else f", in {layer_runs(layers)}"
-    baselines = found.scanned.baselines
-    unbeaten = [
-        name
-        for name, own in baselines.items()
-        if own.shows_information and not found.scanned.beats(own) and not found.located.beyond
-    ]
+    unbeaten = found.explained_by
     but = f", but the best does not clearly beat {joined(unbeaten)}" if unbeaten else ""
     return (
         f"{len(held):,} of the {every} {'hold' if len(held) > 1 else 'holds'} {_labels(found)}"
@@ -219,7 +214,7 @@ def _chart(found: SiteMap, model: str) -> Chart:
         )
         tiles[rows.index(layer), columns.index(column)] = Tile(share, max(share, 0) / top, text)
     names = ["" if each is None else str(each) for each in rows], [*map(str, columns)]
-    note = f"The darkest tile explains {top:.2f}. • holds the labels, and ★ is the best."
+    note = f"Full shade is {top:.2f} of the variance. • holds the labels, and ★ is the best."
     matrix = Matrix("", by, "layer" if rows != [None] else "", *names, tiles, note=note)
     return Chart("map", model, f"The held-out {_EXPLAINED} at each {_noun(found)}.", [matrix])
 

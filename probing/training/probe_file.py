@@ -37,6 +37,7 @@ class Header:
     classes: tuple[str | StrictBool | StrictInt | StrictFloat, ...]
     reader: str | None = None
     p_value: float | None = None
+    explained_by: tuple[str, ...] = ()
     record: RecordHeader | None = None
     monitor: str | None = None  # the line of its result, if the file is a monitor's
     checksum: str | None = None  # the first release wrote none

@@ -47,6 +47,7 @@ def open_probe(
     own = {n: t for n, t in tensors.items() if not (header.record and n.startswith(RECORD))}
     probe = _probe(path, header, own)
     probe.reader, probe.p_value = header.reader, header.p_value
+    probe.explained_by = header.explained_by
 
     def of_round(fit: Fit, features: int, weights: dict[str, Tensor]) -> TrainedProbe:
         if fit.probe.target != target:

@@ -47,6 +47,7 @@ class TrainedProbe(nn.Module):
     spread: Tensor | None  # of the training vectors along each direction, if it can steer
     control_directions: Tensor | None  # [draws, features]: those of probes of shuffled labels
     p_value: float | None = None  # of the scan that trained it
+    explained_by: tuple[str, ...] = ()  # the baselines or confounds that may explain that scan
     record: TrackRecord | None = None  # of that scan, if the probe can become a monitor
 
     # How a scan ran the model that reads texts. These suit one machine, so no file holds them.
@@ -212,6 +213,7 @@ class TrainedProbe(nn.Module):
         reader = self.reader if isinstance(self.reader, str) else None
         header = {"format": FORMAT, "fit": plain(self.recipe), "features": self.features}
         header |= {"classes": classes, "reader": reader, "p_value": self.p_value}
+        header |= {"explained_by": self.explained_by} if self.explained_by else {}
         tensors = self.saved_tensors()
         if self.record:
             header["record"], tensors = self.record.header, tensors | self.record.tensors

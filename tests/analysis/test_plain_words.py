@@ -15,6 +15,7 @@ from probing.cli import scan as command
 from probing.core.records import Scores, Statistic
 from probing.encoders.encoder_spec import EncoderSpec
 from probing.findings import analyse
+from probing.findings.warning_checks import path_end
 from probing.option_names import KEYS, for_flags, for_python
 from probing.report import answers
 from probing.report.chart import Chart, Matrix, Tile
@@ -151,6 +152,11 @@ def test_warnings_that_differ_only_in_a_score_are_one():
     ]
     (warning,) = analyse(found).warnings
     assert "English" in warning and "French" in warning and "0.387 to 0.687 nats" in warning
+
+
+@pytest.mark.parametrize(("fall", "warned"), [(0.0002, False), (0.02, True)])
+def test_a_longer_path_is_advised_only_for_a_fall_that_shows(fall, warned):
+    assert bool(path_end("logistic", {1e-5: 0.6, 1e-4: 0.6 + fall}, information=fall)) == warned
 
 
 def test_labels_that_look_like_scores_are_not_made_a_range():

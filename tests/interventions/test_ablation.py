@@ -43,6 +43,7 @@ def test_scan_finds_both_labels_and_ablate_only_the_one_that_is_read(built, tmp_
         assert found.decodable and found.best.test["acc"].value == 1
     read, unread = (probing.ablate(SENTENCES, labels, **built) for labels in (CASE, HALF))
     assert (read.used, unread.used) == ([0, 1], [])
+    assert (read.verdict, unread.verdict) == ("used", "not shown")
     assert read.layers.decodable.all() and unread.layers.decodable.all()
     # The case of the next letter is one bit, in five of a sentence's six predictions.
     assert read.layers.rise.tolist() == pytest.approx([5 / 6 * np.log(2)] * 2, abs=0.05)
@@ -117,7 +118,7 @@ def test_text_labels_and_a_behaviour_of_ones_own(built):
 def test_a_label_that_is_not_decodable_gets_no_verdict(built):
     coins = np.random.default_rng(0).integers(2, size=len(TEXTS))
     found = probing.ablate(TEXTS, coins, **built, layers=0, pooling="mean", groups=False)
-    assert found.layers.verdict.tolist() == ["no verdict"] and found.used == []
+    assert found.layers.verdict.tolist() == [found.verdict] == ["no verdict"] and not found.used
     assert repr(found).startswith("No verdict on whether")
 
 

@@ -62,7 +62,7 @@ def test_the_label_that_is_read_moves_the_whole_answer(built, tmp_path):
 def test_the_unread_label_is_cleared_in_minimal_pairs(built, named):
     given = {"answers": answers(EARLY), "direction": ALL} if named else {"labels": EARLY}
     found = probing.interchange(TEXTS, OTHER_HALF, **given, **built)
-    assert found.layers.decodable.all() and found.used == []
+    assert found.layers.decodable.all() and (found.used, found.verdict) == ([], "not shown")
     assert found.layers.share.isna().all() and "do not clearly differ" in repr(found)
 
 

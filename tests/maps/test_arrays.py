@@ -5,6 +5,8 @@ from pathlib import Path
 
 import numpy as np
 import pytest
+from matplotlib.figure import Figure
+from matplotlib.text import Text
 from scipy import sparse
 from sklearn.linear_model import Ridge
 from sklearn.metrics import roc_auc_score
@@ -25,6 +27,22 @@ QUICK = {"C": 1, "steering_controls": 0}
 
 def world(seed=0, **options):
     return worlds.many_sites(np.random.default_rng(seed), **{"size": 4, "signal": 2} | options)
+
+
+@pytest.mark.parametrize(("signal", "verdict"), [(2, "decodable"), (0, "inconclusive")])
+def test_a_map_has_a_verdict_a_long_table_and_a_key_to_its_figure(signal, verdict):
+    found = probing.locate(**world(signal=signal), **QUICK)
+    rows = found.scores.query("measure == 'acc'").set_index("of")
+    assert [*rows.index] == ["whole choice", *found.baselines.baseline]
+    assert [*rows.value] == [found.best.test["acc"].value, *found.baselines.acc]
+    assert (found.verdict, rows.verdict.iloc[0], rows.layer.iloc[0]) == (
+        verdict, verdict, found.best.layer,
+    )  # fmt: skip
+    axes = Figure().subplots()
+    for figure in found.plot(), found.plot(axes):
+        assert "★ is the best" in " ".join(
+            " ".join(t.get_text().split()) for t in figure.findobj(Text)
+        )
 
 
 @pytest.mark.parametrize("size", [1, 4])

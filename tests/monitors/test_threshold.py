@@ -154,6 +154,18 @@ def test_a_probe_of_noise_is_said_to_be_one():
     assert "no better than chance" in monitor.warnings[0] and monitor.recall.low < 0.02
 
 
+@pytest.mark.parametrize("confounded", [True, False])
+def test_a_monitor_repeats_what_may_explain_its_probe(confounded, tmp_path):
+    labels, random = np.arange(400) % 2, np.random.default_rng(3)
+    formality = random.normal(3 * labels * confounded)
+    vectors = draw(400, 0, formality if confounded else labels)
+    found = probing.scan(vectors, labels, beyond={"formality": formality}, groups=False)
+    probe = probing.load_probe(found.best.probe.save(tmp_path / "probe.safetensors"))
+    monitor = probing.load_probe(probe.monitor(draw(200, 1)).save(tmp_path / "monitor.safetensors"))
+    for result in found, monitor:
+        assert ("formality alone may explain" in str(result)) == confounded
+
+
 def test_intervals_are_exact_for_independent_texts_and_wider_for_groups():
     flags, alone = np.arange(200) < 30, np.zeros(200, int)
     exact = stats.binomtest(30, 200).proportion_ci()

@@ -53,6 +53,17 @@ def test_each_question_has_its_own_folder(table, tiny):
     assert (first / "predictions.csv").read_bytes() == kept
 
 
+@pytest.mark.parametrize("more", [[], ["--by", "head"]])
+def test_a_report_names_the_file_and_no_split_that_it_lacks(table, tiny, more):
+    for name in "things", "renamed":  # the second finds the first one's results
+        Path(table).rename(table := f"{name}.csv")
+        main([table, "--model", str(tiny), *QUICK, *more, "--out", name])
+        page = Path(name, "index.html").read_text()
+        assert "your data" not in page and "dev loss" not in page
+        for scores in probing.load_results(name).scores, pd.read_csv(f"{name}/scores.csv"):
+            assert {*scores.data, *scores.trained_on} == {name}
+
+
 def test_a_model_that_was_edited_is_another_question(table, tiny):
     shutil.copytree(tiny, "model")
     main([table, "--model", "model", *QUICK])

@@ -22,7 +22,7 @@ from probing.report.sections.common import SourceRow, score_cells, sheet_of
 from probing.report.sections.lead import curve_of, layer_chart, leads_by_layer
 from probing.report.sheet import INFLATED, Cell, Sheet, Value
 
-PAIRED = "are ranked by dev loss. Differences are paired."
+PAIRED = "Differences are paired."
 PICKED = (
     " The best layer may flatter here, for having been picked. The answer above scores the whole "
     "choice, on rows that had no part in it, and the differences are from that."
@@ -44,7 +44,8 @@ def layers(findings: Findings) -> Section:
         if has_layers(rivals)
     }
     unequal = any(_differ(row.by_layer.values()) for row in findings.standings)
-    intro = f"Layers {PAIRED} Their intervals hold together.{FAIRLY if unequal else ''}"
+    intro = f"Layers are ranked by {findings.names.dev_loss}. {PAIRED}"
+    intro += f" Their intervals hold together.{FAIRLY if unequal else ''}"
     if any(row.scanned and row.data.tests_folds for row in findings.standings):
         intro += PICKED
     return Section("Layers", "At which layer?", intro, folds(parts))
@@ -62,7 +63,7 @@ def models(findings: Findings) -> Section:
     table = sheet_of(findings, "models_compared", caption, rows)
     rivals = by_data(findings.standings).values()
     unequal = any(_differ(row.best_layer for row in own) for own in rivals)
-    intro = f"Models {PAIRED}{FAIRLY if unequal else ''}"
+    intro = f"Models are ranked by {findings.names.dev_loss}. {PAIRED}{FAIRLY if unequal else ''}"
     return Section("Models", "In which model?", intro, [table])
 
 
@@ -101,7 +102,10 @@ def _ranked(findings: Findings, row: Standing) -> Sheet:
         for member in sorted(row.curve, key=lambda m: (m is not row.peak, m.dev_loss()))
     ]
     name = f"layers_ranked {findings.names.data[row.data]} {model}"
-    caption = "Layers from the lowest dev loss to the highest, with test scores [95% interval]."
+    caption = (
+        f"Layers from the lowest {findings.names.dev_loss} to the highest, with test scores "
+        "[95% interval]."
+    )
     return sheet_of(findings, name, f"{caption} {why_not_worse(row)}".strip(), rows, labels=2)
 
 
@@ -109,7 +113,7 @@ def _gap(findings: Findings, gap: Estimate | None) -> dict[str, Cell]:
     """Return the cells that compare a row's information with the best, whose own `gap` is None."""
     column = f"difference ({findings.units})"
     if gap is None:
-        return {column: BLANK, "verdict": "best on dev"}
+        return {column: BLANK, "verdict": "chosen as the best"}
     verdict = "clearly worse" if gap.high < 0 else "cannot be told from the best"
     verdict = "better on test" if gap.low > 0 else verdict
     return {column: Value.of(gap * per_nat(findings.units)), "verdict": verdict}

@@ -6,7 +6,7 @@ from math import nan
 
 from probing.findings.findings import Findings
 from probing.findings.measured import Measured
-from probing.findings.names import is_callers
+from probing.findings.names import NO_TITLE, Names, is_callers
 from probing.findings.scans import CALIBRATED_ANSWER, EMBEDDINGS, UNTRAINED
 from probing.findings.standings import Standing, answering, by_data, has_layers, layer_of
 from probing.report.chart import Chart
@@ -16,7 +16,6 @@ from probing.report.overview import baselines, easiest_control, row_name
 from probing.report.sections.accounts import accounts
 
 MOST_PANELS = 2  # on the first screen
-BY_LAYER = "Test scores by layer, each with the probe that has its lowest dev loss."
 
 
 def main_chart(findings: Findings) -> Chart | None:
@@ -35,7 +34,8 @@ def main_chart(findings: Findings) -> Chart | None:
     for own in rivals:
         curves, title = [curve_of(findings, row) for row in own], findings.names.title[own[0].data]
         panels.append(curves_panel(curves, own[0].score, own[0].baselines, units, title, looks))
-    return Chart("layers", "Scores by layer", BY_LAYER, panels, model_labelled(findings.names))
+    caption, remark = _by_layer(findings.names), model_labelled(findings.names)
+    return Chart("layers", "Scores by layer", caption, panels, remark)
 
 
 def _labels_chart(findings: Findings) -> Chart:
@@ -51,7 +51,7 @@ def _labels_chart(findings: Findings) -> Chart:
             for label, value in _calibrated_answer(row, name, findings).items()
         }
         panels.append(curves_panel(own, name, said, findings.units, looks=looks))
-    return Chart("layers", "Scores by layer", BY_LAYER, panels)
+    return Chart("layers", "Scores by layer", _by_layer(findings.names), panels)
 
 
 def _calibrated_answer(row: Standing, name: str, findings: Findings) -> dict[str, float]:
@@ -85,7 +85,13 @@ def layer_chart(findings: Findings, rivals: Sequence[Standing]) -> Chart:
     ]
     title = names.title[first.data]
     name, remark = f"layers {names.data[first.data]}", model_labelled(names, [first.data])
-    return Chart(name, title, f"{BY_LAYER} Data: {title}.", panels, remark)
+    if title == NO_TITLE:
+        return Chart(name, "Scores by layer", _by_layer(names), panels, remark)
+    return Chart(name, title, f"{_by_layer(names)} Data: {title}.", panels, remark)
+
+
+def _by_layer(names: Names) -> str:
+    return f"Test scores by layer, each with the probe that has its lowest {names.dev_loss}."
 
 
 def curve_of(findings: Findings, row: Standing, members: Sequence[Measured] = ()) -> Curve:

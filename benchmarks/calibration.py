@@ -155,6 +155,15 @@ CASES = [
         "shifted or fails", partial(worlds.elsewhere, sign=1), transfers("shifted", "fails"), False
     ),
     Case("shifted", partial(worlds.elsewhere, sign=1, offset=2), transfers("shifted"), True),
+    *(
+        Case(
+            "shifted, with a rare class",
+            partial(worlds.elsewhere, sign=1, offset=offset, rare=True),
+            transfers("shifted"),
+            bool(offset),
+        )
+        for offset in (0, -2)
+    ),
     Case("fails", partial(worlds.elsewhere, sign=0), transfers("fails"), True),
 ]
 

@@ -216,12 +216,14 @@ def confounded(random: Generator, size: float, kind: str) -> World:
     }
 
 
-def elsewhere(random: Generator, sign: int, offset: float = 0, size: float = 2) -> World:
+def elsewhere(
+    random: Generator, sign: int, offset: float = 0, size: float = 2, rare: bool = False
+) -> World:
     """Other sets hold the label in the same direction, in the opposite, or (0) each in its own."""
 
     def on_axis(axis: int, size: float) -> tuple[np.ndarray, np.ndarray]:
-        labels = np.arange(200) % 2
-        return random.normal(size=(200, 20)) + np.outer(
+        labels = (np.arange(600) % 10 == 0).astype(int) if rare else np.arange(200) % 2
+        return random.normal(size=(len(labels), 20)) + np.outer(
             labels - 0.5, size * np.eye(20)[axis]
         ), labels
 

@@ -158,8 +158,8 @@ def locate(
     found = Locations(analyse(results, predictions={question.answer.key: table}), *probes)
     for each in probes:
         each.classes, each.p_value = dataset.rows.classes, found.p_value
+        each.explained_by = tuple(found._map.explained_by)
         ready_for_texts(each, bands[0].site.source)
-    probes[1].explained_by = tuple(found._map.explained_by)  # which were set against that one site
     return found
 
 

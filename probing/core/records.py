@@ -70,7 +70,7 @@ class Scores:
     parses: tuple[Parse, ...] = added(())  # a few, to be drawn
     p_value: float | None = added(None)  # of a permutation test of the labels
     limit: Limit | None = added(None)  # kept where little or nothing was found
-    # On other data than the probe's own: the balanced accuracy that new thresholds would add.
+    # On other data than the probe's own: the F1 that new thresholds would add.
     threshold_gain: float | None = added(None)
     # An example that outweighs all others: its row or -1, and the information without it.
     dominant: tuple[int, float] | None = added(None)

@@ -23,6 +23,7 @@ from probing.engine.validation import Validation, validate
 from probing.training.scoring import (
     block_scores,
     evidence_of,
+    knowing_training,
     needs_limit,
     summary_of,
     with_dominant,
@@ -149,14 +150,14 @@ class Scorer:
         self, other: TransferSet, outputs: Outputs, found: Validation, repeated: float
     ) -> OtherRows:
         """Score the final probe's `outputs` on other rows, against the prior of its training."""
-        objective, width, design = self._objective, len(other.classes), self._design
+        objective, labels, design = self._objective, self._examples.labels, self._design
         scored, losses, priors = self.predicted(other, outputs, found)
+        scored = knowing_training(objective, scored, labels[design.training])
         scores = self._scores(scored, losses, priors, dealt_blocks(other.groups))
         summary = self._summary(other.classes, scored, other.groups)
         summary = replace(summary, untrained_labels=other.classes[len(self._examples.classes) :])
-        prior = objective.prior(self._widened(width, design.training), width)
-        at_home = Predictions(found.dev_outputs, self._examples.labels[design.choosing])
-        scores = replace(scores, threshold_gain=threshold_gain(objective, scored, at_home, prior))
+        at_home = Predictions(found.dev_outputs, labels[design.choosing])
+        scores = replace(scores, threshold_gain=threshold_gain(objective, scored, at_home))
         return OtherRows(other.name, scores, summary, {**other.facts, "repeated": repeated})
 
     def predicted(

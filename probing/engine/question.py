@@ -24,6 +24,7 @@ from probing.findings.scans import PROBED, UNTRAINED
 from probing.grouping import group_by
 
 BASELINES = 1  # raise it when a baseline is added or changed, so that no stored scan lacks it
+TRANSFER = 1  # likewise, when what is kept of a transfer set changes
 MOST_VALUES = 200  # of a column by which scores are broken down
 DRAWS_A_SEED = 1000  # each seed has its own run of shuffles and random erasures
 
@@ -133,7 +134,7 @@ class Question:
     def answer(self) -> Fit:
         """The procedure that chooses among all sites, and is given the baselines."""
         others = [site.representation.revision for site in (*self.embeddings, *self.untrained)]
-        transfer = [(each.name, each.digest) for each in self.transfer]
+        transfer = [(each.name, each.digest, TRANSFER) for each in self.transfer]
         beyond = [(each.name, each.digest) for each in self.beyond]
         given: list[object] = [self.seed, len(self.untrained), others, transfer, self.parts, beyond]
         if self.answers or self.breakdowns:

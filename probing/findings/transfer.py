@@ -13,10 +13,10 @@ TransferVerdict = Literal[
     "holds", "fails", "shifted", "inverts", "unclear", "only negatives", "only positives"
 ]
 
-# Each objective's measure of the ranking alone, and its value by chance.
-RANKING = {"auroc": 0.5, "pair_acc": 0.5, "correlation": 0.0}
+# The measures of the ranking alone, each with its value by chance. The first that is there counts.
+RANKING = {"trained_auroc": 0.5, "auroc": 0.5, "pair_acc": 0.5, "correlation": 0.0}
 KEPT_SHARE = 0.5  # of its lead over chance that a ranking must keep to count as holding
-SHIFT = 0.1  # of balanced accuracy that a better threshold would add
+SHIFT = 0.1  # of F1 that new thresholds would add
 
 
 def ranking_of(*scored: Measured) -> str | None:
@@ -52,7 +52,21 @@ class Transfer:
 
     @property
     def ranking(self) -> str | None:
-        return ranking_of(*(each for each in (self.here, self.there) if each))
+        """The measure of the ranking there, if the probe has one on both sides."""
+        return ranking_of(self.there) if self.here is None or ranking_of(self.here) else None
+
+    @property
+    def is_weaker(self) -> bool:
+        """Whether the ranking is clearly worse than on the probe's own data."""
+        if not (self.here and self.ranking and (own := ranking_of(self.here))):
+            return False
+        return self.there.estimate(self.ranking).high < self.here.estimate(own).low
+
+    @property
+    def has_checked_threshold(self) -> bool:
+        """Whether a shift could be seen. Results of format 2 do not hold what that takes."""
+        stored = (each.threshold_gain is not None for each in self.there.test_scores("probing"))
+        return "r2" in self.there.test or all(stored)
 
     @property
     def flagged(self) -> Estimate | None:
@@ -82,8 +96,9 @@ class Transfer:
         """Return what becomes of the probe's ranking, whatever its threshold."""
         here, found, chance = self.here, self.there.estimate(name), chance_of(self.there, name)
         lead = 1.0
-        if here:  # as a share of the way to perfection, since items may have other sizes there
-            lead = (here.test[name] - chance_of(here, name)) / (1 - chance_of(here, name))
+        if here and (at_home := ranking_of(here)):
+            # As a share of the way to perfection, since items may have other sizes there.
+            lead = (here.test[at_home] - chance_of(here, at_home)) / (1 - chance_of(here, at_home))
         own = chance + lead * (1 - chance)
         worth = chance + KEPT_SHARE * max(own - chance, 0)
         if self.p_value is None:
@@ -100,9 +115,9 @@ class Transfer:
         """Return whether shifting the outputs, or for numbers scaling them too, would gain much."""
         scores = self.there.test
         if "r2" in scores:
-            return scores["correlation"] ** 2 - scores["r2"] > 2 * SHIFT
-        gain = fmean(each.threshold_gain or 0 for each in self.there.test_scores("probing"))
-        if gain <= SHIFT:
-            return False
-        found = self.there.estimate("balanced_acc" if "balanced_acc" in scores else "micro_f1")
-        return gain > found.high - found.value  # few rows give that much by luck
+            name, gain, least = "r2", scores["correlation"] ** 2 - scores["r2"], 2 * SHIFT
+        else:
+            name, least = "macro_f1" if "acc" in scores else "micro_f1", SHIFT
+            gain = fmean(each.threshold_gain or 0 for each in self.there.test_scores("probing"))
+        # Few rows may give that much by luck, so it must also lead out of the score's interval.
+        return gain > least and not scores[name] + gain <= self.there.estimate(name).high

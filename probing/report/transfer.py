@@ -8,7 +8,7 @@ from probing.report.sections.common import scores_in_words
 
 QUESTION = "Does it carry over to other data?"
 _RECALL = "recall_at_1pct_fpr"
-_MEASURES = "acc", "pair_acc", "micro_f1", "auroc", _RECALL, "r2", "correlation"
+_MEASURES = "acc", "pair_acc", "micro_f1", "auroc", "trained_auroc", _RECALL, "r2", "correlation"
 _VERDICTS = {
     "holds": "it holds",
     "fails": "it fails",
@@ -22,6 +22,8 @@ _VERDICTS = {
 
 def in_words(found: Transfer) -> str:
     """Return a verdict as a clause."""
+    if found.verdict == "holds" and not found.has_checked_threshold:
+        return "the ranking holds"
     said = _VERDICTS[found.verdict]
     return said.replace("threshold", "offset or scale") if "r2" in found.there.test else said
 
@@ -38,15 +40,12 @@ def sentence(name: str, found: Transfer) -> str:
     there, ranking, verdict = found.there, found.ranking, in_words(found)
     shown = scores_in_words(there, worth_showing(there))
     shown = shown.replace("recall at", f"recall of {there.positive!r} at")
-    if found.verdict == "holds" and ranking and found.here:
-        weaker = there.estimate(ranking).high < found.here.estimate(ranking).low
-        verdict += ", but more weakly" if weaker else ""
+    if found.verdict == "holds" and found.is_weaker:
+        verdict += ", but more weakly"
     if not found.works:
         verdict = "there is no verdict, since the probe is not shown to work on its own data"
-    elif ranking and (found.p_value or 0) > SIGNIFICANT:
-        shown += (
-            ". That may be luck: probes of shuffled labels often stray as far from chance there"
-        )
+    elif ranking and (p_value := found.p_value or 0) > SIGNIFICANT:
+        shown += f". That is not clearly unlike probes of shuffled labels (p = {p_value:.2g})"
     return f"On {name}, {verdict}: {shown}."
 
 

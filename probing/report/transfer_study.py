@@ -29,7 +29,7 @@ METHOD = (
     "Each probe, with its layer, was chosen within the data set that it was trained on. Its lead "
     "is its AUROC there less 0.5, or for numbers its correlation. On another data set it holds if "
     "it is clearly above chance and keeps half of that lead. It has shifted if it keeps that "
-    "much, but a better threshold would add 0.1 of balanced accuracy, or rescaling 0.2 of R2. It "
+    "much, but new thresholds would add 0.1 of F1, or for numbers rescaling 0.2 of R2. It "
     "inverts if it is as far below chance, and otherwise fails if it keeps under half and is "
     "clearly worse. "
     "A probe that was not tested on its own data is held to the lead of a perfect one, and is "
@@ -81,7 +81,7 @@ def _verdict(sources: Sequence[TransferSource]) -> str:
     share = f"{found['holds'] or 'none'} of {count(total, 'case')}"
     said = f"{probes} are shown to carry over to other data in {share}."
     if found["shifted"]:
-        said += f" In {found['shifted']}, their ranking does but their threshold does not."
+        said += f" In {found['shifted']}, only their ranking does."
     if not (inverted := [*_routes(sources, "inverts").items()]):
         return said
     # The heading names just the data sets. The next sentence gives each way, with its models.
@@ -121,10 +121,12 @@ def _cases(sources: Sequence[TransferSource], names: Names, verdict: str) -> Ite
     models = {each.model for each in sources}
     for route, own in _routes(sources, verdict).items():
         transfers = [source.transfers[row] for source, row in own]
-        measures = [transfers[0].ranking, own[0][1].score if verdict == "shifted" else None]
+        measures = group_by(transfers, lambda each: each.ranking)
+        measures |= {own[0][1].score: transfers} if verdict == "shifted" else {}
         said = ", ".join(
-            f"{MEASURES[name].title} {span((each.there.test[name] for each in transfers), 2)}"
-            for name in filter(None, measures)
+            f"{MEASURES[name].title} {span((each.there.test[name] for each in having), 2)}"
+            for name, having in measures.items()
+            if name
         )
         which = {source.model: names.model[source.model] for source, _ in own}
         if len(models) > 1:
@@ -196,7 +198,7 @@ def _chart(sources: Sequence[TransferSource], names: Names, models: str, *, rank
     panels, several = [], _has_many_labels(sources)
     for (model, _), own in group_by(sources, lambda s: (s.model, s.first.data.target)).items():
         rows = [row for each in own for row in (each.own, *each.others) if row]
-        ranked = ranking_of(*(row.best for row in rows))
+        ranked = ranking_of(*(row.best for row in rows))  # the one that every tile has
         name = ranked if ranking and ranked else rows[0].score
         if (ranking or ranked) and all(name in row.best.test for row in rows):
             about = (

@@ -10,7 +10,7 @@ import torch
 from scipy import special
 from torch import Tensor
 
-from probing.core.examples import Examples, Floats, Ints
+from probing.core.examples import Examples, Floats, Ints, Labels
 from probing.core.measures import MEASURES, SMALL
 from probing.core.measures.by_class import confusion
 from probing.core.measures.thresholds import threshold_gain
@@ -87,13 +87,14 @@ def final_scores(candidates: Sequence[Candidate], views: Views) -> list[tuple[Sc
             scored = Predictions(
                 on_test, view.labels[test], left_out_of_f1(fit.data, examples.classes)
             )
+            if fit.data.tested_on and fit.task == "probing":
+                scored = knowing_training(view.objective, scored, view.labels[views.stage.train])
+                at_home = Predictions(on_dev, view.labels[dev])
+                gain = threshold_gain(view.objective, scored, at_home)
+                scores = replace(scores, threshold_gain=gain)
             scores = with_statistics(scores, view.objective, scored, examples.blocks(test))
             if fit.task == "probing":
                 scores = with_test(scores, fit, examples, test, scored)
-                if fit.data.tested_on:
-                    at_home = Predictions(on_dev, view.labels[dev])
-                    gain = threshold_gain(view.objective, scored, at_home, view.prior)
-                    scores = replace(scores, threshold_gain=gain)
                 if needs_limit(scores, fit):
                     scores = replace(scores, limit=views.limit(fit))
             if examples.spellings and fit.task == "probing" and scores.statistics:
@@ -101,6 +102,17 @@ def final_scores(candidates: Sequence[Candidate], views: Views) -> list[tuple[Sc
                 scores = replace(scores, parses=parses(scored, words))
         found.append((known or _scores(views, view, dev, on_dev, on_dev), scores))
     return found
+
+
+def knowing_training(objective: Objective, scored: Predictions, train: Labels) -> Predictions:
+    """Return predictions of other data, with their classes that these training labels lack."""
+    if objective.scales_labels or objective.of_sentences:
+        return scored
+    here, there = (
+        np.unique(labels) if objective.exclusive else np.flatnonzero(labels.any(0))
+        for labels in (train, scored.labels)
+    )
+    return replace(scored, untrained=tuple(np.setdiff1d(there, here).tolist()))
 
 
 def summary_of(data: Data, examples: Examples) -> Summary:

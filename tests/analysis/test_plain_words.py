@@ -69,6 +69,7 @@ def test_a_study_of_transfer_leads_with_what_it_found():
     text = " ".join(page.findings)
     assert "from a to b (AUROC 0.90 in mBERT)" in text and "it fails in 3 cases" in text
     assert "small-model is not shown to hold the labels, so its transfer has no verdict" in text
+    assert "The ranking holds, and keeps" in text  # as in format 2, nothing is known of thresholds
     assert len(page.table.rows) == 6 and len(page.chart.panels) == 2
     assert not any(" to " in line.partition(":")[0] for line in page.warnings)
     assert document(study(0.5)).answer.verdict.startswith("No probe is shown to work")

@@ -88,6 +88,9 @@ def test_a_sweep_and_a_scan_give_one_verdict_on_transfer(run):
         "reworded": tested.assign(statement=tested.statement + " Steel hammer, iron nail, engine."),
         "made": tested.query("label == 'made'"),
     }
+    for name in "again", "reworded":
+        labels = others[name].label.mask(np.arange(len(tested)) < 2, "unheard of")
+        others[f"{name}_with_a_new_class"] = others[name].assign(label=labels)
     for name, table in others.items():
         table.to_csv(f"{name}.csv", index=False)
     given = *TABLE, "corpus.split_column=split", "probe=logistic", "task=probing"
@@ -98,7 +101,8 @@ def test_a_sweep_and_a_scan_give_one_verdict_on_transfer(run):
         frame.statement, frame.label, model=MODEL, layers=1, pooling="mean", groups=frame.thing,
         splits=frame.split, also_test={name: (t.statement, t.label) for name, t in others.items()},
     )  # fmt: skip
-    expected = dict(zip(others, ["holds", "inverts", "shifted", "only positives"], strict=True))
+    verdicts = "holds", "inverts", "shifted", "only positives", "holds", "shifted"
+    expected = dict(zip(others, verdicts, strict=True))
     for result in sweep, scan:
         rows = result.scores.query("trained_on != tested_on and measure == 'acc'")
         assert dict(zip(rows.tested_on, rows.verdict, strict=True)) == expected

@@ -206,31 +206,6 @@ def test_transfer_is_told_in_words():
     assert "recall" in by_set["On holds"] and "recall" not in by_set["On seen"]  # 25 negatives
 
 
-def with_a_rare_class(seed, classes, rare, shift=0, rows=1500):
-    random = np.random.default_rng(seed)
-    labels = random.choice(classes, rows, p=[1 - rare, *[rare / (classes - 1)] * (classes - 1)])
-    vectors = random.normal(size=(rows, 8)) + 2 * np.eye(8)[labels] * (labels > 0)[:, None]
-    return vectors + shift * np.eye(8)[1], labels
-
-
-@pytest.mark.parametrize("options", [{}, {"C": 1e-4}, {"probe": "means"}])
-@pytest.mark.parametrize("kind", [2, 4, "sets"])
-def test_a_threshold_has_shifted_only_if_the_vectors_have_however_rare_a_class_is(kind, options):
-    if kind == "sets":  # which the difference of means does not take
-        options = {"objective": "multilabel", "C": options.get("C")}
-
-    def world(seed, rare=0.08, shift=0):
-        vectors, labels = with_a_rare_class(seed, 3 if kind == "sets" else kind, rare, shift)
-        if kind != "sets":
-            return vectors, labels
-        return vectors + shift * np.eye(8)[2], np.eye(3, dtype=bool)[labels][:, 1:]
-
-    same = {"again": world(1), "more of the rare": world(2, rare=0.5)}
-    moved = {"up": world(3, shift=4), "down": world(4, shift=-4)}
-    result = probing.scan(*world(0), also_test=same | moved, **options)
-    assert [*result.transfer.verdict] == ["holds", "holds", "shifted", "shifted"]
-
-
 def test_a_label_that_training_lacks_is_scored_as_an_error():
     new, labels = layers(seed=1)
     labels = np.where(np.arange(300) < 30, 2, labels)

@@ -1,5 +1,6 @@
 """Scores of how a probe ranks the examples, whatever its threshold."""
 
+from collections.abc import Sequence
 from math import hypot
 
 import numpy as np
@@ -28,11 +29,12 @@ def auroc_of(positives: np.ndarray, negatives: np.ndarray) -> float:
     return float(wins / max(len(positives) * len(negatives), 1))
 
 
-def auroc(scored: Predictions, blocks: Ints) -> Computed | None:
+def auroc(scored: Predictions, blocks: Ints, without: Sequence[int] = ()) -> Computed | None:
     """Return the AUROC, averaged one against the rest for several labels or over two classes."""
     classes, several = scored.outputs.shape[1], is_multilabel(scored)
     counts = scored.labels.sum(0) if several else np.bincount(scored.labels)
-    present = np.flatnonzero((counts > 0) & (counts < len(blocks)))
+    present = np.setdiff1d(np.flatnonzero((counts > 0) & (counts < len(blocks))), without)
+    present = present.astype(np.int64)
     if classes > MAX_CLASSES or not len(present):
         return None
     if several:
@@ -49,6 +51,11 @@ def auroc(scored: Predictions, blocks: Ints) -> Computed | None:
     wins, pairs = np.stack([_pairs(*side, blocks) for side in sides], -1)
     support = max(1, int(counts[present].min() * len(present) / 2))
     return column_mean(np.divide, wins, pairs, n=support)
+
+
+def trained_auroc(scored: Predictions, blocks: Ints) -> Computed | None:
+    """Return the AUROC without the classes that only other data have, which no probe could rank."""
+    return auroc(scored, blocks, scored.untrained) if scored.untrained else None
 
 
 def _pairs(scores: Floats, positive: np.ndarray, blocks: Ints) -> Floats:
@@ -110,6 +117,10 @@ def binomial_interval(share: float, trials: float) -> tuple[float, float]:
 
 MEASURES = (
     Measure("auroc", "AUROC", "", 0, 1, objective=("classes", "multilabel"), compute=auroc),
+    Measure(
+        "trained_auroc", "AUROC of the trained labels", "", 0, 1,
+        objective=("classes", "multilabel"), compute=trained_auroc,
+    ),
     Measure(
         "recall_at_1pct_fpr", "recall at 1% false positives", "", 0, 1,
         objective="classes", compute=recall_at_false_positives, detects=True,

@@ -28,6 +28,7 @@ class Predictions:
     neighbours_only: bool = False  # whether a predicted tree may not reach over punctuation
     levelled: Outputs | None = None  # if several probes gave the outputs, those on one level
     items: Ints | None = None  # each example's pair or question, if they come in such
+    untrained: tuple[int, ...] = ()  # on other data than the probe's own, the classes it never saw
 
     @property
     def ranked(self) -> Outputs:

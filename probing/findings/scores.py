@@ -189,3 +189,10 @@ class Evidence:
     @property
     def _loss_support(self) -> int:
         return int(min(self.groups, 2 * self.minority))
+
+
+def new_labels_of(summary: Summary) -> Sequence[str]:
+    """Return the labels that are tested, but that training lacks."""
+    counts = summary.train.label_counts, summary.test.label_counts
+    labels = zip(summary.classes, *counts, strict=False)
+    return summary.untrained_labels or [name for name, seen, n in labels if n and not seen]

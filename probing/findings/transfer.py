@@ -8,6 +8,7 @@ from typing import Literal
 from probing.core.measures.ranking import FALSE_POSITIVES
 from probing.findings.intervals import SIGNIFICANT, Estimate
 from probing.findings.measured import Measured
+from probing.findings.scores import new_labels_of
 
 TransferVerdict = Literal[
     "holds", "fails", "shifted", "inverts", "unclear", "only negatives", "only positives"
@@ -53,6 +54,8 @@ class Transfer:
     @property
     def ranking(self) -> str | None:
         """The measure of the ranking there, if the probe has one on both sides."""
+        if new_labels_of(self.there.setting.summary) and "trained_auroc" not in self.there.test:
+            return None
         return ranking_of(self.there) if self.here is None or ranking_of(self.here) else None
 
     @property

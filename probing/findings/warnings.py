@@ -14,7 +14,7 @@ from probing.findings.ablations import SHUFFLED, Profile, layers_of, subject
 from probing.findings.groups import Group, best
 from probing.findings.missing_fits import Gap
 from probing.findings.names import Names, recipe_name
-from probing.findings.scores import Evidence
+from probing.findings.scores import Evidence, new_labels_of
 from probing.findings.standings import Standing, trained
 from probing.findings.text import NAMED, capital, count, joined, some, span, values
 from probing.findings.warning_checks import (
@@ -165,10 +165,7 @@ def _about_inputs(results: Sequence[Result]) -> Found:
     ):
         yield Topic(data), trap(facts)
     yield Topic(data), too_few(Evidence.of(results[0]))
-    counts = summary.train.label_counts, summary.test.label_counts
-    labels = zip(summary.classes, *counts, strict=False)
-    new = [name for name, seen, n in labels if n and not seen]
-    yield Topic(data), new_labels(summary.untrained_labels or new)
+    yield Topic(data), new_labels(new_labels_of(summary))
 
     said = {
         result.fit.representation: line

@@ -236,7 +236,7 @@ def _draw_arcs(axes: Axes, panel: Arcs, pen: Pen) -> None:
 def _note_off_scale(axes: Axes, place: tuple[float, float], value: float, pen: Pen) -> None:
     """Write the true value beside a point that is drawn at the panel's floor."""
     style: dict[str, Any] = {"textcoords": "offset points", "size": pen.size(6.5)}
-    axes.annotate(number(value, 1), place, (4, 2), **style)
+    axes.annotate(number(value, 1), place, (5, 0), va="center", **style)
 
 
 def _columns(series: Series, floor: float | None) -> Any:

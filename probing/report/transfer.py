@@ -45,7 +45,9 @@ def sentence(name: str, found: Transfer) -> str:
     if not found.works:
         verdict = "there is no verdict, since the probe is not shown to work on its own data"
     elif ranking and (p_value := found.p_value or 0) > SIGNIFICANT:
-        shown += f". That is not clearly unlike probes of shuffled labels (p = {p_value:.2g})"
+        shown += (
+            f". Probes of shuffled labels can stray as far from chance there (p = {p_value:.2g})"
+        )
     return f"On {name}, {verdict}: {shown}."
 
 

@@ -65,10 +65,24 @@ def test_new_classes_neither_fail_a_probe_nor_hide_a_shift(new):
     result = probing.scan(*classes(0, (1, 1)), also_test=others, **QUICK)
     assert [*result.transfer.verdict] == ["holds", "shifted"]
     vectors, labels = others[0]
-    chances = result.best.probe.predict_proba(vectors)
-    by_class = [roc_auc_score(labels == k, chances[:, k]) for k in (0, 1)]
-    assert result.transfer.trained_auroc[0] == pytest.approx(np.mean(by_class), abs=1e-3)
+    chances = result.best.probe.predict_proba(vectors[labels < 2])[:, 1]
+    expected = roc_auc_score(labels[labels < 2], chances)
+    assert result.transfer.trained_auroc[0] == pytest.approx(expected, abs=1e-4)
     assert "AUROC of the trained labels" in str(result)
+
+
+def test_one_trained_class_beside_a_new_one_gives_no_verdict():
+    """The new class looks like the first, so the probe cannot rank them, and is not wrong."""
+    assert verdicts(classes(0, (1, 1)), [classes(1, (1, 0, 1))]) == ["unclear"]
+
+
+def test_a_new_label_of_a_set_does_not_fail_a_probe():
+    (vectors, labels), names = label_sets(1, [0.4, 0.3]), np.array(["a", "b"])
+    other = [[*names[own], *(["c", "d"] if at % 9 else [])] for at, own in enumerate(labels)]
+    own_vectors, own_labels = label_sets(0, [0.4, 0.3])
+    assert verdicts((own_vectors, [[*names[own]] for own in own_labels]), [(vectors, other)]) == [
+        "holds"
+    ]
 
 
 def test_of_many_labels_the_common_one_may_shift_alone():

@@ -55,7 +55,16 @@ def auroc(scored: Predictions, blocks: Ints, without: Sequence[int] = ()) -> Com
 
 def trained_auroc(scored: Predictions, blocks: Ints) -> Computed | None:
     """Return the AUROC without the classes that only other data have, which no probe could rank."""
-    return auroc(scored, blocks, scored.untrained) if scored.untrained else None
+    if not scored.untrained:
+        return None
+    if is_multilabel(scored):
+        return auroc(scored, blocks, scored.untrained)
+    known = ~np.isin(scored.labels, scored.untrained)
+    if not (known.any() and (found := auroc(scored.of_rows(known), blocks[known]))):
+        return None
+    # Leaving out a block that has no such rows changes nothing.
+    rest = np.full(blocks.max() + 1 - len(found.left_out), found.value)
+    return found._replace(left_out=np.append(found.left_out, rest))
 
 
 def _pairs(scores: Floats, positive: np.ndarray, blocks: Ints) -> Floats:

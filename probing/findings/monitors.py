@@ -102,8 +102,8 @@ class Alarms:
         elif stored.explained_by:
             yield (
                 f"The scan found that {' or '.join(stored.explained_by)} alone may explain the "
-                "probe's score. The false-alarm rate holds all the same, but the monitor may miss "
-                "positives that differ from those it was trained on in that respect."
+                "probe's score. The false-alarm rate holds all the same, but the probe may have "
+                "learnt no more than that."
             )
         if stored.trained_on:
             yield (

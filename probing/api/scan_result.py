@@ -139,7 +139,8 @@ class Scan(JudgedAnswer):
     def transfer(self) -> pd.DataFrame:
         """A row for each set of `also_test`: its `verdict` and scores."""
         return pd.DataFrame(
-            {"set": name, "verdict": each.verdict, "rows": each.rows, "p_value": each.p_value}
+            {"set": name, "verdict": each.verdict, "rows": each.there.test_rows}
+            | {"p_value": each.p_value}
             | _columns(each.there)
             | (
                 estimate_columns("false_alarms", each.flagged)

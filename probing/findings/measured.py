@@ -104,7 +104,15 @@ class Measured:
             return None
         if self.fit.data.tests_folds and self.evidence.groups < FEW_GROUPS:
             found.append(p_above_zero(estimate(self.tally("information")), self.evidence.groups))
-        return min(1.0, max(filter(None, found)) * self.fit.data.suite)  # as Bonferroni corrects
+        return self.over_suite(max(filter(None, found)))
+
+    def over_suite(self, p_value: float) -> float:
+        """Return a p-value that allows for all paradigms of the suite, as Bonferroni corrects."""
+        return min(1.0, p_value * self.fit.data.suite)
+
+    @property
+    def test_rows(self) -> int:
+        return sum(self.test_scores("probing")[0].words)
 
     @property
     def shows_information(self) -> bool:

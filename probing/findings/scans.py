@@ -37,7 +37,7 @@ class Beyond:
         """The permutation test's or, where that is not enough, the held-out gain's if larger."""
         blocks, tested = len(self.stored.together.words), self.stored.together.p_value or 1
         found = tested if self.stored.exact else max(tested, p_above_zero(self.added, blocks))
-        return min(1.0, found * self.together.fit.data.suite)
+        return self.together.over_suite(found)
 
     @property
     def adds(self) -> bool:
@@ -105,11 +105,11 @@ class Scanned:
     @cached_property
     def transfer(self) -> dict[str, Transfer]:
         """The best probe on each set of other rows. In a suite, p-values allow for all of it."""
-        here, suite = self.measured, self.result.fit.data.suite
+        here = self.measured
         return {
             each.name: Transfer(self._other(each), here, here.decodable, p_value)
             for each in self.procedure.transfer
-            for p_value in [each.scores.p_value and min(1.0, each.scores.p_value * suite)]
+            for p_value in [each.scores.p_value and here.over_suite(each.scores.p_value)]
         }
 
     @cached_property

@@ -48,10 +48,6 @@ class Transfer:
     p_value: float | None = None
 
     @property
-    def rows(self) -> int:
-        return sum(self.there.test_scores("probing")[0].words)
-
-    @property
     def ranking(self) -> str | None:
         """The measure of the ranking there, if the probe has one on both sides."""
         if new_labels_of(self.there.setting.summary) and "trained_auroc" not in self.there.test:

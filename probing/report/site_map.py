@@ -25,6 +25,7 @@ from probing.report.account import Account
 from probing.report.chart import BEST as STAR
 from probing.report.chart import GREY, Chart, Look, Matrix, Panel, Series, Tile
 from probing.report.document import DECODABLE_ONLY, Block
+from probing.report.sections.common import scores_in_words
 from probing.report.sheet import Cell, Sheet, Value
 
 _ROWS = 10  # of the strongest sites, in the table
@@ -96,8 +97,7 @@ def _findings(found: SiteMap, units: LossUnit) -> Iterator[str]:
     for twins in found.twins:
         yield f"{joined(twins)} give identical vectors, so they seem to have the same weights."
     measured, noun = found.scanned.measured, _noun(found)
-    shown = (name for name in (found.score, "auroc") if name in measured.test)
-    scores = ", ".join(f"{MEASURES[n].title} {with_interval(measured.estimate(n))}" for n in shown)
+    scores = scores_in_words(measured, (found.score, "auroc"))
     information = f"information {with_interval(measured.shown('information', units))} {units}"
     rounds = found.located.chosen[:-1]
     where = "inside each fold" if rounds[1:] else "without the test rows"

@@ -139,15 +139,15 @@ def _cases(sources: Sequence[TransferSource], names: Names, verdict: str) -> Ite
 def _by_verdict(sources: Sequence[TransferSource], names: Names) -> Iterator[str]:
     """Name the routes on which a probe inverts, holds or shifts, and count the other cases."""
     transfers = [found for each in sources if each.works for found in each.transfers.values()]
-    alike, named = group_by(transfers, lambda found: found.verdict), False
+    alike = group_by(transfers, lambda found: found.verdict)
     for verdict, gloss in _NAMED_VERDICTS.items():
         if cases := some(_cases(sources, names, verdict)):
-            named = True
             yield f"{capital(in_words(alike[verdict][0]))}{gloss}, {cases}."
     rest = group_by((each for each in transfers if each.verdict not in _NAMED_VERDICTS), in_words)
     parts = [f"{said} in {count(len(own), 'case')}" for said, own in sorted(rest.items())]
     if parts and [*alike] != ["unclear"]:
-        yield capital(f"{'Otherwise ' if named else ''}{joined(parts)}.")
+        lead = "Otherwise " if alike.keys() & _NAMED_VERDICTS.keys() else ""
+        yield capital(f"{lead}{joined(parts)}.")
 
 
 def _on_their_own(sources: Sequence[TransferSource], names: Names) -> Iterator[str]:

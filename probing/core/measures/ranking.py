@@ -34,7 +34,6 @@ def auroc(scored: Predictions, blocks: Ints, without: Sequence[int] = ()) -> Com
     classes, several = scored.outputs.shape[1], is_multilabel(scored)
     counts = scored.labels.sum(0) if several else np.bincount(scored.labels)
     present = np.setdiff1d(np.flatnonzero((counts > 0) & (counts < len(blocks))), without)
-    present = present.astype(np.int64)
     if classes > MAX_CLASSES or not len(present):
         return None
     if several:

@@ -32,7 +32,7 @@ def _of_scan(findings: Findings, row: Standing) -> list[Block]:
     sets += [(name, each.there, each.verdict) for name, each in row.scanned.transfer.items()]
     rows = [
         {"tested on": name, "verdict": verdict}
-        | {"rows": Value(sum(own.test_scores("probing")[0].words), digits=0)}
+        | {"rows": Value(own.test_rows, digits=0)}
         | score_cells(findings, own, [*worth_showing(own), "balanced_acc", "information"])
         for name, own, verdict in sets
     ]
